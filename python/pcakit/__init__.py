@@ -1,0 +1,75 @@
+"""Exact, multithreaded principal component analysis and its relatives.
+
+The functions need NumPy only. scikit-learn is imported when an estimator is first used.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import _pcakit, linalg
+from ._batch import PCABatch, fit_batch
+from ._functions import correlation, covariance, mahalanobis, total_least_squares
+from ._threads import get_num_threads, set_num_threads
+
+if TYPE_CHECKING:
+    from . import diagnostics, plot
+    from ._gaussian import Gaussian
+    from ._ica import FastICA
+    from ._incremental import IncrementalPCA
+    from ._kernel_pca import KernelPCA
+    from ._mixture import MixturePPCA
+    from ._model_file import load
+    from ._pca import PCA
+    from ._ppca import PPCA
+    from ._whitener import Whitener
+
+__version__: str = _pcakit.version
+
+__all__ = [
+    "PCA",
+    "PPCA",
+    "FastICA",
+    "Gaussian",
+    "IncrementalPCA",
+    "KernelPCA",
+    "MixturePPCA",
+    "PCABatch",
+    "Whitener",
+    "correlation",
+    "covariance",
+    "diagnostics",
+    "fit_batch",
+    "get_num_threads",
+    "linalg",
+    "load",
+    "mahalanobis",
+    "plot",
+    "set_num_threads",
+    "total_least_squares",
+]
+
+_HOMES = {
+    "FastICA": "_ica",
+    "Gaussian": "_gaussian",
+    "IncrementalPCA": "_incremental",
+    "KernelPCA": "_kernel_pca",
+    "MixturePPCA": "_mixture",
+    "PCA": "_pca",
+    "PPCA": "_ppca",
+    "Whitener": "_whitener",
+    "load": "_model_file",
+}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'pcakit' has no attribute {name!r}")
+        module = importlib.import_module(f".{_HOMES.get(name, name)}", __name__)
+        found = globals()[name] = getattr(module, name) if name in _HOMES else module
+        return found

@@ -1,0 +1,72 @@
+"""The thread limit, and its tie to threadpoolctl."""
+
+import importlib.util
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from . import _pcakit
+from ._parameters import check, integer
+
+
+def get_num_threads() -> int:
+    """The most threads that a computation uses: at first ``OMP_NUM_THREADS``, or every processor."""
+    return _pcakit.get_num_threads()
+
+
+def set_num_threads(n: int) -> None:
+    """Limit later computations in this process to `n` threads. No result depends on it."""
+    check("set_num_threads", "n", n, integer(1))
+    _pcakit.set_num_threads(n)
+
+
+def _register(threadpoolctl: Any) -> None:
+    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
+        user_api = internal_api = "pcakit"
+        filename_prefixes = ("_pcakit",)
+
+        def get_num_threads(self) -> int:
+            return get_num_threads()
+
+        def set_num_threads(self, num_threads: int) -> None:
+            set_num_threads(max(num_threads, 1))
+
+        def get_version(self) -> str:
+            return _pcakit.version
+
+    threadpoolctl.register(Controller)
+
+
+class _RegisterOnImport:
+    """Registers with threadpoolctl when someone else imports it, so that we never have to."""
+
+    looking = False
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "threadpoolctl" or self.looking:
+            return None
+        self.looking = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.looking = False
+        if spec is not None and spec.loader is not None:
+            execute = spec.loader.exec_module
+
+            def execute_and_register(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    _register(module)
+
+            spec.loader.exec_module = execute_and_register  # type: ignore[method-assign]
+        return spec
+
+
+if "threadpoolctl" in sys.modules:
+    _register(sys.modules["threadpoolctl"])
+else:
+    sys.meta_path.insert(0, _RegisterOnImport())

@@ -1,0 +1,283 @@
+//! A dense table, read in place a block at a time.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+use super::{Frame, Matrix, Side, remainder_by_blocks};
+use crate::error::{Error, Result};
+use crate::linalg::{
+    Affine, Block, Cells, Float, Floats, Lookahead, Map, Product, cross, multiply,
+    triangular_factor, with_precision,
+};
+use crate::memory::zeros;
+use crate::parallel::{Ctx, Split, steps};
+use crate::real::{Precision, Real};
+
+/// The size of a block that is read twice, and so must stay in the second-level cache.
+const BLOCK_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Dense<'a> {
+    pub cells: Cells<'a>,
+    /// How many times each row counts.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<'a> From<Cells<'a>> for Dense<'a> {
+    fn from(cells: Cells<'a>) -> Self {
+        Self { cells, weights: None }
+    }
+}
+
+/// Fails with the first cell, in row order, that is `unwanted`.
+pub fn refuse_non_finite(cx: &Ctx, cells: Cells, unwanted: fn(f64) -> bool) -> Result<()> {
+    let height = ((1 << 20) / cells.columns().max(1)).max(1);
+    for rows in steps(0..cells.rows(), height) {
+        if let Some((row, column)) = cells.row_range(rows.clone()).find(unwanted) {
+            let row = rows.start + row;
+            return Err(Error::NonFinite { row, column, value: cells.get(row, column) });
+        }
+        cx.check()?;
+    }
+    Ok(())
+}
+
+/// Brings parts of a table into blocks, framed, with each row times the root of its weight.
+pub struct Loader<'a, T> {
+    data: Dense<'a>,
+    affine: Affine<T>,
+}
+
+impl<'a, T: Float> Loader<'a, T> {
+    pub fn new(data: Dense<'a>, frame: &Frame) -> Result<Self> {
+        assert_eq!(frame.columns(), data.cells.columns());
+        Ok(Self { data, affine: frame.affine()? })
+    }
+
+    fn weigh(values: &mut [T], weight: impl Fn(usize) -> f64) {
+        for (i, value) in values.iter_mut().enumerate() {
+            // A row of weight 0 is absent, even if it overflowed.
+            *value = if weight(i) > 0.0 { *value * T::of(weight(i).sqrt()) } else { T::zero() };
+        }
+    }
+
+    /// A line per row.
+    pub fn rows(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
+        let map = Map::Entries(&self.affine, columns.start);
+        block.load(self.data.cells.part(rows.clone(), columns), map);
+        if let Some(weights) = self.data.weights {
+            block.for_each_run(|line, _, run| Self::weigh(run, |_| weights[rows.start + line]));
+        }
+    }
+
+    /// A line per row, adding each column's weighted total to the block's sums. The frame must
+    /// have no gain and no rest.
+    pub fn summed_rows(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
+        let Some(weights) = self.data.weights else {
+            let map = Map::Summed(&self.affine, columns.start);
+            return block.load(self.data.cells.part(rows, columns), map);
+        };
+        self.rows(rows.clone(), columns.clone(), block);
+        let mut sums = std::mem::take(&mut block.sums);
+        sums.resize(columns.len(), 0.0);
+        block.for_each_run(|line, first, run| {
+            let root = weights[rows.start + line].sqrt();
+            sums[first..].iter_mut().zip(run).for_each(|(sum, value)| *sum += root * value.wide());
+        });
+        block.sums = sums;
+    }
+
+    /// A line per column.
+    pub fn columns(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
+        let map = Map::Lines(&self.affine, columns.start);
+        block.load(self.data.cells.part(rows.clone(), columns).t(), map);
+        if let Some(weights) = self.data.weights {
+            block.for_each_run(|_, first, run| {
+                Self::weigh(run, |i| weights[rows.start + first + i])
+            });
+        }
+    }
+
+    /// A flat block for up to `shape` cells, with lines the way they lie in memory.
+    pub fn flat(&self, (rows, columns): (usize, usize)) -> Result<Block<T>> {
+        if self.data.cells.is_row_major() {
+            Block::flat(rows, columns)
+        } else {
+            Block::flat(columns, rows)
+        }
+    }
+
+    /// Loads into a block from [`Self::flat`], and returns the rows by the columns.
+    pub fn view<'b>(
+        &self,
+        (rows, columns): (Range<usize>, Range<usize>),
+        block: &'b mut Block<T>,
+    ) -> ArrayViewMut2<'b, T> {
+        if self.data.cells.is_row_major() {
+            self.rows(rows, columns, block);
+            block.view_mut()
+        } else {
+            self.columns(rows, columns, block);
+            block.view_mut().reversed_axes()
+        }
+    }
+}
+
+/// A dense table as a [`Matrix`].
+struct Framed<'a> {
+    data: Dense<'a>,
+    frame: &'a Frame,
+    side: Side,
+    /// The rows and the columns of `A`.
+    long: usize,
+    short: usize,
+}
+
+impl<'a> Dense<'a> {
+    pub fn framed(self, frame: &'a Frame, side: Side) -> impl Matrix + 'a {
+        let (long, short) = side.orient((self.cells.rows(), self.cells.columns()));
+        Framed { data: self, frame, side, long, short }
+    }
+}
+
+impl Framed<'_> {
+    /// Loads some rows of `A`: as lines, or `transposed`, as entries.
+    fn load<T: Float>(
+        &self,
+        loader: &Loader<T>,
+        part: Range<usize>,
+        transposed: bool,
+        block: &mut Block<T>,
+    ) {
+        let (rows, columns) = self.side.orient((part, 0..self.short));
+        if (self.side == Side::Columns) != transposed {
+            loader.rows(rows, columns, block);
+        } else {
+            loader.columns(rows, columns, block);
+        }
+    }
+
+    /// The cells of as many rows of `A` again after `part`.
+    fn after(&self, part: &Range<usize>) -> Lookahead {
+        let next = part.end..(part.end + part.len()).min(self.long);
+        let (rows, columns) = self.side.orient((next, 0..self.short));
+        Lookahead::over(self.data.cells.part(rows, columns))
+    }
+
+    /// Rows of `A` in a block that stays in cache.
+    fn height<T>(&self, least: usize) -> usize {
+        (BLOCK_BYTES / size_of::<T>() / self.short / least).clamp(1, 384 / least) * least
+    }
+
+    fn normal_in<T: Float>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+        let loader = Loader::<T>::new(self.data, self.frame)?;
+        let (count, across) = (vectors.nrows(), Block::<T>::of(vectors.t().into())?);
+        let height = self.height::<T>(32);
+        let part = |rows: Range<usize>| {
+            let mut total = zeros::<f64>(self.short, count)?;
+            let mut block = loader.flat(self.side.orient((height, self.short)))?;
+            let mut scores = Block::<T>::flat(height, count)?;
+            for piece in steps(rows, height) {
+                scores.resize(piece.len(), count);
+                let ahead = self.after(&piece);
+                let z = loader.view(self.side.orient((piece, 0..self.short)), &mut block);
+                let a = if self.side == Side::Columns { z.view() } else { z.t() };
+                multiply(a, &across, scores.view_mut(), Product::default(), Lookahead::none());
+                let add = Product { add: true, ..Product::default() };
+                multiply(a.t(), &scores, total.view_mut(), add, ahead);
+                cx.check()?;
+            }
+            Ok(total)
+        };
+        let split = Split::new(self.long, 2 * self.short * count, 384).aligned(height);
+        Ok(cx
+            .reduce(split, part, |a, b| Ok(a + b))?
+            .reversed_axes()
+            .as_standard_layout()
+            .into_owned())
+    }
+
+    fn lift_in<T: Float, O: Real>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Floats> {
+        let loader = Loader::<T>::new(self.data, self.frame)?;
+        let (vectors, mut out) = (vectors.mapv(T::of), zeros::<O>(vectors.nrows(), self.long)?);
+        let height = self.height::<T>(48);
+        let split = Split::new(self.long, vectors.len() + self.short, height).aligned(height);
+        let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
+        cx.each(parts, |(rows, mut out)| {
+            let mut block = Block::panels(self.short, height)?;
+            for (piece, out) in
+                steps(rows.clone(), height).zip(out.axis_chunks_iter_mut(Axis(1), height))
+            {
+                self.load(&loader, piece.clone(), true, &mut block);
+                multiply(vectors.view(), &block, out, Product::default(), self.after(&piece));
+                cx.check()?;
+            }
+            cx.advance(rows.len())
+        })?;
+        Ok(out.into())
+    }
+}
+
+impl Matrix for Framed<'_> {
+    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Array2<f64>> {
+        cx.begin("cross products", self.long);
+        with_precision!(compute, T => {
+            let loader = Loader::<T>::new(self.data, self.frame)?;
+            let fill = |part: Range<usize>, block: &mut Block<T>| {
+                self.load(&loader, part.clone(), false, block);
+                self.after(&part)
+            };
+            Ok(cross(cx, (self.long, self.short), &fill)?.0)
+        })
+    }
+
+    fn normal(
+        &self,
+        cx: &Ctx,
+        compute: Precision,
+        vectors: ArrayView2<f64>,
+    ) -> Result<Array2<f64>> {
+        with_precision!(compute, T => self.normal_in::<T>(cx, vectors))
+    }
+
+    fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+        cx.begin("axes", self.long);
+        match (compute, self.data.cells.precision()) {
+            (Precision::Single, Precision::Single) => self.lift_in::<f32, f32>(cx, vectors),
+            (_, Precision::Single) => self.lift_in::<f64, f32>(cx, vectors),
+            (_, Precision::Double) => self.lift_in::<f64, f64>(cx, vectors),
+        }
+    }
+
+    fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
+        cx.begin("QR", self.long);
+        let loader = Loader::<f64>::new(self.data, self.frame)?;
+        let height = self.height::<f64>(48);
+        let fill = |part: Range<usize>, out: &mut Block<f64>| {
+            let Some(vectors) = vectors else {
+                self.load(&loader, part, true, out);
+                return Ok(());
+            };
+            out.resize(vectors.nrows(), part.len());
+            let mut block = Block::panels(self.short, height.min(part.len()))?;
+            for piece in steps(part.clone(), height) {
+                self.load(&loader, piece.clone(), true, &mut block);
+                let place = s![.., piece.start - part.start..piece.end - part.start];
+                let out = out.view_mut().slice_move(place);
+                multiply(vectors, &block, out, Product::default(), self.after(&piece));
+                cx.check()?;
+            }
+            Ok(())
+        };
+        triangular_factor(cx, (self.long, vectors.map_or(self.short, |v| v.nrows())), &fill)
+    }
+
+    fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
+        let loader = Loader::<f64>::new(self.data, self.frame)?;
+        remainder_by_blocks(cx, self.long, vectors, &|part, block| {
+            self.load(&loader, part, true, block);
+            Ok(())
+        })
+    }
+}

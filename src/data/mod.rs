@@ -1,0 +1,96 @@
+//! Dense and sparse data, centred and scaled on the fly.
+
+mod dense;
+mod frame;
+mod project;
+mod sparse;
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2};
+
+pub use dense::{Dense, Loader, refuse_non_finite};
+pub use frame::Frame;
+pub use project::{distances, project};
+pub use sparse::Sparse;
+
+use crate::error::{Result, require};
+use crate::linalg::{Block, FillColumns, Floats, Store, product, product_into};
+use crate::parallel::{Ctx, Split, steps};
+use crate::real::Precision;
+
+/// The dimension of the centred data `Z` that a decomposition works in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    /// `A = Z`, so `AᵀA` is the scatter matrix.
+    Columns,
+    /// `A = Zᵀ`, so `AᵀA` is the Gram matrix.
+    Rows,
+}
+
+impl Side {
+    /// The shape of `A` from that of `Z`, or the reverse.
+    pub fn orient<V>(self, (rows, columns): (V, V)) -> (V, V) {
+        if self == Self::Columns { (rows, columns) } else { (columns, rows) }
+    }
+}
+
+/// All that a decomposition asks of a matrix `A`. Each call is one pass, and `vectors` are in rows.
+pub trait Matrix: Send + Sync {
+    /// `AᵀA`.
+    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Array2<f64>>;
+    /// `vectors·AᵀA`.
+    fn normal(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>)
+    -> Result<Array2<f64>>;
+    /// `vectors·Aᵀ`, in the data's precision.
+    fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats>;
+    /// The `R` of the QR decomposition of `A·vectorsᵀ`, or of `A`.
+    fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>>;
+    /// The sum of squares of `A` outside the span of orthonormal `vectors`.
+    fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64>;
+}
+
+/// [`Matrix::remainder`] for a matrix read through `fill`.
+fn remainder_by_blocks(
+    cx: &Ctx,
+    rows: usize,
+    vectors: ArrayView2<f64>,
+    fill: FillColumns,
+) -> Result<f64> {
+    let height = ((1 << 16) / vectors.ncols()).clamp(16, 512);
+    let part = |rows: Range<usize>| {
+        let (mut block, mut sum) = (Block::flat(vectors.ncols(), height)?, 0.0);
+        for piece in steps(rows, height) {
+            fill(piece, &mut block)?;
+            let scores = product(&cx.serial(), vectors, block.view())?;
+            product_into(
+                &cx.serial(),
+                block.view_mut(),
+                Store::Subtract,
+                vectors.t(),
+                scores.view(),
+            )?;
+            sum += block.view().fold(0.0, |sum, value| sum + value * value);
+            cx.check()?;
+        }
+        Ok(sum)
+    };
+    cx.reduce(Split::new(rows, 2 * vectors.len(), height), part, |a, b| Ok(a + b))
+}
+
+/// Checks that there is one usable weight per row.
+pub fn check_weights(weights: Option<&[f64]>, rows: usize) -> Result<()> {
+    let Some(weights) = weights else { return Ok(()) };
+    require!(weights.len() == rows, "sample_weight has {} values for {rows} rows", weights.len());
+    for (row, weight) in weights.iter().enumerate() {
+        require!(
+            (0.0..=1e100).contains(weight),
+            "sample_weight is {weight} at row {row}; weights must be between 0 and 1e100"
+        );
+    }
+    require!(
+        rows == 0 || weights.iter().any(|&weight| weight >= 1e-100),
+        "every sample_weight is zero (or under 1e-100); at least one must be a positive weight"
+    );
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! The crate's one error type.
+
+use std::fmt;
+
+/// Why a computation was refused or stopped.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Error {
+    /// A cell is NaN or infinite.
+    #[non_exhaustive]
+    NonFinite {
+        /// The cell's row, counted from 0.
+        row: usize,
+        /// The cell's column, counted from 0.
+        column: usize,
+        /// What the cell holds.
+        value: f64,
+    },
+    /// A shape or parameter is out of range; the text names it.
+    Invalid(String),
+    /// Every cell of a column is missing.
+    #[non_exhaustive]
+    EmptyColumn {
+        /// The column, counted from 0.
+        column: usize,
+    },
+    /// The covariance has no inverse.
+    #[non_exhaustive]
+    Singular {
+        /// The columns that are constant or linearly dependent.
+        columns: Vec<usize>,
+    },
+    /// The work does not fit in memory.
+    #[non_exhaustive]
+    Memory {
+        /// The size needed.
+        bytes: u64,
+        /// What to do instead.
+        advice: &'static str,
+    },
+    /// One member of a batch failed.
+    #[non_exhaustive]
+    Member {
+        /// The member's position.
+        index: usize,
+        /// Its own error.
+        cause: Box<Error>,
+    },
+    /// An iteration ran out of steps before it met its tolerance.
+    NotConverged,
+    /// The caller stopped the work.
+    Interrupted,
+}
+
+/// The result of a fallible computation.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Returns [`Error::Invalid`] with a formatted message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::Error::Invalid(format!($($message)*)));
+        }
+    };
+}
+pub(crate) use require;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NonFinite { row, column, value } => {
+                let what = if value.is_nan() { "NaN" } else { "infinity" };
+                write!(f, "input contains {what} at row {row}, column {column}")
+            }
+            Self::Invalid(message) => f.write_str(message),
+            Self::EmptyColumn { column } => write!(f, "column {column} has no observed value"),
+            Self::Singular { columns } => write!(
+                f,
+                "the covariance is singular: columns {columns:?} are constant or linearly dependent"
+            ),
+            Self::Memory { bytes, advice } => {
+                let size = *bytes as f64 / f64::from(1 << 30);
+                write!(f, "this needs {size:.2} GiB, more memory than is available; {advice}")
+            }
+            Self::Member { index, cause } => write!(f, "member {index}: {cause}"),
+            Self::NotConverged => f.write_str("the iteration did not converge"),
+            Self::Interrupted => f.write_str("interrupted"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,321 @@
+//! A cache-sized piece of a matrix, converted, centred and laid out for the product kernels.
+//!
+//! A block has `lines` of `len` entries. Entries are grouped in panels one vector wide, and entry
+//! `e` of line `l` lies at `(e / width)·panel_stride + l·line_stride + e % width`. Lanes past
+//! `len` hold leftovers, which reach only results that are thrown away.
+
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use pulp::{Simd, with_simd};
+
+use super::cells::{Cells, Kind};
+use super::gather::gather;
+use super::simd::{Cpu, Float, MOST_LANES, lanes, load, values};
+use crate::error::Result;
+use crate::memory::zeroed;
+use crate::real::Precision;
+
+/// Lines per block in a product: three panels of this many and one more fill most of a 32 kB cache,
+/// and a float32 sum of this length is still good to 1e-6.
+pub const DEPTH: usize = 192;
+
+/// The entries in one panel.
+#[inline(always)]
+pub(super) const fn width<T: Float, S: Simd>() -> usize {
+    if lanes::<T, S>() < 4 { 4 } else { lanes::<T, S>() }
+}
+
+#[with_simd(panel_width = Cpu)]
+#[inline(always)]
+fn panel_width_on<S: Simd, T: Float>(_simd: S, _of: T) -> usize {
+    width::<T, S>()
+}
+
+/// The map `x ↦ (x·unit + shift)·gain + bias`, one per column.
+///
+/// `unit` is a power of two and `shift` is a value of the data times `−unit`, so the first step
+/// loses nothing however large the mean. `bias` removes the rest of the mean.
+pub struct Affine<T>([Vec<T>; 4]);
+
+impl<T: Float> Affine<T> {
+    /// `column(j)` gives `[unit, shift, gain, bias]`.
+    pub fn new(len: usize, column: impl Fn(usize) -> [f64; 4]) -> Result<Self> {
+        let padded = len + MOST_LANES;
+        let mut terms = [zeroed(padded)?, zeroed(padded)?, zeroed(padded)?, zeroed(padded)?];
+        for j in 0..len {
+            let [unit, shift, gain, bias] = column(j);
+            let bias = bias + (shift - T::of(shift).wide()) * gain;
+            for (term, value) in terms.iter_mut().zip([unit, shift, gain, bias]) {
+                term[j] = T::of(value);
+            }
+        }
+        Ok(Self(terms))
+    }
+}
+
+/// What happens to cells on their way into a block. The number is the first column's index.
+#[derive(Clone, Copy)]
+pub enum Map<'a, T> {
+    Copy,
+    /// Entries are columns.
+    Entries(&'a Affine<T>, usize),
+    /// The same, also adding each entry's values to `Block::sums`. Gain and bias must be 1 and 0.
+    Summed(&'a Affine<T>, usize),
+    /// Lines are columns.
+    Lines(&'a Affine<T>, usize),
+}
+
+pub struct Block<T> {
+    cells: Vec<T>,
+    /// Where the cache-line-aligned part of `cells` begins.
+    start: usize,
+    capacity: [usize; 2],
+    pub(super) width: usize,
+    pub(super) panel_stride: usize,
+    pub(super) line_stride: usize,
+    pub(super) lines: usize,
+    pub(super) len: usize,
+    /// Running totals of `Map::Summed`.
+    pub sums: Vec<f64>,
+}
+
+impl<T: Float> Block<T> {
+    /// Each panel contiguous: the layout for the vector side of a product.
+    pub fn panels(lines: usize, len: usize) -> Result<Self> {
+        let width = panel_width(T::zero());
+        Self::new([lines, len], width, Self::off_cache_period(lines * width), width)
+    }
+
+    /// Each line contiguous: an ordinary matrix.
+    pub fn flat(lines: usize, len: usize) -> Result<Self> {
+        let width = panel_width(T::zero());
+        Self::new([lines, len], width, width, Self::off_cache_period(len.next_multiple_of(width)))
+    }
+
+    /// All of `cells`, in panels.
+    pub fn of(cells: Cells) -> Result<Self> {
+        let mut block = Self::panels(cells.rows(), cells.columns())?;
+        block.load(cells, Map::Copy);
+        Ok(block)
+    }
+
+    /// Strides of a large power of two would map every line to the same few cache sets.
+    fn off_cache_period(stride: usize) -> usize {
+        stride + if (stride * size_of::<T>()).is_multiple_of(256) { 64 / size_of::<T>() } else { 0 }
+    }
+
+    fn new(
+        capacity: [usize; 2],
+        width: usize,
+        panel_stride: usize,
+        line_stride: usize,
+    ) -> Result<Self> {
+        let size = (capacity[1].div_ceil(width) * panel_stride).max(capacity[0] * line_stride);
+        let cells: Vec<T> = zeroed(size + MOST_LANES)?;
+        let start = cells.as_ptr().align_offset(64).min(MOST_LANES);
+        let [lines, len] = capacity;
+        let sums = Vec::new();
+        Ok(Self { cells, start, capacity, width, panel_stride, line_stride, lines, len, sums })
+    }
+
+    pub fn resize(&mut self, lines: usize, len: usize) {
+        assert!(lines <= self.capacity[0] && len <= self.capacity[1]);
+        (self.lines, self.len) = (lines, len);
+    }
+
+    #[inline(always)]
+    pub(super) fn first(&self) -> *const T {
+        self.cells[self.start..].as_ptr()
+    }
+
+    #[inline(always)]
+    pub(super) fn first_mut(&mut self) -> *mut T {
+        self.cells[self.start..].as_mut_ptr()
+    }
+
+    /// The offset of an entry in line 0.
+    #[inline(always)]
+    pub(super) fn offset<S: Simd>(&self, entry: usize) -> usize {
+        entry / width::<T, S>() * self.panel_stride + entry % width::<T, S>()
+    }
+
+    /// A flat block as a matrix.
+    pub fn view(&self) -> ArrayView2<'_, T> {
+        assert_eq!(self.panel_stride, self.width);
+        let shape = (self.lines, self.len).strides((self.line_stride, 1));
+        ArrayView2::from_shape(shape, &self.cells[self.start..]).expect("within the capacity")
+    }
+
+    pub fn view_mut(&mut self) -> ArrayViewMut2<'_, T> {
+        assert_eq!(self.panel_stride, self.width);
+        let shape = (self.lines, self.len).strides((self.line_stride, 1));
+        ArrayViewMut2::from_shape(shape, &mut self.cells[self.start..]).expect("within capacity")
+    }
+
+    /// A line of a flat block.
+    #[inline(always)]
+    pub fn line(&self, line: usize) -> &[T] {
+        &self.cells[self.start + line * self.line_stride..][..self.len]
+    }
+
+    #[inline(always)]
+    pub fn line_mut(&mut self, line: usize) -> &mut [T] {
+        &mut self.cells[self.start + line * self.line_stride..][..self.len]
+    }
+
+    /// Calls `visit(line, first entry, values)` on every line of every panel.
+    #[inline(always)]
+    pub fn for_each_run(&mut self, mut visit: impl FnMut(usize, usize, &mut [T])) {
+        for (panel, entry) in (0..self.len).step_by(self.width).enumerate() {
+            let count = self.width.min(self.len - entry);
+            for line in 0..self.lines {
+                let at = self.start + panel * self.panel_stride + line * self.line_stride;
+                visit(line, entry, &mut self.cells[at..at + count]);
+            }
+        }
+    }
+
+    /// Replaces the contents with `cells`, a line per row.
+    pub fn load(&mut self, cells: Cells, map: Map<T>) {
+        self.resize(cells.rows(), cells.columns());
+        let direct = cells.kind == Kind::of::<T>()
+            && cells.strides[1] == size_of::<T>() as isize
+            && cells.first.cast::<T>().is_aligned()
+            && cells.strides[0] % size_of::<T>() as isize == 0;
+        if !direct {
+            gather(self, cells);
+        }
+        match map {
+            Map::Copy if !direct => return,
+            Map::Copy => {}
+            Map::Lines(affine, first) => assert!(first + self.lines <= affine.0[0].len()),
+            Map::Entries(affine, first) | Map::Summed(affine, first) => {
+                assert!(first + self.len + MOST_LANES <= affine.0[0].len());
+            }
+        }
+        if matches!(map, Map::Summed(..)) {
+            self.sums.resize(self.capacity[1] + MOST_LANES, 0.0);
+        }
+        apply(self, direct.then_some(cells), map);
+    }
+}
+
+/// Maps `source`, or else the block's own contents, into the block.
+#[with_simd(apply = Cpu)]
+#[inline(always)]
+fn apply_on<S: Simd, T: Float>(
+    simd: S,
+    block: &mut Block<T>,
+    source: Option<Cells<'_>>,
+    map: Map<'_, T>,
+) {
+    let lanes = lanes::<T, S>();
+    // Few enough lines at a time that the hardware follows each as a stream.
+    let group = if source.is_some() && block.len * size_of::<T>() > 128 { 8 } else { 32 };
+    let (lines, len, line_stride) = (block.lines, block.len, block.line_stride);
+    let target = block.first_mut();
+    for first_line in (0..lines).step_by(group) {
+        let count = group.min(lines - first_line);
+        for entry in (0..len).step_by(lanes) {
+            let to = target.wrapping_add(block.offset::<S>(entry) + first_line * line_stride);
+            let (from, stride, readable) = match &source {
+                Some(cells) => (
+                    cells.address(first_line, entry).cast::<T>(),
+                    cells.strides[0] / size_of::<T>() as isize,
+                    len - entry,
+                ),
+                None => (to.cast_const(), line_stride as isize, lanes),
+            };
+            let column = Column { from, stride, readable, to, line_stride, count };
+            // SAFETY: `load` checked that the source's rows are aligned runs of `T`, that they fit
+            // the block, whose panels are whole vectors, and that the map covers them with padding.
+            unsafe {
+                if readable >= lanes {
+                    column.map::<S, true>(simd, map, first_line, entry, &mut block.sums);
+                } else {
+                    column.map::<S, false>(simd, map, first_line, entry, &mut block.sums);
+                }
+            }
+        }
+    }
+}
+
+/// One vector's worth of entries, down `count` lines.
+struct Column<T> {
+    from: *const T,
+    stride: isize,
+    readable: usize,
+    to: *mut T,
+    line_stride: usize,
+    count: usize,
+}
+
+impl<T: Float> Column<T> {
+    /// # Safety
+    /// Each line must be readable for a vector (or `readable` values, unless `WHOLE`) and writable
+    /// for a vector, and `map` must cover the lines and a vector of entries.
+    #[inline(always)]
+    unsafe fn map<S: Simd, const WHOLE: bool>(
+        &self,
+        simd: S,
+        map: Map<T>,
+        first_line: usize,
+        entry: usize,
+        sums: &mut [f64],
+    ) {
+        macro_rules! each_line {
+            (|$line:ident, $x:ident| $value:expr) => {
+                for $line in 0..self.count {
+                    let from = self.from.offset($line as isize * self.stride);
+                    let $x = if WHOLE {
+                        load::<T, S>(from)
+                    } else {
+                        T::load_some(simd, std::slice::from_raw_parts(from, self.readable))
+                    };
+                    let to = self.to.add($line * self.line_stride);
+                    to.cast::<T::Vector<S>>().write_unaligned($value);
+                }
+            };
+        }
+        // SAFETY: the caller's guarantee covers every access.
+        unsafe {
+            match map {
+                Map::Copy => each_line!(|line, x| x),
+                Map::Entries(Affine([unit, shift, gain, bias]), first) => {
+                    let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + entry));
+                    let (unit, shift, gain, bias) = (at(unit), at(shift), at(gain), at(bias));
+                    each_line!(|line, x| T::fma(simd, T::fma(simd, x, unit, shift), gain, bias));
+                }
+                Map::Lines(Affine([unit, shift, gain, bias]), first) => each_line!(|line, x| {
+                    let j = first + first_line + line;
+                    let y = T::fma(simd, x, T::splat(simd, unit[j]), T::splat(simd, shift[j]));
+                    T::fma(simd, y, T::splat(simd, gain[j]), T::splat(simd, bias[j]))
+                }),
+                Map::Summed(Affine([unit, shift, ..]), first) => {
+                    let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + entry));
+                    let (unit, shift) = (at(unit), at(shift));
+                    // A float32 difference is rounded, so there the raw values are summed instead.
+                    let raw = T::PRECISION == Precision::Single;
+                    let mut totals = [0.0; MOST_LANES];
+                    each_line!(|line, x| {
+                        let y = T::fma(simd, x, unit, shift);
+                        let terms = values::<T, S>(if raw { &x } else { &y });
+                        for lane in 0..lanes::<T, S>() {
+                            totals[lane] += terms[lane].wide();
+                        }
+                        y
+                    });
+                    let (unit, shift) = (values::<T, S>(&unit), values::<T, S>(&shift));
+                    let sums = &mut sums[entry..entry + lanes::<T, S>()];
+                    for lane in 0..lanes::<T, S>() {
+                        sums[lane] += if raw {
+                            totals[lane] * unit[lane].wide()
+                                + self.count as f64 * shift[lane].wide()
+                        } else {
+                            totals[lane]
+                        };
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! A borrowed matrix of any number type, strides and alignment.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use ndarray::{ArrayView2, ShapeBuilder};
+
+use super::simd::prefetch;
+use crate::real::{Precision, Real};
+
+/// The number type of a matrix's cells, in native byte order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    F32,
+    F64,
+    Bool,
+    U8,
+    U16,
+    U32,
+    U64,
+    I8,
+    I16,
+    I32,
+    I64,
+}
+
+/// Evaluates `$body` with `$read` bound to a function from a cell's address to its value.
+macro_rules! with_reader {
+    ($kind:expr, $read:ident => $body:expr) => {
+        $crate::linalg::cells::with_reader!(@ $kind, $read, $body,
+            F32 f32, F64 f64, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32, I64 i64)
+    };
+    (@ $kind:expr, $read:ident, $body:expr, $($name:ident $type:ty),*) => {
+        match $kind {
+            $($crate::linalg::Kind::$name => {
+                let $read = |at: *const u8| at.cast::<$type>().read_unaligned() as f64;
+                $body
+            })*
+            $crate::linalg::Kind::Bool => {
+                let $read = |at: *const u8| f64::from(u8::from(at.read() != 0));
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_reader;
+
+impl Kind {
+    pub fn of<T: Real>() -> Self {
+        T::PRECISION.pick(Self::F32, Self::F64)
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 => 2,
+            Self::F32 | Self::U32 | Self::I32 => 4,
+            Self::F64 | Self::U64 | Self::I64 => 8,
+        }
+    }
+}
+
+/// A read-only matrix. Every cell within its shape is readable for `'a`.
+#[derive(Clone, Copy)]
+pub struct Cells<'a> {
+    pub(super) first: *const u8,
+    pub(super) kind: Kind,
+    shape: [usize; 2],
+    /// In bytes.
+    pub(super) strides: [isize; 2],
+    borrow: PhantomData<&'a [u8]>,
+}
+
+// SAFETY: this is a shared borrow of plain numbers, and nothing writes through it.
+unsafe impl Send for Cells<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Cells<'_> {}
+
+impl<'a, T: Real> From<ArrayView2<'a, T>> for Cells<'a> {
+    fn from(view: ArrayView2<'a, T>) -> Self {
+        let strides = [0, 1].map(|axis| view.strides()[axis].wrapping_mul(size_of::<T>() as isize));
+        // SAFETY: the view borrows exactly these cells for `'a`.
+        unsafe { Self::new(view.as_ptr().cast(), Kind::of::<T>(), view.dim().into(), strides) }
+    }
+}
+
+impl<'a> Cells<'a> {
+    /// # Safety
+    /// For `'a`, `first + i·strides[0] + j·strides[1]` must be readable as a `kind` for every
+    /// `(i, j)` within `shape`. Nothing need be aligned.
+    pub unsafe fn new(
+        first: *const u8,
+        kind: Kind,
+        shape: [usize; 2],
+        strides: [isize; 2],
+    ) -> Self {
+        Self { first, kind, shape, strides, borrow: PhantomData }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.shape[0]
+    }
+
+    pub fn columns(&self) -> usize {
+        self.shape[1]
+    }
+
+    /// The precision of results for this input.
+    pub fn precision(&self) -> Precision {
+        if self.kind == Kind::F32 { Precision::Single } else { Precision::Double }
+    }
+
+    /// The transpose.
+    pub fn t(self) -> Self {
+        let ([rows, columns], [down, across]) = (self.shape, self.strides);
+        Self { shape: [columns, rows], strides: [across, down], ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn address(&self, row: usize, column: usize) -> *const u8 {
+        let offset = |index: usize, axis: usize| (index as isize).wrapping_mul(self.strides[axis]);
+        self.first.wrapping_offset(offset(row, 0)).wrapping_offset(offset(column, 1))
+    }
+
+    pub fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        assert!(rows.end <= self.rows() && columns.end <= self.columns());
+        let first = self.address(rows.start, columns.start);
+        Self { first, shape: [rows.len(), columns.len()], ..self }
+    }
+
+    /// The rows of `range` that exist.
+    pub fn row_range(self, range: Range<usize>) -> Self {
+        self.part(range.start..range.end.min(self.rows()), 0..self.columns())
+    }
+
+    /// Whether walking along a row stays closer in memory than walking down a column.
+    pub fn is_row_major(&self) -> bool {
+        self.rows() == 1 || (self.columns() > 1 && self.strides[1].abs() <= self.strides[0].abs())
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        assert!(row < self.rows() && column < self.columns());
+        // SAFETY: the cell is within the shape.
+        unsafe { with_reader!(self.kind, read => read(self.address(row, column))) }
+    }
+
+    /// Writes one row to `out[0]`, `out[step]`, and so on.
+    #[inline(always)]
+    pub fn read_row(&self, row: usize, out: &mut [f64], step: usize) {
+        assert!(row < self.rows());
+        // SAFETY: every cell read is within the shape.
+        unsafe {
+            with_reader!(self.kind, read => {
+                for column in 0..self.columns() {
+                    out[column * step] = read(self.address(row, column));
+                }
+            })
+        }
+    }
+
+    /// The same cells as a typed view, if they are aligned `T`s at forward strides.
+    pub fn view<T: Real>(&self) -> Option<ArrayView2<'a, T>> {
+        let size = size_of::<T>();
+        let plain = self.kind == Kind::of::<T>()
+            && self.first.cast::<T>().is_aligned()
+            && self.rows() * self.columns() > 0
+            && self.strides.iter().all(|&stride| stride >= 0 && stride % size as isize == 0);
+        let shape = self.shape.strides(self.strides.map(|stride| stride as usize / size));
+        // SAFETY: type, alignment and strides were just checked, and the cells are readable for `'a`.
+        plain.then(|| unsafe { ArrayView2::from_shape_ptr(shape, self.first.cast()) })
+    }
+
+    /// The first cell, in row order, whose value is `unwanted`.
+    pub fn find(&self, unwanted: impl Fn(f64) -> bool) -> Option<(usize, usize)> {
+        (0..self.rows()).find_map(|row| {
+            let column = (0..self.columns()).find(|&column| unwanted(self.get(row, column)))?;
+            Some((row, column))
+        })
+    }
+}
+
+/// Fetches the cells that will be needed next, a few cache lines at a time between arithmetic.
+pub struct Lookahead {
+    run: *const u8,
+    stride: isize,
+    runs: usize,
+    run_bytes: usize,
+    offset: usize,
+}
+
+impl Lookahead {
+    const LINE: usize = 64;
+
+    pub fn none() -> Self {
+        Self { run: std::ptr::null(), stride: 0, runs: 0, run_bytes: 0, offset: 0 }
+    }
+
+    pub fn over(cells: Cells) -> Self {
+        let cells = if cells.is_row_major() { cells } else { cells.t() };
+        if cells.strides[1] != cells.kind.size() as isize {
+            return Self::none();
+        }
+        let (bytes, stride) = (cells.columns() * cells.kind.size(), cells.strides[0]);
+        let (runs, run_bytes) = if stride == bytes as isize {
+            (1, bytes * cells.rows())
+        } else {
+            (cells.rows(), bytes + Self::LINE - 1)
+        };
+        Self { run: cells.first, stride, runs, run_bytes, offset: 0 }
+    }
+
+    /// How many lines to fetch at a time so as to finish in `turns`.
+    pub(super) fn pace(&self, turns: usize) -> usize {
+        (self.runs * self.run_bytes.div_ceil(Self::LINE)).div_ceil(turns.max(1))
+    }
+
+    #[inline(always)]
+    pub(super) fn fetch(&mut self, lines: usize) {
+        for _ in 0..lines {
+            if self.runs == 0 {
+                return;
+            }
+            prefetch(self.run.wrapping_add(self.offset));
+            self.offset += Self::LINE;
+            if self.offset >= self.run_bytes {
+                (self.run, self.offset) = (self.run.wrapping_offset(self.stride), 0);
+                self.runs -= 1;
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The symmetric eigenproblem `A = Vᵀ·diag(values)·V`, in float64.
+
+mod divide;
+mod secular;
+mod tridiagonal;
+
+use faer::diag::DiagMut;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
+use faer::{Par, Spec};
+use ndarray::{Array2, ArrayView2, s};
+
+use super::product::{as_faer, as_faer_mut};
+use crate::error::{Error, Result, require};
+use crate::parallel::Ctx;
+use crate::real::{Precision, largest, unit_for};
+
+/// Up to this order a library solves the whole problem: it is too short to thread or cancel, and
+/// below the size where faer's solver comes to depend on scale.
+const SMALL: usize = 32;
+
+/// Eigenvalues, falling, and eigenvectors in rows for the first of them.
+pub struct Pairs {
+    pub values: Vec<f64>,
+    pub vectors: Array2<f64>,
+}
+
+impl Pairs {
+    /// Sorts values that have a vector each.
+    fn sorted(values: &[f64], vectors: ArrayView2<f64>) -> Self {
+        let mut order: Vec<_> = (0..values.len()).collect();
+        order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
+        Self {
+            values: order.iter().map(|&i| values[i]).collect(),
+            vectors: Array2::from_shape_fn(vectors.dim(), |(i, j)| vectors[[order[i], j]]),
+        }
+    }
+
+    /// Levels values from separate computations that rounding has put out of order.
+    pub fn enforce_order(&mut self) {
+        for i in 1..self.values.len() {
+            self.values[i] = self.values[i].min(self.values[i - 1]);
+        }
+    }
+
+    /// Drops all but the first `count` vectors.
+    pub fn keep_vectors(&mut self, count: usize) {
+        if count < self.vectors.nrows() {
+            self.vectors = self.vectors.slice(s![..count, ..]).to_owned();
+        }
+    }
+}
+
+/// Given every eigenvalue, says how many leading vectors are wanted.
+pub type Wanted<'a> = &'a (dyn Fn(&[f64]) -> usize + Sync);
+
+/// All eigenvalues of a symmetric, row-major matrix, and the `wanted` eigenvectors.
+pub fn eigh(cx: &Ctx, mut matrix: Array2<f64>, wanted: Wanted) -> Result<Pairs> {
+    require!(matrix.iter().all(|value| value.is_finite()), "an intermediate result overflowed");
+    let unit = unit_for(largest(&matrix), Precision::Double);
+    matrix *= unit;
+    let unscaled = |values: &[f64]| values.iter().map(|value| value / unit).collect::<Vec<_>>();
+    let wanted = |values: &[f64]| wanted(&unscaled(values)).min(values.len());
+    let mut pairs = if matrix.nrows() <= SMALL {
+        let mut pairs = small(matrix.view())?;
+        pairs.keep_vectors(wanted(&pairs.values));
+        pairs
+    } else {
+        let reduced = tridiagonal::reduce(cx, matrix)?;
+        let mut pairs = divide::solve(cx, reduced.diagonal.clone(), &reduced.beside, &wanted)?;
+        reduced.restore(cx, pairs.vectors.view_mut())?;
+        pairs
+    };
+    pairs.values = unscaled(&pairs.values);
+    Ok(pairs)
+}
+
+/// Solves a small problem whose largest cell is at most about 1.
+fn small(matrix: ArrayView2<f64>) -> Result<Pairs> {
+    const MOST_SWEEPS: usize = 200;
+    let order = matrix.nrows();
+    macro_rules! on_the_stack {
+        ($order:literal) => {{
+            let fixed = nalgebra::SMatrix::<f64, $order, $order>::from_fn(|i, j| matrix[[i, j]]);
+            let found = fixed.try_symmetric_eigen(f64::EPSILON, MOST_SWEEPS);
+            let found = found.ok_or(Error::NotConverged)?;
+            let vectors = ArrayView2::from_shape(($order, $order), found.eigenvectors.as_slice());
+            return Ok(Pairs::sorted(found.eigenvalues.as_slice(), vectors.expect("square")));
+        }};
+    }
+    match order {
+        0 | 1 => return Ok(Pairs::sorted(&matrix.diag().to_vec(), Array2::eye(order).view())),
+        2 => on_the_stack!(2),
+        3 => on_the_stack!(3),
+        4 => on_the_stack!(4),
+        _ => {}
+    }
+    let (mut values, mut vectors) = (vec![0.0; order], Array2::zeros((order, order)));
+    let scratch =
+        self_adjoint_evd_scratch::<f64>(order, ComputeEigenvectors::Yes, Par::Seq, Spec::default());
+    self_adjoint_evd(
+        as_faer(matrix.t()),
+        DiagMut::from_slice_mut(&mut values),
+        Some(as_faer_mut(vectors.view_mut().reversed_axes())),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(scratch)),
+        Spec::default(),
+    )
+    .map_err(|_| Error::NotConverged)?;
+    Ok(Pairs::sorted(&values, vectors.view()))
+}

@@ -1,0 +1,89 @@
+//! Roots of the secular equation `f(x) = 1 + Σ weights[i] / (poles[i] − x) = 0`, for rising,
+//! distinct poles and positive weights. Root `j` lies just above pole `j`.
+
+const MOST_STEPS: usize = 200;
+
+/// A root, held as an offset from its nearer pole so that its distance to any pole is accurate.
+#[derive(Clone, Copy, Default)]
+pub struct Root {
+    origin: f64,
+    offset: f64,
+}
+
+impl Root {
+    pub fn value(self) -> f64 {
+        self.origin + self.offset
+    }
+
+    /// `pole − root`.
+    #[inline(always)]
+    pub fn below(self, pole: f64) -> f64 {
+        (pole - self.origin) - self.offset
+    }
+
+    /// The sum of some terms of `f` here, and its slope.
+    #[inline(always)]
+    fn terms(self, poles: &[f64], weights: &[f64]) -> (f64, f64) {
+        let (mut sums, mut slopes) = ([0.0; 8], [0.0; 8]);
+        let ((poles, last_poles), (weights, last_weights)) =
+            (poles.as_chunks::<8>(), weights.as_chunks::<8>());
+        let mut add = |lane: usize, pole: f64, weight: f64| {
+            let inverse = self.below(pole).recip();
+            sums[lane] += weight * inverse;
+            slopes[lane] += weight * inverse * inverse;
+        };
+        for (poles, weights) in poles.iter().zip(weights) {
+            for lane in 0..8 {
+                add(lane, poles[lane], weights[lane]);
+            }
+        }
+        for (lane, (&pole, &weight)) in last_poles.iter().zip(last_weights).enumerate() {
+            add(lane, pole, weight);
+        }
+        (sums.iter().sum(), slopes.iter().sum())
+    }
+
+    /// Each step fits `c + a/(left − x) + b/(right − x)` to the value and slope of the terms on
+    /// either side and moves to its root, or halves the bracket if that root lies outside.
+    #[inline(always)]
+    pub fn find(poles: &[f64], weights: &[f64], j: usize) -> Self {
+        let last = j + 1 == poles.len();
+        let reach = if last { weights.iter().sum() } else { poles[j + 1] - poles[j] };
+        if poles.len() == 1 {
+            return Self { origin: poles[0], offset: reach };
+        }
+        let split = if last { j } else { j + 1 };
+        let mut root = Self { origin: poles[j], offset: 0.5 * reach };
+        let (mut low, mut high) = (0.0, reach * (1.0 + 8.0 * f64::EPSILON));
+        for step in 0..MOST_STEPS {
+            let (lower, lower_slope) = root.terms(&poles[..split], &weights[..split]);
+            let (upper, upper_slope) = root.terms(&poles[split..], &weights[split..]);
+            let f = 1.0 + lower + upper;
+            if f.abs() <= 4.0 * f64::EPSILON * (1.0 + lower.abs() + upper.abs()) {
+                break;
+            }
+            if step == 0 && !last && f < 0.0 {
+                root = Self { origin: poles[j + 1], offset: -0.5 * reach };
+                high = 0.0;
+            }
+            *(if f < 0.0 { &mut low } else { &mut high }) = root.offset;
+            let (left, right) = (root.below(poles[split - 1]), root.below(poles[split]));
+            let c = f - left * lower_slope - right * upper_slope;
+            let a = (left + right) * f - left * right * (lower_slope + upper_slope);
+            let b = left * right * f;
+            let spread = (a * a - 4.0 * b * c).abs().sqrt() * if last { -1.0 } else { 1.0 };
+            let change =
+                if a * spread <= 0.0 { (a - spread) / (2.0 * c) } else { 2.0 * b / (a + spread) };
+            if change.abs() <= f64::EPSILON * root.offset.abs() {
+                break;
+            }
+            let next = root.offset + change;
+            let next = if low < next && next < high { next } else { 0.5 * (low + high) };
+            if next == low || next == high {
+                break;
+            }
+            root.offset = next;
+        }
+        root
+    }
+}

@@ -1,0 +1,201 @@
+//! Blocked Householder reduction `A = Q·T·Qᵀ` to tridiagonal form, on the upper triangle.
+//!
+//! Within a panel the update `A − VᵀW − WᵀV` is kept pending, and applied by one product at its end.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayViewMut2, Axis, s};
+use pulp::{Simd, with_simd};
+
+use crate::error::Result;
+use crate::linalg::householder::{block_factor, reflector};
+use crate::linalg::product::{Gemm, Store};
+use crate::linalg::simd::{Cpu, axpy, dot, vectorized};
+use crate::memory::zeros;
+use crate::parallel::{Ctx, Split, steps};
+
+const PANEL: usize = 32;
+/// Reflectors applied at once on the way back.
+const RESTORE_PANEL: usize = 96;
+
+pub struct Reduced {
+    pub diagonal: Vec<f64>,
+    pub beside: Vec<f64>,
+    /// Row `j` holds reflector `j`, which starts at column `j + 1`.
+    reflectors: Array2<f64>,
+    taus: Vec<f64>,
+}
+
+pub fn reduce(cx: &Ctx, mut matrix: Array2<f64>) -> Result<Reduced> {
+    let order = matrix.nrows();
+    let (mut diagonal, mut beside, mut taus) = (vec![0.0; order], vec![], vec![]);
+    // Rows 2i and 2i + 1 hold the panel's pair (v, w); `swapped` holds (w, v).
+    let (mut pending, mut swapped) = (zeros::<f64>(2 * PANEL, order)?, zeros(2 * PANEL, order)?);
+    for panel in steps(0..order - 1, PANEL) {
+        for j in panel.clone() {
+            let cells = matrix.as_slice_mut().expect("row-major");
+            let (row, below) = cells[j * order..].split_at_mut(order);
+            let pairs = pending.as_slice_mut().expect("row-major");
+            let (earlier, current) = pairs.split_at_mut(2 * (j - panel.start) * order);
+            let earlier = || earlier.chunks_exact(2 * order).map(|pair| pair.split_at(order));
+            let (beta, tau) = vectorized(
+                #[inline(always)]
+                || {
+                    for (v, w) in earlier() {
+                        subtract_pair(&mut row[j..], (w[j], &v[j..]), (v[j], &w[j..]));
+                    }
+                    reflector(row[j + 1], &mut row[j + 2..])
+                },
+            );
+            diagonal[j] = row[j];
+            beside.push(beta);
+            taus.push(tau);
+            row[..=j].fill(0.0);
+            row[j + 1] = 1.0;
+            let vector = &row[j + 1..];
+            let image = trailing_product(cx, &below[j + 1..], order, vector)?;
+            let (v_out, w_out) = current[..2 * order].split_at_mut(order);
+            v_out[j + 1..].copy_from_slice(vector);
+            let w_out = &mut w_out[j + 1..];
+            w_out.copy_from_slice(&image);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (v, w) in earlier() {
+                        let (v, w) = (&v[j + 1..], &w[j + 1..]);
+                        subtract_pair(w_out, (dot(w, vector), v), (dot(v, vector), w));
+                    }
+                    w_out.iter_mut().for_each(|value| *value *= tau);
+                    axpy(w_out, -0.5 * tau * dot(w_out, vector), vector);
+                },
+            );
+        }
+        let (used, start) = (2 * panel.len(), panel.end);
+        for i in 0..used {
+            swapped.slice_mut(s![i, start..]).assign(&pending.slice(s![i ^ 1, start..]));
+        }
+        let mut rest = matrix.slice_mut(s![start.., ..]);
+        let strips = steps(start..order, 96).zip(rest.axis_chunks_iter_mut(Axis(0), 96));
+        cx.each(strips, |(rows, strip)| {
+            let out = strip.slice_move(s![.., rows.start..]);
+            let right = swapped.slice(s![..used, rows.start..]);
+            f64::gemm(out, Store::Subtract, pending.slice(s![..used, rows]).t(), right);
+            Ok(())
+        })?;
+    }
+    diagonal[order - 1] = matrix[[order - 1, order - 1]];
+    Ok(Reduced { diagonal, beside, reflectors: matrix, taus })
+}
+
+#[inline(always)]
+fn subtract_pair(y: &mut [f64], (a, x): (f64, &[f64]), (b, z): (f64, &[f64])) {
+    for ((y, x), z) in y.iter_mut().zip(x).zip(z) {
+        *y -= a * x + b * z;
+    }
+}
+
+/// `A·x` for the symmetric `A` whose upper triangle starts at `cells[0]`, rows `stride` apart.
+fn trailing_product(cx: &Ctx, cells: &[f64], stride: usize, x: &[f64]) -> Result<Vec<f64>> {
+    let order = x.len();
+    // Bands of equal area; their number depends on the order alone.
+    let bands = match order {
+        0..320 => 1,
+        320..2000 => 2,
+        _ => (order / 500).next_power_of_two().min(64),
+    };
+    let edge = |band: usize| {
+        order - (order as f64 * (1.0 - band as f64 / bands as f64).sqrt()).round() as usize
+    };
+    let part = |band: Range<usize>| {
+        let mut y = vec![0.0; order];
+        add_band(cells, stride, edge(band.start)..edge(band.end), x, &mut y);
+        Ok(y)
+    };
+    cx.reduce(Split::sized(bands, 1), part, |mut y, other| {
+        axpy(&mut y, 1.0, &other);
+        Ok(y)
+    })
+}
+
+/// Adds to `y` what the given rows of the upper triangle, and their mirror image, make of `x`.
+#[with_simd(add_band = Cpu)]
+#[inline(always)]
+fn add_band_on<S: Simd>(
+    simd: S,
+    cells: &[f64],
+    stride: usize,
+    rows: Range<usize>,
+    x: &[f64],
+    y: &mut [f64],
+) {
+    const ROWS: usize = 4;
+    let order = x.len();
+    for group in steps(rows, ROWS) {
+        // The columns from `split` on are whole vectors, clear of the diagonal.
+        let whole = if group.len() == ROWS { (order - group.end) / S::F64_LANES } else { 0 };
+        let split = order - whole * S::F64_LANES;
+        for i in group.clone() {
+            let row = &cells[i * stride..][..split];
+            let mut sum = row[i] * x[i];
+            for j in i + 1..split {
+                sum += row[j] * x[j];
+                y[j] += row[j] * x[i];
+            }
+            y[i] += sum;
+        }
+        if whole == 0 {
+            continue;
+        }
+        let first = group.start;
+        let row =
+            |i: usize| &S::as_simd_f64s(&cells[(first + i) * stride..][split..order]).0[..whole];
+        let lines = [row(0), row(1), row(2), row(3)];
+        let mut sums = [simd.splat_f64s(0.0); ROWS];
+        let mut factors = sums;
+        for i in 0..ROWS {
+            factors[i] = simd.splat_f64s(x[first + i]);
+        }
+        let xs = &S::as_simd_f64s(&x[split..]).0[..whole];
+        let ys = &mut S::as_mut_simd_f64s(&mut y[split..]).0[..whole];
+        for v in 0..whole {
+            let mut total = ys[v];
+            for i in 0..ROWS {
+                sums[i] = simd.mul_add_e_f64s(lines[i][v], xs[v], sums[i]);
+                total = simd.mul_add_e_f64s(lines[i][v], factors[i], total);
+            }
+            ys[v] = total;
+        }
+        for i in 0..ROWS {
+            y[first + i] += simd.reduce_sum_f64s(sums[i]);
+        }
+    }
+}
+
+impl Reduced {
+    /// Turns rows that are eigenvectors of `T` into eigenvectors of `A`.
+    pub fn restore(&self, cx: &Ctx, mut vectors: ArrayViewMut2<f64>) -> Result<()> {
+        let (count, order) = vectors.dim();
+        let width = RESTORE_PANEL.min((count / 4).max(16));
+        let mut panels: Vec<_> =
+            steps(0..order - 1, width).map(|panel| (panel, Array2::zeros((0, 0)))).collect();
+        let reflectors =
+            |panel: &Range<usize>| self.reflectors.slice(s![panel.clone(), panel.start + 1..]);
+        cx.each(&mut panels, |(panel, factor)| {
+            *factor = block_factor(reflectors(panel), &self.taus[panel.clone()]);
+            Ok(())
+        })?;
+        let split = Split::new(count, order * order, (count / 2).clamp(8, 160));
+        cx.each(vectors.axis_chunks_iter_mut(Axis(0), split.size), |mut part| {
+            for (panel, factor) in panels.iter().rev() {
+                cx.check()?;
+                let tail = part.slice_mut(s![.., panel.start + 1..]);
+                let mut overlap = zeros(tail.nrows(), panel.len())?;
+                let mut amounts = zeros(tail.nrows(), panel.len())?;
+                f64::gemm(overlap.view_mut(), Store::Replace, tail.view(), reflectors(panel).t());
+                f64::gemm(amounts.view_mut(), Store::Replace, overlap.view(), factor.t());
+                f64::gemm(tail, Store::Subtract, amounts.view(), reflectors(panel));
+            }
+            Ok(())
+        })
+    }
+}

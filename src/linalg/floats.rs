@@ -1,0 +1,78 @@
+//! An owned matrix whose precision is chosen at run time.
+
+use ndarray::Array2;
+
+use super::cells::Cells;
+use crate::error::Result;
+use crate::memory::zeros;
+use crate::real::{Precision, Real};
+
+#[derive(Debug, Clone)]
+pub enum Floats {
+    Single(Array2<f32>),
+    Double(Array2<f64>),
+}
+
+/// Evaluates `$body` with `$matrix` bound to the typed contents.
+macro_rules! with_floats {
+    ($floats:expr, $matrix:ident => $body:expr) => {
+        match $floats {
+            $crate::linalg::Floats::Single($matrix) => $body,
+            $crate::linalg::Floats::Double($matrix) => $body,
+        }
+    };
+}
+pub(crate) use with_floats;
+
+/// Evaluates `$body` with `$T` naming the float type of `$precision`.
+macro_rules! with_precision {
+    ($precision:expr, $T:ident => $body:expr) => {
+        match $precision {
+            $crate::real::Precision::Single => {
+                type $T = f32;
+                $body
+            }
+            $crate::real::Precision::Double => {
+                type $T = f64;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_precision;
+
+/// Changes the element type. It copies only if the types differ.
+fn convert<A: Real, B: Real>(matrix: Array2<A>) -> Result<Array2<B>> {
+    let mut slot = Some(matrix);
+    if let Some(same) = (&mut slot as &mut dyn std::any::Any).downcast_mut::<Option<Array2<B>>>() {
+        return Ok(same.take().expect("just filled"));
+    }
+    let matrix = slot.expect("just filled");
+    let mut out = zeros(matrix.nrows(), matrix.ncols())?;
+    out.zip_mut_with(&matrix, |to, from| *to = B::of(from.wide()));
+    Ok(out)
+}
+
+impl<T: Real> From<Array2<T>> for Floats {
+    fn from(matrix: Array2<T>) -> Self {
+        const SAME: &str = "nothing is allocated for the same type";
+        match T::PRECISION {
+            Precision::Single => Self::Single(convert(matrix).expect(SAME)),
+            Precision::Double => Self::Double(convert(matrix).expect(SAME)),
+        }
+    }
+}
+
+impl Floats {
+    pub fn cells(&self) -> Cells<'_> {
+        with_floats!(self, matrix => matrix.view().into())
+    }
+
+    pub fn into_array<T: Real>(self) -> Result<Array2<T>> {
+        with_floats!(self, matrix => convert(matrix))
+    }
+
+    pub fn into_precision(self, precision: Precision) -> Result<Self> {
+        with_precision!(precision, T => Ok(self.into_array::<T>()?.into()))
+    }
+}

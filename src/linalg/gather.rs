@@ -1,0 +1,111 @@
+//! Copies cells of any type and layout into a block.
+
+use pulp::{Simd, with_simd};
+
+use super::block::{Block, width};
+use super::cells::{Cells, with_reader};
+use super::simd::{Cpu, Float};
+
+/// `block` must already have the shape of `cells`.
+#[with_simd(gather = Cpu)]
+#[inline(always)]
+pub(super) fn gather_on<S: Simd, T: Float>(_simd: S, block: &mut Block<T>, cells: Cells<'_>) {
+    assert_eq!((block.lines, block.len), (cells.rows(), cells.columns()));
+    let (lines, len, line_stride) = (block.lines, block.len, block.line_stride);
+    let width = width::<T, S>();
+    let [done_lines, done_len] = transpose_squares::<S, T>(block, cells);
+    let target = block.first_mut();
+    let group = if cells.is_row_major() { 8 } else { lines.max(1) };
+    let adjacent = cells.strides[1] == cells.kind.size() as isize;
+    // SAFETY: every read is of a cell within the shape, and every write is of the entry with the
+    // same indices in a block of that shape.
+    unsafe {
+        with_reader!(cells.kind, read => for first in (0..lines).step_by(group) {
+            for entry in (0..len).step_by(width) {
+                let to = target.add(block.offset::<S>(entry));
+                let skip = if entry + width <= done_len { done_lines } else { 0 };
+                for line in first.max(skip)..(first + group).min(lines) {
+                    let (from, to) = (cells.address(line, entry), to.add(line * line_stride));
+                    if adjacent && entry + width <= len {
+                        let mut run = [T::zero(); 16];
+                        for (lane, value) in run[..width].iter_mut().enumerate() {
+                            *value = T::of(read(from.add(lane * cells.kind.size())));
+                        }
+                        to.copy_from_nonoverlapping(run.as_ptr(), width);
+                    } else {
+                        for lane in 0..width.min(len - entry) {
+                            *to.add(lane) = T::of(read(from.offset(lane as isize * cells.strides[1])));
+                        }
+                    }
+                }
+            }
+        })
+    }
+}
+
+/// Moves column-major cells of the block's own type by register shuffles, in squares of 32 bytes a
+/// side. Returns how many lines and entries that covered.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn transpose_squares<S: Simd, T: Float>(block: &mut Block<T>, cells: Cells) -> [usize; 2] {
+    use std::arch::x86_64::*;
+
+    let side = 32 / size_of::<T>();
+    let suitable = cells.kind == super::Kind::of::<T>()
+        && cells.strides[0] == size_of::<T>() as isize
+        && width::<T, S>() >= side
+        && !S::IS_SCALAR
+        && is_x86_feature_detected!("avx");
+    if !suitable {
+        return [0, 0];
+    }
+    let covered = [block.lines / side * side, block.len / side * side];
+    let (target, stride) = (block.first_mut(), block.line_stride);
+    for entry in (0..covered[1]).step_by(side) {
+        for line in (0..covered[0]).step_by(side) {
+            // SAFETY: AVX was detected. The square lies within the cells and, as `side` divides the
+            // panel width, within one panel of the block. The loads and stores are unaligned.
+            unsafe {
+                let to = target.add(block.offset::<S>(entry) + line * stride);
+                for half in [0, side / 2] {
+                    // Half a square's worth of two columns, side by side in one register.
+                    macro_rules! pair {
+                        ($column:expr) => {
+                            _mm256_loadu2_m128d(
+                                cells.address(line + half, entry + $column + side / 2).cast(),
+                                cells.address(line + half, entry + $column).cast(),
+                            )
+                        };
+                    }
+                    macro_rules! store {
+                        ($line:expr, $a:expr, $b:expr) => {
+                            let at = to.add((half + $line) * stride);
+                            _mm256_storeu_pd(at.cast(), _mm256_unpacklo_pd($a, $b));
+                            _mm256_storeu_pd(at.add(stride).cast(), _mm256_unpackhi_pd($a, $b));
+                        };
+                    }
+                    let (a, b) = (pair!(0), pair!(1));
+                    if side == 4 {
+                        store!(0, a, b);
+                    } else {
+                        let (a, b) = (_mm256_castpd_ps(a), _mm256_castpd_ps(b));
+                        let (c, d) = (_mm256_castpd_ps(pair!(2)), _mm256_castpd_ps(pair!(3)));
+                        let ab = _mm256_castps_pd(_mm256_unpacklo_ps(a, b));
+                        let cd = _mm256_castps_pd(_mm256_unpacklo_ps(c, d));
+                        store!(0, ab, cd);
+                        let ab = _mm256_castps_pd(_mm256_unpackhi_ps(a, b));
+                        let cd = _mm256_castps_pd(_mm256_unpackhi_ps(c, d));
+                        store!(2, ab, cd);
+                    }
+                }
+            }
+        }
+    }
+    covered
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn transpose_squares<S: Simd, T: Float>(_: &mut Block<T>, _: Cells) -> [usize; 2] {
+    [0, 0]
+}

@@ -1,0 +1,262 @@
+//! The largest eigenpairs of a symmetric operator, by block Lanczos with a residual test.
+//!
+//! The basis is kept orthonormal, and restarted from its best Ritz vectors when it is full. The
+//! search goes by levels: a level ends early where it cannot vouch for what lies below, its vectors
+//! are locked, and the next level starts afresh in their complement.
+
+use ndarray::{Array2, ArrayView2, Axis, s};
+
+use super::eigh::{Pairs, eigh};
+use super::orthonormal::orthonormalize;
+use super::product::{Store, product, product_into};
+use super::svd::{NOISE, SETTLED};
+use crate::error::Result;
+use crate::memory::{copy, ensure, zeros};
+use crate::parallel::Ctx;
+use crate::random::Random;
+use crate::real::{Precision, largest};
+
+/// Vectors per product: one AVX-512 register of float64.
+pub const BLOCK: usize = 8;
+/// A locked vector's residual over the largest value. Less would not be real.
+const LOCKED: f64 = 1e-15;
+
+/// Multiplies vectors, in rows, by the operator.
+pub type Apply<'a> = &'a (dyn Fn(ArrayView2<f64>) -> Result<Array2<f64>> + Sync);
+
+#[derive(Clone, Copy)]
+pub struct Search {
+    pub order: usize,
+    pub count: usize,
+    /// Vectors per product.
+    pub block: usize,
+    /// Which row of the accuracy promise to meet.
+    pub accuracy: Precision,
+    /// For an operator `AᵀA`: the share of the largest value that one level resolves. With 0, small
+    /// values are accurate only next to the largest.
+    pub resolves: f64,
+    /// Give up, rather than go on in further levels, when a wanted value lies under `resolves`.
+    pub one_scale: bool,
+    /// Multiply-adds that one product is worth, which paces the convergence tests.
+    pub product_work: f64,
+    pub most_products: usize,
+}
+
+/// How a search ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Converged,
+    /// A wanted value is too small for a search on `one_scale`; there are no pairs.
+    TooSmall,
+    /// Out of products; the pairs are the best so far.
+    Slow,
+}
+
+pub struct Found {
+    pub pairs: Pairs,
+    pub end: End,
+    /// The lowest Ritz value met: the operator has an eigenvalue at least this low.
+    pub lowest: f64,
+}
+
+impl Search {
+    fn capacity(&self) -> usize {
+        (3 * self.count + 24 * self.block).next_multiple_of(self.block)
+    }
+
+    /// Whether the operator is large enough to hold the smallest useful basis.
+    pub fn has_room(&self) -> bool {
+        self.order >= 2 * self.count + 6 * self.block
+    }
+
+    /// A guess at the products needed when values fall off like `1/i`.
+    pub fn typical_products(&self) -> f64 {
+        11.0 + 3.0 * self.count as f64 / self.block as f64
+    }
+
+    /// Multiply-adds of upkeep for each product.
+    pub fn upkeep(&self) -> f64 {
+        let size = (self.typical_products() * self.block as f64).min(self.capacity() as f64);
+        4.0 * size * (self.block * self.order) as f64
+    }
+
+    pub fn run(&self, cx: &Ctx, apply: Apply) -> Result<Found> {
+        assert!(self.has_room());
+        let rows = self.capacity().min(self.order - self.block) + self.block;
+        ensure(12.0 * rows as f64 * self.order as f64, "ask for fewer components")?;
+        let mut state = Lanczos {
+            search: self,
+            cx: &cx.silent(),
+            basis: zeros(rows, self.order)?,
+            locked: Vec::new(),
+            random: Random::new(0),
+            products: 0,
+            lowest: f64::INFINITY,
+        };
+        let mut end = End::Converged;
+        while state.locked.len() < self.count && end == End::Converged {
+            end = state.level(apply)?;
+        }
+        let mut order: Vec<_> = (0..state.locked.len()).collect();
+        order.sort_by(|&a, &b| state.locked[b].total_cmp(&state.locked[a]));
+        let values = order.iter().map(|&i| state.locked[i]).collect();
+        let pairs = Pairs { values, vectors: state.basis.select(Axis(0), &order) };
+        Ok(Found { pairs, end, lowest: state.lowest })
+    }
+}
+
+struct Lanczos<'a> {
+    search: &'a Search,
+    cx: &'a Ctx,
+    /// The locked vectors, then the current level's basis.
+    basis: Array2<f64>,
+    locked: Vec<f64>,
+    random: Random,
+    products: usize,
+    lowest: f64,
+}
+
+impl Lanczos<'_> {
+    /// Removes from `block` its parts along some rows of the basis, and returns those parts.
+    fn remove(&self, block: &mut Array2<f64>, from: usize, to: usize) -> Result<Array2<f64>> {
+        let rows = self.basis.slice(s![from..to, ..]);
+        let parts = product(self.cx, block.view(), rows.t())?;
+        product_into(self.cx, block.view_mut(), Store::Subtract, parts.view(), rows)?;
+        Ok(parts)
+    }
+
+    /// Makes `block` orthonormal to the first `at` rows of the basis, and stores it after them.
+    fn append(&mut self, mut block: Array2<f64>, at: usize) -> Result<()> {
+        let mut overlap = f64::INFINITY;
+        // Removing parts of size `c` spoils orthonormality by `c²`, and large ones leave rounding.
+        for round in 0..8 {
+            orthonormalize(self.cx, block.view_mut(), (self.products * 8 + round) as u64)?;
+            if overlap < 0.1 {
+                break;
+            }
+            overlap = largest(&self.remove(&mut block, 0, at)?);
+            if overlap < 1e-8 {
+                break;
+            }
+        }
+        self.basis.slice_mut(s![at..at + block.nrows(), ..]).assign(&block);
+        Ok(())
+    }
+
+    /// Replaces the first rows of the level's basis with the combinations in `ritz`.
+    fn rotate(&mut self, ritz: ArrayView2<f64>) -> Result<()> {
+        let first = self.locked.len();
+        let mixed = product(self.cx, ritz, self.basis.slice(s![first..first + ritz.ncols(), ..]))?;
+        self.basis.slice_mut(s![first..first + ritz.nrows(), ..]).assign(&mixed);
+        Ok(())
+    }
+
+    fn level(&mut self, apply: Apply) -> Result<End> {
+        let Search { order, block, count, .. } = *self.search;
+        let (first, wanted) = (self.locked.len(), count - self.locked.len());
+        let capacity = self.basis.nrows() - first - block;
+        let start = Array2::from_shape_simple_fn((block, order), || self.random.signed());
+        self.append(start, first)?;
+        let mut projected = zeros::<f64>(capacity, capacity)?;
+        // The newest block couples with the rows from `coupled` on, and by rounding alone with others.
+        let (mut size, mut coupled, mut untested_work) = (0, 0, 0.0);
+        loop {
+            let newest = size..size + block;
+            size += block;
+            let mut image = apply(self.basis.slice(s![first + newest.start..first + size, ..]))?;
+            self.products += 1;
+            self.cx.check()?;
+            if first > 0 {
+                self.remove(&mut image, 0, first)?;
+            }
+            let parts = self.remove(&mut image, first + coupled, first + size)?;
+            for ((i, j), &part) in parts.indexed_iter() {
+                projected[[newest.start + i, coupled + j]] = part;
+                projected[[coupled + j, newest.start + i]] = part;
+            }
+            coupled = newest.start;
+            self.append(copy(image.view())?, first + size)?;
+
+            untested_work += self.search.product_work + self.search.upkeep();
+            let full = size + block > capacity;
+            let spent = self.products >= self.search.most_products && size > wanted;
+            let due = untested_work > 12.0 * (size as f64).powi(3);
+            if !(full || spent || due) {
+                continue;
+            }
+            untested_work = 0.0;
+            let keep = (wanted + (capacity - wanted) / 3).min(capacity - block);
+            let vectors = if full { keep } else { wanted + 1 };
+            let ritz = eigh(self.cx, copy(projected.slice(s![..size, ..size]))?, &|_| vectors)?;
+            self.lowest = self.lowest.min(ritz.values[size - 1]);
+            let next = self.basis.slice(s![first + size..first + size + block, ..]);
+            let link = product(self.cx, image.view(), next.t())?;
+            let residuals = product(self.cx, ritz.vectors.slice(s![.., newest]), link.view())?;
+            let residuals: Vec<_> = residuals.outer_iter().map(|r| r.dot(&r).sqrt()).collect();
+            let (done, end) = match self.judge(&ritz.values, &residuals, wanted) {
+                Some(verdict) => verdict,
+                None if spent => (wanted, End::Slow),
+                None => {
+                    if full {
+                        self.rotate(ritz.vectors.view())?;
+                        let next =
+                            copy(self.basis.slice(s![first + size..first + size + block, ..]))?;
+                        self.basis
+                            .slice_mut(s![first + keep..first + keep + block, ..])
+                            .assign(&next);
+                        projected.fill(0.0);
+                        (0..keep).for_each(|i| projected[[i, i]] = ritz.values[i]);
+                        (size, coupled) = (keep, 0);
+                    }
+                    continue;
+                }
+            };
+            self.rotate(ritz.vectors.slice(s![..done, ..]))?;
+            self.locked.extend(&ritz.values[..done]);
+            return Ok(end);
+        }
+    }
+
+    /// How many leading Ritz pairs to lock, if the level can end here.
+    fn judge(&self, values: &[f64], residuals: &[f64], wanted: usize) -> Option<(usize, End)> {
+        let Search { block, accuracy, resolves, .. } = *self.search;
+        let top = largest(values);
+        let overall = top.max(largest(&self.locked));
+        if values.len() <= wanted {
+            return None;
+        }
+        if top <= overall * if resolves > 0.0 { 1e3 * NOISE } else { f64::EPSILON } {
+            return Some((wanted, End::Converged));
+        }
+        let tolerance = accuracy.pick(2e-6, 3e-9);
+        // A block finds at most its own width in copies of one value, so more may be hidden.
+        let crowded = (block..wanted).find(|&end| {
+            let near = |a: usize, b: usize| values[a] - values[b] <= 30.0 * tolerance * top;
+            near(end - block, end - 1)
+                && !near(end - 1, end)
+                && residuals[end - 1] <= tolerance * top
+        });
+        let too_small = resolves > 0.0 && values[wanted - 1] < resolves * top;
+        if too_small || crowded.is_some() {
+            let settled = values.partition_point(|&value| !too_small || value >= SETTLED * top);
+            let done = settled.min(crowded.unwrap_or(wanted)).max(1);
+            if too_small && self.search.one_scale {
+                // Ritz values only rise, so wait until those above are near their limits.
+                let sure = residuals[..wanted].iter().all(|&r| r <= resolves * top);
+                return sure.then_some((0, End::TooSmall));
+            }
+            return residuals[..done]
+                .iter()
+                .all(|&r| r <= LOCKED * top)
+                .then_some((done, End::Converged));
+        }
+        let beyond = values[wanted] + residuals[wanted];
+        let converged = (0..wanted).all(|i| {
+            let (residual, gap) = (residuals[i], values[i] - beyond);
+            let error = if gap > residual { residual * residual / gap } else { residual };
+            let scale = if resolves > 0.0 { values[i] } else { values[i].abs().max(1e-2 * top) };
+            residual <= tolerance * top && error <= accuracy.pick(2e-5, 2e-10) * scale
+        });
+        converged.then_some((wanted, End::Converged))
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads eight matrices into one of lanes.
+
+use super::{LANES, Lanes};
+use crate::linalg::cells::{Cells, with_reader};
+use crate::linalg::simd::prefetch;
+
+/// Writes each matrix, row after row, to its own lane of `out`. Cells past its end are left alone.
+#[inline(always)]
+pub fn interleave(members: &[Option<Cells>; LANES], out: &mut [Lanes]) {
+    let done = transpose_common(members, out);
+    for (lane, cells) in members.iter().enumerate() {
+        let Some(cells) = cells else { continue };
+        let (rows, columns) = (cells.rows(), cells.columns());
+        let lines =
+            out[..rows * columns].chunks_exact_mut(columns).enumerate().skip(done / columns);
+        // SAFETY: every cell read is within the shape.
+        unsafe {
+            with_reader!(cells.kind, read => for (row, line) in lines {
+                for (column, to) in line.iter_mut().enumerate() {
+                    to.0[lane] = read(cells.address(row, column));
+                }
+            })
+        }
+    }
+}
+
+/// Where all eight are contiguous runs of one float type, moves the cells that they all have by
+/// register shuffles. Returns how many cells of each that was.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usize {
+    use std::arch::x86_64::*;
+
+    use crate::linalg::Kind;
+
+    let Some(first) = members[0].filter(|cells| matches!(cells.kind, Kind::F32 | Kind::F64)) else {
+        return 0;
+    };
+    let (size, mut common, mut starts) = (first.kind.size(), out.len(), [first.first; LANES]);
+    for (start, cells) in starts.iter_mut().zip(members) {
+        let Some(cells) = cells else { return 0 };
+        if cells.kind != first.kind
+            || cells.strides != [size * cells.columns(), size].map(|s| s as isize)
+        {
+            return 0;
+        }
+        (*start, common) = (cells.first, common.min(cells.rows() * cells.columns()));
+    }
+    if !is_x86_feature_detected!("avx") {
+        return 0;
+    }
+    // Members usually follow one another in memory, so the next eight are this far on.
+    let ahead = LANES * common * size;
+    for (at, square) in out[..common].as_chunks_mut::<4>().0.iter_mut().enumerate() {
+        for half in [0, 4] {
+            // SAFETY: AVX was detected, each run holds `common` cells, and the accesses are unaligned
+            // ones of four cells within the run and four lanes within `square`.
+            unsafe {
+                macro_rules! read {
+                    ($lane:expr) => {{
+                        let from = starts[half + $lane].add(4 * at * size);
+                        prefetch(from.wrapping_add(ahead));
+                        match first.kind {
+                            Kind::F64 => _mm256_loadu_pd(from.cast()),
+                            _ => _mm256_cvtps_pd(_mm_loadu_ps(from.cast())),
+                        }
+                    }};
+                }
+                let (a, b, c, d) = (read!(0), read!(1), read!(2), read!(3));
+                let (even, odd) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
+                let (even_on, odd_on) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
+                let to = square.as_mut_ptr().cast::<f64>().add(half);
+                _mm256_storeu_pd(to, _mm256_permute2f128_pd(even, even_on, 0x20));
+                _mm256_storeu_pd(to.add(LANES), _mm256_permute2f128_pd(odd, odd_on, 0x20));
+                _mm256_storeu_pd(to.add(2 * LANES), _mm256_permute2f128_pd(even, even_on, 0x31));
+                _mm256_storeu_pd(to.add(3 * LANES), _mm256_permute2f128_pd(odd, odd_on, 0x31));
+            }
+        }
+    }
+    common / 4 * 4
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn transpose_common(_: &[Option<Cells>; LANES], _: &mut [Lanes]) -> usize {
+    let _ = prefetch::<u8>;
+    0
+}

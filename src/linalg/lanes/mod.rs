@@ -1,0 +1,112 @@
+//! Eight small problems at once, one per lane of a vector.
+//!
+//! No lane's result depends on another's: a lane that is done goes through exact identities.
+//! Everything is inlined, so that it is compiled for the instruction set of a `vectorized` caller.
+
+mod cholesky;
+mod eigen;
+mod interleave;
+
+use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
+
+pub use cholesky::{cholesky, invert, packed, solve};
+pub use eigen::{jacobi, sort_falling, tridiagonal_ql};
+pub use interleave::interleave;
+
+pub const LANES: usize = 8;
+
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct Lanes(pub [f64; LANES]);
+
+/// Lanes from an expression in the lane's index.
+macro_rules! per_lane {
+    ($i:ident => $value:expr) => {{
+        let mut out = $crate::linalg::lanes::Lanes::ZERO;
+        for $i in 0..$crate::linalg::lanes::LANES {
+            out.0[$i] = $value;
+        }
+        out
+    }};
+}
+pub(crate) use per_lane;
+
+impl Lanes {
+    pub const ZERO: Self = Self::all(0.0);
+    pub const ONE: Self = Self::all(1.0);
+
+    #[inline(always)]
+    pub const fn all(value: f64) -> Self {
+        Self([value; LANES])
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        per_lane!(i => self.0[i].abs())
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        per_lane!(i => self.0[i].sqrt())
+    }
+
+    #[inline(always)]
+    pub fn with_sign_of(self, other: Self) -> Self {
+        per_lane!(i => self.0[i].copysign(other.0[i]))
+    }
+
+    /// `yes` where `self > other`, and `no` elsewhere, as where either is NaN.
+    #[inline(always)]
+    pub fn if_above(self, other: Self, yes: Self, no: Self) -> Self {
+        per_lane!(i => if self.0[i] > other.0[i] { yes.0[i] } else { no.0[i] })
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        self.if_above(other, self, other)
+    }
+
+    #[inline(always)]
+    pub fn any_above(self, other: Self) -> bool {
+        (0..LANES).fold(false, |any, i| any | (self.0[i] > other.0[i]))
+    }
+}
+
+macro_rules! operator {
+    ($trait:ident $name:ident $op:tt $(, $assign:ident $assign_name:ident)?) => {
+        impl $trait for Lanes {
+            type Output = Self;
+            #[inline(always)]
+            fn $name(self, other: Self) -> Self {
+                per_lane!(i => self.0[i] $op other.0[i])
+            }
+        }
+        $(impl $assign for Lanes {
+            #[inline(always)]
+            fn $assign_name(&mut self, other: Self) {
+                *self = self.$name(other);
+            }
+        })?
+    };
+}
+operator!(Add add +, AddAssign add_assign);
+operator!(Sub sub -, SubAssign sub_assign);
+operator!(Mul mul *, MulAssign mul_assign);
+operator!(Div div /);
+
+impl Neg for Lanes {
+    type Output = Self;
+    #[inline(always)]
+    fn neg(self) -> Self {
+        per_lane!(i => -self.0[i])
+    }
+}
+
+#[inline(always)]
+pub fn dot(a: &[Lanes], b: &[Lanes]) -> Lanes {
+    let mut sum = Lanes::ZERO;
+    for (&a, &b) in a.iter().zip(b) {
+        sum += a * b;
+    }
+    sum
+}

@@ -1,0 +1,36 @@
+//! Dense kernels and factorisations. No other module imports faer, nalgebra or pulp.
+
+mod block;
+mod cells;
+mod cross;
+mod eigh;
+mod elementary;
+mod floats;
+mod gather;
+mod householder;
+pub mod krylov;
+pub mod lanes;
+mod orthonormal;
+mod product;
+mod qr;
+mod simd;
+mod svd;
+mod symmetric;
+mod tile;
+mod triangular;
+
+pub use block::{Affine, Block, DEPTH, Map};
+pub use cells::{Cells, Kind, Lookahead};
+pub use cross::{cross, mirror_lower};
+pub use eigh::{Pairs, eigh};
+pub use elementary::Elementary;
+pub use floats::Floats;
+pub(crate) use floats::{with_floats, with_precision};
+pub use orthonormal::orthonormalize;
+pub use product::{Store, product, product_into};
+pub use qr::{FillColumns, triangular_factor, triangular_factor_of};
+pub use simd::{Float, axpy, dot, prefetch, vectorized};
+pub use svd::{SETTLED, nearest_orthogonal, squared_svd};
+pub use symmetric::Symmetric;
+pub use tile::{Product, multiply};
+pub use triangular::{invert_upper, make_diagonal_positive, solve_symmetric};

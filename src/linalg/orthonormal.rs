@@ -1,0 +1,123 @@
+//! Makes rows orthonormal in order, as Gram–Schmidt would, by repeated Cholesky steps.
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+use super::cross::cross_of;
+use super::product::{Store, product_into};
+use super::simd::{Float, axpy, dot, vectorized};
+use crate::error::{Error, Result};
+use crate::memory::{copy, zeros};
+use crate::parallel::{Ctx, Split, steps};
+use crate::random::Random;
+
+/// A step restores about half the digits that a row lost, so this many suffice for any input.
+const MOST_STEPS: usize = 12;
+
+/// Each row keeps its direction but for its parts along earlier rows. A row with nothing else in it
+/// becomes a seeded random direction. There must be no more rows than columns.
+pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64) -> Result<()> {
+    let (count, len) = rows.dim();
+    let tolerance = T::PRECISION.pick(2e-6, 2e-14);
+    let mut random = Random::new(seed);
+    for step in 0..MOST_STEPS {
+        let mut gram = cross_of::<T>(cx, rows.t().into())?;
+        let tiny = T::min_positive_value().wide() / T::epsilon().wide();
+        let empty: Vec<_> = (0..count).filter(|&i| gram[[i, i]] < tiny).collect();
+        if !empty.is_empty() {
+            for i in empty {
+                rows.row_mut(i).map_inplace(|value| *value = T::of(random.signed()));
+                cx.check()?;
+            }
+            continue;
+        }
+        let norms = gram.diag().mapv(f64::sqrt);
+        let mut overlap = 0.0f64;
+        for ((i, j), value) in gram.indexed_iter_mut() {
+            *value /= norms[i] * norms[j];
+            overlap = overlap.max(if i == j { 0.0 } else { value.abs() });
+        }
+        if overlap <= tolerance {
+            let split = Split::new(len, 4 * count, 64);
+            return cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
+                let inverse = norms.mapv(|norm| T::of(norm.recip())).insert_axis(Axis(1));
+                part *= &inverse;
+                Ok(())
+            });
+        }
+        let (mut map, pivots) = inverse_factor(cx, gram.view(), T::PRECISION.pick(1e-5, 1e-12))?;
+        map /= &norms;
+        apply(cx, map.mapv(T::of).view(), rows.view_mut())?;
+        if overlap * (count as f64) < 0.5 || pivots.iter().all(|&pivot| pivot > 0.999) {
+            return Ok(());
+        }
+        // Rounding noise usually supplies a new direction. Where it has not by now, it never will.
+        for i in (0..count).filter(|&i| step >= 2 && pivots[i] == 0.0) {
+            rows.row_mut(i).fill(T::zero());
+        }
+    }
+    Err(Error::NotConverged)
+}
+
+/// `rows ← map·rows`.
+fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> Result<()> {
+    let split = Split::new(rows.ncols(), map.len(), 128);
+    cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
+        for mut piece in part.axis_chunks_iter_mut(Axis(1), 512) {
+            let before = copy(piece.view())?;
+            T::gemm(piece.view_mut(), Store::Replace, map, before.view());
+            cx.check()?;
+        }
+        Ok(())
+    })
+}
+
+/// For a symmetric `gram = L·Lᵀ`, returns `L⁻¹` and the squared diagonal of `L`.
+///
+/// A pivot at or below `floor` is reported as 0. Its row of `L⁻¹` removes the earlier rows without
+/// rescaling, and later rows ignore it.
+pub fn inverse_factor(
+    cx: &Ctx,
+    gram: ArrayView2<f64>,
+    floor: f64,
+) -> Result<(Array2<f64>, Vec<f64>)> {
+    const PANEL: usize = 64;
+    let order = gram.nrows();
+    let (mut factor, mut inverse) = (copy(gram)?, zeros::<f64>(order, order)?);
+    let mut pivots = vec![0.0; order];
+    for panel in steps(0..order, PANEL) {
+        let (start, end) = (panel.start, panel.end);
+        let (left, right) = factor.slice_mut(s![start.., ..end]).split_at(Axis(1), start);
+        let head = left.slice(s![..panel.len(), ..]);
+        product_into(cx, right, Store::Subtract, left.view(), head.t())?;
+        let (above, below) = inverse.slice_mut(s![..end, ..start]).split_at(Axis(0), start);
+        product_into(cx, below, Store::Subtract, head, above.view())?;
+        let factor = factor.as_slice_mut().expect("row-major");
+        let inverse = inverse.as_slice_mut().expect("row-major");
+        vectorized(
+            #[inline(always)]
+            || {
+                for i in start..order {
+                    let (earlier, row) = factor[..(i + 1) * order].split_at_mut(i * order);
+                    for j in start..end.min(i) {
+                        let other = &earlier[j * order..][..=j];
+                        let rest = row[j] - dot(&row[start..j], &other[start..j]);
+                        row[j] = if pivots[j] > 0.0 { rest / other[j] } else { 0.0 };
+                    }
+                    if i < end {
+                        let pivot = row[i] - dot(&row[start..i], &row[start..i]);
+                        (pivots[i], row[i]) =
+                            if pivot > floor { (pivot, pivot.sqrt()) } else { (0.0, 1.0) };
+                        let (done, out) = inverse[..i * order + i + 1].split_at_mut(i * order);
+                        out[i] = 1.0;
+                        for j in start..i {
+                            axpy(out, -row[j], &done[j * order..][..=j]);
+                        }
+                        out.iter_mut().for_each(|value| *value /= row[i]);
+                    }
+                }
+            },
+        );
+        cx.check()?;
+    }
+    Ok((inverse, pivots))
+}

@@ -1,0 +1,142 @@
+//! Vector registers for `f32` and `f64` on whichever instruction set the processor has.
+
+use bytemuck::Pod;
+use pulp::{Simd, WithSimd};
+
+use super::elementary::Elementary;
+use super::product::Gemm;
+use crate::real::Real;
+
+/// Chooses the instruction set at run time. Kernels name it in `#[with_simd]`.
+pub(super) struct Cpu;
+
+#[cfg(test)]
+thread_local! {
+    /// Lets a test run the kernels at a register width, in bits, that this processor lacks.
+    pub(super) static EMULATED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
+impl Cpu {
+    #[inline(always)]
+    pub(super) fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output {
+        #[cfg(test)]
+        match EMULATED.get() {
+            64 => return pulp::Scalar.vectorize(op),
+            128 => return pulp::Scalar128b.vectorize(op),
+            512 => return pulp::Scalar512b.vectorize(op),
+            _ => {}
+        }
+        pulp::Arch::new().dispatch(op)
+    }
+}
+
+/// Compiles `body` once per instruction set and runs the best. Only code inlined into `body`
+/// benefits, so mark the closure and what it calls `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    Cpu.dispatch(body)
+}
+
+/// A float type that the kernels work in.
+pub trait Float: Real + Gemm + Elementary {
+    type Vector<S: Simd>: Pod;
+    fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
+    /// `a·b + c`.
+    fn fma<S: Simd>(
+        simd: S,
+        a: Self::Vector<S>,
+        b: Self::Vector<S>,
+        c: Self::Vector<S>,
+    ) -> Self::Vector<S>;
+    /// Reads fewer values than a vector holds; the other lanes are zero.
+    fn load_some<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S>;
+}
+
+macro_rules! float {
+    ($type:ty, $vector:ident, $splat:ident, $fma:ident, $load:ident) => {
+        impl Float for $type {
+            type Vector<S: Simd> = S::$vector;
+            #[inline(always)]
+            fn splat<S: Simd>(simd: S, value: Self) -> S::$vector {
+                simd.$splat(value)
+            }
+            #[inline(always)]
+            fn fma<S: Simd>(simd: S, a: S::$vector, b: S::$vector, c: S::$vector) -> S::$vector {
+                simd.$fma(a, b, c)
+            }
+            #[inline(always)]
+            fn load_some<S: Simd>(simd: S, values: &[Self]) -> S::$vector {
+                simd.$load(values)
+            }
+        }
+    };
+}
+float!(f32, f32s, splat_f32s, mul_add_e_f32s, partial_load_f32s);
+float!(f64, f64s, splat_f64s, mul_add_e_f64s, partial_load_f64s);
+
+/// The most values any vector holds.
+pub(super) const MOST_LANES: usize = 16;
+
+#[inline(always)]
+pub(super) const fn lanes<T: Float, S: Simd>() -> usize {
+    size_of::<T::Vector<S>>() / size_of::<T>()
+}
+
+/// A vector's lanes as a slice.
+#[inline(always)]
+pub(super) fn values<T: Float, S: Simd>(vector: &T::Vector<S>) -> &[T] {
+    bytemuck::cast_slice(std::slice::from_ref(vector))
+}
+
+/// Reads one vector.
+///
+/// # Safety
+/// `from` must be valid for a vector's worth of reads. It need not be aligned.
+#[inline(always)]
+pub(super) unsafe fn load<T: Float, S: Simd>(from: *const T) -> T::Vector<S> {
+    // SAFETY: the caller's guarantee; any bits are a valid vector.
+    unsafe { from.cast::<T::Vector<S>>().read_unaligned() }
+}
+
+/// Asks for a cache line to be brought near. Any address is allowed.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// `Σ a[i]·b[i]`, in an order that does not depend on the instruction set.
+#[inline(always)]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a_groups, a_rest), (b_groups, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut sums = [0.0; 16];
+    for (a, b) in a_groups.iter().zip(b_groups) {
+        for lane in 0..16 {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    let mut total = 0.0;
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        total += a * b;
+    }
+    if a_groups.is_empty() {
+        return total;
+    }
+    // Without the barrier the compiler narrows the loop above to suit this sum.
+    let sums = std::hint::black_box(sums);
+    let quarter = |i: usize| (sums[i] + sums[i + 4]) + (sums[i + 8] + sums[i + 12]);
+    total + ((quarter(0) + quarter(1)) + (quarter(2) + quarter(3)))
+}
+
+/// `y += factor·x`.
+#[inline(always)]
+pub fn axpy(y: &mut [f64], factor: f64, x: &[f64]) {
+    for (y, x) in y.iter_mut().zip(x) {
+        *y += factor * x;
+    }
+}

@@ -1,0 +1,118 @@
+//! A large symmetric matrix, held as the square tiles of its lower triangle.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+
+use super::block::Block;
+use super::cells::Lookahead;
+use super::cross::mirror_lower;
+use super::tile::{Product, multiply};
+use crate::error::Result;
+use crate::memory::{zeroed, zeros};
+use crate::parallel::{Ctx, Split};
+
+/// A tile is read twice in a product, once for its mirror image, so it must stay in cache.
+const SIDE: usize = 72;
+
+pub struct Symmetric {
+    pub order: usize,
+    /// The row and column at which each tile starts.
+    corners: Vec<(usize, usize)>,
+    cells: Vec<f64>,
+}
+
+impl Symmetric {
+    pub fn bytes(order: usize) -> f64 {
+        4.0 * ((order + SIDE) as f64).powi(2)
+    }
+
+    fn span(&self, start: usize) -> Range<usize> {
+        start..(start + SIDE).min(self.order)
+    }
+
+    /// `columns(range)` prepares for some columns, and `fill(rows, prepared, tile)` writes a tile
+    /// of them. Only the lower triangle of a tile on the diagonal is used.
+    pub fn build<P>(
+        cx: &Ctx,
+        order: usize,
+        columns: impl Fn(Range<usize>) -> Result<P> + Sync,
+        fill: impl Fn(Range<usize>, &P, ArrayViewMut2<f64>) -> Result<()> + Sync,
+    ) -> Result<Self> {
+        let below = |column: usize| (column..order).step_by(SIDE).map(move |row| (row, column));
+        let corners: Vec<_> = (0..order).step_by(SIDE).flat_map(below).collect();
+        let mut cells = zeroed(corners.len() * SIDE * SIDE)?;
+        let matrix = Self { order, corners, cells: Vec::new() };
+        let split = Split::new(matrix.corners.len(), 16 * SIDE * SIDE, 16);
+        let parts =
+            matrix.corners.chunks(split.size).zip(cells.chunks_mut(split.size * SIDE * SIDE));
+        cx.each(parts, |(corners, cells)| {
+            let mut tiles = cells.chunks_exact_mut(SIDE * SIDE);
+            for strip in corners.chunk_by(|a, b| a.1 == b.1) {
+                let prepared = columns(matrix.span(strip[0].1))?;
+                for (&(row, column), tile) in strip.iter().zip(&mut tiles) {
+                    let shape = (matrix.span(row).len(), matrix.span(column).len());
+                    let mut tile = ArrayViewMut2::from_shape(shape, tile).expect("it fits a tile");
+                    fill(matrix.span(row), &prepared, tile.view_mut())?;
+                    if row == column {
+                        mirror_lower(cx, tile)?;
+                    }
+                    cx.check()?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Self { cells, ..matrix })
+    }
+
+    fn tile(&self, index: usize) -> (Range<usize>, Range<usize>, ArrayView2<'_, f64>) {
+        let (rows, columns) = (self.span(self.corners[index].0), self.span(self.corners[index].1));
+        let tile =
+            ArrayView2::from_shape((rows.len(), columns.len()), &self.cells[index * SIDE * SIDE..]);
+        (rows, columns, tile.expect("it fits a tile"))
+    }
+
+    /// `vectors·matrix`.
+    pub fn times(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+        let (count, across) = (vectors.nrows(), Block::<f64>::of(vectors.t().into())?);
+        let part = |tiles: Range<usize>| {
+            let mut total = zeros::<f64>(self.order, count)?;
+            for index in tiles {
+                let (rows, columns, tile) = self.tile(index);
+                let next = self.tile((index + 1).min(self.corners.len() - 1)).2;
+                let (early, late) = next.split_at(ndarray::Axis(0), next.nrows() / 2);
+                let from = |first_line| Product { add: true, first_line, upper: false };
+                let out = total.slice_mut(s![rows.clone(), ..]);
+                multiply(tile, &across, out, from(columns.start), Lookahead::over(early.into()));
+                if rows != columns {
+                    let out = total.slice_mut(s![columns, ..]);
+                    multiply(
+                        tile.t(),
+                        &across,
+                        out,
+                        from(rows.start),
+                        Lookahead::over(late.into()),
+                    );
+                }
+                cx.check()?;
+            }
+            Ok(total)
+        };
+        // A part must outweigh the private total that it fills.
+        let least = (48 * self.order * count).div_ceil(SIDE * SIDE * 4);
+        let split = Split::new(self.corners.len(), 2 * SIDE * SIDE * count, least);
+        let total = cx.reduce(split, part, |a, b| Ok(a + b))?;
+        Ok(total.t().as_standard_layout().into_owned())
+    }
+
+    pub fn to_full(&self, cx: &Ctx) -> Result<Array2<f64>> {
+        let mut full = zeros(self.order, self.order)?;
+        for index in 0..self.corners.len() {
+            let (rows, columns, tile) = self.tile(index);
+            full.slice_mut(s![rows.clone(), columns.clone()]).assign(&tile);
+            full.slice_mut(s![columns, rows]).assign(&tile.t());
+            cx.check()?;
+        }
+        Ok(full)
+    }
+}

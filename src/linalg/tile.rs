@@ -1,0 +1,257 @@
+//! Register-tiled products with a [`Block`]: `out = a·block` and `out += blockᵀ·block`.
+//!
+//! Each result is summed in line order, so the bits do not depend on the input's layout.
+
+use std::ops::Range;
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+use pulp::{Simd, with_simd};
+
+use super::block::{Block, DEPTH, width};
+use super::cells::Lookahead;
+use super::simd::{Cpu, Float, lanes, load, prefetch, values};
+use crate::real::Real;
+
+/// `ROWS` by `VECTORS` registers of sums over `depth` steps. Row `i` multiplies by the scalars at
+/// `a[i]`, and vector `v` reads from `b[v]`.
+///
+/// # Safety
+/// Every pointer must be readable at each of its `depth` steps, `b`'s for a whole vector.
+#[inline(always)]
+unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    depth: usize,
+    (a, a_step): ([*const T; ROWS], isize),
+    (b, b_step): ([*const T; VECTORS], usize),
+) -> [[T::Vector<S>; VECTORS]; ROWS] {
+    let zero = T::splat(simd, T::zero());
+    let mut sums = [[zero; VECTORS]; ROWS];
+    macro_rules! step {
+        ($step:expr) => {
+            let mut vectors = [zero; VECTORS];
+            for v in 0..VECTORS {
+                vectors[v] = load::<T, S>(b[v].add($step * b_step));
+            }
+            for i in 0..ROWS {
+                let scalar = T::splat(simd, *a[i].offset($step as isize * a_step));
+                for v in 0..VECTORS {
+                    sums[i][v] = T::fma(simd, scalar, vectors[v], sums[i][v]);
+                }
+            }
+        };
+    }
+    // SAFETY: the caller's guarantee.
+    unsafe {
+        for step in 0..depth {
+            step!(step);
+        }
+    }
+    sums
+}
+
+/// Writes or adds the first `rows` by `columns` values of a tile.
+///
+/// # Safety
+/// That many rows, `stride` apart, must be writable for that many columns.
+#[inline(always)]
+unsafe fn emit<S: Simd, T: Float, O: Real, const ROWS: usize, const VECTORS: usize>(
+    tile: [[T::Vector<S>; VECTORS]; ROWS],
+    (out, stride): (*mut O, isize),
+    [rows, columns]: [usize; 2],
+    add: bool,
+) {
+    let lanes = lanes::<T, S>();
+    macro_rules! put {
+        ($i:expr, $v:expr, $count:expr) => {
+            let to = std::slice::from_raw_parts_mut(
+                out.offset($i as isize * stride).add($v * lanes),
+                $count,
+            );
+            let from = values::<T, S>(&tile[$i][$v]);
+            if add {
+                for lane in 0..$count {
+                    to[lane] += O::of(from[lane].wide());
+                }
+            } else {
+                for lane in 0..$count {
+                    to[lane] = O::of(from[lane].wide());
+                }
+            }
+        };
+    }
+    // SAFETY: the caller's guarantee; nothing past `rows` or `columns` is touched.
+    unsafe {
+        if rows >= ROWS && columns >= VECTORS * lanes {
+            for i in 0..ROWS {
+                for v in 0..VECTORS {
+                    put!(i, v, lanes);
+                }
+            }
+            return;
+        }
+        for i in 0..rows.min(ROWS) {
+            for v in 0..VECTORS {
+                let count = columns.saturating_sub(v * lanes);
+                if count >= lanes {
+                    put!(i, v, lanes);
+                } else if count > 0 {
+                    put!(i, v, count);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn vector_starts<S: Simd, T: Float, const VECTORS: usize>(
+    block: &Block<T>,
+    line: usize,
+    entry: usize,
+) -> [*const T; VECTORS] {
+    let mut starts = [block.first().wrapping_add(line * block.line_stride); VECTORS];
+    for (v, start) in starts.iter_mut().enumerate() {
+        *start = start.wrapping_add(block.offset::<S>(entry + v * lanes::<T, S>()));
+    }
+    starts
+}
+
+/// Whether there are registers for a tile of 8 rows by 3 vectors.
+#[inline(always)]
+const fn roomy<S: Simd, T: Float>() -> bool {
+    S::REGISTER_COUNT >= 32 && width::<T, S>() >= 8
+}
+
+/// How a product is formed.
+#[derive(Clone, Copy, Default)]
+pub struct Product {
+    /// Add to `out` rather than replace it.
+    pub add: bool,
+    /// The line of the block that meets the first column of `a`.
+    pub first_line: usize,
+    /// The block is zero below its diagonal, and that part is skipped.
+    pub upper: bool,
+}
+
+/// `out = a·block`, for `a` of any strides and `out` with contiguous rows.
+#[with_simd(multiply = Cpu)]
+#[inline(always)]
+pub fn multiply_on<S: Simd, T: Float, O: Real>(
+    simd: S,
+    a: ArrayView2<'_, T>,
+    block: &Block<T>,
+    out: ArrayViewMut2<'_, O>,
+    how: Product,
+    ahead: Lookahead,
+) {
+    let (mut out, mut ahead, lanes) = (out, ahead, lanes::<T, S>());
+    let (rows, depth) = a.dim();
+    assert!(out.dim() == (rows, block.len) && how.first_line + depth <= block.lines);
+    if out.is_empty() {
+        return;
+    }
+    assert!(block.len == 1 || out.strides()[1] == 1);
+    if depth == 0 && !how.add {
+        out.fill(O::zero());
+    }
+    let vectors = block.len.div_ceil(lanes);
+    let pace = ahead.pace(depth.div_ceil(DEPTH) * (vectors * rows).div_ceil(12));
+    let (a_down, a_across) = (a.strides()[0], a.strides()[1]);
+    let (target, out_stride) = (out.as_mut_ptr(), out.strides()[0]);
+    for start in (0..depth).step_by(DEPTH) {
+        let mut vector = 0;
+        macro_rules! strip {
+            ($rows:literal, $vectors:literal) => {{
+                let (entry, line) = (vector * lanes, how.first_line + start);
+                let mut steps = DEPTH.min(depth - start);
+                if how.upper {
+                    steps = steps.min((entry + $vectors * lanes).saturating_sub(line));
+                }
+                let b = (vector_starts::<S, T, $vectors>(block, line, entry), block.line_stride);
+                for row in (0..rows).step_by($rows) {
+                    ahead.fetch(pace);
+                    // Rows past the end repeat the last one, and `emit` drops them.
+                    let mut scalars =
+                        [a.as_ptr().wrapping_offset(start as isize * a_across); $rows];
+                    for (i, at) in scalars.iter_mut().enumerate() {
+                        *at = at.wrapping_offset((row + i).min(rows - 1) as isize * a_down);
+                    }
+                    // SAFETY: the shapes were asserted above, and panels hold whole vectors.
+                    unsafe {
+                        let tile =
+                            sums::<S, T, $rows, $vectors>(simd, steps, (scalars, a_across), b);
+                        let to = (target.offset(row as isize * out_stride).add(entry), out_stride);
+                        let left = [rows - row, block.len - entry];
+                        emit::<S, T, O, $rows, $vectors>(tile, to, left, how.add || start > 0);
+                    }
+                }
+                vector += $vectors;
+            }};
+        }
+        while vector < vectors {
+            match vectors - vector {
+                1 => strip!(8, 1),
+                2 | 4 => strip!(6, 2),
+                _ if roomy::<S, T>() => strip!(8, 3),
+                _ => strip!(4, 3),
+            }
+        }
+    }
+}
+
+/// A multiple of every tile's width: strips of a cross product start at multiples of this.
+pub(super) const STRIP: usize = 48;
+
+/// Adds the `columns` of `blockᵀ·block` to `out`, on and below the diagonal. Some cells above the
+/// diagonal are added to as well.
+#[with_simd(add_cross = Cpu)]
+#[inline(always)]
+pub(super) fn add_cross_on<S: Simd, T: Float>(
+    simd: S,
+    block: &Block<T>,
+    columns: Range<usize>,
+    out: ArrayViewMut2<'_, f64>,
+    ahead: Lookahead,
+) {
+    let (mut out, mut ahead, lanes, len) = (out, ahead, lanes::<T, S>(), block.len);
+    assert!(out.dim() == (len, columns.len()) && (columns.len() == 1 || out.strides()[1] == 1));
+    assert!(columns.start.is_multiple_of(STRIP) && columns.end <= len);
+    assert_eq!(block.line_stride, width::<T, S>());
+    let height = if roomy::<S, T>() { 8 } else { 4 };
+    let pace = ahead.pace(len.div_ceil(3 * lanes) * len.div_ceil(height) / 2);
+    let (target, stride) = (out.as_mut_ptr(), out.strides()[0]);
+    for entry in columns.clone().step_by(3 * lanes) {
+        for row in (entry / height * height..len).step_by(height) {
+            ahead.fetch(pace);
+            let to =
+                target.wrapping_offset(row as isize * stride + (entry - columns.start) as isize);
+            macro_rules! tile {
+                ($rows:literal, $vectors:literal) => {{
+                    let mut scalars = [block.first().wrapping_add(block.offset::<S>(row)); $rows];
+                    for (i, at) in scalars.iter_mut().enumerate() {
+                        *at = at.wrapping_add(i);
+                        for column in (0..$vectors * lanes + 7).step_by(8) {
+                            prefetch(to.wrapping_offset(i as isize * stride).wrapping_add(column));
+                        }
+                    }
+                    let b = (vector_starts::<S, T, $vectors>(block, 0, entry), width::<T, S>());
+                    // SAFETY: the tile's height divides the panel width, so its scalars lie in one
+                    // panel; its vectors start before `len`; `emit` stays within `out`.
+                    unsafe {
+                        let a = (scalars, width::<T, S>() as isize);
+                        let tile = sums::<S, T, $rows, $vectors>(simd, block.lines, a, b);
+                        let left = [len - row, columns.end - entry];
+                        emit::<S, T, f64, $rows, $vectors>(tile, (to, stride), left, true);
+                    }
+                }};
+            }
+            match (((row + height).min(columns.end) - entry).div_ceil(lanes), roomy::<S, T>()) {
+                (1, false) => tile!(4, 1),
+                (2, false) => tile!(4, 2),
+                (_, false) => tile!(4, 3),
+                (1, true) => tile!(8, 1),
+                (2, true) => tile!(8, 2),
+                (_, true) => tile!(8, 3),
+            }
+        }
+    }
+}

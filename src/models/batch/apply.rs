@@ -1,0 +1,142 @@
+//! Applies each member's own fitted map to its rows.
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
+
+use super::Members;
+use crate::data::{Frame, project};
+use crate::error::{Error, Result, require};
+use crate::linalg::{Cells, dot};
+use crate::memory::zeros;
+use crate::parallel::{Ctx, Split};
+use crate::real::Real;
+
+/// Above this many multiply-adds, a member is worth the blocked product's set-up.
+const BLOCKED: usize = 1 << 14;
+
+/// The fitted state of a [`super::Batch`], and the direction to use it in.
+#[derive(Clone, Copy)]
+pub struct Maps<'a> {
+    pub axes: Cells<'a>,
+    pub mean: ArrayView2<'a, f64>,
+    pub rest: ArrayView2<'a, f64>,
+    pub scale: ArrayView2<'a, f64>,
+    pub deviations: ArrayView2<'a, f64>,
+    pub whiten: bool,
+    pub inverse: bool,
+}
+
+/// One member's map, `x ↦ matrix·frame(x) + offset`, in buffers that serve member after member.
+struct Map {
+    frame: Frame,
+    matrix: Array2<f64>,
+    offset: Vec<f64>,
+    axes: Vec<f64>,
+    row: Vec<f64>,
+}
+
+impl Map {
+    fn load(&mut self, maps: &Maps, model: usize) {
+        maps.axes.read_row(model, &mut self.axes, 1);
+        let columns = maps.mean.ncols();
+        let scale = |j: usize| maps.scale.get((model, j)).copied().unwrap_or(1.0);
+        for (i, axis) in self.axes.chunks_exact(columns).enumerate() {
+            let deviation = if maps.whiten { maps.deviations[[model, i]] } else { 1.0 };
+            let inverse = if deviation > 0.0 { deviation.recip() } else { 0.0 };
+            for (j, entry) in axis.iter().enumerate() {
+                match maps.inverse {
+                    true => self.matrix[[j, i]] = entry * deviation.abs() * scale(j),
+                    false => self.matrix[[i, j]] = entry * inverse,
+                }
+            }
+        }
+        for j in 0..columns {
+            if maps.inverse {
+                self.offset[j] = maps.mean[[model, j]];
+            } else {
+                (self.frame.mean[j], self.frame.rest[j]) =
+                    (maps.mean[[model, j]], maps.rest[[model, j]]);
+                self.frame.gain[j] = scale(j).recip();
+            }
+        }
+    }
+
+    fn apply<T: Real>(&mut self, cx: &Ctx, cells: Cells, mut out: ArrayViewMut2<T>) -> Result<()> {
+        if cells.rows() * self.matrix.len() <= BLOCKED && !self.matrix.is_empty() {
+            let (matrix, mut finite) = (self.matrix.as_slice().expect("row-major"), true);
+            let results =
+                out.as_slice_mut().expect("row-major").chunks_exact_mut(self.offset.len());
+            for (i, results) in results.enumerate() {
+                cells.read_row(i, &mut self.row, 1);
+                self.frame.apply_to_row(&mut self.row);
+                for ((to, line), add) in
+                    results.iter_mut().zip(matrix.chunks_exact(self.row.len())).zip(&self.offset)
+                {
+                    *to = T::of(dot(line, &self.row) + add);
+                    finite &= to.is_finite();
+                }
+            }
+            if finite {
+                return Ok(());
+            }
+        }
+        let results =
+            project(cx, cells, &self.frame, self.matrix.view().into(), Some(&self.offset))?;
+        out.assign(&results.into_array::<T>()?);
+        Ok(())
+    }
+}
+
+/// The results of all members, one after another. Member `i` uses the map `models(i)`, and gets NaN
+/// if that fit failed.
+pub fn apply<T: Real>(
+    cx: &Ctx,
+    members: Members,
+    maps: Maps,
+    models: &(dyn Fn(usize) -> usize + Sync),
+) -> Result<Array2<T>> {
+    let ((size, columns), count) = (maps.mean.dim(), maps.deviations.ncols().saturating_sub(1));
+    let consistent = [maps.axes.rows(), maps.scale.nrows(), maps.deviations.nrows()] == [size; 3]
+        && maps.rest.dim() == (size, columns)
+        && (columns > 0 && maps.axes.columns() == count * columns)
+        && (0..members.count).all(|index| models(index) < size);
+    require!(consistent, "the batch's arrays do not fit each other");
+    let (inputs, outputs) = if maps.inverse { (count, columns) } else { (columns, count) };
+    require!(
+        members.columns == inputs,
+        "X has {} columns, but {inputs} are expected",
+        members.columns
+    );
+    let mut out = zeros::<T>(members.rows, outputs)?;
+    let work = (members.rows / members.count.max(1) + 4) * (inputs + 2) * (outputs + 2) * 4;
+    let (mut parts, mut left) = (Vec::new(), out.view_mut());
+    for range in Split::new(members.count, work, 1).parts() {
+        let (part, rest) =
+            left.split_at(Axis(0), range.clone().map(|i| (members.get)(i).rows()).sum());
+        parts.push((range, part));
+        left = rest;
+    }
+    cx.each(parts, |(range, mut left)| {
+        let mut map = Map {
+            frame: Frame::identity(inputs),
+            matrix: zeros(outputs, inputs)?,
+            offset: vec![0.0; outputs],
+            axes: vec![0.0; count * columns],
+            row: vec![0.0; inputs],
+        };
+        for index in range {
+            let (cells, model) = ((members.get)(index), models(index));
+            let (mut out, rest) = left.split_at(Axis(0), cells.rows());
+            left = rest;
+            if maps.mean[[model, 0]].is_nan() {
+                out.fill(T::nan());
+                continue;
+            }
+            map.load(&maps, model);
+            map.apply(cx, cells, out)
+                .map_err(|cause| Error::Member { index, cause: cause.into() })?;
+            cx.check()?;
+        }
+        Ok(())
+    })?;
+    Ok(out)
+}

@@ -1,0 +1,349 @@
+//! Eight small members at once, one per lane, in float64.
+//!
+//! Where the covariance cannot resolve a value, the rows are turned onto its axes and their
+//! covariance is formed again. That one is nearly diagonal, and Jacobi rotations finish it exactly.
+
+use std::ops::Range;
+
+use super::{Members, Options, Part};
+use crate::linalg::lanes::{LANES, Lanes, jacobi, per_lane, sort_falling, tridiagonal_ql};
+use crate::linalg::vectorized;
+use crate::real::{Precision, Real, unit_for};
+use crate::spectrum::{RESOLVED, rules};
+
+const ZERO: Lanes = Lanes::ZERO;
+const ONE: Lanes = Lanes::ONE;
+
+/// Buffers that one task uses for all its members.
+#[derive(Default)]
+pub(super) struct Workspace {
+    /// The members' rows; past a member's end, zeros once centred.
+    data: Vec<Lanes>,
+    scratch: Vec<Lanes>,
+}
+
+/// One group's state, carved from the scratch buffer.
+struct Group<'a> {
+    d: usize,
+    rows: Lanes,
+    data: &'a mut [Lanes],
+    matrix: &'a mut [Lanes],
+    vectors: &'a mut [Lanes],
+    mean: &'a mut [Lanes],
+    rest: &'a mut [Lanes],
+    /// Each column's sum of squared deviations, and the factor that frames it.
+    squares: &'a mut [Lanes],
+    gain: &'a mut [Lanes],
+    values: &'a mut [Lanes],
+    work: &'a mut [Lanes],
+}
+
+impl Workspace {
+    /// Past this size the eight members leave the cache, and a single fit's set-up no longer counts.
+    pub fn suits(rows: usize, columns: usize) -> bool {
+        columns <= 48 && rows * columns <= 16_384
+    }
+
+    /// Fits the members of `range` that are small and ordinary, writes them to `out` from row `at`,
+    /// and says which those were.
+    pub fn fit<T: Real>(
+        &mut self,
+        members: Members,
+        range: Range<usize>,
+        options: Options,
+        out: &mut Part<T>,
+        at: usize,
+    ) -> [bool; LANES] {
+        let d = members.columns;
+        let mut chosen = [None; LANES];
+        for (slot, index) in chosen.iter_mut().zip(range) {
+            let cells = (members.get)(index);
+            *slot = (cells.rows() >= options.count.max(2) && Self::suits(cells.rows(), d))
+                .then_some(cells);
+        }
+        let rows = per_lane!(lane => chosen[lane].map_or(0.0, |cells| cells.rows() as f64));
+        let longest = rows.0.into_iter().fold(0.0, f64::max) as usize;
+        if longest == 0 {
+            return [false; LANES];
+        }
+        // The covariance tiles read up to three columns past the end.
+        self.data.resize(longest * d + 3, ZERO);
+        self.scratch.resize(2 * d * d + 7 * d, ZERO);
+        let (data, scratch) = (&mut self.data[..], &mut self.scratch[..]);
+        vectorized(
+            #[inline(always)]
+            || {
+                crate::linalg::lanes::interleave(&chosen, data);
+                macro_rules! with_order {
+                    ($($order:literal)*) => {
+                        match d {
+                            $($order => Group::new($order, rows, data, scratch).run(options, out, at),)*
+                            _ => Group::new(d, rows, data, scratch).run(options, out, at),
+                        }
+                    };
+                }
+                with_order!(2 3 4)
+            },
+        )
+    }
+}
+
+impl<'a> Group<'a> {
+    #[inline(always)]
+    fn new(d: usize, rows: Lanes, data: &'a mut [Lanes], scratch: &'a mut [Lanes]) -> Self {
+        let (matrix, scratch) = scratch.split_at_mut(d * d);
+        let (vectors, scratch) = scratch.split_at_mut(d * d);
+        let (mean, scratch) = scratch.split_at_mut(d);
+        let (rest, scratch) = scratch.split_at_mut(d);
+        let (squares, scratch) = scratch.split_at_mut(d);
+        let (gain, scratch) = scratch.split_at_mut(d);
+        let (values, scratch) = scratch.split_at_mut(d);
+        Self {
+            d,
+            rows,
+            data,
+            matrix,
+            vectors,
+            mean,
+            rest,
+            squares,
+            gain,
+            values,
+            work: &mut scratch[..2 * d],
+        }
+    }
+
+    #[inline(always)]
+    fn longest(&self) -> usize {
+        (self.data.len() - 3) / self.d
+    }
+
+    /// Subtracts `mean`, and leaves in `rest` what is still left of it.
+    #[inline(always)]
+    fn centre(&mut self) {
+        let (d, longest, share) = (self.d, self.longest(), ONE / self.rows.max(ONE));
+        for (j, mean) in self.mean.iter_mut().enumerate() {
+            (*mean, self.rest[j]) = (ZERO, ZERO);
+        }
+        let (first, later) = self.data[..longest * d].split_at(d);
+        for (i, row) in later.chunks_exact(d).enumerate() {
+            for j in 0..d {
+                self.mean[j] +=
+                    self.rows.if_above(Lanes::all((i + 1) as f64), row[j] - first[j], ZERO);
+            }
+        }
+        for (mean, &first) in self.mean.iter_mut().zip(first) {
+            *mean = first + *mean * share;
+        }
+        for (i, row) in self.data[..longest * d].chunks_exact_mut(d).enumerate() {
+            for j in 0..d {
+                row[j] = self.rows.if_above(Lanes::all(i as f64), row[j] - self.mean[j], ZERO);
+                self.rest[j] += row[j];
+            }
+        }
+        for rest in self.rest.iter_mut() {
+            *rest *= share;
+        }
+    }
+
+    /// `matrix = dataᵀ·data`.
+    #[inline(always)]
+    fn cross(&mut self) {
+        let (d, longest) = (self.d, self.longest());
+        self.matrix.fill(ZERO);
+        for rows in crate::parallel::steps(0..longest, (512 / d).max(16)) {
+            for (p, q) in (0..d).step_by(4).flat_map(|p| (0..=p).step_by(4).map(move |q| (p, q))) {
+                let (mut sums, side) = ([[ZERO; 4]; 4], d.min(4));
+                for i in rows.clone() {
+                    let (a, b) = (&self.data[i * d + p..][..4], &self.data[i * d + q..][..4]);
+                    for x in 0..side {
+                        for y in 0..side {
+                            sums[x][y] += a[x] * b[y];
+                        }
+                    }
+                }
+                for x in 0..side {
+                    for y in 0..side {
+                        if p + x < d && q + y <= p + x {
+                            self.matrix[(p + x) * d + q + y] += sums[x][y];
+                        }
+                    }
+                }
+            }
+        }
+        for p in 0..d {
+            for q in 0..p {
+                self.matrix[q * d + p] = self.matrix[p * d + q];
+            }
+        }
+    }
+
+    /// Frames the covariance to a norm near 1. Returns the frame's unit, and 1 for ordinary members.
+    #[inline(always)]
+    fn frame(&mut self, scale: bool) -> (Lanes, Lanes) {
+        let (d, small, large) = (self.d, Lanes::all(1e-200), Lanes::all(1e200));
+        let (mut sum, mut ordinary) = (ZERO, ONE);
+        for j in 0..d {
+            self.squares[j] = self.matrix[j * d + j] - self.rows * self.rest[j] * self.rest[j];
+            sum += self.squares[j];
+            if scale {
+                ordinary = self.squares[j].if_above(small, ordinary, ZERO);
+            }
+        }
+        let ordinary = sum.if_above(small, large.if_above(sum, ordinary, ZERO), ZERO);
+        let widest = sum.sqrt();
+        let mut unit = per_lane!(i => unit_for(widest.0[i], Precision::Double));
+        if scale {
+            unit = ONE / (self.rows - ONE).sqrt();
+        }
+        for j in 0..d {
+            let gain = if scale { ONE / self.squares[j].sqrt() } else { unit };
+            self.gain[j] = self.squares[j].if_above(ZERO, gain, ZERO);
+        }
+        for p in 0..d {
+            for q in 0..d {
+                let centred = self.matrix[p * d + q] - self.rows * (self.rest[p] * self.rest[q]);
+                let framed = centred * (self.gain[p] * self.gain[q]);
+                self.matrix[p * d + q] = ordinary.if_above(ZERO, framed, ZERO);
+                self.vectors[p * d + q] = if p == q { ONE } else { ZERO };
+            }
+        }
+        (unit, ordinary)
+    }
+
+    #[inline(always)]
+    fn finish_by_jacobi(&mut self) {
+        jacobi(self.matrix, self.vectors, self.d);
+        for j in 0..self.d {
+            self.values[j] = self.matrix[j * self.d + j];
+        }
+    }
+
+    /// Solves again, from the turned rows, in the lanes where `wanted` is 1.
+    #[inline(always)]
+    fn refine(&mut self, wanted: Lanes) {
+        let (d, longest) = (self.d, self.longest());
+        for (i, row) in self.data[..longest * d].chunks_exact_mut(d).enumerate() {
+            let live = wanted * self.rows;
+            for j in 0..d {
+                self.work[j] = live.if_above(
+                    Lanes::all(i as f64),
+                    (row[j] - self.rest[j]) * self.gain[j],
+                    ZERO,
+                );
+            }
+            for (score, axis) in row.iter_mut().zip(self.vectors.chunks_exact(d)) {
+                *score = crate::linalg::lanes::dot(axis, self.work);
+            }
+        }
+        self.cross();
+        for j in 0..d {
+            self.matrix[j * d + j] = wanted.if_above(ZERO, self.matrix[j * d + j], self.values[j]);
+        }
+        self.finish_by_jacobi();
+    }
+
+    #[inline(always)]
+    fn run<T: Real>(mut self, options: Options, out: &mut Part<T>, at: usize) -> [bool; LANES] {
+        let (d, k, rows) = (self.d, options.count, self.rows);
+        self.centre();
+        self.cross();
+        let (unit, ordinary) = self.frame(options.scale);
+        let mut total = ZERO;
+        for j in 0..d {
+            total += self.matrix[j * d + j];
+        }
+        if d <= 4 {
+            self.finish_by_jacobi();
+        } else {
+            tridiagonal_ql(self.matrix, self.vectors, self.values, self.work);
+        }
+        sort_falling(self.values, self.vectors, (k + 1).min(d));
+        if T::PRECISION == Precision::Double {
+            // The value after the last kept one decides how well the noise variance is known.
+            let mut wanted = ZERO;
+            for i in 1..(k + 1).min(d) {
+                let floor = self.values[0] * Lanes::all(if i < k { RESOLVED } else { 1e-7 });
+                wanted = floor.if_above(
+                    self.values[i],
+                    rows.if_above(Lanes::all((i + 1) as f64), ordinary, wanted),
+                    wanted,
+                );
+            }
+            if wanted.any_above(ZERO) {
+                self.refine(wanted);
+                sort_falling(self.values, self.vectors, (k + 1).min(d));
+            }
+        }
+        let done = ordinary.0.map(|flag| flag > 0.0);
+        self.write(options, (unit, total), done, out, at);
+        done
+    }
+
+    #[inline(always)]
+    fn write<T: Real>(
+        &mut self,
+        options: Options,
+        (unit, total): (Lanes, Lanes),
+        done: [bool; LANES],
+        out: &mut Part<T>,
+        at: usize,
+    ) {
+        let (d, k, rows, precision) = (self.d, options.count, self.rows, T::PRECISION);
+        let (divisor, inverse_total) = (rows - ONE, ONE / total);
+        let to_variance = ONE / (divisor * unit * unit);
+        macro_rules! put {
+            ($matrix:expr, $column:expr, $value:expr) => {{
+                let (value, width): (Lanes, _) = ($value, $matrix.ncols());
+                let cells = $matrix.as_slice_mut().expect("row-major");
+                for lane in (0..LANES).filter(|&lane| done[lane]) {
+                    cells[(at + lane) * width + $column] = Real::of(value.0[lane]);
+                }
+            }};
+        }
+        for j in 0..d {
+            let mean = self.mean[j] + self.rest[j];
+            put!(out.mean, j, mean);
+            put!(out.rest, j, (self.mean[j] - mean) + self.rest[j]);
+            if options.scale {
+                put!(out.scale, j, (self.squares[j] / divisor).sqrt());
+            }
+            self.work[j] = (self.squares[j] / rows + mean * mean) * self.gain[j] * self.gain[j];
+        }
+        let stored = per_lane!(i => rules::storage_share(precision, rows.0[i], d)) * divisor;
+        let least = self.values[0] * Lanes::all(rules::null_share(precision));
+        for (i, axis) in self.vectors.chunks_exact(d).take(k).enumerate() {
+            let value = divisor.if_above(Lanes::all(i as f64), self.values[i].max(ZERO), ZERO);
+            let (mut top, mut along, mut sign) = (ZERO, ZERO, ONE);
+            for j in 0..d {
+                top = top.max(axis[j].abs());
+                along += axis[j] * axis[j] * self.work[j];
+            }
+            let tied = top * Lanes::all(rules::tie(precision));
+            for &entry in axis.iter().rev() {
+                sign = tied.if_above(entry.abs(), sign, ONE.with_sign_of(entry));
+            }
+            for (j, &entry) in axis.iter().enumerate() {
+                put!(out.axes, i * d + j, entry * sign + ZERO);
+            }
+            let deviation = (value * to_variance).sqrt();
+            put!(out.variances, i, value * to_variance);
+            put!(out.ratios, i, value * inverse_total);
+            put!(
+                out.deviations,
+                i,
+                value.if_above(least.max(stored * along), deviation, -deviation)
+            );
+        }
+        let mut remainder = ZERO;
+        for &value in &self.values[k..] {
+            remainder += value;
+        }
+        let others =
+            Lanes::all(d as f64).if_above(rows, rows, Lanes::all(d as f64)) - Lanes::all(k as f64);
+        let noise = (remainder.max(ZERO) / others * to_variance).sqrt();
+        let noise =
+            divisor.if_above(Lanes::all(k as f64), others.if_above(ZERO, noise, ZERO), ZERO);
+        put!(out.deviations, k, noise);
+    }
+}

@@ -1,0 +1,96 @@
+//! The eigendecomposition of a symmetric matrix that a user holds.
+
+use std::ops::Range;
+
+use ndarray::{ArrayViewMut2, s};
+
+use crate::data::refuse_non_finite;
+use crate::error::{Result, require};
+use crate::linalg::{Block, Cells, Floats, Map, Symmetric};
+use crate::memory::{copy, ensure};
+use crate::parallel::{Ctx, Split, steps};
+use crate::real::{Precision, unit_for};
+use crate::spectrum::{leading_pairs, rules};
+
+/// Copies the lower triangle of a square matrix, times the power of two that brings its largest cell
+/// near 1, and returns that power too. A matrix that is not finite and symmetric is refused.
+pub fn read_symmetric(cx: &Ctx, cells: Cells) -> Result<(Symmetric, f64)> {
+    const SIDE: usize = 96;
+    let (order, columns) = (cells.rows(), cells.columns());
+    require!(
+        order == columns && order > 0,
+        "the matrix must be square, but is {order} by {columns}"
+    );
+    ensure(Symmetric::bytes(order), "use a smaller matrix")?;
+    // The largest cell, and the largest difference from the mirror image with its place.
+    let scan = |strips: Range<usize>| {
+        let (mut tile, mut mirror) =
+            (Block::<f64>::flat(SIDE, SIDE)?, Block::<f64>::flat(SIDE, SIDE)?);
+        let (mut top, mut worst) = (0.0f64, (0.0, 0, 0));
+        for rows in steps(strips.start * SIDE..(strips.end * SIDE).min(order), SIDE) {
+            for columns in steps(0..rows.end, SIDE) {
+                tile.load(cells.part(rows.clone(), columns.clone()), Map::Copy);
+                mirror.load(cells.t().part(rows.clone(), columns.clone()), Map::Copy);
+                for (i, (a, b)) in
+                    tile.view().outer_iter().zip(mirror.view().outer_iter()).enumerate()
+                {
+                    let (a, b) = (a.to_slice().expect("a line"), b.to_slice().expect("a line"));
+                    for (j, (a, b)) in a.iter().zip(b).enumerate() {
+                        top = if a.abs() > top { a.abs() } else { top };
+                        let difference = (0.5 * a - 0.5 * b).abs();
+                        if difference > worst.0 || difference.is_nan() {
+                            worst =
+                                (difference.min(f64::INFINITY), rows.start + i, columns.start + j);
+                        }
+                    }
+                }
+                cx.check()?;
+            }
+        }
+        Ok((top, worst))
+    };
+    let split = Split::new(order.div_ceil(SIDE), 16 * SIDE * order, 1);
+    let (top, (half, row, column)) =
+        cx.reduce(split, scan, |a, b| Ok((a.0.max(b.0), if b.1.0 > a.1.0 { b.1 } else { a.1 })))?;
+    if !half.is_finite() {
+        refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+    }
+    require!(
+        half <= cells.precision().pick(1e-4, 1e-7) * top,
+        "the matrix is not symmetric: it has {} at row {row}, column {column}, and {} across the \
+         diagonal",
+        cells.get(row, column),
+        cells.get(column, row)
+    );
+    let unit = unit_for(top, Precision::Double);
+    let fill = |rows: Range<usize>, columns: &Range<usize>, mut tile: ArrayViewMut2<f64>| {
+        let part = cells.part(rows, columns.clone());
+        for i in 0..part.rows() {
+            part.read_row(i, tile.slice_mut(s![i, ..]).into_slice().expect("a row"), 1);
+        }
+        tile *= unit;
+        Ok(())
+    };
+    Ok((Symmetric::build(cx, order, Ok, fill)?, unit))
+}
+
+/// Eigenvalues, rising, with their vectors in rows under the sign rule.
+pub struct Eigen {
+    pub values: Vec<f64>,
+    pub vectors: Floats,
+    pub converged: bool,
+}
+
+/// All eigenpairs, or the `count` largest.
+pub fn eigh(cx: &Ctx, cells: Cells, count: Option<usize>) -> Result<Eigen> {
+    let (order, precision) = (cells.rows(), cells.precision());
+    let count = count.unwrap_or(order);
+    require!(count <= order, "k={count} must be at most the matrix's order, {order}");
+    let (matrix, unit) = read_symmetric(cx, cells)?;
+    let mut found = leading_pairs(cx, (&matrix, 1.0), count, precision, [false, false])?;
+    rules::fix_signs(cx, found.pairs.vectors.view_mut(), precision)?;
+    let vectors =
+        Floats::from(copy(found.pairs.vectors.slice(s![..;-1, ..]))?).into_precision(precision)?;
+    let values = found.pairs.values.iter().rev().map(|value| value / unit).collect();
+    Ok(Eigen { values, vectors, converged: found.converged })
+}

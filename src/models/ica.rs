@@ -1,0 +1,322 @@
+//! FastICA (Hyvärinen, 1999): on whitened rows `x`, each unmixing vector moves to
+//! `E[x·g(wᵀx)] − E[g′(wᵀx)]·w`, and the vectors are made orthonormal again.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+
+use super::pca::Pca;
+use crate::data::{Dense, Frame, Loader, refuse_non_finite};
+use crate::error::{Result, require};
+use crate::linalg::{
+    Block, Cells, Float, Lookahead, Product, multiply, nearest_orthogonal, orthonormalize, product,
+    vectorized, with_precision,
+};
+use crate::memory::zeros;
+use crate::parallel::{Ctx, Split, steps};
+use crate::random::Random;
+use crate::real::Precision;
+use crate::spectrum::{Count, Request, rules};
+
+/// Rows in a block.
+const HEIGHT: usize = 96;
+
+/// Given sources in rows, returns `g` of them and the mean of `g′` for each.
+pub type Custom<'a> = &'a (dyn Fn(Array2<f64>) -> Result<(Array2<f64>, Vec<f64>)> + Sync);
+
+#[derive(Clone, Copy)]
+pub enum Contrast<'a> {
+    /// `g(u) = tanh(alpha·u)`.
+    LogCosh(f64),
+    /// `g(u) = u·exp(−u²/2)`.
+    Exp,
+    /// `g(u) = u³`.
+    Cube,
+    Custom(Custom<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub count: usize,
+    pub whiten: bool,
+    pub deflation: bool,
+    pub contrast: Contrast<'a>,
+    /// The largest `1 − |cos|` between a vector and its update.
+    pub tolerance: f64,
+    pub most_steps: usize,
+    pub start: Option<ArrayView2<'a, f64>>,
+    pub seed: u64,
+}
+
+/// Sources have unit variance (divisor n) if the data was whitened.
+#[derive(Debug, Clone)]
+pub struct Ica {
+    pub frame: Frame,
+    pub whitening: Array2<f64>,
+    /// From centred rows to sources.
+    pub components: Array2<f64>,
+    /// Its pseudo-inverse, transposed.
+    pub mixing: Array2<f64>,
+    pub steps: usize,
+    pub converged: bool,
+}
+
+/// The whitened data, a row per sample.
+struct White<T>(Array2<T>);
+
+impl<T: Float> White<T> {
+    fn new(cx: &Ctx, cells: Cells, frame: &Frame, whitening: ArrayView2<f64>) -> Result<Self> {
+        let (loader, matrix) =
+            (Loader::<f64>::new(cells.into(), frame)?, Block::<f64>::of(whitening.t().into())?);
+        let height = ((1 << 15) / cells.columns()).clamp(8, HEIGHT);
+        let mut out = zeros::<T>(cells.rows(), whitening.nrows())?;
+        let split = Split::new(cells.rows(), whitening.len(), height).aligned(height);
+        cx.each(
+            split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
+            |(part, mut out)| {
+                let mut block = loader.flat((height, cells.columns()))?;
+                for (rows, out) in
+                    steps(part, height).zip(out.axis_chunks_iter_mut(Axis(0), height))
+                {
+                    let ahead = Lookahead::over(cells.row_range(rows.end..rows.end + height));
+                    let centred = loader.view((rows, 0..cells.columns()), &mut block);
+                    multiply(centred.view(), &matrix, out, Product::default(), ahead);
+                    cx.check()?;
+                }
+                Ok(())
+            },
+        )?;
+        Ok(Self(out))
+    }
+
+    /// The update of each vector, in one pass.
+    fn update(
+        &self,
+        cx: &Ctx,
+        vectors: ArrayView2<f64>,
+        contrast: Contrast,
+    ) -> Result<Array2<f64>> {
+        let ((rows, order), count) = (self.0.dim(), vectors.nrows());
+        let (sums, slopes) = if let Contrast::Custom(function) = contrast {
+            let data = self.0.mapv(T::wide);
+            let (values, slopes) = function(product(cx, vectors, data.t())?)?;
+            require!(
+                values.dim() == (count, rows) && slopes.len() == count,
+                "fun returned the wrong shapes"
+            );
+            (product(cx, values.view(), data.view())?, Array1::from(slopes) * rows as f64)
+        } else {
+            let narrow = vectors.mapv(T::of);
+            let part = |range: Range<usize>| {
+                let (mut sums, mut slopes) = (zeros::<f64>(count, order)?, Array1::zeros(count));
+                let mut blocks = [Block::panels(order, HEIGHT)?, Block::panels(HEIGHT, order)?];
+                let mut sources = zeros::<T>(count, HEIGHT)?;
+                for range in steps(range, HEIGHT) {
+                    let all = Cells::from(self.0.view());
+                    let (cells, next) = (
+                        all.row_range(range.clone()),
+                        all.row_range(range.end..range.end + HEIGHT),
+                    );
+                    blocks[0].load(cells.t(), crate::linalg::Map::Copy);
+                    blocks[1].load(cells, crate::linalg::Map::Copy);
+                    let mut sources = sources.slice_mut(s![.., ..range.len()]);
+                    multiply(
+                        narrow.view(),
+                        &blocks[0],
+                        sources.view_mut(),
+                        Product::default(),
+                        Lookahead::none(),
+                    );
+                    vectorized(
+                        #[inline(always)]
+                        || {
+                            for (line, slope) in sources.outer_iter_mut().zip(&mut slopes) {
+                                *slope += bend(line.into_slice().expect("contiguous"), contrast);
+                            }
+                        },
+                    );
+                    let add = Product { add: true, ..Product::default() };
+                    multiply(
+                        sources.view(),
+                        &blocks[1],
+                        sums.view_mut(),
+                        add,
+                        Lookahead::over(next),
+                    );
+                    cx.check()?;
+                }
+                Ok((sums, slopes))
+            };
+            let split = Split::new(rows, 2 * count * (order + 16), 4 * HEIGHT).aligned(HEIGHT);
+            cx.reduce(split, part, |a, b| Ok((a.0 + b.0, a.1 + b.1)))?
+        };
+        let update = sums - &vectors * &slopes.insert_axis(Axis(1));
+        require!(
+            update.iter().all(|x| x.is_finite()),
+            "the contrast function is not finite on this data"
+        );
+        Ok(update)
+    }
+
+    /// Moves `vectors`, kept orthogonal to `fixed`, until they settle. Returns the steps if they did.
+    fn iterate(
+        &self,
+        cx: &Ctx,
+        vectors: &mut Array2<f64>,
+        fixed: Option<ArrayView2<f64>>,
+        options: &Options,
+    ) -> Result<Option<usize>> {
+        let tidy = |vectors: Array2<f64>| match fixed {
+            None => nearest_orthogonal(cx, vectors.view()),
+            Some(fixed) => {
+                let unit = crate::real::unit_for(crate::real::largest(&vectors), Precision::Double);
+                let mut all = zeros(fixed.nrows() + 1, fixed.ncols())?;
+                all.slice_mut(s![..-1, ..]).assign(&fixed);
+                all.slice_mut(s![-1.., ..]).assign(&(vectors * unit));
+                orthonormalize(cx, all.view_mut(), 0)?;
+                Ok(all.slice_move(s![-1.., ..]))
+            }
+        };
+        *vectors = tidy(vectors.clone())?;
+        cx.begin("FastICA", options.most_steps);
+        for step in 1..=options.most_steps {
+            let next = tidy(self.update(cx, vectors.view(), options.contrast)?)?;
+            let change = (&next * &*vectors)
+                .sum_axis(Axis(1))
+                .fold(0.0, |top: f64, cos| top.max((1.0 - cos.abs()).abs()));
+            *vectors = next;
+            if change < options.tolerance {
+                return Ok(Some(step));
+            }
+            cx.advance(1)?;
+        }
+        Ok(None)
+    }
+
+    /// The rotation, the most steps that any vector took, and whether all settled.
+    fn unmix(
+        &self,
+        cx: &Ctx,
+        mut vectors: Array2<f64>,
+        options: &Options,
+    ) -> Result<(Array2<f64>, usize, bool)> {
+        let mut outcomes = Vec::new();
+        if options.deflation {
+            for i in 0..vectors.nrows() {
+                let mut vector = vectors.slice(s![i..=i, ..]).to_owned();
+                outcomes.push(self.iterate(
+                    cx,
+                    &mut vector,
+                    Some(vectors.slice(s![..i, ..])),
+                    options,
+                )?);
+                vectors.slice_mut(s![i..=i, ..]).assign(&vector);
+            }
+        } else {
+            outcomes.push(self.iterate(cx, &mut vectors, None, options)?);
+        }
+        let steps = outcomes.iter().map(|steps| steps.unwrap_or(options.most_steps)).max();
+        Ok((vectors, steps.unwrap_or(1), outcomes.iter().all(Option::is_some)))
+    }
+}
+
+/// Replaces values with `g` of them, and returns the sum of `g′`.
+#[inline(always)]
+fn bend<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
+    let (mut slopes, one) = ([T::zero(); HEIGHT], T::one());
+    macro_rules! each {
+        (|$u:ident| $both:expr) => {
+            for (value, slope) in values.iter_mut().zip(&mut slopes) {
+                let $u = *value;
+                (*value, *slope) = $both;
+            }
+        };
+    }
+    match contrast {
+        Contrast::LogCosh(alpha) => each!(|u| {
+            let g = (T::of(alpha) * u).fast_tanh();
+            (g, T::of(alpha) * (one - g * g))
+        }),
+        Contrast::Exp => each!(|u| {
+            let bell = (T::of(-0.5) * u * u).exp_m1_negative() + one;
+            (u * bell, (one - u * u) * bell)
+        }),
+        _ => each!(|u| (u * u * u, T::of(3.0) * u * u)),
+    }
+    let mut sums = [T::zero(); 16];
+    for group in slopes.as_chunks::<16>().0 {
+        for lane in 0..16 {
+            sums[lane] += group[lane];
+        }
+    }
+    let quarter = |i: usize| ((sums[i] + sums[i + 4]) + (sums[i + 8] + sums[i + 12])).wide();
+    (quarter(0) + quarter(1)) + (quarter(2) + quarter(3))
+}
+
+/// The frame, the whitening matrix and its pseudo-inverse, transposed.
+fn whiten(cx: &Ctx, cells: Cells, count: usize) -> Result<(Frame, Array2<f64>, Array2<f64>)> {
+    let pca = Pca::fit(cx, &Dense::from(cells), &Request::centred(Count::Fixed(count)))?;
+    let real: Vec<_> = (0..count).filter(|&i| !pca.null[i]).collect();
+    require!(!real.is_empty(), "all rows are equal, so there are no sources to find");
+    let (frame, axes) = (pca.frame(), pca.axes.into_array::<f64>()?.select(Axis(0), &real));
+    // Each axis starts with a positive entry, so that a given start means what it does in scikit-learn.
+    let deviation = |(at, &i): (usize, &usize)| {
+        (pca.singular_values[i] / pca.weight.sqrt()).copysign(axes[[at, 0]])
+    };
+    let deviations = Array1::from_iter(real.iter().enumerate().map(deviation)).insert_axis(Axis(1));
+    Ok((frame, &axes / &deviations, &axes * &deviations))
+}
+
+impl Ica {
+    pub fn fit(cx: &Ctx, cells: Cells, options: &Options) -> Result<Self> {
+        let columns = cells.columns();
+        let (frame, whitening, colouring) = if options.whiten {
+            whiten(cx, cells, options.count)?
+        } else {
+            refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+            crate::memory::ensure(
+                80.0 * (columns as f64).powi(2),
+                "whiten, and ask for fewer components",
+            )?;
+            (Frame::identity(columns), Array2::eye(columns), Array2::eye(columns))
+        };
+        let (order, mut random) = (whitening.nrows(), Random::new(options.seed));
+        let start = match options.start {
+            Some(start) => {
+                require!(start.nrows() >= order && start.ncols() >= order, "w_init is too small");
+                start.slice(s![..order, ..order]).to_owned()
+            }
+            None => Array2::from_shape_simple_fn((order, order), || random.normal()),
+        };
+        // Float32 rounding moves a vector by about 1e-7, and so its cosine by 1e-14.
+        let coarse = options.whiten
+            && options.tolerance >= 1e-7
+            && !matches!(options.contrast, Contrast::Custom(_));
+        let (rotation, steps, converged) = with_precision!(if coarse { Precision::Single } else { Precision::Double }, T => {
+            White::<T>::new(cx, cells, &frame, whitening.view())?.unmix(cx, start, options)?
+        });
+        let mixing = product(cx, rotation.view(), colouring.view())?;
+        let (precision, unit) = (cells.precision(), crate::real::largest(&mixing).recip());
+        let length = |row: ArrayView1<f64>| row.fold(0.0, |sum, x| sum + (x * unit).powi(2));
+        // Without whitening every length is 1, and the leading channel decides.
+        let key = |row: ArrayView1<f64>| match options.whiten {
+            true => -length(row),
+            false => {
+                rules::deciding_entry(&row.to_vec(), precision) as f64 - crate::real::largest(row)
+            }
+        };
+        let keys: Vec<_> = mixing.outer_iter().map(key).collect();
+        let mut places: Vec<_> = (0..order).collect();
+        places.sort_by(|&a, &b| keys[a].total_cmp(&keys[b]));
+        let signs = Array1::from_iter(
+            rules::flips(mixing.view(), precision)
+                .iter()
+                .map(|&flip| if flip { -1.0 } else { 1.0 }),
+        );
+        let arrange = |matrix: Array2<f64>| {
+            (matrix * signs.view().insert_axis(Axis(1))).select(Axis(0), &places)
+        };
+        let components = product(cx, arrange(rotation).view(), whitening.view())?;
+        Ok(Self { frame, whitening, components, mixing: arrange(mixing), steps, converged })
+    }
+}

@@ -1,0 +1,238 @@
+//! Kernel functions, evaluated a tile at a time.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
+
+use crate::data::{Frame, refuse_non_finite};
+use crate::error::{Result, require};
+use crate::linalg::{Block, Cells, Elementary, Lookahead, Product, dot, multiply, vectorized};
+use crate::memory::zeros;
+use crate::parallel::{Ctx, Split, steps};
+
+/// A measure of likeness between two rows `x` and `y`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub enum Kernel {
+    /// `x·y`.
+    Linear,
+    /// `(gamma·x·y + offset)^degree`.
+    Polynomial {
+        /// The factor on the dot product.
+        gamma: f64,
+        /// The exponent.
+        degree: f64,
+        /// The constant term.
+        offset: f64,
+    },
+    /// `exp(−gamma·‖x − y‖²)`.
+    Rbf {
+        /// The inverse squared width.
+        gamma: f64,
+    },
+    /// `tanh(gamma·x·y + offset)`.
+    Sigmoid {
+        /// The factor on the dot product.
+        gamma: f64,
+        /// The constant term.
+        offset: f64,
+    },
+    /// `x·y / (‖x‖·‖y‖)`, or 0 for a row of zeros.
+    Cosine,
+}
+
+/// Rows in float64, moved and scaled so that the kernel is a function of their dot products.
+pub struct Points {
+    rows: Array2<f64>,
+    /// Squared lengths.
+    lengths: Array1<f64>,
+}
+
+/// Some points as the columns of a tile.
+pub struct Columns<'a> {
+    block: Block<f64>,
+    lengths: &'a [f64],
+}
+
+impl Points {
+    pub fn len(&self) -> usize {
+        self.rows.nrows()
+    }
+
+    pub fn columns(&self, range: Range<usize>) -> Result<Columns<'_>> {
+        let block = Block::of(self.rows.slice(s![range.clone(), ..]).t().into())?;
+        Ok(Columns { block, lengths: &self.lengths.as_slice().expect("contiguous")[range] })
+    }
+}
+
+/// A kernel, with the origin that rows are measured from.
+#[derive(Debug, Clone)]
+pub struct Evaluator {
+    pub kernel: Kernel,
+    pub frame: Frame,
+}
+
+impl Kernel {
+    /// Whether moving all rows alike leaves the centred kernel as it is.
+    pub fn ignores_origin(self) -> bool {
+        matches!(self, Self::Linear | Self::Rbf { .. })
+    }
+
+    /// What tiles lack of the true kernel. Centring removes any constant, and leaving the 1 out of a
+    /// wide RBF kernel keeps the digits that remain.
+    pub fn constant(self) -> f64 {
+        f64::from(matches!(self, Self::Rbf { .. }))
+    }
+}
+
+impl Evaluator {
+    /// Non-finite cells pass through, to be found in the results.
+    pub fn points(&self, cells: Cells) -> Result<Points> {
+        let columns = self.frame.columns();
+        require!(cells.columns() == columns, "X has {} columns, not {columns}", cells.columns());
+        let (mut rows, mut lengths) = (zeros(cells.rows(), columns)?, Array1::zeros(cells.rows()));
+        for (i, row) in rows.outer_iter_mut().enumerate() {
+            let row = row.into_slice().expect("row-major");
+            cells.read_row(i, row, 1);
+            self.frame.apply_to_row(row);
+            let factor = match self.kernel {
+                Kernel::Rbf { gamma } => gamma.sqrt(),
+                Kernel::Cosine => {
+                    let unit = crate::real::unit_for(
+                        crate::real::largest(&*row),
+                        crate::real::Precision::Double,
+                    );
+                    row.iter_mut().for_each(|value| *value *= unit);
+                    dot(row, row).sqrt().max(f64::MIN_POSITIVE).recip()
+                }
+                _ => 1.0,
+            };
+            row.iter_mut().for_each(|value| *value *= factor);
+            lengths[i] = dot(row, row);
+        }
+        require!(lengths.iter().all(|length: &f64| length.is_finite()), "{OVERFLOW}");
+        Ok(Points { rows, lengths })
+    }
+
+    /// The kernel, less its constant, between some of `points` and `columns`.
+    pub fn tile(
+        &self,
+        points: &Points,
+        rows: Range<usize>,
+        columns: &Columns,
+        mut out: ArrayViewMut2<f64>,
+    ) -> Result<()> {
+        let left = points.rows.slice(s![rows.clone(), ..]);
+        multiply(left, &columns.block, out.view_mut(), Product::default(), Lookahead::none());
+        let finite = vectorized(
+            #[inline(always)]
+            || {
+                let mut finite = true;
+                for (i, line) in rows.zip(out.outer_iter_mut()) {
+                    let line = line.into_slice().expect("contiguous");
+                    match self.kernel {
+                        Kernel::Linear | Kernel::Cosine => {}
+                        Kernel::Rbf { .. } => {
+                            let length = points.lengths[i];
+                            for (value, other) in line.iter_mut().zip(columns.lengths) {
+                                // What is within rounding of zero is a row meeting its own copy.
+                                let exponent = (*value - length) + (*value - other);
+                                *value = (if exponent < -1e-15 * length { exponent } else { 0.0 })
+                                    .exp_m1_negative();
+                            }
+                        }
+                        Kernel::Sigmoid { gamma, offset } => {
+                            for value in line {
+                                *value = (gamma * *value + offset).fast_tanh();
+                            }
+                        }
+                        Kernel::Polynomial { gamma, degree, offset } => {
+                            for value in line.iter_mut() {
+                                let base = gamma * *value + offset;
+                                *value = match degree {
+                                    2.0 => base * base,
+                                    3.0 => base * base * base,
+                                    _ => base.powf(degree),
+                                };
+                            }
+                            finite &= line.iter().fold(true, |all, value| all & value.is_finite());
+                        }
+                    }
+                }
+                finite
+            },
+        );
+        require!(finite, "{OVERFLOW}");
+        Ok(())
+    }
+
+    /// Calls `visit(tile, first column, out)` on tiles that cover the kernel between `cells` and
+    /// `basis`, with the matching rows of a result that is `width` wide.
+    fn sweep(
+        &self,
+        cx: &Ctx,
+        (cells, basis): (Cells, &Points),
+        width: usize,
+        visit: impl Fn(ndarray::ArrayView2<f64>, usize, ArrayViewMut2<f64>) + Sync,
+    ) -> Result<Array2<f64>> {
+        const SIDE: usize = 96;
+        let strips =
+            steps(0..basis.len(), SIDE).map(|range| Ok((range.clone(), basis.columns(range)?)));
+        let strips = strips.collect::<Result<Vec<_>>>()?;
+        let split = Split::new(cells.rows(), basis.len() * (cells.columns() + 32), 24);
+        let mut out = zeros(cells.rows(), width)?;
+        let result = cx.each(
+            split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
+            |(part, mut out)| {
+                let mut buffer = zeros::<f64>(SIDE, SIDE)?;
+                for (rows, mut out) in
+                    steps(part, SIDE).zip(out.axis_chunks_iter_mut(Axis(0), SIDE))
+                {
+                    let points = self.points(cells.row_range(rows))?;
+                    for (range, columns) in &strips {
+                        let mut tile = buffer.slice_mut(s![..points.len(), ..range.len()]);
+                        self.tile(&points, 0..points.len(), columns, tile.view_mut())?;
+                        visit(tile.view(), range.start, out.view_mut());
+                        cx.check()?;
+                    }
+                }
+                Ok(())
+            },
+        );
+        if result.is_err() {
+            refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+        }
+        result.map(|()| out)
+    }
+
+    /// The kernel, less its constant, between `cells` and `basis`.
+    pub fn matrix(&self, cx: &Ctx, cells: Cells, basis: &Points) -> Result<Array2<f64>> {
+        self.sweep(cx, (cells, basis), basis.len(), |tile, first, mut out| {
+            out.slice_mut(s![.., first..first + tile.ncols()]).assign(&tile);
+        })
+    }
+
+    /// That matrix times `coefficients`, without forming it.
+    pub fn times(
+        &self,
+        cx: &Ctx,
+        cells: Cells,
+        basis: &Points,
+        coefficients: Cells,
+    ) -> Result<Array2<f64>> {
+        require!(coefficients.rows() == basis.len(), "the model's arrays do not fit each other");
+        let block = Block::<f64>::of(coefficients)?;
+        self.sweep(cx, (cells, basis), coefficients.columns(), |tile, first_line, out| {
+            multiply(
+                tile,
+                &block,
+                out,
+                Product { add: true, first_line, upper: false },
+                Lookahead::none(),
+            );
+        })
+    }
+}
+
+const OVERFLOW: &str = "the kernel is not finite: it overflows, or takes a fractional power of a \
+                        negative number; rescale the data or change gamma, degree or coef0";

@@ -1,0 +1,273 @@
+//! EM for the observed-data likelihood, with parameter expansion (Liu, Rubin and Wu, 1998).
+//!
+//! Only `z` is hidden; missing cells are integrated out. The M step regresses each column's observed
+//! cells on `(z, 1)`. It also fits a mean and covariance for `z`, and folds them back into the
+//! model, which removes the slow drift of plain EM and keeps its guarantee.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Axis, s};
+
+use super::posterior::{Evaluator, HEIGHT, Rows};
+use super::{Fitted, Model, Piece, Stopping};
+use crate::error::Result;
+use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
+use crate::linalg::{Block, Cells, Lookahead, Map, Product, eigh, multiply, product, vectorized};
+use crate::memory::zeros;
+use crate::parallel::{Ctx, Split, steps};
+
+/// One piece's sums over rows, each weighted by its share.
+struct Sums {
+    /// Per column, over the rows that observe it: packed `E[(z, 1)·(z, 1)ᵀ]`. Then over all rows.
+    second: Array2<f64>,
+    /// Per column: `r·E[(z, 1)]`.
+    cross: Array2<f64>,
+    squares: f64,
+}
+
+struct Totals {
+    pieces: Vec<Sums>,
+    log_likelihood: f64,
+}
+
+/// What the sums are built in.
+struct Buffers {
+    second: Array2<f64>,
+    by_row: Block<f64>,
+    first_by_row: Block<f64>,
+}
+
+impl Sums {
+    fn add(&mut self, rows: &Rows, index: usize, buffers: &mut Buffers) {
+        let (post, (columns, order)) = (&rows.pieces[index], self.cross.dim());
+        let shares: [f64; HEIGHT] =
+            std::array::from_fn(|i| if rows.is_empty(i) { 0.0 } else { post.shares[i] });
+        let second = buffers.second.as_slice_mut().expect("row-major").as_chunks_mut::<HEIGHT>().0;
+        let covariances = post.covariances.as_slice().expect("row-major").as_chunks::<HEIGHT>().0;
+        let (mut overall, latent) = (self.second.row_mut(columns), order - 1);
+        vectorized(
+            #[inline(always)]
+            || {
+                for p in 0..latent {
+                    let z = &post.means.line(p)[..HEIGHT];
+                    for q in 0..=p {
+                        let (other, at) = (&post.means.line(q)[..HEIGHT], packed(p) + q);
+                        for i in 0..HEIGHT {
+                            second[at][i] = shares[i] * (covariances[at][i] + z[i] * other[i]);
+                        }
+                    }
+                    for i in 0..HEIGHT {
+                        second[packed(latent) + p][i] = shares[i] * z[i];
+                    }
+                }
+                second[packed(order) - 1] = shares;
+            },
+        );
+        buffers.by_row.load(buffers.second.t().into(), Map::Copy);
+        buffers
+            .first_by_row
+            .load(buffers.second.slice(s![packed(latent).., ..]).t().into(), Map::Copy);
+        let add = Product { add: true, ..Product::default() };
+        let ones = ndarray::aview2(&[[1.0; HEIGHT]]);
+        multiply(
+            ones,
+            &buffers.by_row,
+            overall.view_mut().insert_axis(Axis(0)),
+            add,
+            Lookahead::none(),
+        );
+        let out = self.second.slice_mut(s![..columns, ..]);
+        multiply(rows.pattern.view(), &buffers.by_row, out, add, Lookahead::none());
+        multiply(
+            post.deviations.view(),
+            &buffers.first_by_row,
+            self.cross.view_mut(),
+            add,
+            Lookahead::none(),
+        );
+        self.squares += crate::linalg::dot(&shares, &post.squares);
+    }
+
+    /// Each column's regression on `(z, 1)`. A slight pull toward the present values keeps a column
+    /// that the piece hardly sees where it is.
+    fn regress(&self, cx: &Ctx, piece: &Piece) -> Result<Array2<f64>> {
+        const PULL: f64 = 1e-12;
+        let (columns, order) = self.cross.dim();
+        let (mut out, split) = (zeros(columns, order)?, Split::new(columns, order.pow(3), LANES));
+        cx.each(split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)), |(part, mut out)| {
+            let mut system = vec![Lanes::ZERO; packed(order) + order];
+            let (matrix, x) = system.split_at_mut(packed(order));
+            for group in steps(part.clone(), LANES) {
+                let column = |lane: usize| (group.start + lane).min(group.end - 1);
+                let present = |i: usize, j: usize| piece.loadings.get((i, j)).copied().unwrap_or(0.0);
+                for (p, entry) in matrix.iter_mut().enumerate() {
+                    *entry = per_lane!(lane => self.second[[column(lane), p]]);
+                }
+                for (i, x) in x.iter_mut().enumerate() {
+                    matrix[packed(i) + i] += Lanes::all(PULL);
+                    *x = per_lane!(lane => self.cross[[column(lane), i]] + PULL * present(i, column(lane)));
+                }
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        lanes::cholesky(matrix, order, Lanes::all(PULL));
+                        lanes::solve(matrix, x);
+                    },
+                );
+                for (lane, j) in group.enumerate() {
+                    out.row_mut(j - part.start).iter_mut().zip(&*x).for_each(|(to, x)| *to = x.0[lane]);
+                }
+                cx.check()?;
+            }
+            Ok(())
+        })?;
+        Ok(out)
+    }
+
+    fn rows(&self) -> f64 {
+        *self.second.last().expect("not empty")
+    }
+
+    fn maximise(&self, cx: &Ctx, piece: &Piece, all_rows: f64, floor: f64) -> Result<Piece> {
+        let ((columns, order), rows) = (self.cross.dim(), self.rows());
+        let (latent, weight) = (order - 1, (rows / all_rows).max(1e-100));
+        if rows < 1e-6 {
+            return Ok(Piece { weight, ..piece.clone() });
+        }
+        let solved = self.regress(cx, piece)?;
+        let cells = self.second.slice(s![..columns, packed(order) - 1]).sum();
+        let noise = ((self.squares - (&solved * &self.cross).sum()) / cells).max(floor);
+        let overall = &self.second.row(columns) / rows;
+        let centre: Array1<f64> = overall.slice(s![packed(latent)..packed(order) - 1]).to_owned();
+        let loadings = solved.slice(s![.., ..latent]);
+        let mean = &piece.mean + &solved.column(latent) + loadings.dot(&centre);
+        let spread = Array2::from_shape_fn((latent, latent), |(i, j)| {
+            overall[packed(i.max(j)) + i.min(j)] - centre[i] * centre[j]
+        });
+        // The symmetric root leaves the axes where they are, which lets steps be extrapolated.
+        let mut pairs = eigh(cx, spread, &|all| all.len())?;
+        for (mut vector, value) in pairs.vectors.outer_iter_mut().zip(&pairs.values) {
+            vector *= value.max(0.0).powf(0.25);
+        }
+        let root = product(cx, pairs.vectors.t(), pairs.vectors.view())?;
+        Ok(Piece { weight, mean, loadings: product(cx, root.view(), loadings.t())?, noise })
+    }
+}
+
+fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
+    let evaluator = Evaluator::new(cells, model)?;
+    let (columns, order) = (cells.columns(), model.latent() + 1);
+    let part = |range: Range<usize>| {
+        let empty = |_| {
+            Ok(Sums {
+                second: zeros(columns + 1, packed(order))?,
+                cross: zeros(columns, order)?,
+                squares: 0.0,
+            })
+        };
+        let mut pieces = model.pieces.iter().map(empty).collect::<Result<Vec<_>>>()?;
+        let (mut rows, mut log_likelihood) = (evaluator.workspace()?, 0.0);
+        let mut buffers = Buffers {
+            second: zeros(packed(order), HEIGHT)?,
+            by_row: Block::panels(HEIGHT, packed(order))?,
+            first_by_row: Block::panels(HEIGHT, order)?,
+        };
+        for range in steps(range, HEIGHT) {
+            evaluator.evaluate(cx, range, &mut rows)?;
+            log_likelihood += rows.log_density.iter().sum::<f64>();
+            pieces
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, sums)| sums.add(&rows, index, &mut buffers));
+        }
+        Ok(Totals { pieces, log_likelihood })
+    };
+    cx.reduce(evaluator.split(), part, |mut total, other| {
+        total.log_likelihood += other.log_likelihood;
+        for (sums, other) in total.pieces.iter_mut().zip(other.pieces) {
+            sums.second += &other.second;
+            sums.cross += &other.cross;
+            sums.squares += other.squares;
+        }
+        Ok(total)
+    })
+}
+
+/// The point `a + 2t·(b − a) + t²·(c − 2b + a)` beyond three successive models, with the `t` of
+/// Varadhan and Roland's SQUAREM. `None` if that is no further than `c`.
+fn extrapolate([a, b, c]: [&[Piece]; 3], floor: f64) -> Option<Vec<Piece>> {
+    let flat = |pieces: &[Piece]| -> Array1<f64> {
+        let terms = |p: &Piece| {
+            [p.weight.sqrt(), p.noise.sqrt()]
+                .into_iter()
+                .chain(p.mean.clone())
+                .chain(p.loadings.clone())
+        };
+        pieces.iter().flat_map(terms).collect()
+    };
+    let (start, middle) = (flat(a), flat(b));
+    let (step, bend) = (&middle - &start, flat(c) - &middle * 2.0 + &start);
+    let t = (step.dot(&step) / bend.dot(&bend)).sqrt().min(64.0);
+    let mut terms = (start + step * (2.0 * t) + bend * (t * t)).into_iter();
+    let mut pieces = c.to_vec();
+    for piece in &mut pieces {
+        (piece.weight, piece.noise) =
+            (terms.next()?.powi(2).max(1e-100), terms.next()?.powi(2).max(floor));
+        piece
+            .mean
+            .iter_mut()
+            .chain(&mut piece.loadings)
+            .zip(&mut terms)
+            .for_each(|(to, from)| *to = from);
+    }
+    let total: f64 = pieces.iter().map(|piece| piece.weight).sum();
+    pieces.iter_mut().for_each(|piece| piece.weight /= total);
+    (t > 1.5).then_some(pieces)
+}
+
+/// Climbs from `model`. `offset` converts a framed log-likelihood to the data's units, and no noise
+/// variance falls below `floor`.
+pub fn climb(
+    cx: &Ctx,
+    cells: Cells,
+    mut model: Model,
+    stop: Stopping,
+    [offset, floor]: [f64; 2],
+) -> Result<Fitted> {
+    let quiet = &cx.silent();
+    let mut totals = expect(quiet, cells, &model)?;
+    let rows: f64 = totals.pieces.iter().map(Sums::rows).sum();
+    let (mut history, mut converged, mut earlier) = (Vec::new(), false, None::<Vec<Piece>>);
+    cx.begin("EM", stop.most_steps);
+    while !converged && history.len() < stop.most_steps {
+        let step = |(sums, piece): (&Sums, &Piece)| sums.maximise(quiet, piece, rows, floor);
+        let plain =
+            totals.pieces.iter().zip(&model.pieces).map(step).collect::<Result<Vec<_>>>()?;
+        let present = std::mem::replace(&mut model.pieces, plain);
+        let (before, mut leapt) = (totals.log_likelihood, false);
+        // Every second step tries a leap, and keeps it only if it gains more than the tolerance.
+        match earlier.take() {
+            None => earlier = Some(present.clone()),
+            Some(first) => {
+                if let Some(pieces) = extrapolate([&first, &present, &model.pieces], floor) {
+                    let leap = Model { frame: model.frame.clone(), pieces };
+                    let found = expect(quiet, cells, &leap)?;
+                    if found.log_likelihood - before > stop.tolerance * rows {
+                        (model, totals, leapt) = (leap, found, true);
+                    }
+                }
+            }
+        }
+        if !leapt {
+            totals = expect(quiet, cells, &model)?;
+        }
+        converged = totals.log_likelihood - before <= stop.tolerance * rows;
+        if totals.log_likelihood < before {
+            // Only rounding can cause this, at the top.
+            (model.pieces, totals.log_likelihood) = (present, before);
+        }
+        history.push(totals.log_likelihood + offset);
+        cx.advance(1)?;
+    }
+    Ok(Fitted { model, history, converged })
+}

@@ -1,0 +1,194 @@
+//! What a table with missing cells says about its columns, and a first guess at a piece from it.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, Axis};
+
+use super::Piece;
+use super::ppca::closed_form;
+use crate::data::{Dense, Frame, refuse_non_finite};
+use crate::error::{Error, Result, require};
+use crate::linalg::{Cells, vectorized};
+use crate::memory::zeros;
+use crate::moments::Moments;
+use crate::parallel::{Ctx, Split, steps};
+use crate::real::{Precision, unit_for};
+use crate::spectrum::{Count, Request, Spectrum};
+
+pub struct Observed {
+    /// Centres on the observed means. Unlike other frames it keeps constant columns' gains.
+    pub frame: Frame,
+    /// The framed data, with zeros in missing cells: rough, but only starts are taken from it.
+    pub filled: Array2<f32>,
+    /// The share of cells that are observed.
+    pub density: f64,
+    /// The mean variance of the framed columns.
+    pub variance: f64,
+    /// Converts a framed log-likelihood to the data's units.
+    pub offset: f64,
+}
+
+/// Folds `update(state, column, value)` over each column's cells, in parallel.
+fn fold_columns(
+    cx: &Ctx,
+    cells: Cells,
+    update: impl Fn([&mut [f64]; 3], &[f64]) + Sync,
+    merge: fn(usize, f64, f64) -> f64,
+) -> Result<[Vec<f64>; 3]> {
+    let part = |rows: Range<usize>| {
+        let mut row = vec![0.0; cells.columns()];
+        let mut state = [row.clone(), row.clone(), row.clone()];
+        for rows in steps(rows, 64) {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for i in rows {
+                        cells.read_row(i, &mut row, 1);
+                        update(state.each_mut().map(|terms| &mut terms[..]), &row);
+                    }
+                },
+            );
+            cx.check()?;
+        }
+        Ok(state)
+    };
+    cx.reduce(Split::new(cells.rows(), 16 * cells.columns(), 16), part, |mut a, b| {
+        for (term, (a, b)) in a.iter_mut().zip(b).enumerate() {
+            a.iter_mut().zip(b).for_each(|(a, b)| *a = merge(term, *a, b));
+        }
+        Ok(a)
+    })
+}
+
+impl Observed {
+    pub fn new(cx: &Ctx, cells: Cells, scale: bool) -> Result<Self> {
+        let (rows, columns) = (cells.rows(), cells.columns());
+        require!(
+            rows > 1 && columns > 0,
+            "found {rows} sample(s) (n_samples = {rows}), and 2 are needed"
+        );
+        // The count, the largest magnitude, and any one observed value.
+        let [counts, top, pivot] = fold_columns(
+            cx,
+            cells,
+            #[inline(always)]
+            |[counts, top, pivot], row| {
+                for (((count, top), pivot), &x) in counts.iter_mut().zip(top).zip(pivot).zip(row) {
+                    *count += if x.is_nan() { 0.0 } else { 1.0 };
+                    *top = if x.abs() > *top { x.abs() } else { *top };
+                    *pivot = if x.is_nan() { *pivot } else { x };
+                }
+            },
+            |term, a, b| [a + b, a.max(b), if a == 0.0 { b } else { a }][term],
+        )?;
+        if top.contains(&f64::INFINITY) {
+            refuse_non_finite(cx, cells, f64::is_infinite)?;
+        }
+        if let Some(column) = counts.iter().position(|&count| count == 0.0) {
+            return Err(Error::EmptyColumn { column });
+        }
+        let unit: Vec<_> = top.iter().map(|&top| unit_for(top, Precision::Double)).collect();
+        let mut mean: Vec<_> = pivot.iter().zip(&unit).map(|(x, unit)| x * unit).collect();
+        let (mut rest, mut squares) = (vec![0.0; columns], Vec::new());
+        // The second round measures from the first one's mean.
+        for _ in 0..2 {
+            let [sums, second, _] = fold_columns(
+                cx,
+                cells,
+                #[inline(always)]
+                |[sums, squares, _], row| {
+                    for ((sum, squares), ((x, unit), mean)) in
+                        sums.iter_mut().zip(squares).zip(row.iter().zip(&unit).zip(&mean))
+                    {
+                        let deviation = if x.is_nan() { 0.0 } else { x * unit - mean };
+                        *sum += deviation;
+                        *squares += deviation * deviation;
+                    }
+                },
+                |_, a, b| a + b,
+            )?;
+            for j in 0..columns {
+                (mean[j], rest[j]) = crate::real::two_sum(mean[j], sums[j] / counts[j]);
+            }
+            // As if every row were observed.
+            let variance = |j: usize| {
+                (second[j] - sums[j] * sums[j] / counts[j]).max(0.0) / (counts[j] - 1.0).max(1.0)
+            };
+            squares = (0..columns).map(|j| variance(j) * (rows - 1) as f64).collect();
+        }
+        let moments =
+            Moments { weight: rows as f64, rows, unit, mean, rest, squares, scatter: None };
+        let frame = frame(&moments, scale)?;
+        let mut filled = zeros(rows, columns)?;
+        let split = Split::new(rows, 16 * columns, 1);
+        cx.each(
+            split.parts().zip(filled.axis_chunks_iter_mut(Axis(0), split.size)),
+            |(rows, mut out)| {
+                let mut row = vec![0.0; columns];
+                for (i, out) in rows.zip(out.outer_iter_mut()) {
+                    cells.read_row(i, &mut row, 1);
+                    frame.apply_to_row(&mut row);
+                    let out = out.into_slice().expect("row-major");
+                    out.iter_mut()
+                        .zip(&row)
+                        .for_each(|(to, x)| *to = if x.is_nan() { 0.0 } else { *x as f32 });
+                }
+                Ok(())
+            },
+        )?;
+        let framed = |j: usize| moments.squares[j] * frame.gain[j] * frame.gain[j] / rows as f64;
+        Ok(Self {
+            density: counts.iter().sum::<f64>() / (rows as f64 * columns as f64),
+            variance: (0..columns).map(framed).sum::<f64>() / columns as f64,
+            offset: (0..columns)
+                .map(|j| counts[j] * (frame.unit[j].ln() + frame.gain[j].ln()))
+                .sum(),
+            frame,
+            filled,
+        })
+    }
+
+    /// The closed form for some filled rows, corrected for the zeros among them.
+    pub fn guess(
+        &self,
+        cx: &Ctx,
+        rows: ArrayView2<f32>,
+        latent: usize,
+        floor: f64,
+    ) -> Result<Piece> {
+        let count = latent.min(rows.nrows());
+        let request = Request { ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
+        let spectrum = Spectrum::of(&cx.silent(), &Dense::from(Cells::from(rows)), &request)?;
+        let (unit, [mean, _]) = (spectrum.data.unit, spectrum.data.moments.mean_terms());
+        let variances = spectrum.values.iter().map(|value| value / spectrum.data.divisor).collect();
+        let total = spectrum.remainder / spectrum.data.divisor;
+        let (lengths, noise, _) = closed_form(variances, total, rows.ncols(), floor * unit * unit);
+        let mut loadings = zeros(latent, rows.ncols())?;
+        for ((mut to, axis), length) in loadings
+            .outer_iter_mut()
+            .zip(spectrum.axes.into_array::<f64>()?.outer_iter())
+            .zip(lengths)
+        {
+            // An axis of length zero could never grow.
+            to.assign(&(&axis * (length.max(0.03 * noise.sqrt()) / unit / self.density)));
+        }
+        let mean = ndarray::Array1::from(mean) / self.density;
+        Ok(Piece { weight: 1.0, mean, loadings, noise: noise / unit / unit / self.density })
+    }
+}
+
+/// The frame of a latent model: unit deviations (divisor n − 1) with `scale`, and else one power of
+/// two for all columns. Means are in the data's units.
+pub fn frame(moments: &Moments, scale: bool) -> Result<Frame> {
+    require!(
+        moments.squares.iter().any(|&sum| sum > 0.0),
+        "all rows are equal, so there is no variance to model"
+    );
+    let ([mean, rest], common) = (moments.mean_terms(), moments.common_frame().1);
+    let gain = |(&sum, unit): (&f64, &f64)| match scale {
+        true if sum > 0.0 => unit * ((moments.weight - 1.0) / sum).sqrt(),
+        true => 1.0,
+        false => common,
+    };
+    Ok(Frame::centred(mean, rest, moments.squares.iter().zip(&moments.unit).map(gain).collect()))
+}

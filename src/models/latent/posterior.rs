@@ -1,0 +1,267 @@
+//! The E step for a block of rows, with a row in each lane.
+//!
+//! For a row with observed part `r = x − mean`, and `W` cut to the same columns, the posterior of
+//! `z` has mean `M⁻¹·Wᵀr` and covariance `σ²·M⁻¹`, where `M = WᵀW + σ²·I`. Every row's `M` comes
+//! from one product of the columns' outer products with the block's 0/1 pattern.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+
+use super::{Model, Piece};
+use crate::data::{Loader, refuse_non_finite};
+use crate::error::{Error, Result};
+use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
+use crate::linalg::{Block, Cells, Lookahead, Product, multiply, vectorized};
+use crate::memory::{ensure, zeros};
+use crate::parallel::{Ctx, Split};
+
+/// Rows in a block: two register tiles.
+pub const HEIGHT: usize = 48;
+
+/// A line of a flat block, in groups of lanes.
+#[inline(always)]
+fn groups(line: &[f64]) -> &[[f64; LANES]] {
+    line.as_chunks().0
+}
+
+/// A table and a model, ready for passes over the rows.
+pub struct Evaluator<'a> {
+    cells: Cells<'a>,
+    loader: Loader<'a, f64>,
+    pub model: &'a Model,
+    /// For each piece, the packed outer product of each column's loadings.
+    pub outers: Vec<Array2<f64>>,
+}
+
+/// One piece's view of a block. Every matrix has a column per row of data.
+pub struct Posterior {
+    /// `r`, with zeros in missing cells.
+    pub deviations: Block<f64>,
+    /// `‖r‖²`.
+    pub squares: [f64; HEIGHT],
+    /// The posterior means.
+    pub means: Block<f64>,
+    /// The packed posterior covariances.
+    pub covariances: Array2<f64>,
+    /// The log density of each row, with the piece's weight; then the piece's share in each row.
+    pub shares: [f64; HEIGHT],
+}
+
+/// A block of rows, transposed, and what the model makes of it.
+pub struct Rows {
+    values: Block<f64>,
+    /// 1 where a cell is observed, and else 0.
+    pub pattern: Block<f64>,
+    /// `W·z` for the piece last worked on.
+    pub fitted: Array2<f64>,
+    pub pieces: Vec<Posterior>,
+    /// In framed units.
+    pub log_density: [f64; HEIGHT],
+    counts: [f64; HEIGHT],
+    system: Vec<Lanes>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(cells: Cells<'a>, model: &'a Model) -> Result<Self> {
+        model.check(cells.columns())?;
+        let (latent, columns) = (model.latent(), cells.columns());
+        let size = (model.pieces.len() * packed(latent + 1)) as f64 * (columns + HEIGHT) as f64;
+        ensure(8.0 * 12.0 * size, "with missing cells, ask for fewer components")?;
+        let outer = |piece: &Piece| {
+            let mut outer = zeros(packed(latent), columns)?;
+            for (i, j) in (0..latent).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+                outer
+                    .row_mut(packed(i) + j)
+                    .assign(&(&piece.loadings.row(i) * &piece.loadings.row(j)));
+            }
+            Ok(outer)
+        };
+        let outers = model.pieces.iter().map(outer).collect::<Result<_>>()?;
+        Ok(Self { cells, loader: Loader::new(cells.into(), &model.frame)?, model, outers })
+    }
+
+    pub fn split(&self) -> Split {
+        let work =
+            self.model.pieces.len() * (packed(self.model.latent() + 2) + 16) * self.cells.columns();
+        Split::new(self.cells.rows(), 2 * work, 8 * HEIGHT).aligned(HEIGHT)
+    }
+
+    pub fn workspace(&self) -> Result<Rows> {
+        let (latent, columns) = (self.model.latent(), self.cells.columns());
+        let piece = |_| {
+            Ok(Posterior {
+                deviations: Block::flat(columns, HEIGHT)?,
+                squares: [0.0; HEIGHT],
+                means: Block::flat(latent, HEIGHT)?,
+                covariances: zeros(packed(latent), HEIGHT)?,
+                shares: [0.0; HEIGHT],
+            })
+        };
+        Ok(Rows {
+            values: Block::flat(columns, HEIGHT)?,
+            pattern: Block::flat(columns, HEIGHT)?,
+            fitted: zeros(columns, HEIGHT)?,
+            pieces: self.model.pieces.iter().map(piece).collect::<Result<_>>()?,
+            log_density: [0.0; HEIGHT],
+            counts: [0.0; HEIGHT],
+            system: vec![Lanes::ZERO; packed(latent) + latent],
+        })
+    }
+
+    /// Works out up to [`HEIGHT`] rows. The block is filled up with empty rows that have no share.
+    pub fn evaluate(&self, cx: &Ctx, range: Range<usize>, rows: &mut Rows) -> Result<()> {
+        let columns = self.cells.columns();
+        self.loader.columns(range.clone(), 0..columns, &mut rows.values);
+        rows.values.resize(columns, HEIGHT);
+        rows.values.view_mut().slice_mut(s![.., range.len()..]).fill(f64::NAN);
+        rows.find_pattern();
+        for (index, (piece, outer)) in self.model.pieces.iter().zip(&self.outers).enumerate() {
+            let next =
+                self.cells.row_range(range.end..range.end + if index == 0 { HEIGHT } else { 0 });
+            rows.condition(index, piece, outer.view(), Lookahead::over(next));
+            cx.check()?;
+        }
+        rows.share_out(range.len());
+        if rows.log_density.iter().any(|density| !density.is_finite()) {
+            refuse_non_finite(cx, self.cells, f64::is_infinite)?;
+            return Err(Error::Invalid("a row is too far from the model to be scored".into()));
+        }
+        Ok(())
+    }
+}
+
+fn times(a: ArrayView2<f64>, block: &Block<f64>, out: ArrayViewMut2<f64>) {
+    multiply(a, block, out, Product::default(), Lookahead::none());
+}
+
+impl Rows {
+    fn find_pattern(&mut self) {
+        let mut counts = [0.0; HEIGHT];
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..self.fitted.nrows() {
+                    let (values, pattern) =
+                        (&self.values.line(j)[..HEIGHT], &mut self.pattern.line_mut(j)[..HEIGHT]);
+                    for i in 0..HEIGHT {
+                        pattern[i] = if values[i].is_nan() { 0.0 } else { 1.0 };
+                        counts[i] += pattern[i];
+                    }
+                }
+            },
+        );
+        self.counts = counts;
+    }
+
+    fn condition(&mut self, index: usize, piece: &Piece, outer: ArrayView2<f64>, ahead: Lookahead) {
+        let (post, (latent, columns)) = (&mut self.pieces[index], piece.loadings.dim());
+        let mut squares = [0.0; HEIGHT];
+        vectorized(
+            #[inline(always)]
+            || {
+                for (j, mean) in piece.mean.iter().enumerate() {
+                    let (values, out) = (
+                        &self.values.line(j)[..HEIGHT],
+                        &mut post.deviations.line_mut(j)[..HEIGHT],
+                    );
+                    for i in 0..HEIGHT {
+                        out[i] = if values[i].is_nan() { 0.0 } else { values[i] - mean };
+                        squares[i] += out[i] * out[i];
+                    }
+                }
+            },
+        );
+        post.squares = squares;
+        times(piece.loadings.view(), &post.deviations, post.means.view_mut());
+        multiply(outer, &self.pattern, post.covariances.view_mut(), Product::default(), ahead);
+        // `log det(M / σ²) + ‖z‖²`.
+        let mut penalties = [0.0; HEIGHT];
+        let covariances =
+            post.covariances.as_slice_mut().expect("row-major").as_chunks_mut::<LANES>().0;
+        let ((matrix, z), noise) =
+            (self.system.split_at_mut(packed(latent)), Lanes::all(piece.noise));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (group, penalties) in
+                    penalties.as_chunks_mut::<LANES>().0.iter_mut().enumerate()
+                {
+                    for (p, entry) in matrix.iter_mut().enumerate() {
+                        *entry = Lanes(covariances[p * (HEIGHT / LANES) + group]);
+                    }
+                    for (i, z) in z.iter_mut().enumerate() {
+                        matrix[packed(i) + i] += noise;
+                        *z = Lanes(groups(post.means.line(i))[group]);
+                    }
+                    lanes::cholesky(matrix, latent, noise);
+                    lanes::solve(matrix, z);
+                    let mut penalty = lanes::dot(z, z);
+                    // Sixteen pivots at a time share a logarithm without leaving the range.
+                    for run in crate::parallel::steps(0..latent, 16) {
+                        let mut ratio = Lanes::ONE;
+                        for i in run {
+                            ratio *= matrix[packed(i) + i] * Lanes::all(piece.noise.sqrt());
+                        }
+                        penalty -= per_lane!(lane => 2.0 * ratio.0[lane].ln());
+                    }
+                    *penalties = penalty.0;
+                    lanes::invert(matrix, latent);
+                    for (p, &entry) in matrix.iter().enumerate() {
+                        covariances[p * (HEIGHT / LANES) + group] = (entry * noise).0;
+                    }
+                    for (i, z) in z.iter().enumerate() {
+                        post.means.line_mut(i)[group * LANES..][..LANES].copy_from_slice(&z.0);
+                    }
+                }
+            },
+        );
+        // The misfit is summed from the residuals: `‖r‖² − rᵀWz` would cancel when the noise is small.
+        times(piece.loadings.t(), &post.means, self.fitted.view_mut());
+        let (fitted, mut misfit) = (self.fitted.as_slice().expect("row-major"), [0.0; HEIGHT]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..columns {
+                    let (r, pattern) =
+                        (&post.deviations.line(j)[..HEIGHT], &self.pattern.line(j)[..HEIGHT]);
+                    let fitted = &fitted[j * HEIGHT..][..HEIGHT];
+                    for i in 0..HEIGHT {
+                        misfit[i] += (r[i] - pattern[i] * fitted[i]).powi(2);
+                    }
+                }
+            },
+        );
+        let (log_weight, per_cell) =
+            (piece.weight.ln(), (std::f64::consts::TAU * piece.noise).ln());
+        for i in 0..HEIGHT {
+            post.shares[i] = log_weight
+                - 0.5 * (self.counts[i] * per_cell + penalties[i] + misfit[i] / piece.noise);
+        }
+    }
+
+    fn share_out(&mut self, count: usize) {
+        if let [only] = &mut self.pieces[..] {
+            self.log_density = std::mem::replace(&mut only.shares, [1.0; HEIGHT]);
+        } else {
+            for (i, density) in self.log_density.iter_mut().enumerate() {
+                let top = self.pieces.iter().map(|piece| piece.shares[i]).fold(f64::MIN, f64::max);
+                self.pieces
+                    .iter_mut()
+                    .for_each(|piece| piece.shares[i] = (piece.shares[i] - top).exp());
+                let sum: f64 = self.pieces.iter().map(|piece| piece.shares[i]).sum();
+                // Subnormal shares would slow every product that they enter.
+                let share = |value: f64| if value > 1e-100 { value / sum } else { 0.0 };
+                self.pieces.iter_mut().for_each(|piece| piece.shares[i] = share(piece.shares[i]));
+                *density = top + sum.ln();
+            }
+        }
+        self.log_density[count..].fill(0.0);
+        self.pieces.iter_mut().for_each(|piece| piece.shares[count..].fill(0.0));
+    }
+
+    /// Whether row `i` has no observed cell.
+    pub fn is_empty(&self, i: usize) -> bool {
+        self.counts[i] == 0.0
+    }
+}

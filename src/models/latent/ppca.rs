@@ -1,0 +1,240 @@
+//! Probabilistic PCA by maximum likelihood (Tipping and Bishop, 1999).
+
+use std::f64::consts::TAU;
+
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
+
+use super::em::climb;
+use super::observed::{Observed, frame};
+use super::{Fitted, Model, Piece, Stopping};
+use crate::data::{Dense, Matrix, Side};
+use crate::error::{Error, Result, require};
+use crate::linalg::{Cells, eigh, orthonormalize, product};
+use crate::memory::zeros;
+use crate::moments::{Detail, Moments, Table};
+use crate::parallel::Ctx;
+use crate::random::Random;
+use crate::real::Precision;
+use crate::spectrum::{Count, Request, Spectrum, rules, svd};
+
+/// EM finds the noise variance by a subtraction, which resolves this share of the data's variance.
+const EM_FLOOR: f64 = 1e-12;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Solver {
+    Auto,
+    ClosedForm,
+    Em,
+}
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub count: Count,
+    pub solver: Solver,
+    pub scale: bool,
+    pub stop: Stopping,
+    pub seed: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Ppca {
+    /// Its one piece has orthogonal loadings, falling in length.
+    pub fitted: Fitted,
+    pub axes: Array2<f64>,
+    /// The data leaves no noise that could be measured, and the variance is a floor.
+    pub noiseless: bool,
+}
+
+/// The best loading lengths and noise variance for axes with these variances, when `outside` is the
+/// variance off them; and the mean log-likelihood of a row.
+pub fn closed_form(
+    variances: Vec<f64>,
+    mut outside: f64,
+    columns: usize,
+    floor: f64,
+) -> (Vec<f64>, f64, f64) {
+    let mut used = variances.len();
+    let noise = |outside: f64, used: usize| (outside / (columns - used).max(1) as f64).max(floor);
+    // An axis with less variance than the noise joins it.
+    while used > 0 && variances[used - 1] < noise(outside, used) {
+        (outside, used) = (outside + variances[used - 1], used - 1);
+    }
+    let noise = noise(outside, used);
+    let along: f64 = variances[..used].iter().map(|variance| variance.ln() + 1.0).sum();
+    let off = (columns - used) as f64 * noise.ln() + outside / noise;
+    let lengths = variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
+    (lengths, noise, -0.5 * (columns as f64 * TAU.ln() + along + off))
+}
+
+impl Ppca {
+    pub fn fit(cx: &Ctx, cells: Cells, mut options: Options) -> Result<Self> {
+        let (rows, columns) = (cells.rows(), cells.columns());
+        require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
+        let most = (rows - 1).min(columns).saturating_sub(1);
+        options.count = match options.count {
+            Count::Evidence if most > 0 => Count::Evidence,
+            Count::Fixed(count) => {
+                require!(
+                    count <= most,
+                    "n_components={count} must be at most min(n_samples - 1, n_features) - 1 = {most}, \
+                     to leave some variance for the noise (n_samples = {rows}, n_features = {columns})"
+                );
+                Count::Fixed(count)
+            }
+            _ => Count::Fixed(most),
+        };
+        let complete = match (options.solver, options.count) {
+            (Solver::Em, Count::Fixed(count)) => Self::by_subspaces(cx, cells, count, options),
+            _ => Self::in_closed_form(cx, cells, most, options),
+        };
+        match complete {
+            Err(Error::NonFinite { value, .. })
+                if value.is_nan() && options.solver != Solver::ClosedForm =>
+            {
+                Self::with_missing(cx, cells, most, options)
+            }
+            Ok(found) if options.solver == Solver::Em && options.count == Count::Evidence => {
+                Self::by_subspaces(cx, cells, found.axes.nrows(), options)
+            }
+            result => result,
+        }
+    }
+
+    /// From orthonormal axes, and variances in the units of [`frame`].
+    fn on_axes(
+        moments: &Moments,
+        options: Options,
+        axes: Array2<f64>,
+        variances: Vec<f64>,
+        [outside, floor]: [f64; 2],
+    ) -> Result<Self> {
+        let (frame, columns) = (frame(moments, options.scale)?, moments.columns());
+        let (lengths, noise, per_row) = closed_form(variances, outside, columns, floor);
+        let loadings = &axes * &Array1::from(lengths).insert_axis(Axis(1));
+        let model = Model {
+            frame,
+            pieces: vec![Piece { weight: 1.0, mean: Array1::zeros(columns), loadings, noise }],
+        };
+        let history = vec![moments.weight * (per_row + model.log_gains().iter().sum::<f64>())];
+        Ok(Self {
+            fitted: Fitted { model, history, converged: true },
+            axes,
+            noiseless: noise <= floor,
+        })
+    }
+
+    fn in_closed_form(cx: &Ctx, cells: Cells, most: usize, options: Options) -> Result<Self> {
+        let request = Request { scale: options.scale, ..Request::centred(options.count) };
+        let Spectrum { data, mut values, axes, remainder, .. } =
+            Spectrum::of(cx, &Dense::from(cells), &request)?;
+        let to_variance = if options.scale { data.divisor } else { 1.0 } / data.moments.weight;
+        let outside = remainder + values.split_off(most.min(values.len())).iter().sum::<f64>();
+        let axes = axes.into_array::<f64>()?.slice_move(s![..values.len(), ..]);
+        let floor = rules::null_share(data.precision) * values.first().unwrap_or(&data.total)
+            / cells.columns() as f64;
+        let variances = values.iter().map(|value| value * to_variance).collect();
+        Self::on_axes(
+            &data.moments,
+            options,
+            axes,
+            variances,
+            [outside * to_variance, floor * to_variance],
+        )
+    }
+
+    /// EM on complete data. Its update of `W` spans `S·W`, so each step forms that product, in
+    /// O(ndk), and then maximises the likelihood exactly within the span. A few spare vectors
+    /// speed up the last axes.
+    fn by_subspaces(cx: &Ctx, cells: Cells, count: usize, options: Options) -> Result<Self> {
+        let (data, (rows, columns)) = (Dense::from(cells), (cells.rows() as f64, cells.columns()));
+        let moments = data.moments(cx, Detail::COLUMNS)?;
+        let frame = frame(&moments, options.scale)?;
+        let framed = |j: usize| moments.squares[j] * (frame.gain[j] / moments.unit[j]).powi(2);
+        let total =
+            (0..columns).filter(|&j| moments.squares[j] > 0.0).map(framed).sum::<f64>() / rows;
+        let (matrix, mut random) = (data.framed(&frame, Side::Columns), Random::new(options.seed));
+        let mut basis = zeros((count + count / 4 + 4).next_multiple_of(8).min(columns), columns)?;
+        basis.mapv_inplace(|_| random.normal());
+        let mut history: Vec<f64> = Vec::new();
+        cx.begin("EM", options.stop.most_steps);
+        loop {
+            orthonormalize(cx, basis.view_mut(), options.seed)?;
+            let image = matrix.normal(cx, Precision::Double, basis.view())? / rows;
+            let within = product(cx, basis.view(), image.t())?;
+            let ritz = eigh(cx, (&within + &within.t()) * 0.5, &|all| all.len())?;
+            let mut axes = product(cx, ritz.vectors.slice(s![..count, ..]), basis.view())?;
+            rules::fix_signs(cx, axes.view_mut(), cells.precision())?;
+            let variances = ritz.values[..count].to_vec();
+            let bounds = [total - variances.iter().sum::<f64>(), EM_FLOOR * total / columns as f64];
+            let mut found =
+                Self::on_axes(&moments, options, axes, variances, [bounds[0].max(0.0), bounds[1]])?;
+            let before = history.last().copied().unwrap_or(f64::NEG_INFINITY);
+            history.push(found.fitted.log_likelihood().max(before));
+            found.fitted.converged =
+                found.fitted.log_likelihood() - before <= options.stop.tolerance * rows;
+            if found.fitted.converged || history.len() >= options.stop.most_steps {
+                found.fitted.history = history;
+                return Ok(found);
+            }
+            basis = product(cx, ritz.vectors.view(), image.view())?;
+            cx.advance(1)?;
+        }
+    }
+
+    fn with_missing(cx: &Ctx, cells: Cells, most: usize, options: Options) -> Result<Self> {
+        let observed = Observed::new(cx, cells, options.scale)?;
+        let floor = EM_FLOOR * observed.variance;
+        let fit = |count: usize, stop: Stopping| {
+            let start = observed.guess(cx, observed.filled.view(), count, floor)?;
+            let model = Model { frame: observed.frame.clone(), pieces: vec![start] };
+            climb(cx, cells, model, stop, [observed.offset, floor])
+        };
+        let count = match options.count {
+            Count::Fixed(count) => count,
+            _ => {
+                // The lowest BIC, looking three counts past the best so far.
+                let (rough, mut best) =
+                    (Stopping { tolerance: 1e-4, most_steps: 100 }, (f64::INFINITY, 1));
+                for count in 1..=most {
+                    let parameters = (count * cells.columns() - count * (count - 1) / 2) as f64;
+                    if count > best.1 + 3
+                        || parameters > 0.8 * observed.density * observed.filled.len() as f64
+                    {
+                        break;
+                    }
+                    let bic = parameters * (cells.rows() as f64).ln()
+                        - 2.0 * fit(count, rough)?.log_likelihood();
+                    best = if bic < best.0 { (bic, count) } else { best };
+                }
+                best.1
+            }
+        };
+        let mut fitted = fit(count, options.stop)?;
+        let piece = &mut fitted.model.pieces[0];
+        let (axes, noiseless) = (piece.straighten(cx, cells.precision())?, piece.noise <= floor);
+        let (frame, shift) = (
+            &mut fitted.model.frame,
+            std::mem::replace(&mut piece.mean, Array1::zeros(cells.columns())),
+        );
+        for (j, shift) in shift.into_iter().enumerate() {
+            (frame.mean[j], frame.rest[j]) =
+                crate::real::two_sum(frame.mean[j], frame.rest[j] + shift / frame.gain[j]);
+        }
+        Ok(Self { fitted, axes, noiseless })
+    }
+}
+
+impl Piece {
+    /// Rotates `z`, which changes no density, so that the loadings are orthogonal and fall in
+    /// length. Returns their directions.
+    pub(super) fn straighten(&mut self, cx: &Ctx, precision: Precision) -> Result<Array2<f64>> {
+        if self.loadings.is_empty() {
+            return Ok(self.loadings.clone());
+        }
+        let found = svd(&cx.silent(), &Dense::from(Cells::from(self.loadings.view())), Count::All)?;
+        let mut axes = found.right.into_array::<f64>()?;
+        rules::fix_signs(cx, axes.view_mut(), precision)?;
+        self.loadings = &axes * &ArrayView1::from(&found.values).insert_axis(Axis(1));
+        Ok(axes)
+    }
+}

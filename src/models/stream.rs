@@ -1,0 +1,81 @@
+//! PCA of rows that arrive in batches.
+//!
+//! A stream is its [`Moments`]. While it has fewer rows than columns, a matrix `F` with one row per
+//! row seen stands in for the scatter matrix `FᵀF`. Truncating `F` is the only inexact step.
+
+use ndarray::{Array2, ArrayView1, Axis};
+
+use super::pca::Pca;
+use crate::data::{Dense, Frame, Matrix, Side};
+use crate::error::{Result, require};
+use crate::linalg::Cells;
+use crate::memory::zeros;
+use crate::moments::{Detail, Moments, Table};
+use crate::parallel::Ctx;
+use crate::real::Precision;
+use crate::spectrum::{Count, Prepared, Request, Spectrum};
+
+/// The row that joins two streams' factors: their means' distance, weighted as in a merge.
+pub fn link(mut a: Moments, mut b: Moments) -> Result<Vec<f64>> {
+    let root = (a.weight * b.weight / (a.weight + b.weight)).sqrt();
+    Ok(a.step_to(&mut b)?.iter().zip(&a.unit).map(|(step, unit)| root * step / unit).collect())
+}
+
+/// The moments with a batch added, and the rows that it adds to the factor.
+pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: Cells) -> Result<(Moments, Array2<f64>)> {
+    let moments = Dense::from(batch).moments(cx, Detail::COLUMNS)?;
+    let [mean, rest] = moments.mean_terms();
+    let frame = Frame::centred(mean, rest, vec![1.0; batch.columns()]);
+    let mut rows = zeros::<f64>(batch.rows(), batch.columns())?;
+    cx.each(rows.outer_iter_mut().enumerate(), |(i, row)| {
+        let row = row.into_slice().expect("row-major");
+        batch.read_row(i, row, 1);
+        frame.apply_to_row(row);
+        Ok(())
+    })?;
+    let Some(seen) = seen else { return Ok((moments, rows)) };
+    // The centred rows sum to zero, so the link can be shared out among them.
+    let link = link(seen.clone(), moments.clone())?;
+    rows.scaled_add((batch.rows() as f64).sqrt().recip(), &ArrayView1::from(&link));
+    Ok((seen.merge(moments)?, rows))
+}
+
+/// Gives moments the scatter matrix that a factor stands for.
+pub fn complete(cx: &Ctx, mut moments: Moments, factor: Cells) -> Result<Moments> {
+    require!(factor.columns() == moments.columns(), "the stream's state is inconsistent");
+    let frame = Frame { unit: moments.unit.clone(), ..Frame::identity(factor.columns()) };
+    moments.scatter =
+        Some(Dense::from(factor).framed(&frame, Side::Columns).cross(cx, Precision::Double)?);
+    Ok(moments)
+}
+
+fn of_factor(cx: &Ctx, factor: Cells, count: usize) -> Result<Spectrum> {
+    let request = Request { center: false, ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
+    Spectrum::of(cx, &Dense::from(factor), &request)
+}
+
+/// The best factor of `count` rows.
+pub fn truncate(cx: &Ctx, factor: Cells, count: usize) -> Result<Array2<f64>> {
+    let found = Pca::new(of_factor(cx, factor, count)?, false);
+    Ok(found.axes.into_array::<f64>()?
+        * ArrayView1::from(&found.singular_values).insert_axis(Axis(1)))
+}
+
+pub fn decompose(
+    cx: &Ctx,
+    moments: Moments,
+    factor: Option<Cells>,
+    count: usize,
+    precision: Precision,
+) -> Result<Pca> {
+    require!(count <= moments.columns(), "n_components={count} exceeds the number of columns");
+    let (data, cross) = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?;
+    let spectrum = match (cross, factor) {
+        (Some(cross), _) => Spectrum::of_cross(cx, data, cross, count)?,
+        (None, Some(factor)) if factor.columns() == data.moments.columns() => {
+            of_factor(cx, factor, count)?.standing_for(data)
+        }
+        _ => return Err(crate::error::Error::Invalid("the stream's state is inconsistent".into())),
+    };
+    Ok(Pca::new(spectrum, false))
+}

@@ -1,0 +1,60 @@
+//! The rotation that maximises the variance of the squared loadings within each factor.
+//!
+//! Pairs of factors are turned by their best angle in turn (Kaiser, 1958). Unlike the iteration on
+//! the gradient, this also leaves a start that is a minimum, as symmetric loadings are.
+
+use ndarray::{Array2, ArrayView2, Zip, s};
+
+use crate::error::Result;
+use crate::parallel::Ctx;
+use crate::real::{Precision, largest, unit_for};
+
+const MOST_SWEEPS: usize = 5000;
+
+/// The rotation for `loadings` (variables by factors), and whether it converged.
+pub fn rotation(
+    cx: &Ctx,
+    loadings: ArrayView2<f64>,
+    normalize: bool,
+) -> Result<(Array2<f64>, bool)> {
+    let (variables, count) = loadings.dim();
+    let mut factors =
+        crate::memory::copy(loadings.t())? * unit_for(largest(loadings), Precision::Double);
+    for mut variable in factors.columns_mut().into_iter().filter(|_| normalize) {
+        let length = variable.fold(0.0, |length: f64, &value| length.hypot(value));
+        variable /= if length > 0.0 { length } else { 1.0 };
+    }
+    let mut turn = Array2::eye(count);
+    for _ in 0..MOST_SWEEPS {
+        let mut settled = true;
+        for (p, q) in (0..count).flat_map(|p| (p + 1..count).map(move |q| (p, q))) {
+            cx.check()?;
+            let (mut sums, mut size) = ([0.0; 4], 0.0);
+            Zip::from(factors.row(p)).and(factors.row(q)).for_each(|x, y| {
+                let (u, v) = (x * x - y * y, 2.0 * x * y);
+                sums.iter_mut()
+                    .zip([u, v, u * u - v * v, 2.0 * u * v])
+                    .for_each(|(s, term)| *s += term);
+                size += u * u + v * v;
+            });
+            let [u, v, real, imaginary] = sums;
+            let sine = imaginary - 2.0 * u * v / variables as f64;
+            let cosine = real - (u * u - v * v) / variables as f64;
+            if sine.abs() <= 1e-12 * size && cosine >= -1e-12 * size {
+                continue;
+            }
+            settled = false;
+            let (sin, cos) = (0.25 * sine.atan2(cosine)).sin_cos();
+            for matrix in [&mut factors, &mut turn] {
+                let (a, b) = matrix.multi_slice_mut((s![p, ..], s![q, ..]));
+                Zip::from(a)
+                    .and(b)
+                    .for_each(|a, b| (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a));
+            }
+        }
+        if settled {
+            return Ok((turn.reversed_axes(), true));
+        }
+    }
+    Ok((turn.reversed_axes(), false))
+}

@@ -1,0 +1,106 @@
+//! Whitening, as `z = B·diag(forward)·V·y + outside·y` for centred, perhaps scaled rows `y` and
+//! their axes `V`. `B` is the identity for PCA whitening, and `Vᵀ` for ZCA.
+
+use ndarray::{Array2, ArrayView1, Axis, s};
+
+use super::pca::Pca;
+use crate::error::Result;
+use crate::linalg::{make_diagonal_positive, product, triangular_factor_of};
+use crate::memory::{ensure, zeros};
+use crate::moments::Table;
+use crate::parallel::Ctx;
+use crate::spectrum::{Count, Request};
+
+/// Which of the whitening matrices to use (Kessy, Lewin and Strimmer, 2018).
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub enum Whitening {
+    /// `C^(−1/2)`, which stays closest to the data.
+    #[default]
+    Zca,
+    /// Principal scores of unit variance.
+    Pca,
+    /// The upper triangular factor of the precision matrix.
+    Cholesky,
+    /// ZCA of the standardised data.
+    ZcaCor,
+    /// PCA whitening of the standardised data.
+    PcaCor,
+}
+
+#[derive(Debug, Clone)]
+pub struct Whitener {
+    pub pca: Pca,
+    /// The factor along each axis, and that of the inverse map.
+    pub gains: [Vec<f64>; 2],
+    /// The same outside the span of the axes, where only the ridge has variance.
+    pub outside: [f64; 2],
+    /// For Cholesky whitening, the matrix that acts on `y`, and its inverse.
+    pub triangles: Option<[Array2<f64>; 2]>,
+}
+
+impl Whitener {
+    pub fn fit(
+        cx: &Ctx,
+        table: &dyn Table,
+        method: Whitening,
+        count: Count,
+        ridge: f64,
+    ) -> Result<Self> {
+        let columns = table.shape().1;
+        if method == Whitening::Cholesky {
+            ensure(
+                80.0 * (columns as f64).powi(2),
+                "the methods 'zca' and 'pca' form no such matrix",
+            )?;
+        }
+        // Without a ridge the Cholesky factor follows the columns' units, so they can be taken out.
+        let scale = matches!(method, Whitening::ZcaCor | Whitening::PcaCor)
+            || (method == Whitening::Cholesky && ridge == 0.0 && count == Count::All);
+        let pca = Pca::fit(cx, table, &Request { scale, ..Request::centred(count) })?;
+        let spread = |(deviation, &null): (&f64, &bool)| match null && ridge == 0.0 {
+            true => 0.0,
+            false => deviation.hypot(ridge.sqrt()),
+        };
+        let inverse = |spread: &f64| if *spread > 0.0 { spread.recip() } else { 0.0 };
+        let backward: Vec<_> = pca.deviations.iter().zip(&pca.null).map(spread).collect();
+        let rotates_back = !matches!(method, Whitening::Pca | Whitening::PcaCor);
+        let beyond = rotates_back && count == Count::All && backward.len() < columns;
+        let outside = if beyond { ridge.sqrt() } else { 0.0 };
+        let gains = [backward.iter().map(inverse).collect(), backward];
+        let mut fitted =
+            Self { pca, gains, outside: [inverse(&outside), outside], triangles: None };
+        if method == Whitening::Cholesky {
+            fitted.triangles = Some(fitted.triangles(cx)?);
+        }
+        Ok(fitted)
+    }
+
+    /// The ZCA matrix (0) or its inverse (1).
+    pub fn symmetric(&self, cx: &Ctx, which: usize) -> Result<Array2<f64>> {
+        let (axes, outside) = (self.pca.axes.clone().into_array::<f64>()?, self.outside[which]);
+        let gains = ArrayView1::from(&self.gains[which]).insert_axis(Axis(1));
+        let mut matrix = product(cx, axes.t(), (&axes * (&gains - outside)).view())?;
+        matrix.diag_mut().mapv_inplace(|value| value + outside);
+        Ok(matrix)
+    }
+
+    /// One rotation `Qᵀ` makes the ZCA matrix `W` triangular, and turns `W⁺` into the transpose of
+    /// the new inverse. A QR decomposition of the two side by side gives both.
+    fn triangles(&self, cx: &Ctx) -> Result<[Array2<f64>; 2]> {
+        let order = self.pca.mean[0].len();
+        let (mut both, mut units) = (zeros(order, 2 * order)?, [1.0; 2]);
+        for (which, unit) in units.iter_mut().enumerate() {
+            let matrix = self.symmetric(cx, which)?;
+            *unit = crate::real::unit_for(
+                crate::real::largest(&matrix),
+                crate::real::Precision::Double,
+            );
+            both.slice_mut(s![.., which * order..(which + 1) * order]).assign(&(matrix * *unit));
+        }
+        let mut factor = triangular_factor_of(cx, both.view().into())?;
+        make_diagonal_positive(factor.view_mut());
+        let (forward, backward) = factor.slice(s![..order, ..]).split_at(Axis(1), order);
+        Ok([&forward / units[0], backward.t().as_standard_layout().into_owned() / units[1]])
+    }
+}

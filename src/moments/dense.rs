@@ -1,0 +1,212 @@
+//! The moments of a dense table.
+//!
+//! A sample of rows gives a pilot mean. One pass then sums the deviations from it and their
+//! products, and the sums correct both. That loses nothing while the pilot is within about a
+//! deviation of the mean; otherwise the pass is repeated from the corrected mean.
+
+use std::ops::Range;
+
+use ndarray::Array2;
+
+use super::{Detail, Moments, Storage, Table, ensure_scatter};
+use crate::data::{Dense, Frame, Loader, Matrix, Side, check_weights, refuse_non_finite};
+use crate::error::{Result, require};
+use crate::linalg::{Block, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision};
+use crate::parallel::{Ctx, Split, steps};
+use crate::real::{Precision, two_sum, unit_for};
+
+/// Columns handled at once when only the diagonal is wanted.
+const WIDTH: usize = 1024;
+
+impl Table for Dense<'_> {
+    fn shape(&self) -> (usize, usize) {
+        (self.cells.rows(), self.cells.columns())
+    }
+
+    fn precision(&self) -> Precision {
+        self.cells.precision()
+    }
+
+    fn storage(&self) -> Storage {
+        Storage::Dense
+    }
+
+    fn matrix<'a>(&'a self, _: &Ctx, frame: &'a Frame, side: Side) -> Result<Box<dyn Matrix + 'a>> {
+        Ok(Box::new(self.framed(frame, side)))
+    }
+
+    fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
+        let (rows, columns) = self.shape();
+        require!(rows > 0 && columns > 0, "the data has {rows} rows and {columns} columns");
+        check_weights(self.weights, rows)?;
+        if detail.full {
+            ensure_scatter(columns)?;
+        }
+        let compute = if self.weights.is_some() { Precision::Double } else { detail.compute };
+        let wanted = if detail.full { 128 } else { ((1 << 16) / columns).clamp(12, 128) };
+        let mut careful = self.weights.is_some();
+        let mut frame = self.pilot(cx, if careful { rows } else { wanted })?;
+        for _ in 0..4 {
+            let blind = frame.round_to(compute);
+            let (found, offset) =
+                with_precision!(compute, T => self.pass::<T>(cx, &frame, detail.full)?);
+            // Where the sample was all zeros the unit is a guess, and squares may have underflowed.
+            let faint = |&j: &usize| found.squares[j] < compute.pick(1e-20, 1e-250);
+            let unsure = match detail.each_column {
+                true => blind.iter().any(faint),
+                false => blind.len() == columns && blind.iter().all(faint),
+            };
+            let finite = found.squares.iter().all(|sum| *sum < compute.pick(1e30, 1e250));
+            if !careful && (!finite || unsure) {
+                (frame, careful) = (self.pilot(cx, rows)?, true);
+            } else if offset {
+                frame.mean = found.mean;
+            } else {
+                return Ok(found);
+            }
+        }
+        Ok(self.pass::<f64>(cx, &frame, detail.full)?.0)
+    }
+}
+
+impl Frame {
+    /// Makes a pilot frame exact in `compute`, and returns the columns that it saw nothing of.
+    fn round_to(&mut self, compute: Precision) -> Vec<usize> {
+        let unseen = unit_for(0.0, Precision::Double);
+        let blind: Vec<_> = (0..self.columns()).filter(|&j| self.unit[j] == unseen).collect();
+        let widest = self.unit.iter().copied().fold(unseen, f64::min);
+        blind.iter().for_each(|&j| self.unit[j] = if widest < unseen { widest } else { 1.0 });
+        if compute == Precision::Single {
+            for (unit, mean) in self.unit.iter_mut().zip(&mut self.mean) {
+                let allowed = unit_for(unit.recip(), compute);
+                (*unit, *mean) = (allowed, f64::from((*mean * (allowed / *unit)) as f32));
+            }
+        }
+        blind
+    }
+}
+
+impl Dense<'_> {
+    fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    /// Units and a rough mean from about `wanted` rows. Non-finite cells among them are refused.
+    fn pilot(&self, cx: &Ctx, wanted: usize) -> Result<Frame> {
+        let (rows, columns) = self.shape();
+        let count = wanted.min(rows);
+        // Evenly spread, with a jitter so that periodic data is not met in one phase.
+        let stride = rows / count;
+        let row = |i: usize| i * stride + (i.wrapping_mul(0x9e37_79b9) >> 7) % stride;
+        let mut frame = Frame::identity(columns);
+        let finite = std::sync::atomic::AtomicBool::new(true);
+        let parts = frame.unit.chunks_mut(WIDTH).zip(frame.mean.chunks_mut(WIDTH));
+        cx.each(steps(0..columns, WIDTH).zip(parts), |(part, (unit, mean))| {
+            let cells = self.cells.part(0..rows, part.clone());
+            let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
+            let (mut weight, mut all_finite) = (0.0, true);
+            for row in (0..count).map(row) {
+                cells.read_row(row, &mut values, 1);
+                all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
+                if self.weight(row) > 0.0 {
+                    weight += self.weight(row);
+                    let share = self.weight(row) / weight;
+                    // A running mean stays exact on a constant column. Halves cannot overflow.
+                    for ((mean, top), &value) in mean.iter_mut().zip(&mut top).zip(&values) {
+                        *mean += (0.5 * value - *mean) * share;
+                        *top = if value.abs() > *top { value.abs() } else { *top };
+                    }
+                }
+                cx.check()?;
+            }
+            for ((unit, mean), top) in unit.iter_mut().zip(mean).zip(top) {
+                // Subnormal columns get the last unit but one, since the last means "all zeros".
+                let top = if top > 0.0 { top.max(4.0 * f64::MIN_POSITIVE) } else { 0.0 };
+                *unit = unit_for(top, Precision::Double);
+                *mean = *mean * *unit * 2.0;
+            }
+            finite.fetch_and(all_finite, std::sync::atomic::Ordering::Relaxed);
+            Ok(())
+        })?;
+        if !finite.into_inner() {
+            refuse_non_finite(cx, self.cells, |value| !value.is_finite())?;
+        }
+        Ok(frame)
+    }
+
+    /// The moments, and whether the frame's mean was too far off for them to be accurate.
+    fn pass<T: Float>(&self, cx: &Ctx, frame: &Frame, full: bool) -> Result<(Moments, bool)> {
+        let (rows, columns) = self.shape();
+        let loader = Loader::<T>::new(*self, frame)?;
+        let (scatter, squares, sums) = if full {
+            cx.begin("covariance", rows);
+            let fill = |part: Range<usize>, block: &mut Block<T>| {
+                loader.summed_rows(part.clone(), 0..columns, block);
+                Lookahead::over(self.cells.row_range(part.end..part.end + part.len()))
+            };
+            let (scatter, sums) = cross(cx, (rows, columns), &fill)?;
+            let squares = scatter.diag().to_vec();
+            (Some::<Array2<f64>>(scatter), squares, sums)
+        } else {
+            let (squares, sums) = self.column_sums(cx, &loader)?;
+            (None, squares, sums)
+        };
+        let weight = self.weights.map_or(rows as f64, |weights| {
+            weights.chunks(1024).map(|chunk| chunk.iter().sum::<f64>()).sum()
+        });
+        let rows = self.weights.map_or(rows, |all| all.iter().filter(|&&w| w > 0.0).count());
+        let step: Vec<_> = sums.iter().map(|sum| sum / weight).collect();
+        // Past this share, the correction would cancel more than a digit.
+        let offset = (0..columns).any(|j| step[j] * sums[j] > 0.75 * squares[j]);
+        let (mean, rest) = frame.mean.iter().zip(&step).map(|(&a, &b)| two_sum(a, b)).unzip();
+        let mut found =
+            Moments { weight, rows, unit: frame.unit.clone(), mean, rest, squares, scatter };
+        found.add_outer(-weight, &step);
+        found.squares.iter_mut().filter(|sum| **sum < 0.0).for_each(|sum| *sum = 0.0);
+        Ok((found, offset))
+    }
+
+    /// Each column's sum of squares and its sum.
+    fn column_sums<T: Float>(&self, cx: &Ctx, loader: &Loader<T>) -> Result<(Vec<f64>, Vec<f64>)> {
+        let (rows, columns) = self.shape();
+        cx.begin("means", rows * columns.div_ceil(WIDTH));
+        let (mut squares, mut sums) = (vec![0.0; columns], vec![0.0; columns]);
+        let parts =
+            steps(0..columns, WIDTH).zip(squares.chunks_mut(WIDTH).zip(sums.chunks_mut(WIDTH)));
+        cx.each(parts, |(part, (squares, sums))| {
+            let width = part.len();
+            let height =
+                if self.cells.is_row_major() { (4096 / width).clamp(8, DEPTH) } else { 64 };
+            let measure = |rows: Range<usize>| {
+                let (mut block, mut squares) = (Block::<T>::flat(height, width)?, vec![0.0; width]);
+                for piece in steps(rows.clone(), height) {
+                    loader.summed_rows(piece, part.clone(), &mut block);
+                    vectorized(
+                        #[inline(always)]
+                        || {
+                            for line in block.view().outer_iter() {
+                                let line = line.to_slice().expect("contiguous");
+                                squares
+                                    .iter_mut()
+                                    .zip(line)
+                                    .for_each(|(sum, x)| *sum += x.wide() * x.wide());
+                            }
+                        },
+                    );
+                    cx.check()?;
+                }
+                cx.advance(rows.len())?;
+                Ok([squares, block.sums])
+            };
+            let found =
+                cx.reduce(Split::new(rows, 4 * width, 512), measure, |mut total, other| {
+                    total.iter_mut().zip(other).for_each(|(a, b)| axpy(a, 1.0, &b));
+                    Ok(total)
+                })?;
+            squares.copy_from_slice(&found[0]);
+            sums.copy_from_slice(&found[1][..width]);
+            Ok(())
+        })?;
+        Ok((squares, sums))
+    }
+}

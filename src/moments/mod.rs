@@ -1,0 +1,233 @@
+//! Count, mean and scatter: measured in one pass, and mergeable.
+
+mod dense;
+mod sparse;
+
+use ndarray::Array2;
+
+use crate::data::{Frame, Matrix, Side};
+use crate::error::{Result, require};
+use crate::linalg::Floats;
+use crate::memory::ensure;
+use crate::parallel::Ctx;
+use crate::real::{Precision, two_sum, unit_for};
+
+/// What to measure.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    /// The whole scatter matrix, not only its diagonal.
+    pub full: bool,
+    /// The precision of products within a block. Totals are always float64.
+    pub compute: Precision,
+    /// Each column must be right on its own scale, not only next to the largest.
+    pub each_column: bool,
+}
+
+impl Detail {
+    pub const COLUMNS: Self = Self { full: false, compute: Precision::Double, each_column: true };
+    pub const FULL: Self = Self { full: true, ..Self::COLUMNS };
+}
+
+/// How a table is stored, which decides what a pass over it costs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    Dense,
+    Sparse {
+        stored: usize,
+    },
+    /// On other machines, where every pass also pays for scheduling.
+    Remote,
+}
+
+/// Rows of data, wherever and however they are held.
+pub trait Table: Sync {
+    fn shape(&self) -> (usize, usize);
+    fn precision(&self) -> Precision;
+    fn storage(&self) -> Storage;
+    fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments>;
+    fn matrix<'a>(&'a self, cx: &Ctx, frame: &'a Frame, side: Side)
+    -> Result<Box<dyn Matrix + 'a>>;
+}
+
+/// The moments of `x·unit`, with a power of two per column that keeps squares in range.
+#[derive(Clone, Debug)]
+pub struct Moments {
+    /// The sum of the weights.
+    pub weight: f64,
+    /// The rows of positive weight.
+    pub rows: usize,
+    pub unit: Vec<f64>,
+    /// The mean is `mean + rest`.
+    pub mean: Vec<f64>,
+    pub rest: Vec<f64>,
+    /// Each column's sum of squared deviations.
+    pub squares: Vec<f64>,
+    /// All sums of products of deviations, if measured.
+    pub scatter: Option<Array2<f64>>,
+}
+
+/// Refuses a d×d result that cannot fit, with room for one more like it.
+fn ensure_scatter(columns: usize) -> Result<()> {
+    let advice = "PCA with a count of components needs no matrix of columns by columns";
+    ensure(16.0 * (columns as f64).powi(2), advice)
+}
+
+/// The covariance, or without `ddof` the correlation, in the table's precision; and whether
+/// every variance is within its range.
+pub fn covariance(cx: &Ctx, table: &dyn Table, ddof: Option<f64>) -> Result<(Floats, bool)> {
+    let mut moments = table.moments(cx, Detail { compute: table.precision(), ..Detail::FULL })?;
+    let matrix = match ddof {
+        Some(ddof) => moments.take_covariance(ddof)?,
+        None => moments.take_correlation()?,
+    };
+    let held = |(&variance, &sum): (&f64, &f64)| sum == 0.0 || table.precision().holds(variance);
+    let in_range = matrix.diag().iter().zip(&moments.squares).all(held);
+    Ok((Floats::from(matrix).into_precision(table.precision())?, in_range))
+}
+
+impl Moments {
+    pub fn columns(&self) -> usize {
+        self.unit.len()
+    }
+
+    /// `sum(w) − ddof`, which must be positive.
+    pub fn divisor(&self, ddof: f64) -> Result<f64> {
+        let (rows, weight) = (self.rows, self.weight);
+        // Weights meant to sum to 1 may exceed it by rounding.
+        let positive = weight - ddof > 1e-9 * weight;
+        require!(
+            positive || weight != rows as f64,
+            "found {rows} sample(s) (n_samples = {rows}), and more than ddof = {ddof} are needed"
+        );
+        require!(
+            positive,
+            "weights count rows, so the divisor is sum(sample_weight) − ddof = {weight} − {ddof}, \
+             which is not positive; rescale the weights to sum to the number of rows, as in \
+             sample_weight * len(sample_weight) / sample_weight.sum()"
+        );
+        Ok(weight - ddof)
+    }
+
+    /// The two terms of the mean, in the data's units.
+    pub fn mean_terms(&self) -> [Vec<f64>; 2] {
+        [&self.mean, &self.rest]
+            .map(|term| term.iter().zip(&self.unit).map(|(x, u)| x / u).collect())
+    }
+
+    /// Moves to the given units, none larger than the present ones.
+    fn rescale(&mut self, unit: &[f64]) {
+        if self.unit == unit {
+            return;
+        }
+        let ratios: Vec<_> = unit.iter().zip(&self.unit).map(|(new, old)| new / old).collect();
+        for (j, ratio) in ratios.iter().enumerate() {
+            self.mean[j] *= ratio;
+            self.rest[j] *= ratio;
+            self.squares[j] = self.squares[j] * ratio * ratio;
+        }
+        if let Some(scatter) = &mut self.scatter {
+            scatter.indexed_iter_mut().for_each(|((i, j), x)| *x = *x * ratios[i] * ratios[j]);
+        }
+        self.unit = unit.to_vec();
+    }
+
+    /// Adds `weight·step·stepᵀ` to the scatter.
+    fn add_outer(&mut self, weight: f64, step: &[f64]) {
+        self.squares.iter_mut().zip(step).for_each(|(sum, x)| *sum += weight * (x * x));
+        for (mut row, x) in self.scatter.iter_mut().flat_map(|s| s.outer_iter_mut()).zip(step) {
+            row.iter_mut().zip(step).for_each(|(sum, y)| *sum += weight * (x * y));
+        }
+    }
+
+    /// Brings both to common units, and returns how far the mean of `other` lies from this one.
+    pub fn step_to(&mut self, other: &mut Self) -> Result<Vec<f64>> {
+        let (ours, theirs) = (self.columns(), other.columns());
+        require!(ours == theirs, "cannot merge {theirs} columns into {ours}");
+        let unit: Vec<_> = self.unit.iter().zip(&other.unit).map(|(a, b)| a.min(*b)).collect();
+        self.rescale(&unit);
+        other.rescale(&unit);
+        Ok((0..ours)
+            .map(|j| (other.mean[j] - self.mean[j]) + (other.rest[j] - self.rest[j]))
+            .collect())
+    }
+
+    /// The moments of both sets of rows together (Chan, Golub and LeVeque).
+    pub fn merge(mut self, mut other: Self) -> Result<Self> {
+        if self.weight < other.weight {
+            std::mem::swap(&mut self, &mut other);
+        }
+        if other.rows == 0 {
+            return Ok(self);
+        }
+        let (step, weight) = (self.step_to(&mut other)?, self.weight + other.weight);
+        for (j, step) in step.iter().enumerate() {
+            let (mean, lost) = two_sum(self.mean[j], step * (other.weight / weight));
+            (self.mean[j], self.rest[j]) = two_sum(mean, self.rest[j] + lost);
+            self.squares[j] += other.squares[j];
+        }
+        self.scatter = self.scatter.zip(other.scatter).map(|(a, b)| a + b);
+        self.add_outer(self.weight * (other.weight / weight), &step);
+        Ok(Self { weight, rows: self.rows + other.rows, ..self })
+    }
+
+    /// The moments about zero.
+    pub fn uncentred(mut self) -> Self {
+        let zeros = vec![0.0; self.columns()];
+        let mean = std::mem::replace(&mut self.mean, zeros.clone());
+        self.add_outer(self.weight, &mean);
+        Self { rest: zeros, ..self }
+    }
+
+    /// Centres, and multiplies column `j` by `gain(j)` as well as its unit. A constant column
+    /// becomes exactly zero.
+    fn frame(&self, gain: impl Fn(usize) -> f64) -> Frame {
+        let gain = (0..self.columns()).map(|j| if self.squares[j] > 0.0 { gain(j) } else { 0.0 });
+        let (unit, mean, rest) = (self.unit.clone(), self.mean.clone(), self.rest.clone());
+        Frame { unit, mean, rest, gain: gain.collect() }
+    }
+
+    /// The frame that gives every column a sum of squares of 1.
+    pub fn standard_frame(&self) -> Frame {
+        self.frame(|j| self.squares[j].sqrt().recip())
+    }
+
+    /// The frame that multiplies every column by one power of two, and that power. The widest
+    /// column's deviation comes out near 1.
+    pub fn common_frame(&self) -> (Frame, f64) {
+        let deviation = |j: usize| (self.squares[j] / self.weight).sqrt() / self.unit[j];
+        let widest = (0..self.columns()).map(deviation).fold(0.0, f64::max);
+        let common = if widest > 0.0 { unit_for(widest, Precision::Double) } else { 1.0 };
+        (self.frame(|j| common / self.unit[j]), common)
+    }
+
+    /// Takes the scatter matrix, as it is for the framed data.
+    pub fn take_scatter(&mut self, frame: &Frame) -> Option<Array2<f64>> {
+        let mut scatter = self.scatter.take()?;
+        for (mut row, left) in scatter.outer_iter_mut().zip(&frame.gain) {
+            row.iter_mut().zip(&frame.gain).for_each(|(x, right)| *x *= left * right);
+        }
+        Some(scatter)
+    }
+
+    /// Takes the scatter matrix, as a covariance in the data's units.
+    pub fn take_covariance(&mut self, ddof: f64) -> Result<Array2<f64>> {
+        let (divisor, mut scatter) = (self.divisor(ddof)?, self.scatter.take().expect("measured"));
+        for ((i, j), value) in scatter.indexed_iter_mut() {
+            let (a, b) = (self.unit[i], self.unit[j]);
+            *value = *value / divisor / a.max(b) / a.min(b);
+        }
+        Ok(scatter)
+    }
+
+    /// Takes the scatter matrix, as correlations.
+    pub fn take_correlation(&mut self) -> Result<Array2<f64>> {
+        require!(self.rows > 1, "found {} sample(s), and a correlation needs 2", self.rows);
+        if let Some(column) = self.squares.iter().position(|&sum| sum <= 0.0) {
+            require!(false, "column {column} is constant, so its correlations are undefined");
+        }
+        let mut matrix = self.take_scatter(&self.standard_frame()).expect("measured");
+        matrix.mapv_inplace(|value| value.clamp(-1.0, 1.0));
+        matrix.diag_mut().fill(1.0);
+        Ok(matrix)
+    }
+}

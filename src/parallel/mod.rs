@@ -1,0 +1,281 @@
+//! Repeatable, cancellable parallelism.
+//!
+//! Work is cut by its shape alone and combined in a fixed tree, so the thread count decides who
+//! does a task and never what is added to what. A job runs in the pool while its caller waits,
+//! watches for a reason to stop, and runs the errands that must happen on the caller's own thread.
+
+mod pool;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+pub use pool::{num_threads, set_num_threads};
+
+/// A job of fewer multiply-adds than this costs less than waking the pool.
+const SMALL_JOB: f64 = 1.5e6;
+/// A task of fewer multiply-adds than this costs less than handing it to another thread.
+const SMALL_TASK: f64 = 1.5e5;
+/// The most tasks one piece of work is cut into: four each for 64 threads.
+const MOST_TASKS: usize = 256;
+const WATCH_INTERVAL: Duration = Duration::from_millis(25);
+
+/// How far the current stage of a job has come.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    /// Counts the stages begun; 0 before the first.
+    pub stage: usize,
+    pub label: &'static str,
+    pub done: usize,
+    pub total: usize,
+}
+
+#[derive(Default)]
+struct Shared {
+    stop: AtomicBool,
+    stage: Mutex<Progress>,
+    done: AtomicUsize,
+}
+
+impl Shared {
+    fn progress(&self) -> Progress {
+        Progress { done: self.done.load(Relaxed), ..*self.stage.lock().expect("never poisoned") }
+    }
+}
+
+type Errand = Box<dyn FnOnce() + Send>;
+
+/// What a running job knows of its threads and its caller. The default runs inline, unwatched.
+#[derive(Clone, Default)]
+pub struct Ctx {
+    threaded: bool,
+    silent: bool,
+    caller: Option<Arc<(Arc<Shared>, mpsc::Sender<Errand>)>>,
+}
+
+/// Runs `job`, of about `work` multiply-adds. Meanwhile `watch` is called on this thread, and
+/// returns false to stop the job.
+pub fn run_watched<R: Send>(
+    work: f64,
+    mut watch: impl FnMut(Progress) -> bool,
+    job: impl FnOnce(&Ctx) -> Result<R> + Send,
+) -> Result<R> {
+    if work < SMALL_JOB {
+        return job(&Ctx::default());
+    }
+    let lease = pool::Lease::take();
+    let Some(threads) = lease.threads() else { return job(&Ctx::default()) };
+    let shared = Arc::new(Shared::default());
+    let (sender, errands) = mpsc::channel();
+    let cx = Ctx {
+        threaded: threads.current_num_threads() > 1,
+        silent: false,
+        caller: Some(Arc::new((shared.clone(), sender))),
+    };
+    let mut result = Err(Error::Interrupted);
+    threads.in_place_scope(|scope| {
+        let result = &mut result;
+        // The job owns the only sender, so the channel closes when it returns or panics.
+        scope.spawn(move |_| *result = job(&cx));
+        let mut finished = false;
+        while !finished {
+            match errands.recv_timeout(WATCH_INTERVAL) {
+                Ok(errand) if !shared.stop.load(Relaxed) => errand(),
+                Err(mpsc::RecvTimeoutError::Disconnected) => finished = true,
+                _ => {}
+            }
+            if !shared.stop.load(Relaxed) && !watch(shared.progress()) {
+                shared.stop.store(true, Relaxed);
+            }
+        }
+    });
+    if shared.stop.load(Relaxed) { Err(Error::Interrupted) } else { result }
+}
+
+/// Runs `job`, of about `work` multiply-adds, to its end.
+pub fn run<R: Send>(work: f64, job: impl FnOnce(&Ctx) -> Result<R> + Send) -> Result<R> {
+    run_watched(work, |_| true, job)
+}
+
+impl Ctx {
+    fn shared(&self) -> Option<&Shared> {
+        self.caller.as_ref().map(|caller| &*caller.0)
+    }
+
+    /// Fails once the caller has asked to stop. Every long loop calls this.
+    pub fn check(&self) -> Result<()> {
+        match self.shared() {
+            Some(shared) if shared.stop.load(Relaxed) => Err(Error::Interrupted),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same job, with its stages left out of the progress report.
+    pub fn silent(&self) -> Self {
+        Self { silent: true, ..self.clone() }
+    }
+
+    /// The same job, silent and on the current thread only.
+    pub fn serial(&self) -> Self {
+        Self { threaded: false, ..self.silent() }
+    }
+
+    /// Starts a stage of `total` steps in the progress report.
+    pub fn begin(&self, label: &'static str, total: usize) {
+        if let Some(shared) = self.shared().filter(|_| !self.silent) {
+            let mut stage = shared.stage.lock().expect("never poisoned");
+            *stage = Progress { stage: stage.stage + 1, label, done: 0, total };
+            shared.done.store(0, Relaxed);
+        }
+    }
+
+    /// Reports `steps` more as done, and fails if the caller has asked to stop.
+    pub fn advance(&self, steps: usize) -> Result<()> {
+        if let Some(shared) = self.shared().filter(|_| !self.silent) {
+            shared.done.fetch_add(steps, Relaxed);
+        }
+        self.check()
+    }
+
+    /// Runs `errand` on the thread that started the job, and waits for its result.
+    pub fn on_caller<R: Send + 'static>(
+        &self,
+        errand: impl FnOnce() -> R + Send + 'static,
+    ) -> Result<R> {
+        let Some(caller) = &self.caller else { return Ok(errand()) };
+        let (reply, answer) = mpsc::channel();
+        let errand = Box::new(move || drop(reply.send(errand())));
+        caller.1.send(errand).map_err(|_| Error::Interrupted)?;
+        answer.recv().map_err(|_| Error::Interrupted)
+    }
+
+    pub fn join<A: Send, B: Send>(
+        &self,
+        a: impl FnOnce() -> Result<A> + Send,
+        b: impl FnOnce() -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        if !self.threaded {
+            return Ok((a()?, b()?));
+        }
+        let (a, b) = rayon::join(a, b);
+        Ok((a?, b?))
+    }
+
+    /// Runs `task` on each item. Of several errors, the earliest item's is returned.
+    pub fn each<I: Send>(
+        &self,
+        items: impl IntoIterator<Item = I>,
+        task: impl Fn(I) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+        let take = |i: usize| items[i].lock().ok().and_then(|mut item| item.take());
+        self.each_index(items.len(), &|i| task(take(i).expect("each item is taken once")))
+    }
+
+    fn each_index(&self, count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+        if count == 0 { Ok(()) } else { self.tree(0..count, task, &|(), ()| Ok(())) }
+    }
+
+    /// Maps each part of `split` and merges the results in a fixed binary tree. Only the results
+    /// on the paths being worked on are alive at once.
+    pub fn reduce<R: Send>(
+        &self,
+        split: Split,
+        part: impl Fn(Range<usize>) -> Result<R> + Sync,
+        merge: impl Fn(R, R) -> Result<R> + Sync,
+    ) -> Result<R> {
+        self.tree(0..split.count(), &|i| part(split.part(i)), &merge)
+    }
+
+    fn tree<R: Send>(
+        &self,
+        tasks: Range<usize>,
+        task: &(dyn Fn(usize) -> Result<R> + Sync),
+        merge: &(dyn Fn(R, R) -> Result<R> + Sync),
+    ) -> Result<R> {
+        self.check()?;
+        if tasks.len() == 1 {
+            return task(tasks.start);
+        }
+        let middle = tasks.start + tasks.len() / 2;
+        let (a, b) = self.join(
+            || self.tree(tasks.start..middle, task, merge),
+            || self.tree(middle..tasks.end, task, merge),
+        )?;
+        merge(a, b)
+    }
+}
+
+/// `0..len` cut into parts of one size, by the shape of the work alone.
+#[derive(Clone, Copy)]
+pub struct Split {
+    len: usize,
+    pub size: usize,
+}
+
+impl Split {
+    /// Parts worth a task each, when an item costs `work` multiply-adds: at least `least` items
+    /// long, and near a power of two in number so that they divide evenly among threads.
+    pub fn new(len: usize, work: usize, least: usize) -> Self {
+        let least = least.max((SMALL_TASK / work.max(1) as f64).ceil() as usize);
+        let count = 1 << (len / least).clamp(1, MOST_TASKS).ilog2();
+        Self { len, size: len.div_ceil(count).max(1) }
+    }
+
+    /// Parts of exactly `size` items, but for the last.
+    pub fn sized(len: usize, size: usize) -> Self {
+        Self { len, size }
+    }
+
+    /// Rounds the part size up to a multiple of `step`.
+    pub fn aligned(self, step: usize) -> Self {
+        Self { size: self.size.next_multiple_of(step), ..self }
+    }
+
+    pub fn count(self) -> usize {
+        self.len.div_ceil(self.size).max(1)
+    }
+
+    fn part(self, index: usize) -> Range<usize> {
+        index * self.size..((index + 1) * self.size).min(self.len)
+    }
+
+    pub fn parts(self) -> impl Iterator<Item = Range<usize>> {
+        steps(0..self.len, self.size)
+    }
+}
+
+/// `range` in consecutive pieces of at most `size`.
+pub fn steps(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    range.clone().step_by(size).map(move |start| start..(start + size).min(range.end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watcher_stops_an_endless_job() {
+        let endless = |cx: &Ctx| -> Result<()> {
+            loop {
+                cx.check()?;
+            }
+        };
+        assert_eq!(run_watched(f64::INFINITY, |_| false, endless), Err(Error::Interrupted));
+    }
+
+    #[test]
+    fn errands_run_on_the_calling_thread() {
+        let seen = run(f64::INFINITY, |cx| cx.on_caller(|| std::thread::current().id()));
+        assert_eq!(seen, Ok(std::thread::current().id()));
+    }
+
+    #[test]
+    fn parts_cover_the_range_and_feed_64_threads() {
+        let split = Split::new(500_001, 64 * 32, 384).aligned(8);
+        assert!(split.count() >= 128);
+        assert!(split.parts().flatten().eq(0..500_001));
+    }
+}

@@ -1,0 +1,94 @@
+//! The thread pool: ours alone, rebuilt after `fork()`, and never shared between two callers.
+//!
+//! No lock is held here, because a lock held at the moment of a fork stays held in the child.
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// Requests for more threads than this get this many.
+const MOST_THREADS: usize = 1024;
+
+/// The thread limit; 0 until first read.
+static LIMIT: AtomicUsize = AtomicUsize::new(0);
+/// A pool that nobody is using, or null.
+static IDLE: AtomicPtr<Pool> = AtomicPtr::new(null_mut());
+/// The process id (high half) and how many of its callers hold a pool (low half).
+static CALLERS: AtomicU64 = AtomicU64::new(0);
+
+/// The number of threads a computation may use: `OMP_NUM_THREADS` if set, else the processor count.
+pub fn num_threads() -> usize {
+    if LIMIT.load(SeqCst) == 0 {
+        let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|list| {
+            list.split(',').next()?.trim().parse().ok().filter(|&count: &usize| count > 0)
+        });
+        set_num_threads(
+            asked.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+        );
+    }
+    LIMIT.load(SeqCst)
+}
+
+/// Limits later computations to `count` threads, from 1 to 1024. No result depends on it.
+pub fn set_num_threads(count: usize) {
+    LIMIT.store(count.clamp(1, MOST_THREADS), SeqCst);
+}
+
+struct Pool {
+    process: u32,
+    threads: ThreadPool,
+}
+
+/// Puts `pool` in the idle slot and returns what was there, unless that came through a fork.
+fn exchange(pool: Option<Box<Pool>>) -> Option<Box<Pool>> {
+    let previous = IDLE.swap(pool.map_or(null_mut(), Box::into_raw), SeqCst);
+    // SAFETY: the slot holds only null or `Box::into_raw` pointers, and the swap made this one ours.
+    let previous = (!previous.is_null()).then(|| unsafe { Box::from_raw(previous) })?;
+    if previous.process == std::process::id() {
+        return Some(previous);
+    }
+    // Its threads do not exist in this process, so it cannot be shut down.
+    std::mem::forget(previous);
+    None
+}
+
+/// Changes this process's count of callers and returns the new count.
+fn count_callers(change: i64) -> usize {
+    let process = u64::from(std::process::id()) << 32;
+    let update = |state: u64| {
+        let count = if state >> 32 == process >> 32 { state - process } else { 0 };
+        process + count.saturating_add_signed(change)
+    };
+    let (Ok(previous) | Err(previous)) = CALLERS.fetch_update(SeqCst, SeqCst, |s| Some(update(s)));
+    (update(previous) - process) as usize
+}
+
+/// One caller's exclusive use of a pool. In a shared pool, work stealing could bury one caller's
+/// job under another's, where it would not notice being cancelled.
+pub struct Lease(Option<Box<Pool>>);
+
+impl Lease {
+    /// Callers that overlap get a falling share of the thread limit.
+    pub fn take() -> Self {
+        let size = (num_threads() / count_callers(1)).max(1);
+        let idle = exchange(None).filter(|pool| pool.threads.current_num_threads() == size);
+        Self(idle.or_else(|| {
+            let builder = ThreadPoolBuilder::new().thread_name(|i| format!("pcakit-{i}"));
+            let threads = builder.num_threads(size).build().ok()?;
+            Some(Box::new(Pool { process: std::process::id(), threads }))
+        }))
+    }
+
+    /// `None` when the system would start no thread.
+    pub fn threads(&self) -> Option<&ThreadPool> {
+        self.0.as_ref().map(|pool| &pool.threads)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        exchange(self.0.take());
+        count_callers(-1);
+    }
+}

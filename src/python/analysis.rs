@@ -1,0 +1,50 @@
+//! The arithmetic behind the diagnostics.
+
+use pyo3::prelude::*;
+
+use super::arrays::{Array, Out};
+use super::job::{run, work};
+use super::tables::Source;
+use crate::data::{Dense, refuse_non_finite};
+use crate::spectrum::{Count, Request, all_values, evidence};
+
+/// Every principal variance over the square of the unit that is returned next, and if asked the
+/// log evidence for 1, 2, … components.
+#[pyfunction]
+pub fn all_variances(
+    py: Python,
+    source: Source,
+    center: bool,
+    scale: bool,
+    with_evidence: bool,
+) -> PyResult<(Out, f64, Out)> {
+    let request = Request { center, scale, ..Request::centred(Count::All) };
+    run(py, source.work(), |cx| {
+        let (data, values) =
+            source.with_table(cx, None, |table| all_values(cx, table, &request))?;
+        let curve = if with_evidence { evidence::curve(&data, &values) } else { Vec::new() };
+        let variances: Vec<_> = values.iter().map(|value| value / data.divisor).collect();
+        Ok((variances.into(), data.unit.recip(), curve.into()))
+    })
+}
+
+#[pyfunction]
+pub fn total_least_squares(py: Python, table: Array) -> PyResult<(Out, f64)> {
+    let cells = table.cells();
+    run(py, work(cells, 4 * cells.columns()), |cx| {
+        let (coefficients, intercept) =
+            crate::models::total_least_squares::fit(cx, &Dense::from(cells))?;
+        Ok((Out::Vector(coefficients, cells.precision()), intercept))
+    })
+}
+
+/// The rotation, and whether it converged.
+#[pyfunction]
+pub fn varimax(py: Python, loadings: Array, normalize: bool) -> PyResult<(Out, bool)> {
+    run(py, f64::INFINITY, |cx| {
+        refuse_non_finite(cx, loadings.cells(), |value| !value.is_finite())?;
+        let (rotation, converged) =
+            crate::models::varimax::rotation(cx, loadings.matrix()?.view(), normalize)?;
+        Ok((rotation.into(), converged))
+    })
+}

@@ -1,0 +1,183 @@
+//! NumPy arrays in and out. This is the one place that reads a dtype.
+
+use ndarray::{Array1, Array2};
+use numpy::{IntoPyArray, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::data::Frame;
+use crate::error::{Result, require};
+use crate::linalg::{Cells, Floats, Kind, with_floats};
+use crate::memory::zeros;
+use crate::real::Precision;
+
+/// An array of up to three dimensions, read in place. Missing leading dimensions have length 1.
+pub struct Array {
+    /// Keeps the cells alive.
+    _owner: Py<PyAny>,
+    first: usize,
+    kind: Kind,
+    shape: [usize; 3],
+    strides: [isize; 3],
+}
+
+impl FromPyObject<'_, '_> for Array {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let array = object.cast::<PyUntypedArray>()?;
+        let dtype = array.dtype();
+        let kind = match (dtype.kind(), dtype.itemsize()) {
+            _ if dtype.is_native_byteorder() == Some(false) => None,
+            (b'f', 4) => Some(Kind::F32),
+            (b'f', 8) => Some(Kind::F64),
+            (b'b', 1) => Some(Kind::Bool),
+            (b'u', size @ (1 | 2 | 4 | 8)) => {
+                Some([Kind::U8, Kind::U16, Kind::U32, Kind::U64][size.ilog2() as usize])
+            }
+            (b'i', size @ (1 | 2 | 4 | 8)) => {
+                Some([Kind::I8, Kind::I16, Kind::I32, Kind::I64][size.ilog2() as usize])
+            }
+            _ => None,
+        };
+        let kind =
+            kind.ok_or_else(|| PyTypeError::new_err(format!("cannot read the dtype {dtype}")))?;
+        let skipped = 3usize
+            .checked_sub(array.ndim())
+            .ok_or_else(|| PyValueError::new_err("too many dimensions"))?;
+        let (mut shape, mut strides) = ([1; 3], [0; 3]);
+        shape[skipped..].copy_from_slice(array.shape());
+        strides[skipped..].copy_from_slice(array.strides());
+        // SAFETY: the pointer is that of a live NumPy array, and this thread is attached.
+        let first = unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }
+            .expose_provenance();
+        Ok(Self { _owner: object.to_owned().unbind(), first, kind, shape, strides })
+    }
+}
+
+impl Array {
+    /// The length of the first of three dimensions.
+    pub fn layers(&self) -> usize {
+        self.shape[0]
+    }
+
+    pub fn layer(&self, index: usize) -> Cells<'_> {
+        let ([layers, rows, columns], [step, down, across]) = (self.shape, self.strides);
+        let rows = if index < layers { rows } else { 0 };
+        let first = std::ptr::with_exposed_provenance::<u8>(self.first)
+            .wrapping_offset(index as isize * step);
+        // SAFETY: NumPy guarantees the cells within an array's shape, and we hold a reference to the
+        // array. As with NumPy's own functions, the caller must not change it from another thread.
+        unsafe { Cells::new(first, self.kind, [rows, columns], [down, across]) }
+    }
+
+    pub fn cells(&self) -> Cells<'_> {
+        self.layer(0)
+    }
+
+    /// A float64 copy.
+    pub fn matrix(&self) -> Result<Array2<f64>> {
+        let cells = self.cells();
+        let mut out = zeros(cells.rows(), cells.columns())?;
+        for (i, row) in out.outer_iter_mut().enumerate() {
+            cells.read_row(i, row.into_slice().expect("row-major"), 1);
+        }
+        Ok(out)
+    }
+
+    pub fn vector(&self) -> Result<Vec<f64>> {
+        Ok(self.matrix()?.into_raw_vec_and_offset().0)
+    }
+
+    /// Exactly `N` rows.
+    pub fn vectors<const N: usize>(&self) -> Result<[Vec<f64>; N]> {
+        let matrix = self.matrix()?;
+        require!(matrix.nrows() == N, "expected an array of {N} rows, not {}", matrix.nrows());
+        Ok(std::array::from_fn(|i| matrix.row(i).to_vec()))
+    }
+
+    /// From the rows unit, mean, rest and gain.
+    pub fn frame(&self) -> Result<Frame> {
+        let [unit, mean, rest, gain] = self.vectors()?;
+        Ok(Frame { unit, mean, rest, gain })
+    }
+}
+
+pub fn precision(single: bool) -> Precision {
+    if single { Precision::Single } else { Precision::Double }
+}
+
+/// A result on its way to Python, where it becomes an array without a copy.
+pub enum Out {
+    Vector(Vec<f64>, Precision),
+    Matrix(Floats),
+}
+
+impl Out {
+    /// Vectors of one length as the rows of a matrix.
+    pub fn rows(rows: &[&[f64]]) -> Self {
+        let shape = (rows.len(), rows[0].len());
+        Array2::from_shape_vec(shape, rows.concat()).expect("rows of one length").into()
+    }
+
+    pub fn frame(frame: &Frame) -> Self {
+        Self::rows(&[&frame.unit, &frame.mean, &frame.rest, &frame.gain])
+    }
+}
+
+impl From<Vec<f64>> for Out {
+    fn from(values: Vec<f64>) -> Self {
+        Self::Vector(values, Precision::Double)
+    }
+}
+
+impl From<Array1<f64>> for Out {
+    fn from(values: Array1<f64>) -> Self {
+        Self::from(values.into_raw_vec_and_offset().0)
+    }
+}
+
+impl<T: crate::real::Real> From<Array2<T>> for Out {
+    fn from(matrix: Array2<T>) -> Self {
+        Self::Matrix(matrix.into())
+    }
+}
+
+impl From<Floats> for Out {
+    fn from(matrix: Floats) -> Self {
+        Self::Matrix(matrix)
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Out {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        Ok(match self {
+            Self::Vector(values, Precision::Double) => values.into_pyarray(py).into_any(),
+            Self::Vector(values, Precision::Single) => values
+                .iter()
+                .map(|&value| value as f32)
+                .collect::<Vec<_>>()
+                .into_pyarray(py)
+                .into_any(),
+            Self::Matrix(matrix) => {
+                with_floats!(matrix, matrix => matrix.into_pyarray(py).into_any())
+            }
+        })
+    }
+}
+
+/// A dict from literal keys and values.
+macro_rules! dict {
+    ($py:expr, $($key:literal => $value:expr),* $(,)?) => {{
+        let dict = pyo3::types::PyDict::new($py);
+        $(dict.set_item(pyo3::intern!($py, $key), $value)?;)*
+        dict
+    }};
+}
+pub(super) use dict;
+
+pub type Dict<'py> = Bound<'py, pyo3::types::PyDict>;

@@ -1,0 +1,108 @@
+//! Runs a job without the GIL, and turns its errors into exceptions.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::linalg::Cells;
+use crate::parallel::{Ctx, run_watched};
+
+thread_local! {
+    /// The exception that stopped this thread's job: from a signal handler or a callback.
+    static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// The work of `passes` multiply-adds for each cell.
+pub fn work(cells: Cells, passes: usize) -> f64 {
+    cells.rows() as f64 * cells.columns() as f64 * (passes as f64 + 8.0)
+}
+
+/// Runs `job` while this thread handles signals, and tells `progress` of
+/// `(stage, label, done, total)`.
+pub fn run_with<R: Send>(
+    py: Python,
+    work: f64,
+    progress: Option<Py<PyAny>>,
+    job: impl FnOnce(&Ctx) -> Result<R> + Send,
+) -> PyResult<R> {
+    let watch = |now: crate::parallel::Progress| {
+        let looked = Python::attach(|py| {
+            py.check_signals()?;
+            match progress.as_ref().filter(|_| now.stage > 0) {
+                Some(report) => {
+                    report.call1(py, (now.stage, now.label, now.done, now.total)).map(drop)
+                }
+                None => Ok(()),
+            }
+        });
+        looked.map_err(|error| RAISED.set(Some(error))).is_ok()
+    };
+    let result = py.detach(|| run_watched(work, watch, job));
+    RAISED.take().map_or_else(|| Ok(result?), Err)
+}
+
+pub fn run<R: Send>(
+    py: Python,
+    work: f64,
+    job: impl FnOnce(&Ctx) -> Result<R> + Send,
+) -> PyResult<R> {
+    run_with(py, work, None, job)
+}
+
+/// A Python object that a job calls, always on the thread that started the job.
+#[derive(Clone)]
+pub struct Callback(Arc<Py<PyAny>>);
+
+impl FromPyObject<'_, '_> for Callback {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self(Arc::new(object.to_owned().unbind())))
+    }
+}
+
+impl Callback {
+    /// An exception in `call` stops the job, and is raised from it.
+    pub fn call<R: Send + 'static>(
+        &self,
+        cx: &Ctx,
+        call: impl FnOnce(&Bound<PyAny>) -> PyResult<R> + Send + 'static,
+    ) -> Result<R> {
+        let object = self.0.clone();
+        cx.on_caller(move || {
+            Python::attach(|py| call(object.bind(py))).map_err(|error| {
+                RAISED.set(Some(error));
+                Error::Interrupted
+            })
+        })?
+    }
+}
+
+/// A `ValueError` carries `details = (kind, columns, member)`, from which Python adds names.
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        let (member, cause) = match error {
+            Error::Member { index, cause } => (Some(index), *cause),
+            other => (None, other),
+        };
+        let (kind, columns) = match cause {
+            Error::Memory { .. } => return PyMemoryError::new_err(message),
+            Error::Interrupted => return PyKeyboardInterrupt::new_err(message),
+            Error::NotConverged => return PyRuntimeError::new_err(message),
+            Error::NonFinite { column, value, .. } => {
+                (if value.is_nan() { "nan" } else { "inf" }, vec![column])
+            }
+            Error::EmptyColumn { column } => ("empty", vec![column]),
+            Error::Singular { columns } => ("singular", columns),
+            Error::Invalid(_) | Error::Member { .. } => ("invalid", Vec::new()),
+        };
+        let exception = PyValueError::new_err(message);
+        Python::attach(|py| exception.value(py).setattr("details", (kind, columns, member)))
+            .err()
+            .unwrap_or(exception)
+    }
+}

@@ -1,0 +1,106 @@
+//! Probabilistic PCA and its mixtures.
+
+use ndarray::{Array2, Axis};
+use pyo3::prelude::*;
+
+use super::arrays::{Array, Dict, Out, dict};
+use super::job::{run, run_with, work};
+use crate::error::{Result, require};
+use crate::linalg::with_precision;
+use crate::models::latent::ppca::{self, Ppca, Solver};
+use crate::models::latent::{Fitted, Model, Piece, Stopping, Wanted, infer, mixture};
+use crate::spectrum::Count;
+
+/// The pieces' loadings lie one above another in `_loadings`.
+fn state(py: Python, fitted: Fitted) -> PyResult<Dict> {
+    let pieces = &fitted.model.pieces;
+    let each = |term: fn(&Piece) -> f64| Out::from(pieces.iter().map(term).collect::<Vec<_>>());
+    let stack = |views: Vec<_>| -> Array2<f64> {
+        ndarray::concatenate(Axis(0), &views).expect("pieces of one shape")
+    };
+    Ok(dict!(py,
+        "n_features_in_" => fitted.model.frame.columns(),
+        "n_iter_" => fitted.history.len(),
+        "converged_" => fitted.converged,
+        "log_likelihood_" => fitted.log_likelihood(),
+        "log_likelihood_history_" => Out::from(fitted.history.clone()),
+        "_frame" => Out::frame(&fitted.model.frame),
+        "_weights" => each(|piece| piece.weight),
+        "_noises" => each(|piece| piece.noise),
+        "_means" => Out::from(stack(pieces.iter().map(|piece| piece.mean.view().insert_axis(Axis(0))).collect())),
+        "_loadings" => Out::from(stack(pieces.iter().map(|piece| piece.loadings.view()).collect())),
+    ))
+}
+
+fn model([frame, weights, noises, means, loadings]: &[Array; 5]) -> Result<Model> {
+    let (weights, noises, means) = (weights.vector()?, noises.vector()?, means.matrix()?);
+    let (count, loadings) = (weights.len(), loadings.matrix()?);
+    require!(
+        count > 0 && noises.len() == count && means.nrows() == count,
+        "the model's arrays do not fit each other"
+    );
+    let latent = loadings.nrows() / count;
+    let piece = |m: usize| Piece {
+        weight: weights[m],
+        noise: noises[m],
+        mean: means.row(m).to_owned(),
+        loadings: loadings.slice(ndarray::s![m * latent..(m + 1) * latent, ..]).to_owned(),
+    };
+    Ok(Model { frame: frame.frame()?, pieces: (0..count).map(piece).collect() })
+}
+
+/// `iteration` is the tolerance, the most steps and the seed. Also returns the axes, and whether
+/// the noise variance is only a floor.
+#[pyfunction]
+pub fn ppca_fit<'py>(
+    py: Python<'py>,
+    rows: Array,
+    count: Count,
+    solver: &str,
+    scale: bool,
+    iteration: (f64, usize, u64),
+    progress: Option<Py<PyAny>>,
+) -> PyResult<(Dict<'py>, Out, bool)> {
+    let solver = match solver {
+        "closed_form" => Solver::ClosedForm,
+        "em" => Solver::Em,
+        _ => Solver::Auto,
+    };
+    let (tolerance, most_steps, seed) = iteration;
+    let options =
+        ppca::Options { count, solver, scale, stop: Stopping { tolerance, most_steps }, seed };
+    let found = run_with(py, f64::INFINITY, progress, |cx| Ppca::fit(cx, rows.cells(), options))?;
+    Ok((state(py, found.fitted)?, found.axes.into(), found.noiseless))
+}
+
+/// `sizes` are the pieces, their dimension and the starts.
+#[pyfunction]
+pub fn mixture_fit(
+    py: Python,
+    rows: Array,
+    sizes: [usize; 3],
+    iteration: (f64, usize, u64),
+    progress: Option<Py<PyAny>>,
+) -> PyResult<Dict> {
+    let ([pieces, latent, starts], (tolerance, most_steps, seed)) = (sizes, iteration);
+    let options =
+        mixture::Options { pieces, latent, starts, stop: Stopping { tolerance, most_steps }, seed };
+    state(py, run_with(py, f64::INFINITY, progress, |cx| mixture::fit(cx, rows.cells(), options))?)
+}
+
+/// The four results of [`infer`]; `wanted` chooses among the last three.
+#[pyfunction]
+pub fn latent_infer(
+    py: Python,
+    rows: Array,
+    state: [Array; 5],
+    wanted: [bool; 3],
+) -> PyResult<[Out; 4]> {
+    let (cells, [latent, filled, spread]) = (rows.cells(), wanted);
+    run(py, work(cells, (state[4].cells().rows() + 4).pow(2)), |cx| {
+        with_precision!(cells.precision(), T => {
+            let found = infer::<T>(cx, cells, &model(&state)?, Wanted { latent, filled, spread })?;
+            Ok([found.scores.into(), found.latent.into(), found.filled.into(), found.spread.into()])
+        })
+    })
+}

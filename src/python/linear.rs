@@ -1,0 +1,87 @@
+//! Linear maps, distances, and the two factorisations.
+
+use pyo3::prelude::*;
+
+use super::arrays::{Array, Out};
+use super::job::{run, work};
+use super::tables::Source;
+use crate::data::{Dense, Side};
+use crate::error::require;
+use crate::linalg::with_floats;
+use crate::real::Precision;
+use crate::spectrum::Count;
+
+/// `frame(source)·axesᵀ + offset`.
+#[pyfunction]
+#[pyo3(signature = (source, frame, axes, offset=None))]
+pub fn project(
+    py: Python,
+    source: Source,
+    frame: Array,
+    axes: Array,
+    offset: Option<Array>,
+) -> PyResult<Out> {
+    let (frame, offset) = (frame.frame()?, offset.map(|offset| offset.vector()).transpose()?);
+    if let Source::Dense(array) = &source {
+        let (cells, axes) = (array.cells(), axes.cells());
+        let work = work(cells, axes.rows()) + 8.0 * cells.rows() as f64 * axes.rows() as f64;
+        return run(py, work, |cx| {
+            Ok(crate::data::project(cx, cells, &frame, axes, offset.as_deref())?.into())
+        });
+    }
+    run(py, f64::INFINITY, |cx| {
+        source.with_table(cx, None, |table| {
+            let axes = axes.matrix()?;
+            require!(axes.ncols() == table.shape().1 && offset.is_none(), "the axes do not fit X");
+            let scores = table.matrix(cx, &frame, Side::Columns)?.lift(
+                cx,
+                Precision::Double,
+                axes.view(),
+            )?;
+            Ok(with_floats!(scores, scores => crate::memory::copy(scores.t())?.into()))
+        })
+    })
+}
+
+#[pyfunction]
+pub fn distances(
+    py: Python,
+    rows: Array,
+    frame: Array,
+    axes: Array,
+    factors: Array,
+    outside: bool,
+) -> PyResult<(Out, Out)> {
+    run(py, work(rows.cells(), 2 * axes.cells().rows()), |cx| {
+        let (frame, axes, factors) = (frame.frame()?, axes.matrix()?, factors.vector()?);
+        let found =
+            crate::data::distances(cx, rows.cells(), &frame, (axes.view(), &factors), outside)?;
+        Ok((found.within.into(), found.outside.into()))
+    })
+}
+
+/// Values, rising, vectors in rows, and whether they converged.
+#[pyfunction]
+pub fn eigh(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, bool)> {
+    let cells = matrix.cells();
+    run(py, work(cells, 8 * cells.rows()), |cx| {
+        let found = crate::models::eigen::eigh(cx, cells, count)?;
+        Ok((Out::Vector(found.values, cells.precision()), found.vectors.into(), found.converged))
+    })
+}
+
+/// Both sets of vectors are in rows.
+#[pyfunction]
+pub fn svd(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, Out, bool)> {
+    let cells = matrix.cells();
+    run(py, work(cells, 8 * cells.rows().min(cells.columns())), |cx| {
+        let found =
+            crate::spectrum::svd(cx, &Dense::from(cells), count.map_or(Count::All, Count::Fixed))?;
+        Ok((
+            found.left.into(),
+            Out::Vector(found.values, cells.precision()),
+            found.right.into(),
+            found.converged,
+        ))
+    })
+}

@@ -1,0 +1,121 @@
+//! PCA and whitening.
+
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyString};
+
+use super::arrays::{Array, Dict, Out, dict};
+use super::job::run_with;
+use super::tables::Source;
+use crate::models::pca::Pca;
+use crate::models::whiten::{Whitener, Whitening};
+use crate::real::Precision;
+use crate::spectrum::{Count, Request, Route};
+
+/// None, a count, a fraction, or any text for the evidence.
+impl FromPyObject<'_, '_> for Count {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(match object {
+            _ if object.is_none() => Self::All,
+            _ if object.is_instance_of::<PyString>() => Self::Evidence,
+            _ if object.is_instance_of::<PyFloat>() => Self::Fraction(object.extract()?),
+            _ => Self::Fixed(object.extract()?),
+        })
+    }
+}
+
+/// An estimator's attributes, whether the fit converged, and whether its variances fit their dtype.
+pub type State<'py> = (Dict<'py>, bool, bool);
+
+pub fn state(py: Python, pca: Pca, precision: Precision) -> PyResult<State> {
+    let (columns, count) = (pca.mean[0].len(), pca.deviations.len());
+    let variances: Vec<_> = pca.deviations.iter().map(|deviation| deviation * deviation).collect();
+    let in_range =
+        variances.iter().zip(&pca.null).all(|(&variance, &null)| null || precision.holds(variance));
+    let vector = |values: Vec<f64>| Out::Vector(values, precision);
+    let frame = Out::frame(&pca.frame());
+    let [mean, _] = pca.mean;
+    let attributes = dict!(py,
+        "components_" => Out::from(pca.axes.into_precision(precision)?),
+        "explained_variance_" => vector(variances),
+        "explained_variance_ratio_" => vector(pca.ratios),
+        "singular_values_" => vector(pca.singular_values),
+        "mean_" => vector(mean),
+        "scale_" => vector(pca.scale.unwrap_or_else(|| vec![1.0; columns])),
+        "noise_variance_" => vector(vec![pca.noise_deviation.powi(2)]).into_pyobject(py)?.get_item(0)?,
+        "n_components_" => count,
+        "n_samples_" => pca.rows,
+        "n_features_in_" => columns,
+        "rank_" => pca.null.iter().filter(|&&null| !null).count(),
+        "solver_" => pca.route.name(),
+        "_frame" => frame,
+        "_deviations" => Out::from(pca.deviations),
+        "_noise_deviation" => pca.noise_deviation,
+        "_null" => pca.null.into_pyarray(py),
+    );
+    Ok((attributes, pca.converged, in_range))
+}
+
+/// `randomized` holds the oversamples, the iterations and the seed.
+#[pyfunction]
+pub fn pca_fit<'py>(
+    py: Python<'py>,
+    source: Source,
+    weights: Option<Array>,
+    request: (Count, bool, bool),
+    solver: &str,
+    randomized: Option<(usize, Option<usize>, u64)>,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<State<'py>> {
+    let named = [Route::Covariance, Route::Gram, Route::Qr, Route::Krylov]
+        .into_iter()
+        .find(|route| route.name() == solver);
+    let randomized = randomized.map(|(oversamples, iterations, seed)| Route::Randomized {
+        oversamples,
+        iterations,
+        seed,
+    });
+    let (count, center, scale) = request;
+    let request = Request { count, route: named.or(randomized), center, scale, ddof: 1.0 };
+    let (pca, precision) = run_with(py, source.work(), progress, |cx| {
+        source.with_table(cx, weights.as_ref(), |table| {
+            Ok((Pca::fit(cx, table, &request)?, table.precision()))
+        })
+    })?;
+    state(py, pca, precision)
+}
+
+#[pyfunction]
+pub fn whitener_fit<'py>(
+    py: Python<'py>,
+    source: Source,
+    method: &str,
+    count: Count,
+    ridge: f64,
+) -> PyResult<State<'py>> {
+    let method = match method {
+        "pca" => Whitening::Pca,
+        "cholesky" => Whitening::Cholesky,
+        "zca_cor" => Whitening::ZcaCor,
+        "pca_cor" => Whitening::PcaCor,
+        _ => Whitening::Zca,
+    };
+    let (fitted, precision) = run_with(py, source.work(), None, |cx| {
+        source.with_table(cx, None, |table| {
+            Ok((Whitener::fit(cx, table, method, count, ridge)?, table.precision()))
+        })
+    })?;
+    let found = state(py, fitted.pca, precision)?;
+    let [forward, backward] =
+        fitted.triangles.map_or([None, None], |both| both.map(|matrix| Some(Out::from(matrix))));
+    let more = dict!(py,
+        "_gains" => Out::rows(&[&fitted.gains[0], &fitted.gains[1]]),
+        "_outside" => Out::from(fitted.outside.to_vec()),
+        "_triangle" => forward,
+        "_triangle_inverse" => backward,
+    );
+    found.0.update(more.as_mapping())?;
+    Ok(found)
+}

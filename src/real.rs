@@ -1,0 +1,82 @@
+//! The two floating-point types, and exact scaling by powers of two.
+
+use ndarray::NdFloat;
+
+/// Which floating-point type arithmetic or a result uses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Precision {
+    Single,
+    Double,
+}
+
+impl Precision {
+    /// The first value for `Single`, the second for `Double`.
+    pub fn pick<V>(self, single: V, double: V) -> V {
+        match self {
+            Self::Single => single,
+            Self::Double => double,
+        }
+    }
+
+    /// Whether a positive value is within the normal range.
+    pub fn holds(self, value: f64) -> bool {
+        self.pick((value as f32).is_normal(), value.is_normal())
+    }
+
+    pub fn epsilon(self) -> f64 {
+        self.pick(f64::from(f32::EPSILON), f64::EPSILON)
+    }
+}
+
+/// `f32` or `f64`.
+pub trait Real: NdFloat + bytemuck::Pod {
+    const PRECISION: Precision;
+    fn of(value: f64) -> Self;
+    fn wide(self) -> f64;
+}
+
+impl Real for f32 {
+    const PRECISION: Precision = Precision::Single;
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as f32
+    }
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        f64::from(self)
+    }
+}
+
+impl Real for f64 {
+    const PRECISION: Precision = Precision::Double;
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value
+    }
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        self
+    }
+}
+
+/// The power of two that brings `magnitude` near 1, kept within the normal range of `precision`.
+/// Multiplying by it is exact, and keeps squares clear of overflow and underflow.
+#[inline(always)]
+pub fn unit_for(magnitude: f64, precision: Precision) -> f64 {
+    let limit = precision.pick(126, 1022);
+    let exponent = ((magnitude.to_bits() >> 52) & 0x7ff) as i64 - 1023;
+    f64::from_bits(((1023 - exponent.clamp(-limit, limit)) as u64) << 52)
+}
+
+/// `a + b` as its rounded value and the part that rounding dropped.
+#[inline(always)]
+pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let from_b = sum - a;
+    (sum, (a - (sum - from_b)) + (b - from_b))
+}
+
+/// The largest absolute value; 0 for none. NaN is passed over.
+pub fn largest<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
+    values.into_iter().fold(0.0, |top, value| if value.abs() > top { value.abs() } else { top })
+}

@@ -1,0 +1,181 @@
+//! Chooses a route from the shape alone. Costs are in float64 multiply-adds at the kernels' best
+//! rate, so that a step bound by memory counts for more than its arithmetic.
+
+use super::Count;
+use crate::data::Side;
+use crate::error::Result;
+use crate::linalg::krylov::{BLOCK, Search};
+use crate::memory::{ensure, fits};
+use crate::moments::Storage;
+use crate::real::Precision;
+
+/// One matrix of cross products resolves variances down to this share of the largest.
+pub const RESOLVED: f64 = 1e-5;
+/// Products after which a search that has no alternative stops and warns.
+const MOST_PRODUCTS: usize = 5000;
+/// Where the search for a variance fraction starts.
+pub const FIRST_GUESS: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Route {
+    Covariance,
+    Gram,
+    Qr,
+    Krylov,
+    Randomized { oversamples: usize, iterations: Option<usize>, seed: u64 },
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Covariance => "covariance_eigh",
+            Self::Gram => "gram",
+            Self::Qr => "full",
+            Self::Krylov => "krylov",
+            Self::Randomized { .. } => "randomized",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub route: Route,
+    pub side: Side,
+    /// The precision to try first.
+    pub compute: Precision,
+    /// The work after which a Krylov search gives way to the direct route.
+    pub budget: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub rows: usize,
+    pub columns: usize,
+    pub storage: Storage,
+    pub precision: Precision,
+}
+
+/// The cost of all eigenvalues and `count` eigenvectors of a symmetric matrix.
+pub fn eigh_cost(order: usize, count: usize) -> f64 {
+    let (order, count) = (order as f64, count as f64);
+    order * order * (order * if order < 2500.0 { 1.7 } else { 2.4 } + 2.5 * count + 900.0)
+}
+
+/// The memory that the eigensolver needs at its peak.
+pub fn eigh_bytes(order: usize) -> f64 {
+    36.0 * (order as f64).powi(2)
+}
+
+pub fn search_cost(search: &Search) -> f64 {
+    let size = search.typical_products() * search.block as f64;
+    search.typical_products() * (search.product_work + search.upkeep())
+        + 2.5 * eigh_cost(size as usize, search.count)
+}
+
+/// The products that `budget` pays for.
+pub fn affordable(search: &Search, budget: f64) -> usize {
+    ((budget / (search.product_work + search.upkeep())) as usize).min(MOST_PRODUCTS)
+}
+
+impl Shape {
+    pub fn short(&self) -> usize {
+        self.rows.min(self.columns)
+    }
+
+    fn short_side(&self) -> Side {
+        if self.columns <= self.rows { Side::Columns } else { Side::Rows }
+    }
+
+    pub fn order(&self, side: Side) -> usize {
+        side.orient((self.rows, self.columns)).1
+    }
+
+    fn direct_cost(&self, count: usize, compute: Precision) -> f64 {
+        let (short, long) = (self.short() as f64, self.rows.max(self.columns) as f64);
+        let cross = match self.storage {
+            Storage::Sparse { stored } => stored as f64 * (16.0 * stored as f64 / long + 200.0),
+            _ => long * short * (0.55 * short + 20.0) * compute.pick(0.55, 1.0),
+        };
+        cross + eigh_cost(self.short(), count)
+    }
+
+    pub fn search(&self, count: usize, side: Side, compute: Precision) -> Search {
+        let cells = self.rows as f64 * self.columns as f64;
+        let (block, product_work) = match self.storage {
+            Storage::Dense => (compute.pick(2 * BLOCK, BLOCK), cells * compute.pick(36.0, 42.0)),
+            Storage::Sparse { stored } => (BLOCK, 120.0 * stored as f64),
+            Storage::Remote => (4 * BLOCK, 120.0 * cells + 4e9),
+        };
+        Search {
+            order: self.order(side),
+            count,
+            block,
+            accuracy: self.precision,
+            resolves: compute.pick(2e-3, RESOLVED),
+            one_scale: compute == Precision::Single,
+            product_work,
+            most_products: MOST_PRODUCTS,
+        }
+    }
+
+    pub fn plan(&self, count: Count, asked: Option<Route>) -> Result<Plan> {
+        let (short, side) = (self.short(), self.short_side());
+        let wanted = match count {
+            Count::Fixed(count) => count,
+            Count::Fraction(_) => FIRST_GUESS.min(short / 2),
+            Count::All | Count::Evidence => short,
+        };
+        // Float32 products are worth trying where there are many, and no small variance is wanted.
+        let single = self.precision == Precision::Single
+            && !matches!(self.storage, Storage::Sparse { .. })
+            && count != Count::Evidence
+            && (2 * wanted <= short || short <= 32)
+            && self.rows as f64 * self.columns as f64 > 2e5;
+        let compute = if single { Precision::Single } else { Precision::Double };
+        let direct = if side == Side::Columns { Route::Covariance } else { Route::Gram };
+        let search = self.search(wanted, side, compute);
+        let can_search = wanted > 0 && search.has_room();
+        let mut budget = f64::INFINITY;
+        let route = match asked {
+            Some(Route::Krylov) if !can_search => direct,
+            Some(route) => route,
+            None if !can_search => direct,
+            None if !fits(eigh_bytes(short)) => Route::Krylov,
+            None => {
+                budget = self.direct_cost(wanted, compute);
+                let margin = if matches!(count, Count::Fraction(_)) { 6.0 } else { 1.1 };
+                if margin * search_cost(&search) < budget { Route::Krylov } else { direct }
+            }
+        };
+        let side = match route {
+            Route::Covariance => Side::Columns,
+            Route::Gram => Side::Rows,
+            _ => side,
+        };
+        if matches!(route, Route::Covariance | Route::Gram | Route::Qr) {
+            let advice = "ask for fewer components, with svd_solver='auto' or 'krylov'";
+            ensure(eigh_bytes(self.order(side)), advice)?;
+        }
+        let axes = wanted as f64 * self.columns as f64 * self.precision.pick(4.0, 8.0);
+        ensure(axes, "ask for fewer components")?;
+        Ok(Plan { route, side, compute, budget })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_shape_gets_its_route() {
+        let route = |rows, columns, count| {
+            let shape =
+                Shape { rows, columns, storage: Storage::Dense, precision: Precision::Double };
+            shape.plan(count, None).unwrap().route
+        };
+        assert_eq!(route(500_000, 64, Count::Fixed(10)), Route::Covariance);
+        assert_eq!(route(400, 200_000, Count::Fixed(50)), Route::Gram);
+        assert_eq!(route(8000, 4000, Count::Fixed(20)), Route::Krylov);
+        assert_eq!(route(8000, 4000, Count::All), Route::Covariance);
+    }
+}

@@ -1,0 +1,266 @@
+//! The leading singular values and axes of centred data, by the cheapest exact route.
+
+mod cost;
+pub mod evidence;
+mod routes;
+pub mod rules;
+mod symmetric;
+
+use ndarray::{Array2, s};
+
+pub use cost::{RESOLVED, Route};
+pub use routes::Solution;
+pub use symmetric::leading_pairs;
+
+use crate::data::{Frame, Matrix, Side};
+use crate::error::{Result, require};
+use crate::linalg::{Floats, SETTLED, orthonormalize, with_floats};
+use crate::moments::{Detail, Moments, Table};
+use crate::parallel::Ctx;
+use crate::real::Precision;
+use cost::Shape;
+use routes::Problem;
+
+/// How many components to keep.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub enum Count {
+    /// As many as there are rows or columns, whichever is fewer.
+    #[default]
+    All,
+    /// This many.
+    Fixed(usize),
+    /// The fewest that explain more than this share of the variance.
+    Fraction(f64),
+    /// The number with the greatest evidence under Minka's approximation.
+    Evidence,
+}
+
+/// What to decompose, and how.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub count: Count,
+    /// `None` leaves the choice to the cost model.
+    pub route: Option<Route>,
+    pub center: bool,
+    pub scale: bool,
+    /// The divisor of a variance is the sum of the weights less this.
+    pub ddof: f64,
+}
+
+impl Request {
+    pub fn centred(count: Count) -> Self {
+        Self { count, route: None, center: true, scale: false, ddof: 1.0 }
+    }
+}
+
+/// The framed data `Z`, which is the centred and perhaps scaled data times `unit`.
+pub struct Prepared {
+    /// Without the scatter matrix.
+    pub moments: Moments,
+    pub frame: Frame,
+    pub unit: f64,
+    pub divisor: f64,
+    /// The sum of the squares of `Z`.
+    pub total: f64,
+    /// The most singular values that are not zero by construction.
+    pub most_rank: usize,
+    /// The number of singular values, with rows counted by their weights.
+    pub dimension: usize,
+    pub precision: Precision,
+}
+
+impl Prepared {
+    /// Also returns `ZᵀZ`, if the moments have a scatter matrix.
+    pub fn new(
+        moments: Moments,
+        request: &Request,
+        precision: Precision,
+    ) -> Result<(Self, Option<Array2<f64>>)> {
+        let divisor = moments.divisor(request.ddof)?;
+        let mut moments = if request.center { moments } else { moments.uncentred() };
+        let (frame, unit) = match request.scale {
+            true => (moments.standard_frame(), divisor.sqrt().recip()),
+            false => moments.common_frame(),
+        };
+        let cross = moments.take_scatter(&frame);
+        let total = moments.squares.iter().zip(&frame.gain).map(|(sum, g)| sum * g * g).sum();
+        let varying = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
+        let most_rank = varying.min(moments.rows - usize::from(request.center));
+        let dimension = moments.rows.max(moments.weight.ceil() as usize).min(moments.columns());
+        let prepared =
+            Self { moments, frame, unit, divisor, total, most_rank, dimension, precision };
+        Ok((prepared, cross))
+    }
+
+    /// Each column's divisor under `scale`; 1 for a constant column.
+    pub fn scales(&self) -> Vec<f64> {
+        let scale = |(&sum, unit): (&f64, &f64)| match sum > 0.0 {
+            true => (sum / self.divisor).sqrt() / unit,
+            false => 1.0,
+        };
+        self.moments.squares.iter().zip(&self.moments.unit).map(scale).collect()
+    }
+}
+
+pub struct Spectrum {
+    pub data: Prepared,
+    /// The squared singular values of `Z` that were kept.
+    pub values: Vec<f64>,
+    /// Their axes in rows, under the sign rule.
+    pub axes: Floats,
+    /// Which of them cannot be told from rounding.
+    pub null: Vec<bool>,
+    /// The sum of the others.
+    pub remainder: f64,
+    pub route: Route,
+    pub converged: bool,
+}
+
+/// Measures a table and solves for the side of it that the route works in.
+fn solve<R>(
+    cx: &Ctx,
+    table: &dyn Table,
+    request: &Request,
+    finish: impl FnOnce(&Problem, Solution) -> Result<R>,
+) -> Result<(Prepared, R)> {
+    let (rows, columns) = table.shape();
+    let most = rows.min(columns);
+    if let Count::Fixed(count) = request.count {
+        require!(
+            count <= most,
+            "n_components={count} must be between 0 and min(n_samples, n_features)={most}"
+        );
+    }
+    let shape = Shape { rows, columns, storage: table.storage(), precision: table.precision() };
+    let plan = shape.plan(request.count, request.route)?;
+    let full = plan.route == Route::Covariance;
+    let detail = Detail { full, compute: plan.compute, each_column: request.scale };
+    let (data, cross) = Prepared::new(table.moments(cx, detail)?, request, table.precision())?;
+    let problem = Problem::new(cx, table, &data, shape, plan, request.count);
+    let finished = finish(&problem, problem.solve(cross)?)?;
+    drop(problem);
+    Ok((data, finished))
+}
+
+/// The unit vectors on the long side of a matrix that go with a solution on its short side.
+fn lift(cx: &Ctx, matrix: &dyn Matrix, solution: &Solution) -> Result<Floats> {
+    let (mut vectors, values) = (solution.pairs.vectors.clone(), &solution.pairs.values);
+    let values = &values[..vectors.nrows()];
+    for (mut row, value) in vectors.outer_iter_mut().zip(values) {
+        row *= if *value > 0.0 { value.max(1e-20 * values[0]).sqrt().recip() } else { 0.0 };
+    }
+    let mut lifted = matrix.lift(cx, solution.compute, vectors.view())?;
+    // Two of them overlap by about `eps·λ[0]` over the product of their singular values.
+    let clean = solution.compute == Precision::Double
+        && values.last().is_none_or(|&least| least > SETTLED * values[0]);
+    if !clean && !values.is_empty() {
+        with_floats!(&mut lifted, rows => orthonormalize(&cx.silent(), rows.view_mut(), 0))?;
+    }
+    Ok(lifted)
+}
+
+impl Spectrum {
+    pub fn of(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<Self> {
+        let (data, (solution, axes, remainder)) =
+            solve(cx, table, request, |problem, mut solution| {
+                let remainder = problem.remainder(&solution)?;
+                let axes = match problem.side {
+                    Side::Columns => std::mem::take(&mut solution.pairs.vectors).into(),
+                    Side::Rows => lift(cx, problem.matrix()?, &solution)?,
+                };
+                Ok((solution, axes, remainder))
+            })?;
+        Self::new(cx, data, solution, axes, remainder)
+    }
+
+    /// From `ZᵀZ` alone, which resolves variances down to `1e-14` of the largest.
+    pub fn of_cross(cx: &Ctx, data: Prepared, cross: Array2<f64>, count: usize) -> Result<Self> {
+        let mut pairs = crate::linalg::eigh(cx, cross, &|_| count)?;
+        routes::clear_impossible(&mut pairs.values, data.most_rank);
+        let floor = 4e-15 * pairs.values[0];
+        pairs.values.iter_mut().filter(|value| **value <= floor).for_each(|value| *value = 0.0);
+        let (axes, remainder) =
+            (std::mem::take(&mut pairs.vectors), pairs.values[count..].iter().sum());
+        let solution = Solution::exact(pairs, Route::Covariance, Precision::Double);
+        Self::new(cx, data, solution, axes.into(), remainder)
+    }
+
+    fn new(
+        cx: &Ctx,
+        data: Prepared,
+        found: Solution,
+        mut axes: Floats,
+        remainder: f64,
+    ) -> Result<Self> {
+        let values = found.pairs.values[..axes.cells().rows()].to_vec();
+        with_floats!(&mut axes, rows => rules::fix_signs(cx, rows.view_mut(), data.precision))?;
+        let null = with_floats!(&axes, rows => rules::null_components(&data, &values, rows.view()));
+        Ok(Self {
+            data,
+            values,
+            axes,
+            null,
+            remainder,
+            route: found.route,
+            converged: found.converged,
+        })
+    }
+
+    /// Turns the spectrum of a factor of some data's scatter matrix into that of the data. Whatever
+    /// variance the factor lacks joins the remainder.
+    pub fn standing_for(mut self, data: Prepared) -> Self {
+        let convert = |value: f64| (value.sqrt() / self.data.unit * data.unit).powi(2);
+        self.values.iter_mut().for_each(|value| *value = convert(*value));
+        routes::clear_impossible(&mut self.values, data.most_rank);
+        let lacking = data.total - convert(self.data.total);
+        let remainder =
+            convert(self.remainder) + if lacking > 1e-13 * data.total { lacking } else { 0.0 };
+        let null = with_floats!(&self.axes, rows => rules::null_components(&data, &self.values, rows.view()));
+        Self { data, remainder, null, ..self }
+    }
+
+    /// The standard deviation along each axis.
+    pub fn deviations(&self) -> Vec<f64> {
+        self.values
+            .iter()
+            .map(|value| (value / self.data.divisor).sqrt() / self.data.unit)
+            .collect()
+    }
+}
+
+/// Every squared singular value of `Z`, with no axes.
+pub fn all_values(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<(Prepared, Vec<f64>)> {
+    let request = Request { count: Count::All, ..*request };
+    solve(cx, table, &request, |_, solution| Ok(solution.pairs.values))
+}
+
+/// A thin singular value decomposition, with both sets of vectors in rows.
+pub struct Svd {
+    pub left: Floats,
+    pub values: Vec<f64>,
+    pub right: Floats,
+    pub converged: bool,
+}
+
+pub fn svd(cx: &Ctx, table: &dyn Table, count: Count) -> Result<Svd> {
+    let request = Request { center: false, ddof: 0.0, ..Request::centred(count) };
+    let (data, (solution, mut long, side)) = solve(cx, table, &request, |problem, solution| {
+        let long = lift(cx, problem.matrix()?, &solution)?;
+        Ok((solution, long, problem.side))
+    })?;
+    let (count, mut short) = (solution.pairs.vectors.nrows(), solution.pairs.vectors);
+    let flips = match side {
+        Side::Columns => rules::flips(short.view(), data.precision),
+        Side::Rows => with_floats!(&long, rows => rules::flips(rows.view(), data.precision)),
+    };
+    for i in (0..count).filter(|&i| flips[i]) {
+        short.row_mut(i).mapv_inplace(|value| -value);
+        with_floats!(&mut long, rows => rows.slice_mut(s![i, ..]).mapv_inplace(|value| -value));
+        cx.check()?;
+    }
+    let (left, right) = side.orient((long, Floats::from(short).into_precision(data.precision)?));
+    let values =
+        solution.pairs.values[..count].iter().map(|value| value.sqrt() / data.unit).collect();
+    Ok(Svd { left, values, right, converged: solution.converged })
+}

@@ -1,0 +1,73 @@
+//! The largest eigenpairs of a symmetric matrix, by Krylov search or in full, whichever is cheaper.
+
+use ndarray::{Array2, ArrayView2, Axis};
+
+use super::cost::{affordable, eigh_bytes, eigh_cost, search_cost};
+use crate::error::Result;
+use crate::linalg::krylov::{BLOCK, End, Search};
+use crate::linalg::{Pairs, Symmetric, eigh};
+use crate::memory::{copy, ensure, fits};
+use crate::parallel::Ctx;
+use crate::real::Precision;
+
+pub struct Leading {
+    pub pairs: Pairs,
+    /// The matrix has an eigenvalue at least this low.
+    pub lowest: f64,
+    pub converged: bool,
+}
+
+fn centre_rows(mut rows: Array2<f64>) -> Array2<f64> {
+    for mut row in rows.outer_iter_mut() {
+        row -= row.sum() / row.len() as f64;
+    }
+    rows
+}
+
+/// The top `count` pairs of `unit·matrix`, whose largest cell should be near 1. With `centre`, the
+/// means of its rows and columns are removed first. `direct` rules out the search.
+pub fn leading_pairs(
+    cx: &Ctx,
+    (matrix, unit): (&Symmetric, f64),
+    count: usize,
+    accuracy: Precision,
+    [centre, direct]: [bool; 2],
+) -> Result<Leading> {
+    let order = matrix.order;
+    let mut search = Search {
+        order,
+        count,
+        block: BLOCK,
+        accuracy,
+        resolves: 0.0,
+        one_scale: false,
+        product_work: (order as f64).powi(2) * 16.0,
+        most_products: 0,
+    };
+    let budget = if fits(eigh_bytes(order)) { eigh_cost(order, count) } else { f64::INFINITY };
+    if !direct && search.has_room() && search_cost(&search) < budget {
+        search.most_products = affordable(&search, budget);
+        let apply = |vectors: ArrayView2<f64>| match centre {
+            true => Ok(centre_rows(matrix.times(cx, centre_rows(copy(vectors)?).view())?) * unit),
+            false => Ok(matrix.times(cx, vectors)? * unit),
+        };
+        let found = search.run(cx, &apply)?;
+        let converged = found.end == End::Converged;
+        if converged || budget.is_infinite() {
+            return Ok(Leading { pairs: found.pairs, lowest: found.lowest, converged });
+        }
+    }
+    ensure(eigh_bytes(order), "ask for fewer components")?;
+    let mut full = matrix.to_full(cx)? * unit;
+    if centre {
+        let means = full.sum_axis(Axis(1)) / order as f64;
+        let overall = means.sum() / order as f64;
+        for (mut row, mean) in full.outer_iter_mut().zip(&means) {
+            row.zip_mut_with(&means, |value, other| *value -= (mean + other) - overall);
+        }
+    }
+    let mut pairs = eigh(cx, full, &|_| count)?;
+    let lowest = pairs.values[order - 1];
+    pairs.values.truncate(count);
+    Ok(Leading { pairs, lowest, converged: true })
+}
