@@ -30,7 +30,10 @@ class _Members:
             arrays = [table]
         elif isinstance(Xs, list | tuple):
             arrays = [_input.matrix(member, f"member {i}") for i, member in enumerate(Xs)]
-            self.core, self.sizes = SimpleNamespace(arrays=arrays), np.array([len(a) for a in arrays])
+            self.core, self.sizes = (
+                SimpleNamespace(arrays=arrays),
+                np.array([len(a) for a in arrays]),
+            )
             self.frames = list(Xs)
         else:
             self.core = _input.numbers(Xs, "Xs") if np.ndim(Xs) == 3 else None
@@ -80,13 +83,17 @@ def _group(groups: Any, rows: int) -> tuple[Array, Array, Array]:
     """The sorted labels, each row's position among them, and their counts."""
     labels = np.asarray(groups)
     if labels.shape != (rows,):
-        raise ValueError(f"groups must have one label for each of {rows} rows, but has the shape {labels.shape}.")
+        raise ValueError(
+            f"groups must have one label for each of {rows} rows, but has the shape {labels.shape}."
+        )
     try:
         if (labels != labels).any() or np.ma.is_masked(groups):
             raise TypeError("a label is missing")
         return np.unique(labels, return_inverse=True, return_counts=True)
     except TypeError as error:
-        raise ValueError(f"groups must be labels that can be sorted, with none missing: {error}") from None
+        raise ValueError(
+            f"groups must be labels that can be sorted, with none missing: {error}"
+        ) from None
 
 
 class PCABatch:
@@ -103,7 +110,9 @@ class PCABatch:
         The sorted labels, if the fit had `groups`.
     """
 
-    def __init__(self, members: _Members, results: list[Array], whiten: bool, labels: list[str] | None) -> None:
+    def __init__(
+        self, members: _Members, results: list[Array], whiten: bool, labels: list[str] | None
+    ) -> None:
         axes, variances, ratios, mean, rest, scale, deviations = results
         self.mean_: Array = mean.astype(axes.dtype, copy=False)
         self.components_: Array = axes.reshape(*variances.shape, members.columns)
@@ -135,7 +144,9 @@ class PCABatch:
             raise TypeError(f"A batch is indexed by position, not by {position!r}; see groups_.")
         i = range(len(self))[position]
         if not self.ok_[i]:
-            raise ValueError(f"The fit of member {i} failed: it has a cell that is not finite, or too few rows.")
+            raise ValueError(
+                f"The fit of member {i} failed: it has a cell that is not finite, or too few rows."
+            )
         _, mean, rest, scale, deviations = (array[i] for array in self._state)
         ones, null, dtype = np.ones(len(mean)), np.signbit(deviations[:-1]), self.mean_.dtype
         rows, spreads = int(self._sizes[i]), abs(deviations[:-1])
@@ -158,20 +169,28 @@ class PCABatch:
             "_noise_deviation": float(deviations[-1]),
             "_null": null,
         }
-        state |= {"feature_names_in_": np.array(self._labels, object)} if self._named else {"_labels": self._labels}
+        state |= (
+            {"feature_names_in_": np.array(self._labels, object)}
+            if self._named
+            else {"_labels": self._labels}
+        )
         return PCA(len(null), whiten=self._whiten, scale=bool(scale.size))._adopt(state)
 
     def _apply(self, members: _Members, inverse: bool) -> Any:
         models = None
         if members.labels is None:
             if len(members.sizes) != len(self):
-                raise ValueError(f"Xs has {len(members.sizes)} members, but the batch has {len(self)}.")
+                raise ValueError(
+                    f"Xs has {len(members.sizes)} members, but the batch has {len(self)}."
+                )
         else:
             known = np.arange(len(self)) if self.groups_ is None else self.groups_
             places = {label: i for i, label in enumerate(known.tolist())}
             unknown = [label for label in members.labels.tolist() if label not in places]
             if unknown:
-                raise ValueError(f"Unknown group labels, not seen in the fit: {_input.listing(unknown)}.")
+                raise ValueError(
+                    f"Unknown group labels, not seen in the fit: {_input.listing(unknown)}."
+                )
             models = np.array([places[label] for label in members.labels.tolist()])
         how = (self._whiten, inverse, members.single)
         return members.mirror(members.call(_pcakit.batch_apply, self._state, models, how))
@@ -226,11 +245,18 @@ def fit_batch(
     labels = members.check_columns(None)
     # A member too short to fit at all does not decide how much the others keep.
     count = n_components or int(members.sizes.min(where=members.sizes > 1, initial=members.columns))
-    results, (equal, null, out_of_range) = members.call(_pcakit.batch_fit, count, scale, on_error == "nan", members.single)
+    results, (equal, null, out_of_range) = members.call(
+        _pcakit.batch_fit, count, scale, on_error == "nan", members.single
+    )
     if out_of_range:
-        warn(f"A variance of {out_of_range} members is outside the range of its dtype, and became inf or 0.", RuntimeWarning)
+        warn(
+            f"A variance of {out_of_range} members is outside the range of its dtype, and became inf or 0.",
+            RuntimeWarning,
+        )
     if equal:
-        warn(f"In {equal} members all rows are equal, to within rounding: they have zero variance and rank 0.")
+        warn(
+            f"In {equal} members all rows are equal, to within rounding: they have zero variance and rank 0."
+        )
     if whiten and null > equal:
         warn(f"{null} members have null components, which whitening maps to zero.")
     return PCABatch(members, results, bool(whiten), labels)

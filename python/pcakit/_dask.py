@@ -20,14 +20,18 @@ _FAN_IN = 4
 Strip = tuple[Any, slice]
 
 
-def _measure(block: Any, weights: Array | None, full: bool, single: bool, corner: tuple[int, int]) -> Any:
+def _measure(
+    block: Any, weights: Array | None, full: bool, single: bool, corner: tuple[int, int]
+) -> Any:
     block = _input.matrix(block)
     try:
         return _pcakit.moments(block, weights, full, single)
     except ValueError as error:
         for row, column in np.argwhere(~np.isfinite(block))[:1]:
             what = "NaN" if np.isnan(block[row, column]) else "infinity"
-            error.args = (f"input contains {what} at row {row + corner[0]}, column {column + corner[1]}",)
+            error.args = (
+                f"input contains {what} at row {row + corner[0]}, column {column + corner[1]}",
+            )
         raise
 
 
@@ -35,7 +39,9 @@ def _merge(*moments: Any) -> Any:
     return reduce(_pcakit.merge_moments, moments)
 
 
-def _run(block: Any, weights: Array | None, name: str, frame: Array, columns: slice, *how: Any) -> Array:
+def _run(
+    block: Any, weights: Array | None, name: str, frame: Array, columns: slice, *how: Any
+) -> Array:
     return _pcakit.matrix_pass(_input.matrix(block), weights, (name, frame[:, columns], *how))
 
 
@@ -45,12 +51,16 @@ def _add(*parts: Array) -> Array:
 
 def _join_factors(*factors: Array) -> Array:
     stack = np.vstack(factors)
-    return _pcakit.matrix_pass(stack, None, ("factor", plain_frame(stack.shape[1]), False, False, None))
+    return _pcakit.matrix_pass(
+        stack, None, ("factor", plain_frame(stack.shape[1]), False, False, None)
+    )
 
 
 def _tree(parts: list[Any], combine: Callable[..., Any]) -> Any:
     while len(parts) > 1:
-        parts = [dask.delayed(combine)(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
+        parts = [
+            dask.delayed(combine)(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)
+        ]
     return parts[0].compute()
 
 
@@ -70,7 +80,9 @@ def _whole_along(X: Any, axis: int) -> Any:
         return X.rechunk({axis: -1})
     most = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
     cells = max(X.chunksize[0] * X.chunksize[1], most // 32)
-    return X.rechunk({axis: -1, 1 - axis: max(min(cells // X.shape[axis], X.chunksize[1 - axis]), 1)})
+    return X.rechunk(
+        {axis: -1, 1 - axis: max(min(cells // X.shape[axis], X.chunksize[1 - axis]), 1)}
+    )
 
 
 class Remote:
@@ -82,7 +94,14 @@ class Remote:
         self.single = _input.result_type([X.dtype]) == np.float32
         self.weights = _input.weights_of(sample_weight, self.shape[0])
         # A column of zeros stands in, to have the core check the rows and the weights.
-        _pcakit.moments(np.broadcast_to(0.0, (min(self.shape[0], 1) if self.weights is None else self.shape[0], 1)), self.weights, False, False)
+        _pcakit.moments(
+            np.broadcast_to(
+                0.0, (min(self.shape[0], 1) if self.weights is None else self.shape[0], 1)
+            ),
+            self.weights,
+            False,
+            False,
+        )
         self._strips: dict[bool, list[Strip]] = {}
 
     def strips(self, of_columns: bool) -> list[Strip]:
@@ -90,7 +109,9 @@ class Remote:
             array = _whole_along(self.array, int(not of_columns))
             edges = pairwise(accumulate(array.chunks[int(of_columns)], initial=0))
             blocks = zip(array.to_delayed().ravel(), edges, strict=True)
-            self._strips[of_columns] = [(b, slice(*edge)) for b, edge in blocks if edge[0] < edge[1]]
+            self._strips[of_columns] = [
+                (b, slice(*edge)) for b, edge in blocks if edge[0] < edge[1]
+            ]
         return self._strips[of_columns]
 
     def _weights(self, rows: slice) -> Array | None:
@@ -105,16 +126,25 @@ class Remote:
                 if self.weights is None or self.weights[rows].max() >= 1e-100
             ]
             return _tree(parts, _merge)
-        parts = [measure(block, self.weights, False, single, (0, columns.start)) for block, columns in self.strips(True)]
+        parts = [
+            measure(block, self.weights, False, single, (0, columns.start))
+            for block, columns in self.strips(True)
+        ]
         found = dask.compute(*parts)
         return (*found[0][:2], np.hstack([part[2] for part in found]), None)
 
-    def matrix_pass(self, name: str, frame: Array, by_rows: bool, single: bool, vectors: Array | None) -> Any:
+    def matrix_pass(
+        self, name: str, frame: Array, by_rows: bool, single: bool, vectors: Array | None
+    ) -> Any:
         shared = [dask.delayed(value) for value in (frame, vectors)]
         parts = []
         for block, span in self.strips(by_rows):
             rows, columns = (slice(None), span) if by_rows else (span, slice(None))
-            parts.append(dask.delayed(_run)(block, self._weights(rows), name, shared[0], columns, by_rows, single, shared[1]))
+            parts.append(
+                dask.delayed(_run)(
+                    block, self._weights(rows), name, shared[0], columns, by_rows, single, shared[1]
+                )
+            )
         if name == "lift":
             return np.hstack(dask.compute(*parts))
         return _tree(parts, _join_factors if name == "factor" else _add)
@@ -125,4 +155,6 @@ def map_lazily(X: Any, function: Callable[[Array], Array], width: int | None) ->
     X = _whole_along(_with_known_sizes(X, (1,)), 1)
     meta = np.empty((0,) if width is None else (0, width), _input.result_type([X.dtype]))
     shape = {"drop_axis": 1} if width is None else {"chunks": (X.chunks[0], (width,))}
-    return X.map_blocks(lambda block: _input.call(None, function, _input.matrix(block)), meta=meta, **shape)
+    return X.map_blocks(
+        lambda block: _input.call(None, function, _input.matrix(block)), meta=meta, **shape
+    )

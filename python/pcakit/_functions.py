@@ -31,7 +31,10 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
     check("covariance", "ddof", ddof, number(0))
     matrix, in_range = _input.call(X, _pcakit.scatter, *_input.source(X, sample_weight), ddof)
     if not in_range:
-        warn(f"A variance is outside the range of {matrix.dtype}, and became inf or 0.", RuntimeWarning)
+        warn(
+            f"A variance is outside the range of {matrix.dtype}, and became inf or 0.",
+            RuntimeWarning,
+        )
     return matrix
 
 
@@ -49,7 +52,9 @@ def squared_distances(rows: Array, frame: Array, inverse_root: Array) -> Array:
 
 def distances_from(squares: Array, rows: Array, squared: bool) -> Array:
     check("mahalanobis", "squared", squared, BOOL)
-    return np.asarray(squares if squared else np.sqrt(squares, out=squares), _input.result_type([rows.dtype]))
+    return np.asarray(
+        squares if squared else np.sqrt(squares, out=squares), _input.result_type([rows.dtype])
+    )
 
 
 def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Array:
@@ -74,7 +79,9 @@ def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Arra
     basis = rows if reference is None else _input.matrix(reference, "reference")
     labels = _input.labels_of(reference)
     _input.check_same_columns(labels and list(map(str, labels)), X)
-    fitted = _input.call(X if reference is None else reference, _pcakit.gaussian_fit, basis, 1.0, 0.0)
+    fitted = _input.call(
+        X if reference is None else reference, _pcakit.gaussian_fit, basis, 1.0, 0.0
+    )
     squares = _input.call(X, squared_distances, rows, fitted["_frame"], fitted["_inverse"])
     return distances_from(squares, rows, squared)
 

@@ -73,8 +73,13 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the mean and covariance of `X`."""
         self._check_parameters()
-        rows, share = _input.matrix(X), None if isinstance(self.shrinkage, str) else self.shrinkage or 0.0
-        return self._take(_input.call(X, _pcakit.gaussian_fit, rows, self.ddof, share), rows.dtype, X)
+        rows, share = (
+            _input.matrix(X),
+            None if isinstance(self.shrinkage, str) else self.shrinkage or 0.0,
+        )
+        return self._take(
+            _input.call(X, _pcakit.gaussian_fit, rows, self.ddof, share), rows.dtype, X
+        )
 
     @classmethod
     def from_parameters(cls, mean: Any, covariance: Any) -> Self:
@@ -130,7 +135,9 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         positions = [names.get(i, i) if isinstance(i, str) else i for i in chosen.tolist()]
         for i in positions:
             if type(i) is not int or not -count <= i < count:
-                raise ValueError(f"The index {i!r} is out of range: it is not one of the {count} columns.")
+                raise ValueError(
+                    f"The index {i!r} is out of range: it is not one of the {count} columns."
+                )
         return [i % count for i in positions]
 
     def _part(self, chosen: list[int], values: list[float] | None, kept: list[int]) -> Self:
@@ -150,4 +157,6 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         """The Gaussian of the other columns, when those at `indices` have `values`."""
         chosen = self._positions(indices)
         given = _input.vector(np.atleast_1d(values), "values", len(chosen))
-        return self._part(chosen, given.tolist(), sorted(set(range(self.n_features_in_)) - set(chosen)))
+        return self._part(
+            chosen, given.tolist(), sorted(set(range(self.n_features_in_)) - set(chosen))
+        )

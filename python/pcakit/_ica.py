@@ -9,7 +9,19 @@ from . import _input, _pcakit, _progress, _rows
 from ._estimator import Transformer
 from ._input import Array
 from ._parameters import (
-    BOOL, CALLABLE, NONE, SEED, Rule, Seed, instance, integer, number, one_of, seed_of, warn, warn_unconverged,
+    BOOL,
+    CALLABLE,
+    NONE,
+    SEED,
+    Rule,
+    Seed,
+    instance,
+    integer,
+    number,
+    one_of,
+    seed_of,
+    warn,
+    warn_unconverged,
 )
 
 
@@ -54,12 +66,14 @@ class FastICA(Transformer):
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": integer(1) | NONE,
         "algorithm": one_of("parallel", "deflation"),
-        "whiten": one_of("unit-variance", "arbitrary-variance") | Rule("False", lambda v: BOOL.allows(v) and not v),
+        "whiten": one_of("unit-variance", "arbitrary-variance")
+        | Rule("False", lambda v: BOOL.allows(v) and not v),
         "fun": one_of("logcosh", "exp", "cube") | CALLABLE,
         "fun_args": instance(dict) | NONE,
         "max_iter": integer(1),
         "tol": number(0),
-        "w_init": NONE | Rule("an array", lambda v: hasattr(v, "__len__") and not isinstance(v, str | dict)),
+        "w_init": NONE
+        | Rule("an array", lambda v: hasattr(v, "__len__") and not isinstance(v, str | dict)),
         "whiten_solver": one_of("eigh", "svd"),
         "random_state": SEED,
         "verbose": BOOL | integer(0),
@@ -115,7 +129,9 @@ class FastICA(Transformer):
             return function, alpha
 
         def contrast(sources: Array) -> tuple[Array, Array]:
-            values, slopes = function(sources[0] if self.algorithm == "deflation" else sources, **arguments)
+            values, slopes = function(
+                sources[0] if self.algorithm == "deflation" else sources, **arguments
+            )
             means = np.asarray(slopes, float).reshape(len(sources), -1).mean(axis=1)
             return np.asarray(values, float).reshape(sources.shape), means
 
@@ -141,21 +157,34 @@ class FastICA(Transformer):
         if self.w_init is not None:
             start = _input.numbers(self.w_init, "w_init")
             if start.shape != (count, count) or not np.isfinite(start).all():
-                raise ValueError(f"w_init has invalid shape or values: it must be finite, of shape {(count, count)}.")
+                raise ValueError(
+                    f"w_init has invalid shape or values: it must be finite, of shape {(count, count)}."
+                )
         method = (count, bool(self.whiten), self.algorithm == "deflation")
         iteration = (self.tol, self.max_iter, seed_of(self.random_state))
-        found = _progress.fit(self, X, _pcakit.ica_fit, rows, method, self._contrast(), iteration, start)
+        found = _progress.fit(
+            self, X, _pcakit.ica_fit, rows, method, self._contrast(), iteration, start
+        )
         rank = len(found["components"])
         if rank < count:
             warn(f"The data has rank {rank}, so {rank} sources are found, not {count}.")
         if not found["converged"]:
-            warn_unconverged(f"FastICA did not converge in max_iter={self.max_iter} steps; raise max_iter or tol.")
+            warn_unconverged(
+                f"FastICA did not converge in max_iter={self.max_iter} steps; raise max_iter or tol."
+            )
         root = np.sqrt(len(rows))
         spread = 1 / root if self.whiten == "arbitrary-variance" else 1.0
-        arrays = {"components_": found["components"] * spread, "mixing_": found["mixing"].T / spread}
+        arrays = {
+            "components_": found["components"] * spread,
+            "mixing_": found["mixing"].T / spread,
+        }
         if self.whiten:
             arrays |= {"mean_": found["frame"][1], "whitening_": found["whitening"] / root}
-        state = {"n_iter_": found["steps"], "_frame": found["frame"], "n_features_in_": rows.shape[1]}
+        state = {
+            "n_iter_": found["steps"],
+            "_frame": found["frame"],
+            "n_features_in_": rows.shape[1],
+        }
         dtype = _input.result_type([rows.dtype])
         return self._adopt(state | {name: array.astype(dtype) for name, array in arrays.items()}, X)
 

@@ -148,8 +148,14 @@ class IncrementalPCA(Principal):
         if ours is None:
             return self._adopt(self._state(theirs, None) | names)
         if ours.columns != theirs.columns:
-            raise ValueError(f"Cannot merge a stream of {theirs.columns} features into one of {ours.columns}.")
-        labels = [s._feature_labels() for s in (self, other) if s._labels or hasattr(s, "feature_names_in_")]
+            raise ValueError(
+                f"Cannot merge a stream of {theirs.columns} features into one of {ours.columns}."
+            )
+        labels = [
+            s._feature_labels()
+            for s in (self, other)
+            if s._labels or hasattr(s, "feature_names_in_")
+        ]
         if labels[1:] and labels[0] != labels[1]:
             raise ValueError(
                 f"The streams' feature names differ: [{_input.listing(labels[0])}] and [{_input.listing(labels[1])}]."
@@ -158,7 +164,9 @@ class IncrementalPCA(Principal):
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return bool(self.__dict__.get("n_samples_seen_", 0) >= max(2, self.__dict__.get("_count") or 0))
+        return bool(
+            self.__dict__.get("n_samples_seen_", 0) >= max(2, self.__dict__.get("_count") or 0)
+        )
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -182,7 +190,9 @@ class IncrementalPCA(Principal):
         self._check_fitted()
         unit, _, _, squares = self._columns
         with np.errstate(over="ignore", under="ignore"):
-            return np.asarray(squares / self.n_samples_seen_ / unit / unit, "f" if self._single else "d")
+            return np.asarray(
+                squares / self.n_samples_seen_ / unit / unit, "f" if self._single else "d"
+            )
 
     if not TYPE_CHECKING:
 

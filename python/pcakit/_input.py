@@ -45,7 +45,9 @@ def numbers(values: Any, what: str) -> Array:
     if _is(values, "numpy.ma", "MaskedArray"):
         mask = np.ma.getmaskarray(values)
         plain = numbers(values.data, what)
-        return np.where(mask, result_type([plain.dtype]).type("nan"), plain) if mask.any() else plain
+        return (
+            np.where(mask, result_type([plain.dtype]).type("nan"), plain) if mask.any() else plain
+        )
     if _is(values, "pandas", "Series"):
         return _pandas_column(values, what)
     if is_sparse(values):
@@ -93,11 +95,16 @@ def _frame(X: Any, labels: list[Any], name: str) -> Array:
         dtypes = set(X.dtypes)
         if len(dtypes) == 1 and dtypes <= _READABLE:
             return np.asarray(X.to_numpy())
-        columns = [_pandas_column(column, what) for (_, column), what in zip(X.items(), whats, strict=True)]
+        columns = [
+            _pandas_column(column, what) for (_, column), what in zip(X.items(), whats, strict=True)
+        ]
     else:
-        columns = [_loose_column(np.asarray(c), what) for c, what in zip(
-            X.get_columns() if _is(X, "polars", "DataFrame") else X.columns, whats, strict=True
-        )]
+        columns = [
+            _loose_column(np.asarray(c), what)
+            for c, what in zip(
+                X.get_columns() if _is(X, "polars", "DataFrame") else X.columns, whats, strict=True
+            )
+        ]
     table = np.empty((len(X), len(labels)), result_type(c.dtype for c in columns), order="F")
     for j, column in enumerate(columns):
         table[:, j] = column
@@ -222,7 +229,13 @@ def like(X: Any, values: Array, name: str | None = None) -> Any:
     labels = labels_of(X)
     if labels is None:
         return values
-    library = sys.modules[next(m for m in ("pandas", "polars", "pyarrow") if _is(X, m, "DataFrame") or _is(X, m, "Table"))]
+    library = sys.modules[
+        next(
+            m
+            for m in ("pandas", "polars", "pyarrow")
+            if _is(X, m, "DataFrame") or _is(X, m, "Table")
+        )
+    ]
     if library.__name__ == "pandas":
         if values.ndim == 1:
             return library.Series(values, index=X.index, name=name, copy=False)
@@ -231,4 +244,6 @@ def like(X: Any, values: Array, name: str | None = None) -> Any:
         if values.ndim == 1:
             return library.Series(name, values)
         return library.DataFrame(values, schema=labels, orient="row")
-    return library.array(values) if values.ndim == 1 else library.table(list(values.T), names=labels)
+    return (
+        library.array(values) if values.ndim == 1 else library.table(list(values.T), names=labels)
+    )

@@ -10,7 +10,19 @@ from . import _input, _pcakit, _progress, _rows
 from ._estimator import Transformer
 from ._input import Array
 from ._parameters import (
-    BOOL, CALLABLE, NONE, SEED, Rule, Seed, instance, integer, number, one_of, seed_of, warn, warn_search_stopped,
+    BOOL,
+    CALLABLE,
+    NONE,
+    SEED,
+    Rule,
+    Seed,
+    instance,
+    integer,
+    number,
+    one_of,
+    seed_of,
+    warn,
+    warn_search_stopped,
 )
 
 #: The most kernel values that are held at once while rows are transformed.
@@ -157,29 +169,54 @@ class KernelPCA(Transformer):
         own = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
         parameters = (self.kernel_params or {}) if callable(self.kernel) else own
         a, b = (None if rows is None else rows.astype(np.float64, copy=False) for rows in (a, b))
-        return _input.matrix(pairwise_kernels(a, b, self.kernel, filter_params=True, n_jobs=self.n_jobs, **parameters))
+        return _input.matrix(
+            pairwise_kernels(
+                a, b, self.kernel, filter_params=True, n_jobs=self.n_jobs, **parameters
+            )
+        )
 
-    def _decompose(self, X: Any, rows: Any, chosen: Array | None, gamma: float) -> tuple[dict[str, Any], bool, bool]:
+    def _decompose(
+        self, X: Any, rows: Any, chosen: Array | None, gamma: float
+    ) -> tuple[dict[str, Any], bool, bool]:
         options = (self.n_components, self.eigen_solver == "dense", rows.dtype == np.float32)
-        given, foreign = self.kernel == "precomputed", callable(self.kernel) or _input.is_sparse(rows)
+        given, foreign = (
+            self.kernel == "precomputed",
+            callable(self.kernel) or _input.is_sparse(rows),
+        )
         if chosen is None:
             if foreign:
                 _pcakit.kernel_ensure(rows.shape[0], self.n_components)
                 rows = self._pairwise(rows, None, gamma)
-            return _input.call(X, _pcakit.kernel_fit, rows, None if given or foreign else self._constants(gamma), options)
+            return _input.call(
+                X,
+                _pcakit.kernel_fit,
+                rows,
+                None if given or foreign else self._constants(gamma),
+                options,
+            )
         values: tuple[Any, ...] = (self._constants(gamma), rows, rows[chosen])
         if given or foreign:
 
             def against(part: Any) -> Array:
-                return np.asarray(part[:, chosen] if given else self._pairwise(part, rows[chosen], gamma))
+                return np.asarray(
+                    part[:, chosen] if given else self._pairwise(part, rows[chosen], gamma)
+                )
 
-            values = (rows.shape[0], against(rows[chosen]), lambda start, end: against(rows[start:end]))
+            values = (
+                rows.shape[0],
+                against(rows[chosen]),
+                lambda start, end: against(rows[start:end]),
+            )
         return _progress.fit(self, X, _pcakit.kernel_fit_nystrom, values, options)
 
     def _read(self, X: Any) -> Any:
         if not _input.is_sparse(X):
             return _input.matrix(X)
-        return _rows.checked_sparse(X).toarray() if self.kernel == "precomputed" else _rows.checked_sparse(X)
+        return (
+            _rows.checked_sparse(X).toarray()
+            if self.kernel == "precomputed"
+            else _rows.checked_sparse(X)
+        )
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decompose the centred kernel of `X`, which for "precomputed" is the kernel matrix."""
@@ -189,7 +226,9 @@ class KernelPCA(Transformer):
         rows = self._read(X)
         (count, columns), dtype = rows.shape, _input.result_type([rows.dtype])
         if self.kernel == "precomputed" and count != columns:
-            raise ValueError(f"A precomputed kernel must be a square matrix, but is {count} by {columns}.")
+            raise ValueError(
+                f"A precomputed kernel must be a square matrix, but is {count} by {columns}."
+            )
         gamma, chosen = 1 / columns if self.gamma is None else self.gamma, None
         if self.n_landmarks is not None and self.n_landmarks < count:
             generator = np.random.default_rng(seed_of(self.random_state))
@@ -198,23 +237,36 @@ class KernelPCA(Transformer):
         if not converged:
             warn_search_stopped()
         if indefinite:
-            warn("The kernel is indefinite: it has negative eigenvalues, and only its positive part is kept.")
+            warn(
+                "The kernel is indefinite: it has negative eigenvalues, and only its positive part is kept."
+            )
         kept = slice(np.count_nonzero(state["eigenvalues_"]) if self.remove_zero_eig else None)
         for name in ("eigenvalues_", "eigenvectors_", "_coefficients", "_offsets"):
-            state[name] = state[name][..., kept].astype(dtype if name.endswith("_") else "d", copy=False)
+            state[name] = state[name][..., kept].astype(
+                dtype if name.endswith("_") else "d", copy=False
+            )
         basis = rows[chosen] if chosen is not None else rows.copy() if self.copy_X else rows
-        state |= {"X_fit_": basis, "landmark_indices_": chosen, "gamma_": gamma, "n_features_in_": columns}
+        state |= {
+            "X_fit_": basis,
+            "landmark_indices_": chosen,
+            "gamma_": gamma,
+            "n_features_in_": columns,
+        }
         if self.fit_inverse_transform:
             scores = state["eigenvectors_"] * np.sqrt(state["eigenvalues_"])
             state |= self._pre_image(basis, scores if chosen is None else scores[chosen], gamma)
         return self._adopt(state, X)
 
-    def _score_kernel(self, scores: Array, basis: Array, gamma: float, coefficients: Array | None) -> Array:
+    def _score_kernel(
+        self, scores: Array, basis: Array, gamma: float, coefficients: Array | None
+    ) -> Array:
         """The kernel between scores, times `coefficients` if there are any."""
         if callable(self.kernel):
             values = self._pairwise(scores, basis, gamma)
             return values if coefficients is None else _rows.product(values, coefficients)
-        values = _pcakit.kernel_times(self._constants(gamma), _rows.plain_frame(basis.shape[1]), scores, basis, coefficients)
+        values = _pcakit.kernel_times(
+            self._constants(gamma), _rows.plain_frame(basis.shape[1]), scores, basis, coefficients
+        )
         if self.kernel == "rbf":
             # The core leaves out this kernel's constant term.
             values += 1 if coefficients is None else coefficients.sum(axis=0, dtype=float)
@@ -224,7 +276,9 @@ class KernelPCA(Transformer):
         _pcakit.kernel_ensure(len(scores), None)
         dense = rows.toarray() if _input.is_sparse(rows) else rows
         mean = dense.mean(axis=0, dtype=float)
-        weights = _pcakit.kernel_pre_image(self._score_kernel(scores, scores, gamma, None), self.alpha, dense - mean)
+        weights = _pcakit.kernel_pre_image(
+            self._score_kernel(scores, scores, gamma, None), self.alpha, dense - mean
+        )
         return {"dual_coef_": weights, "X_transformed_fit_": scores, "_restored_mean": mean}
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
@@ -238,10 +292,21 @@ class KernelPCA(Transformer):
             return _rows.product(rows[:, chosen].astype(float, copy=False), self._coefficients)
         if self._frame is None:
             height = max(_BLOCK_CELLS // self.X_fit_.shape[0], 1)
-            blocks = (self._pairwise(rows[i : i + height], self.X_fit_, self.gamma_) for i in range(0, max(rows.shape[0], 1), height))
+            blocks = (
+                self._pairwise(rows[i : i + height], self.X_fit_, self.gamma_)
+                for i in range(0, max(rows.shape[0], 1), height)
+            )
             return np.vstack([_rows.product(block, self._coefficients) for block in blocks])
         kernel, frame = self._constants(self.gamma_), self._frame
-        return np.asarray(_rows.map_rows(rows, lambda part: _pcakit.kernel_times(kernel, frame, part, self.X_fit_, self._coefficients), None))
+        return np.asarray(
+            _rows.map_rows(
+                rows,
+                lambda part: _pcakit.kernel_times(
+                    kernel, frame, part, self.X_fit_, self._coefficients
+                ),
+                None,
+            )
+        )
 
     def transform(self, X: Any) -> Any:
         """The scores of the rows of `X`. For "precomputed", `X` is their kernel with the training rows."""

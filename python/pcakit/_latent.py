@@ -8,9 +8,25 @@ import numpy as np
 from . import _input, _pcakit, _rows
 from ._estimator import Estimator, mean_of
 from ._input import Array
-from ._parameters import BOOL, SEED, Seed, check, generator_of, integer, number, seed_of, warn, warn_unconverged
+from ._parameters import (
+    BOOL,
+    SEED,
+    Seed,
+    check,
+    generator_of,
+    integer,
+    number,
+    seed_of,
+    warn,
+    warn_unconverged,
+)
 
-RULES = {"tol": number(0), "max_iter": integer(1), "random_state": SEED, "verbose": BOOL | integer(0)}
+RULES = {
+    "tol": number(0),
+    "max_iter": integer(1),
+    "random_state": SEED,
+    "verbose": BOOL | integer(0),
+}
 SCHEMA = {
     "n_iter_": "t",
     "converged_": "flag",
@@ -47,17 +63,25 @@ class Latent(Estimator):
 
     def _reviewed(self, state: dict[str, Any], rows: Array) -> dict[str, Any]:
         if not state["converged_"]:
-            warn_unconverged(f"EM did not converge in max_iter={self.max_iter} steps; raise max_iter or tol.")
+            warn_unconverged(
+                f"EM did not converge in max_iter={self.max_iter} steps; raise max_iter or tol."
+            )
         pieces, columns = state["_means"].shape
-        state["_loadings"] = state["_loadings"].reshape(pieces, len(state["_loadings"]) // pieces, columns)
+        state["_loadings"] = state["_loadings"].reshape(
+            pieces, len(state["_loadings"]) // pieces, columns
+        )
         state["_single"] = bool(rows.dtype == np.float32)
         return state
 
-    def _infer(self, X: Any, latent: bool = False, filled: bool = False, spread: bool = False) -> list[Array]:
+    def _infer(
+        self, X: Any, latent: bool = False, filled: bool = False, spread: bool = False
+    ) -> list[Array]:
         rows = _input.matrix(self._accept(X))
         loadings = self._loadings.reshape(-1, self.n_features_in_)
         state = (self._frame, self._weights, self._noises, self._means, loadings)
-        scores, *others = _input.call(X, _pcakit.latent_infer, rows, state, (latent, filled, spread))
+        scores, *others = _input.call(
+            X, _pcakit.latent_infer, rows, state, (latent, filled, spread)
+        )
         return [scores.astype(others[0].dtype, copy=False), *others]
 
     def score_samples(self, X: Any) -> Array:
@@ -81,7 +105,11 @@ class Latent(Estimator):
         are 0 for observed cells.
         """
         _, _, filled, spread = self._infer(X, filled=True, spread=bool(return_std))
-        return (_input.like(X, filled), _input.like(X, spread)) if return_std else _input.like(X, filled)
+        return (
+            (_input.like(X, filled), _input.like(X, spread))
+            if return_std
+            else _input.like(X, filled)
+        )
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Array:
         """Draw `n` rows. Without a `random_state` every call differs."""
@@ -92,7 +120,9 @@ class Latent(Estimator):
         rows = generator.standard_normal((n, columns)) * np.sqrt(self._noises)[chosen, None]
         factors = generator.standard_normal((n, latent))
         for m in range(pieces):
-            rows[chosen == m] += _rows.product(factors[chosen == m], self._loadings[m], self._means[m])
+            rows[chosen == m] += _rows.product(
+                factors[chosen == m], self._loadings[m], self._means[m]
+            )
         return np.asarray(rows / self._frame[3] + self._frame[1], "f" if self._single else "d")
 
     def __sklearn_tags__(self) -> Any:
@@ -114,5 +144,8 @@ def variances_of(state: dict[str, Any], gain: float) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         variances: Array = state["_noises"] / gain / gain
     if not float(limits.tiny) <= variances.min() <= variances.max() <= float(limits.max):
-        warn(f"noise_variance_ is outside the range of {limits.dtype}, and became inf or 0.", RuntimeWarning)
+        warn(
+            f"noise_variance_ is outside the range of {limits.dtype}, and became inf or 0.",
+            RuntimeWarning,
+        )
     return variances

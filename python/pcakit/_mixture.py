@@ -81,7 +81,9 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
         """Maximise the likelihood of the observed cells of `X`."""
         self._check_parameters()
         rows, sizes = _input.matrix(X), (self.n_mixtures, self.n_latent, self.n_init)
-        state = self._reviewed(_progress.fit(self, X, _pcakit.mixture_fit, rows, sizes, self._iteration()), rows)
+        state = self._reviewed(
+            _progress.fit(self, X, _pcakit.mixture_fit, rows, sizes, self._iteration()), rows
+        )
         _, mean, rest, gains = state["_frame"]
         state = in_dtype(
             state,

@@ -25,13 +25,33 @@ from ._estimator import Estimator
 from ._input import Array
 
 VERSION = 1
-_CLASSES = ("FastICA", "Gaussian", "IncrementalPCA", "KernelPCA", "MixturePPCA", "PCA", "PPCA", "Whitener")
+_CLASSES = (
+    "FastICA",
+    "Gaussian",
+    "IncrementalPCA",
+    "KernelPCA",
+    "MixturePPCA",
+    "PCA",
+    "PPCA",
+    "Whitener",
+)
 _COMMON = {"n_features_in_": "d", "feature_names_in_": "names[d]!", "_labels": "labels[d]?"}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 #: What NumPy, zipfile and our own checks raise on bytes that are not what they claim to be.
 _DAMAGE = (
-    ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, OSError, RuntimeError,
-    SyntaxError, TokenError, TypeError, ValueError, zipfile.BadZipFile, zlib.error,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
 )
 
 
@@ -58,7 +78,9 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return {"RandomState": _encode(value.get_state(legacy=False), name, arrays)}
     if isinstance(value, np.random.Generator):
         return {"Generator": _encode(value.bit_generator.state, name, arrays)}
-    raise ValueError(f"Cannot save {name}={value!r}: a model file holds data, never code such as a callable. Use pickle.")
+    raise ValueError(
+        f"Cannot save {name}={value!r}: a model file holds data, never code such as a callable. Use pickle."
+    )
 
 
 def _decode(value: Any, arrays: Any) -> Any:
@@ -86,7 +108,9 @@ def _decode(value: Any, arrays: Any) -> Any:
     items = [_decode(item, arrays) for item in content]
     if kind == "csr":
         return _rows.checked_sparse(sparse.csr_array(tuple(items[:3]), shape=items[3]))
-    return {"list": items, "tuple": tuple(items)}[kind] if kind != "names" else np.array(items, object)
+    return (
+        {"list": items, "tuple": tuple(items)}[kind] if kind != "names" else np.array(items, object)
+    )
 
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
@@ -100,9 +124,13 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
         "format": "pcakit",
         "version": VERSION,
         "class": name,
-        "parameters": {key: _encode(value, key, arrays) for key, value in model.get_params(deep=False).items()},
+        "parameters": {
+            key: _encode(value, key, arrays) for key, value in model.get_params(deep=False).items()
+        },
         "state": {key: _encode(value, key, arrays) for key, value in fitted.items()},
-        "output": _encode(getattr(model, "_sklearn_output_config", {}).get("transform"), "output", arrays),
+        "output": _encode(
+            getattr(model, "_sklearn_output_config", {}).get("transform"), "output", arrays
+        ),
     }
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
@@ -120,24 +148,42 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
 
 def _fits(value: Any, kind: str, shape: list[str], sizes: dict[str, int]) -> bool:
     def sized(found: tuple[int, ...]) -> bool:
-        expected = [int(s) if s.isdigit() else sizes.setdefault(s, n) for s, n in zip(shape, found, strict=False)]
+        expected = [
+            int(s) if s.isdigit() else sizes.setdefault(s, n)
+            for s, n in zip(shape, found, strict=False)
+        ]
         return len(shape) == len(found) and expected == list(found)
 
     if kind == "blocks":
-        return isinstance(value, tuple) and all(_fits(v, "real", ["rows", *shape], dict(sizes)) for v in value)
+        return isinstance(value, tuple) and all(
+            _fits(v, "real", ["rows", *shape], dict(sizes)) for v in value
+        )
     if kind in ("names", "labels"):
         container = np.ndarray if kind == "names" else list
-        return isinstance(value, container) and sized(np.shape(value)) and all(type(v) is str for v in value)
+        return (
+            isinstance(value, container)
+            and sized(np.shape(value))
+            and all(type(v) is str for v in value)
+        )
     if kind == "table" and _input.is_sparse(value):
         return sized(value.shape)
     if shape:
         codes = {"real": "fd", "bool": "?", "int": "ilq", "table": "?bBhHiIlLqQfd"}[kind]
-        return isinstance(value, np.ndarray) and value.dtype.char in codes and sized(value.shape) and not np.isnan(value).any()
+        return (
+            isinstance(value, np.ndarray)
+            and value.dtype.char in codes
+            and sized(value.shape)
+            and not np.isnan(value).any()
+        )
     if kind in ("flag", "text"):
         return type(value) is (bool if kind == "flag" else str)
     if kind == "number":
         return isinstance(value, int | float | np.integer | np.floating) and value >= -np.inf
-    return isinstance(value, int | np.integer) and 0 <= value < 2**63 and (kind == "count" or sizes.setdefault(kind, int(value)) == value)
+    return (
+        isinstance(value, int | np.integer)
+        and 0 <= value < 2**63
+        and (kind == "count" or sizes.setdefault(kind, int(value)) == value)
+    )
 
 
 def _check(state: dict[str, Any], schema: dict[str, str]) -> None:
@@ -145,18 +191,24 @@ def _check(state: dict[str, Any], schema: dict[str, str]) -> None:
         raise ValueError(f"{name} is not an attribute of this class")
     sizes: dict[str, int] = {}
     for name, rule in schema.items():
-        if (name not in state and rule.endswith("!")) or (state[name] is None and rule.endswith("?")):
+        if (name not in state and rule.endswith("!")) or (
+            state[name] is None and rule.endswith("?")
+        ):
             continue
         kind, *shape = re.findall(r"\w+", rule)
         if not _fits(state[name], kind, shape, sizes):
             raise ValueError(f"{name} has the wrong type or shape")
-    optional = [name in state for name, rule in schema.items() if rule.endswith("!") and name not in _COMMON]
+    optional = [
+        name in state for name, rule in schema.items() if rule.endswith("!") and name not in _COMMON
+    ]
     if sizes["d"] == 0 or any(optional) != all(optional or [False]):
         raise ValueError("the fit is incomplete")
 
 
 def _build(header: dict[str, Any], arrays: Any) -> Estimator:
-    parameters, state = (_decode({"dict": header[part]}, arrays) for part in ("parameters", "state"))
+    parameters, state = (
+        _decode({"dict": header[part]}, arrays) for part in ("parameters", "state")
+    )
     model: Estimator = getattr(pcakit, header["class"])(**parameters)
     model._check_parameters()
     if state:
@@ -186,6 +238,12 @@ def load(path: str | os.PathLike[str]) -> Any:
                     return _build(header, arrays)
         except _DAMAGE as error:
             file.seek(0)
-            verdict = "is damaged" if file.read(2) == b"PK" else "is not a pcakit model file, or is damaged"
-            raise ValueError(f"{os.fspath(path)} {verdict} ({type(error).__name__}: {error}).") from error
+            verdict = (
+                "is damaged"
+                if file.read(2) == b"PK"
+                else "is not a pcakit model file, or is damaged"
+            )
+            raise ValueError(
+                f"{os.fspath(path)} {verdict} ({type(error).__name__}: {error})."
+            ) from error
     raise ValueError(f"{os.fspath(path)} {problem}.")

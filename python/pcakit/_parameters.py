@@ -45,7 +45,9 @@ def number(least: float = -math.inf, most: float = math.inf) -> Rule:
 
 
 def one_of(*names: str) -> Rule:
-    return Rule(f"one of {', '.join(map(repr, names))}", lambda v: isinstance(v, str) and v in names)
+    return Rule(
+        f"one of {', '.join(map(repr, names))}", lambda v: isinstance(v, str) and v in names
+    )
 
 
 def instance(kind: type) -> Rule:

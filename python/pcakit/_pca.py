@@ -5,7 +5,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from . import _input, _pcakit, _progress
-from ._parameters import BOOL, FRACTION, NONE, SEED, Rule, Seed, count_of, integer, number, one_of, seed_of
+from ._parameters import (
+    BOOL,
+    FRACTION,
+    NONE,
+    SEED,
+    Rule,
+    Seed,
+    count_of,
+    integer,
+    number,
+    one_of,
+    seed_of,
+)
 from ._principal import SCHEMA, Principal, reviewed
 
 
@@ -60,7 +72,9 @@ class PCA(Principal):
         "n_components": integer(0) | NONE | FRACTION | one_of("mle"),
         "copy": BOOL,
         "whiten": BOOL,
-        "svd_solver": one_of("auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"),
+        "svd_solver": one_of(
+            "auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"
+        ),
         "tol": number(0),
         "iterated_power": one_of("auto") | integer(0),
         "n_oversamples": integer(1),
@@ -107,15 +121,22 @@ class PCA(Principal):
         table, weights = _input.source(X, sample_weight)
         count, solver, randomized = count_of(self.n_components), self.svd_solver, None
         if solver != "auto":
-            count = self._count_for_solver(count, min(table[0] if type(table) is tuple else table.shape))
+            count = self._count_for_solver(
+                count, min(table[0] if type(table) is tuple else table.shape)
+            )
         if solver == "randomized":
             steps = None if isinstance(self.iterated_power, str) else self.iterated_power
             randomized = (self.n_oversamples, steps, seed_of(self.random_state))
-        request, route = (count, self.center, self.scale), "krylov" if solver == "arpack" else solver
+        request, route = (
+            (count, self.center, self.scale),
+            "krylov" if solver == "arpack" else solver,
+        )
         found = _progress.fit(self, X, _pcakit.pca_fit, table, weights, request, route, randomized)
         return self._adopt(reviewed(found, self.whiten), X)
 
-    def _count_for_solver(self, count: int | float | str | None, most: int) -> int | float | str | None:
+    def _count_for_solver(
+        self, count: int | float | str | None, most: int
+    ) -> int | float | str | None:
         solver = self.svd_solver
         least = int(solver in ("arpack", "krylov", "randomized"))
         if solver == "randomized" and isinstance(count, str | float):

@@ -125,7 +125,9 @@ class PPCA(Transformer, Latent):
         """The posterior mean of `z` for each row. A row with no observed cell gets 0."""
         rows = _input.matrix(self._accept(X))
         try:
-            return _pcakit.project(rows, self._frame, self._loadings[0] / self._variances()[:, None])
+            return _pcakit.project(
+                rows, self._frame, self._loadings[0] / self._variances()[:, None]
+            )
         except ValueError:
             # Rows with missing cells each need a system of their own.
             return self._infer(X, latent=True)[1]
@@ -147,5 +149,7 @@ class PPCA(Transformer, Latent):
     def get_covariance(self) -> Array:
         """``W @ W.T + noise_variance_ * I``, in the input's units."""
         self._check_fitted()
-        matrix = _rows.flat_matrix(self._axes, self._variances(), self._noises[0], 1 / self._frame[3])
+        matrix = _rows.flat_matrix(
+            self._axes, self._variances(), self._noises[0], 1 / self._frame[3]
+        )
         return matrix.astype(self.mean_.dtype, copy=False)

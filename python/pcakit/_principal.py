@@ -107,8 +107,15 @@ class Principal(Transformer):
         noise, single = self._noise_deviation, self.components_.dtype == np.float32
         if invertible:
             offsets = math.hypot(*(self._frame[1] * self._frame[3])) / math.sqrt(columns)
-            stored = 2 * np.finfo(self.components_.dtype).eps * (1 + math.sqrt(columns / self.n_samples_))
-            floor = max((1e-6 if single else 1e-13) * self._deviations.max(initial=0), float(stored) * offsets)
+            stored = (
+                2
+                * np.finfo(self.components_.dtype).eps
+                * (1 + math.sqrt(columns / self.n_samples_))
+            )
+            floor = max(
+                (1e-6 if single else 1e-13) * self._deviations.max(initial=0),
+                float(stored) * offsets,
+            )
             if self._null.any() or (count < columns and noise <= floor):
                 raise ValueError(
                     f"The model's covariance is singular: the data has rank {self.rank_} in "
@@ -132,7 +139,9 @@ class Principal(Transformer):
     def score_samples(self, X: Any) -> Any:
         """The log density of each row under the probabilistic model."""
         X, (along, noise) = self._accept(X), self._model_deviations(invertible=True)
-        return _rows.map_rows(X, _rows.flat_log_density(self._frame, self.components_, along, noise), None)
+        return _rows.map_rows(
+            X, _rows.flat_log_density(self._frame, self.components_, along, noise), None
+        )
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -147,3 +156,12 @@ class Principal(Transformer):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def fitted_pca(model: Any) -> Principal:
+    if not isinstance(model, Principal):
+        raise TypeError(
+            f"model must be a pcakit PCA or IncrementalPCA, not {type(model).__module__}.{type(model).__name__}."
+        )
+    model._check_fitted()
+    return model

@@ -78,7 +78,9 @@ def restore(scores: Any, axes: Array, mean: Array | None) -> Any:
     return project(scores, plain_frame(len(axes)), axes.T, mean)
 
 
-def flat_log_density(frame: Array, axes: Array, deviations: Array, noise: float) -> Callable[[Array], Array]:
+def flat_log_density(
+    frame: Array, axes: Array, deviations: Array, noise: float
+) -> Callable[[Array], Array]:
     """The log density of a Gaussian that has, in `frame`, these deviations along its axes and
     `noise` in every other direction."""
     others = frame.shape[1] - len(axes)

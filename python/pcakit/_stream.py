@@ -40,7 +40,9 @@ class Stream:
             return type(self)(moments, (), single, exact)
         link = _pcakit.stream_link(self.moments, other.moments)
         moments = _pcakit.merge_moments(self.moments, other.moments)
-        return type(self)(moments, (*self.factor, *other.factor, link), single, exact)._bounded(count)
+        return type(self)(moments, (*self.factor, *other.factor, link), single, exact)._bounded(
+            count
+        )
 
     def _bounded(self, count: int | None) -> Self:
         """The same stream within O(min(n, d)·d) memory or, if that is too much, O(count·d)."""
@@ -58,7 +60,9 @@ class Stream:
         kept = 2 * count + 10
         if kept >= min(held, self.columns):
             return self
-        return replace(self, factor=(_pcakit.stream_truncate(np.vstack(self.factor), kept),), exact=False)
+        return replace(
+            self, factor=(_pcakit.stream_truncate(np.vstack(self.factor), kept),), exact=False
+        )
 
 
 def _need(rows: int, columns: int) -> float:
@@ -78,20 +82,30 @@ def extended(stream: Stream | None, X: Any, count: int | None) -> Stream:
     (rows, columns), single = batch.shape, _input.result_type([batch.dtype]) == np.float32
     if rows == 0 and stream is not None:
         return stream
-    if (stream is not None and not stream.factor) or (rows >= columns and _has_room(columns, columns)):
+    if (stream is not None and not stream.factor) or (
+        rows >= columns and _has_room(columns, columns)
+    ):
         added = Stream(_input.call(X, _pcakit.moments, table, None, True, False), (), single, True)
         return added if stream is None else stream.merged(added, count)
     height = max(2**24 // columns, 16)
     if rows > height and not sparse:
         # An error then counts rows from the start of the batch.
         _input.call(X, _pcakit.moments, table, None, False, False)
-    blocks = _rows.dense_blocks(X) if sparse else (batch[i : i + height] for i in range(0, max(rows, 1), height))
+    blocks = (
+        _rows.dense_blocks(X)
+        if sparse
+        else (batch[i : i + height] for i in range(0, max(rows, 1), height))
+    )
     for block in blocks:
         if stream is not None and not stream.factor:
             stream = extended(stream, block, count)
             continue
-        moments, deviations = _input.call(X, _pcakit.stream_extend, stream and stream.moments, block)
+        moments, deviations = _input.call(
+            X, _pcakit.stream_extend, stream and stream.moments, block
+        )
         before = stream or Stream(moments, (), True, True)
-        stream = Stream(moments, (*before.factor, deviations), before.single and single, before.exact)._bounded(count)
+        stream = Stream(
+            moments, (*before.factor, deviations), before.single and single, before.exact
+        )._bounded(count)
     assert stream is not None
     return stream

@@ -57,7 +57,11 @@ class Summary:
         def line(tag: str, row: tuple[str, ...]) -> str:
             sides = ("left", "right", "right", "right", "left")
             cells = zip(sides, map(escape, row), strict=True)
-            return "<tr>" + "".join(f'<{tag} style="text-align:{s}">{text}</{tag}>' for s, text in cells) + "</tr>"
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="text-align:{s}">{text}</{tag}>' for s, text in cells)
+                + "</tr>"
+            )
 
         body = "".join(line("td", row) for row in self._rows)
         # The classes keep a notebook from typesetting a name that holds dollar signs.

@@ -70,7 +70,9 @@ class Whitener(Transformer):
     _triangle: Array | None
     _triangle_inverse: Array | None
 
-    def __init__(self, method: str = "zca", *, n_components: int | float | None = None, ridge: float = 0.0) -> None:
+    def __init__(
+        self, method: str = "zca", *, n_components: int | float | None = None, ridge: float = 0.0
+    ) -> None:
         self.method = method
         self.n_components = n_components
         self.ridge = ridge
@@ -79,7 +81,9 @@ class Whitener(Transformer):
         """Measure `X`: an array, data frame, sparse matrix or Dask array."""
         self._check_parameters()
         table, count = _input.source(X)[0], count_of(self.n_components)
-        state, converged, _ = _input.call(X, _pcakit.whitener_fit, table, self.method, count, self.ridge)
+        state, converged, _ = _input.call(
+            X, _pcakit.whitener_fit, table, self.method, count, self.ridge
+        )
         state = reviewed((state, converged, True), whiten=self.ridge == 0)
         state["_principal"] = self.method.startswith("pca")
         return self._adopt({name: state[name] for name in (*self._schema, "n_features_in_")}, X)
@@ -100,7 +104,11 @@ class Whitener(Transformer):
         return np.asarray(self._matrix(backward=False) * self._frame[3], self.mean_.dtype)
 
     def _is_wide_zca(self) -> bool:
-        return self._triangle is None and not self._principal and self.n_components_ < self.n_features_in_
+        return (
+            self._triangle is None
+            and not self._principal
+            and self.n_components_ < self.n_features_in_
+        )
 
     def _through_axes(self, backward: bool) -> Callable[[Array], Array]:
         """ZCA in two thin products, without a matrix of columns by columns."""
@@ -112,7 +120,11 @@ class Whitener(Transformer):
         def apply(rows: Array) -> Array:
             result = _rows.product(_pcakit.project(rows, source, inner), outer, offset)
             if outside:
-                result += rows * (outside / frame[3]) if backward else (rows - frame[1] - frame[2]) * (outside * frame[3])
+                result += (
+                    rows * (outside / frame[3])
+                    if backward
+                    else (rows - frame[1] - frame[2]) * (outside * frame[3])
+                )
             return result
 
         return apply

@@ -210,7 +210,7 @@ fn apply_on<S: Simd, T: Float>(
 ) {
     let lanes = lanes::<T, S>();
     // Few enough lines at a time that the hardware follows each as a stream.
-    let group = if source.is_some() && block.len * size_of::<T>() > 128 { 8 } else { 32 };
+    let group = if block.len * size_of::<T>() > 128 { 8 } else { 32 };
     let (lines, len, line_stride) = (block.lines, block.len, block.line_stride);
     let target = block.first_mut();
     for first_line in (0..lines).step_by(group) {

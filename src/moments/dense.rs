@@ -176,7 +176,7 @@ impl Dense<'_> {
         cx.each(parts, |(part, (squares, sums))| {
             let width = part.len();
             let height =
-                if self.cells.is_row_major() { (4096 / width).clamp(8, DEPTH) } else { 64 };
+                if self.cells.is_row_major() { (512 / width * 8).clamp(8, DEPTH) } else { 64 };
             let measure = |rows: Range<usize>| {
                 let (mut block, mut squares) = (Block::<T>::flat(height, width)?, vec![0.0; width]);
                 for piece in steps(rows.clone(), height) {

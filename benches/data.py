@@ -1,0 +1,45 @@
+"""The generated data that the benchmarks run on."""
+
+import numpy as np
+from scipy import sparse
+
+
+def table(n, d, dtype=np.float64, seed=0):
+    """Up to 300 random axes with variances 1/i, plus white noise and a mean."""
+    rng = np.random.default_rng(seed)
+    m = min(n, d, 300)
+    axes = np.linalg.qr(rng.standard_normal((d, m)))[0].T / np.sqrt(np.arange(1, m + 1))[:, None]
+    noise, mean = 0.3 * np.sqrt(1 / m) * min(1, np.sqrt(n / d)), rng.uniform(-1, 1, d)
+    X = np.empty((n, d), dtype)
+    for block in np.array_split(X, max(1, n * d // 20_000_000)):
+        signal = rng.standard_normal((len(block), m)) @ axes
+        block[:] = signal + noise * rng.standard_normal(block.shape) + mean
+    return X
+
+
+def factors_with_gaps(n, d, k, missing):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, k)) @ rng.standard_normal((k, d)) + 0.5 * rng.standard_normal(
+        (n, d)
+    )
+    X[rng.random(X.shape) < missing] = np.nan
+    return X
+
+
+def topics(n, d, entries):
+    """Each row draws one of 60 topics, and half its entries from that topic's 500 columns."""
+    rng = np.random.default_rng(0)
+    frequency = 1 / np.arange(1, 61)
+    topic = rng.choice(60, n, p=frequency / frequency.sum())
+    words = np.array([rng.choice(d, 500, replace=False) for _ in range(60)])
+    own = words[topic[:, None], rng.integers(500, size=(n, entries // 2))]
+    columns = np.hstack([own, rng.integers(d, size=(n, entries // 2))]).ravel()
+    rows = np.repeat(np.arange(n), 2 * (entries // 2))
+    return sparse.csr_matrix((rng.random(len(rows)), (rows, columns)), shape=(n, d))
+
+
+def mixed_sources(n, d):
+    """Laplace sources, mixed; and the mixing matrix."""
+    rng = np.random.default_rng(0)
+    mixing = rng.standard_normal((d, d))
+    return rng.laplace(size=(n, d)) @ mixing.T, mixing

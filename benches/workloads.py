@@ -1,0 +1,250 @@
+"""Each benchmark row: its data, its contenders, and how an answer's error is measured."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import data
+import numpy as np
+import peers
+import scipy.linalg
+from sklearn import decomposition as sk
+
+import pcakit
+
+
+@dataclass
+class Row:
+    work: str
+    ours: Callable[[], Any]
+    #: The ratio is against the fastest of these.
+    peers: dict[str, Callable[[], Any]]
+    error: Callable[[Any], float]
+    #: Shown for comparison only.
+    others: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    #: Calls per timing, for work too short to time once.
+    calls: int = 1
+
+
+def relative_to(exact):
+    return lambda found: float(np.max(np.abs(found / exact - 1)))
+
+
+def variances(estimator, X, k, **options):
+    return lambda: estimator(k, **options).fit(X).explained_variance_
+
+
+def exact_variances(X, k):
+    route = peers.covariance_pca if X.shape[0] >= X.shape[1] else peers.gram_pca
+    return route(X.astype(np.float64), k)[0]
+
+
+def pca(n, d, k, dtype=np.float64, order="C", peer="scikit-learn", calls=1):
+    X = np.asarray(data.table(n, d, dtype), order=order)
+    default = {"scikit-learn": variances(sk.PCA, X, k)}
+    listed = {
+        "scikit-learn": default | {"NumPy": lambda: peers.covariance_pca(X, k)[0]}
+        if calls == 1
+        else default,
+        "covariance": default | {"NumPy": lambda: peers.covariance_pca(X, k)[0]},
+        "gram": {"NumPy": lambda: peers.gram_pca(X, k)[0]},
+        "arpack": {"scikit-learn arpack": variances(sk.PCA, X, k, svd_solver="arpack")},
+    }[peer]
+    work = f"PCA({k}), {n:,}×{d:,} {np.dtype(dtype)}{', Fortran order' if order == 'F' else ''}"
+    others = {} if "scikit-learn" in listed else default
+    return Row(
+        work, variances(pcakit.PCA, X, k), listed, relative_to(exact_variances(X, k)), others, calls
+    )
+
+
+def transform(n, d, k):
+    X = data.table(n, d)
+    ours, theirs = pcakit.PCA(k).fit(X), sk.PCA(k).fit(X)
+    exact = np.abs((X[:1000] - ours.mean_) @ ours.components_.T)
+    return Row(
+        f"transform, {n:,}×{d} to {k}",
+        lambda: ours.transform(X),
+        {"scikit-learn": lambda: theirs.transform(X)},
+        lambda found: np.abs(np.abs(found[:1000]) - exact).max(),
+    )
+
+
+def eigh(d, k):
+    A = np.cov(data.table(3 * d, d), rowvar=False)
+    peer = {"NumPy": lambda: np.linalg.eigh(A)}
+    if k:
+        peer = {"SciPy": lambda: scipy.linalg.eigh(A, subset_by_index=(d - k, d - 1))}
+    return Row(
+        f"eigh, {d}×{d}, {k or 'all'} vectors",
+        lambda: pcakit.linalg.eigh(A, k),
+        peer,
+        lambda found: np.abs(A @ found[1] - found[1] * found[0]).max() / found[0][-1],
+    )
+
+
+def svd(n, d):
+    X = data.table(n, d)
+    return Row(
+        f"thin SVD, {n:,}×{d}",
+        lambda: pcakit.linalg.svd(X),
+        {"NumPy": lambda: np.linalg.svd(X, full_matrices=False)},
+        lambda found: np.abs((found[0] * found[1]) @ found[2] - X).max(),
+    )
+
+
+def mahalanobis(n, d):
+    X = data.table(n, d)
+    peer = {"NumPy": lambda: peers.mahalanobis(X)}
+    return Row(
+        f"mahalanobis, {n:,}×{d}",
+        lambda: pcakit.mahalanobis(X),
+        peer,
+        relative_to(peers.mahalanobis(X)),
+    )
+
+
+def ppca(n, d, k):
+    X = data.factors_with_gaps(n, d, k, 0.2)
+
+    def ours(**options):
+        model = pcakit.PPCA(k, **options).fit(X)
+        return model.mean_, model.loadings_, model.noise_variance_
+
+    def ppca_rs():
+        from ppca_rs import Dataset, PPCATrainer
+
+        model = PPCATrainer(Dataset(X)).train(state_size=k, n_iters=20, quiet=True)
+        return model.mean.ravel(), model.transform, model.isotropic_noise**2
+
+    best = peers.ppca_log_likelihood(X, *ours(tol=1e-12))
+    return Row(
+        f"PPCA({k}), {n:,}×{d}, 20% missing",
+        ours,
+        {"NumPy, 20 EM steps": lambda: peers.ppca_em(X, k, 20)},
+        lambda found: abs(best - peers.ppca_log_likelihood(X, *found)) / n,
+        {"ppca-rs, 20 steps": ppca_rs},
+    )
+
+
+def batch(size, n, d, k):
+    Xs = np.random.default_rng(0).standard_normal((size, n, d))
+    return Row(
+        f"fit_batch, {size:,} of {n}×{d}, k={k}",
+        lambda: pcakit.fit_batch(Xs, k).explained_variance_,
+        {"NumPy": lambda: peers.stacked_pca(Xs, k)[0]},
+        relative_to(peers.stacked_pca(Xs, k)[0]),
+    )
+
+
+def stream(n, d, k, batches):
+    X = data.table(n, d)
+
+    def feed(estimator):
+        model = estimator(k)
+        for part in np.array_split(X, batches):
+            model.partial_fit(part)
+        return model.explained_variance_
+
+    return Row(
+        f"IncrementalPCA({k}), {n:,}×{d} in {batches} batches",
+        partial(feed, pcakit.IncrementalPCA),
+        {"scikit-learn": partial(feed, sk.IncrementalPCA)},
+        relative_to(exact_variances(X, k)),
+    )
+
+
+def sparse(n, d, entries, k):
+    X = data.topics(n, d, entries)
+    peer = variances(sk.PCA, X, k, svd_solver="arpack")
+    work = f"PCA({k}), {n:,}×{d:,} CSR, {entries} entries a row"
+    return Row(
+        work, variances(pcakit.PCA, X, k), {"scikit-learn arpack": peer}, relative_to(peer())
+    )
+
+
+def kernel(n, d, k):
+    X = data.table(n, d)
+
+    def fit(estimator, **options):
+        return lambda: estimator(k, kernel="rbf", **options).fit(X).eigenvalues_
+
+    peer = fit(sk.KernelPCA, eigen_solver="arpack")
+    return Row(
+        f"KernelPCA({k}), RBF, {n:,}×{d}",
+        fit(pcakit.KernelPCA),
+        {"scikit-learn arpack": peer},
+        relative_to(peer()),
+    )
+
+
+def ica(n, d):
+    X, mixing = data.mixed_sources(n, d)
+
+    def amari(unmixing):
+        P = np.abs(unmixing @ mixing)
+        return ((P.sum(0) / P.max(0)).sum() + (P.sum(1) / P.max(1)).sum() - 2 * d) / (
+            2 * d * (d - 1)
+        )
+
+    return Row(
+        f"FastICA, {n:,}×{d}",
+        lambda: pcakit.FastICA().fit(X).components_,
+        {
+            "scikit-learn eigh": lambda: (
+                sk.FastICA(whiten_solver="eigh", random_state=0).fit(X).components_
+            )
+        },
+        amari,
+    )
+
+
+def dask(n, d, k):
+    import dask.array as da
+
+    X = data.table(n, d)
+    chunked = da.from_array(X, chunks=(n // 10, d), name=False)
+
+    def dask_ml():
+        from dask_ml.decomposition import PCA
+
+        return variances(PCA, chunked, k)()
+
+    ours, peer = (
+        variances(pcakit.PCA, chunked, k),
+        {"Dask cov and eigh": lambda: np.linalg.eigvalsh(da.cov(chunked.T).compute())[::-1][:k]},
+    )
+    return Row(
+        f"PCA({k}), {n:,}×{d} in 10 Dask chunks",
+        ours,
+        peer,
+        relative_to(exact_variances(X, k)),
+        {"dask-ml": dask_ml},
+    )
+
+
+F32 = {"dtype": np.float32}
+#: For each name: the target ratio, the row, its sizes, and nearby odd sizes.
+ROWS = {
+    "narrow": (5, pca, (4_000_000, 8, 3), (3_700_001, 7, 2)),
+    "tall": (3, pca, (500_000, 64, 10), (470_003, 67, 7)),
+    "columns": (2, partial(pca, order="F"), (500_000, 64, 10), (470_003, 61, 13)),
+    "images": (1.5, partial(pca, peer="covariance", **F32), (70_000, 784, 50), (61_001, 811, 37)),
+    "wide": (1.5, partial(pca, peer="gram", **F32), (400, 200_000, 50), (371, 190_001, 41)),
+    "square": (3, partial(pca, peer="arpack"), (8000, 4000, 20), (7001, 4303, 15)),
+    "small": (12, partial(pca, calls=200), (150, 4, 2), (131, 5, 3)),
+    "transform": (2, transform, (500_000, 64, 10), (470_003, 67, 7)),
+    "eigh": (1, eigh, (1500, None), (1399, None)),
+    "eigh-top": (2, eigh, (1500, 50), (1601, 41)),
+    "svd": (2, svd, (20_000, 300), (19_001, 277)),
+    "mahalanobis": (3, mahalanobis, (500_000, 64), (470_003, 59)),
+    "ppca": (12, ppca, (20_000, 100, 10), (19_001, 93, 11)),
+    "batch-3": (15, batch, (200_000, 30, 3, 3), (190_001, 27, 3, 2)),
+    "batch-8": (6, batch, (20_000, 100, 8, 3), (19_001, 93, 7, 4)),
+    "batch-32": (3, batch, (2000, 256, 32, 5), (1901, 241, 35, 7)),
+    "stream": (10, stream, (500_000, 64, 10, 50), (470_003, 67, 7, 43)),
+    "sparse": (3, sparse, (50_000, 20_000, 200, 50), (47_001, 21_003, 180, 41)),
+    "kernel": (3, kernel, (5000, 50, 10), (4703, 47, 13)),
+    "ica": (4, ica, (100_000, 32), (93_001, 29)),
+    "dask": (None, dask, (500_000, 64, 10), (470_003, 67, 7)),
+}

@@ -1,0 +1,157 @@
+"""Which rows do not belong, what the components mean, and how many to keep.
+
+A `model` is a fitted `PCA` or `IncrementalPCA`. A data frame gives labelled results.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _input, _pcakit, _rows
+from ._choose import Choice, choose_n_components
+from ._input import Array
+from ._parameters import BOOL, FRACTION, check, one_of, warn, warn_unconverged
+from ._principal import Principal, fitted_pca
+
+__all__ = [
+    "Choice",
+    "Limits",
+    "choose_n_components",
+    "control_limits",
+    "hotelling_t2",
+    "spe",
+    "spe_contributions",
+    "t2_contributions",
+    "varimax",
+]
+
+
+class Limits(NamedTuple):
+    """Control limits for Hotelling's T² and the squared prediction error."""
+
+    t2: float
+    spe: float
+
+
+def _statistic(model: Any, X: Any, residual: bool) -> Any:
+    X = fitted_pca(model)._accept(X)
+    size = model._deviations.max(initial=0.0) or 1.0
+    frame, factors = _rows.in_units_of(model._frame, size), model._inverse_deviations() * size
+
+    def statistic(rows: Array) -> Array:
+        within, outside = _pcakit.distances(rows, frame, model.components_, factors, residual)
+        return np.asarray(
+            outside * size * size if residual else within, _input.result_type([rows.dtype])
+        )
+
+    return _rows.map_rows(X, statistic, None)
+
+
+def hotelling_t2(model: Principal, X: Any) -> Any:
+    """Each row's sum of squared scores over their variances. Null components are left out."""
+    return _input.like(X, _statistic(model, X, residual=False), "t2")
+
+
+def spe(model: Principal, X: Any) -> Any:
+    """Each row's sum of squared residuals, in scaled units if the model scales."""
+    return _input.like(X, _statistic(model, X, residual=True), "spe")
+
+
+def _contributions(model: Any, X: Any, residual: bool) -> Any:
+    checked = fitted_pca(model)._accept(X)
+    frame, axes = model._frame, model.components_
+    inner = axes if residual else axes * model._inverse_deviations()[:, None]
+
+    def squares(rows: Array) -> Array:
+        parts = _rows.product(_pcakit.project(rows, frame, inner).astype(float, copy=False), axes)
+        if residual:
+            parts -= (rows - frame[1] - frame[2]) * frame[3]
+        return np.asarray(np.square(parts, out=parts), _input.result_type([rows.dtype]))
+
+    return _input.like(X, _rows.map_rows(checked, squares, axes.shape[1]))
+
+
+def spe_contributions(model: Principal, X: Any) -> Any:
+    """The squared residual of each cell. A row sums to its `spe`."""
+    return _contributions(model, X, residual=True)
+
+
+def t2_contributions(model: Principal, X: Any) -> Any:
+    """The squares of each row's whitened scores, turned back onto the columns.
+
+    They are never negative, and a row sums to its `hotelling_t2`.
+    """
+    return _contributions(model, X, residual=False)
+
+
+def _spe_limit(variances: Array, alpha: float) -> float:
+    from scipy import stats
+
+    top = variances.max(initial=0.0)
+    if top == 0:
+        return 0.0
+    first, second, third = (float(((variances / top) ** power).sum()) for power in (1, 2, 3))
+    h = 1 - 2 * first * third / (3 * second**2)
+    base = (
+        1
+        + h * stats.norm.isf(alpha) * math.sqrt(2 * second) / first
+        + second * h * (h - 1) / first**2
+    )
+    if h < 1e-3 or base <= 0:
+        # Jackson and Mudholkar's power transform breaks down here; Box's scaled χ² does not.
+        return float(top * second / first * stats.chi2.isf(alpha, first**2 / second))
+    return float(top * first * base ** (1 / h))
+
+
+def control_limits(
+    model: Principal, X: Any, *, alpha: float = 0.01, method: str = "theory"
+) -> Limits:
+    """The values of T² and SPE that a normal row exceeds with probability `alpha`.
+
+    Parameters
+    ----------
+    X : array or data frame
+        For "theory", the training rows. For "empirical", held-out normal rows.
+    method : {"theory", "empirical"}
+        "theory" gives the F limit for a new row and the Jackson–Mudholkar limit, which assume
+        independent Gaussian rows. "empirical" gives quantiles.
+    """
+    from scipy import stats
+
+    check("control_limits", "alpha", alpha, FRACTION)
+    check("control_limits", "method", method, one_of("theory", "empirical"))
+    X = fitted_pca(model)._accept(X)
+    if method == "empirical":
+        t2, residual = (np.asarray(_statistic(model, X, flag), float) for flag in (False, True))
+        if len(t2) == 0:
+            raise ValueError("X has no rows to take quantiles of.")
+        if len(t2) * alpha < 1:
+            warn(
+                f"{len(t2)} rows are too few to show a quantile at alpha={alpha}; the limits are too low."
+            )
+        return Limits(float(np.quantile(t2, 1 - alpha)), float(np.quantile(residual, 1 - alpha)))
+    table, n, k = _input.source(X)[0], model.n_samples_, model.rank_
+    how = (getattr(model, "center", True), getattr(model, "scale", False), False)
+    variances, unit, _ = _input.call(X, _pcakit.all_variances, table, *how)
+    if not 0 < k < n:
+        raise ValueError(f"The T² limit needs a rank between 1 and the {n} training rows, not {k}.")
+    t2_limit = k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(alpha, k, n - k)
+    return Limits(
+        float(t2_limit), _spe_limit(variances[model.n_components_ :], alpha) * unit * unit
+    )
+
+
+def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:
+    """Rotate loadings, of shape (n_features, n_components), so that each leans on few variables.
+
+    With `normalize`, every variable counts equally (Kaiser). Returns ``(rotated, rotation)``, with
+    ``rotated = loadings @ rotation``.
+    """
+    check("varimax", "normalize", normalize, BOOL)
+    matrix = _input.matrix(loadings, "loadings")
+    rotation, converged = _input.call(loadings, _pcakit.varimax, matrix, normalize)
+    if not converged:
+        warn_unconverged("varimax did not converge.")
+    rotated = _rows.product(matrix, rotation)
+    return _input.like(loadings, rotated), rotation.astype(rotated.dtype, copy=False)
