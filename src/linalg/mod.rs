@@ -16,6 +16,8 @@ mod qr;
 mod simd;
 mod svd;
 mod symmetric;
+#[cfg(test)]
+mod tests;
 mod tile;
 mod triangular;
 

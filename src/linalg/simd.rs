@@ -50,10 +50,11 @@ pub trait Float: Real + Gemm + Elementary {
     ) -> Self::Vector<S>;
     /// Reads fewer values than a vector holds; the other lanes are zero.
     fn load_some<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S>;
+    fn store_some<S: Simd>(simd: S, values: &mut [Self], vector: Self::Vector<S>);
 }
 
 macro_rules! float {
-    ($type:ty, $vector:ident, $splat:ident, $fma:ident, $load:ident) => {
+    ($type:ty, $vector:ident, $splat:ident, $fma:ident, $load:ident, $store:ident) => {
         impl Float for $type {
             type Vector<S: Simd> = S::$vector;
             #[inline(always)]
@@ -68,11 +69,15 @@ macro_rules! float {
             fn load_some<S: Simd>(simd: S, values: &[Self]) -> S::$vector {
                 simd.$load(values)
             }
+            #[inline(always)]
+            fn store_some<S: Simd>(simd: S, values: &mut [Self], vector: S::$vector) {
+                simd.$store(values, vector)
+            }
         }
     };
 }
-float!(f32, f32s, splat_f32s, mul_add_e_f32s, partial_load_f32s);
-float!(f64, f64s, splat_f64s, mul_add_e_f64s, partial_load_f64s);
+float!(f32, f32s, splat_f32s, mul_add_e_f32s, partial_load_f32s, partial_store_f32s);
+float!(f64, f64s, splat_f64s, mul_add_e_f64s, partial_load_f64s, partial_store_f64s);
 
 /// The most values any vector holds.
 pub(super) const MOST_LANES: usize = 16;

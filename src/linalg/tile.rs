@@ -12,6 +12,19 @@ use super::cells::Lookahead;
 use super::simd::{Cpu, Float, lanes, load, prefetch, values};
 use crate::real::Real;
 
+/// A loop of up to 8 turns, written out so that every index is a constant.
+macro_rules! unrolled {
+    ($i:ident in $count:expr => $body:expr) => {
+        unrolled!($i in $count => $body, 0 1 2 3 4 5 6 7)
+    };
+    ($i:ident in $count:expr => $body:expr, $($turn:literal)*) => {{
+        $(if const { $turn < $count } {
+            let $i = const { $turn % $count };
+            $body
+        })*
+    }};
+}
+
 /// `ROWS` by `VECTORS` registers of sums over `depth` steps. Row `i` multiplies by the scalars at
 /// `a[i]`, and vector `v` reads from `b[v]`.
 ///
@@ -55,6 +68,7 @@ unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
 /// That many rows, `stride` apart, must be writable for that many columns.
 #[inline(always)]
 unsafe fn emit<S: Simd, T: Float, O: Real, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
     tile: [[T::Vector<S>; VECTORS]; ROWS],
     (out, stride): (*mut O, isize),
     [rows, columns]: [usize; 2],
@@ -62,13 +76,16 @@ unsafe fn emit<S: Simd, T: Float, O: Real, const ROWS: usize, const VECTORS: usi
 ) {
     let lanes = lanes::<T, S>();
     macro_rules! put {
-        ($i:expr, $v:expr, $count:expr) => {
-            let to = std::slice::from_raw_parts_mut(
-                out.offset($i as isize * stride).add($v * lanes),
-                $count,
-            );
-            let from = values::<T, S>(&tile[$i][$v]);
-            if add {
+        ($tile:ident, $i:expr, $v:expr, $count:expr) => {
+            let to = out.offset($i as isize * stride).add($v * lanes);
+            let (to, vector) = (std::slice::from_raw_parts_mut(to, $count), $tile[$i][$v]);
+            let from = values::<T, S>(&vector);
+            if $count < lanes && T::PRECISION == O::PRECISION {
+                let (to, one) = (bytemuck::cast_slice_mut(to), T::splat(simd, T::one()));
+                let sum =
+                    if add { T::fma(simd, one, T::load_some(simd, to), vector) } else { vector };
+                T::store_some(simd, to, sum);
+            } else if add {
                 for lane in 0..$count {
                     to[lane] += O::of(from[lane].wide());
                 }
@@ -82,20 +99,20 @@ unsafe fn emit<S: Simd, T: Float, O: Real, const ROWS: usize, const VECTORS: usi
     // SAFETY: the caller's guarantee; nothing past `rows` or `columns` is touched.
     unsafe {
         if rows >= ROWS && columns >= VECTORS * lanes {
-            for i in 0..ROWS {
-                for v in 0..VECTORS {
-                    put!(i, v, lanes);
-                }
-            }
+            unrolled!(i in ROWS => unrolled!(v in VECTORS => { put!(tile, i, v, lanes); }));
             return;
         }
+        // Indexing the tile itself at run time would keep it in memory while it is summed.
+        let mut copy = [[T::splat(simd, T::zero()); VECTORS]; ROWS];
+        unrolled!(i in ROWS => unrolled!(v in VECTORS => copy[i][v] = tile[i][v]));
+        let copy = std::hint::black_box(&copy);
         for i in 0..rows.min(ROWS) {
             for v in 0..VECTORS {
                 let count = columns.saturating_sub(v * lanes);
                 if count >= lanes {
-                    put!(i, v, lanes);
+                    put!(copy, i, v, lanes);
                 } else if count > 0 {
-                    put!(i, v, count);
+                    put!(copy, i, v, count);
                 }
             }
         }
@@ -181,7 +198,13 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
                             sums::<S, T, $rows, $vectors>(simd, steps, (scalars, a_across), b);
                         let to = (target.offset(row as isize * out_stride).add(entry), out_stride);
                         let left = [rows - row, block.len - entry];
-                        emit::<S, T, O, $rows, $vectors>(tile, to, left, how.add || start > 0);
+                        emit::<S, T, O, $rows, $vectors>(
+                            simd,
+                            tile,
+                            to,
+                            left,
+                            how.add || start > 0,
+                        );
                     }
                 }
                 vector += $vectors;
@@ -240,7 +263,7 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
                         let a = (scalars, width::<T, S>() as isize);
                         let tile = sums::<S, T, $rows, $vectors>(simd, block.lines, a, b);
                         let left = [len - row, columns.end - entry];
-                        emit::<S, T, f64, $rows, $vectors>(tile, (to, stride), left, true);
+                        emit::<S, T, f64, $rows, $vectors>(simd, tile, (to, stride), left, true);
                     }
                 }};
             }

@@ -132,6 +132,9 @@ fn solve<R>(
             "n_components={count} must be between 0 and min(n_samples, n_features)={most}"
         );
     }
+    if let Count::Fraction(share) = request.count {
+        require!(0.0 < share && share < 1.0, "a variance fraction must be in (0, 1), not {share}");
+    }
     let shape = Shape { rows, columns, storage: table.storage(), precision: table.precision() };
     let plan = shape.plan(request.count, request.route)?;
     let full = plan.route == Route::Covariance;

@@ -39,7 +39,8 @@ pub fn jacobi(a: &mut [Lanes], vectors: &mut [Lanes], order: usize) {
                 rotate(a, order, (p, q), c, t * c);
                 rotate(vectors, order, (p, q), c, t * c);
                 (a[p * order + p], a[q * order + q]) = (pp - t * pq, qq + t * pq);
-                a[p * order + q] = (pq * pq).if_above(negligible, ZERO, pq);
+                a[q * order + p] = (pq * pq).if_above(negligible, ZERO, pq);
+                a[p * order + q] = a[q * order + p];
                 for r in 0..order {
                     a[r * order + p] = a[p * order + r];
                     a[r * order + q] = a[q * order + r];

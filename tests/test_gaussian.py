@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import from_r, table
+from scipy import stats
+from sklearn.covariance import ledoit_wolf_shrinkage
+
+from pcakit import Gaussian
+
+
+@pytest.mark.parametrize("name", ["iris", "usarrests", "oilflow", "tep_d00"])
+def test_matches_r(name):
+    X, r = from_r(name)
+    model = Gaussian().fit(X)
+    assert_allclose(model.score_samples(X[:10]), r["logpdf"], rtol=1e-7)
+    assert_allclose(model.mahalanobis(X[:10], squared=True), r["mahalanobis_sq"], rtol=1e-7)
+
+
+@pytest.mark.parametrize("ddof", [0, 1])
+def test_matches_scipy(ddof):
+    X = table(200, 40)
+    model, C = Gaussian(ddof=ddof).fit(X), np.cov(X, rowvar=False, ddof=ddof)
+    assert_allclose(model.covariance_, C, atol=1e-14)
+    assert_allclose(model.precision_, np.linalg.inv(C), atol=1e-10)
+    expected = stats.multivariate_normal(X.mean(axis=0), C).logpdf(X)
+    assert_allclose(model.score_samples(X), expected)
+    assert_allclose(Gaussian.from_parameters(X.mean(axis=0), C).score(X), expected.mean())
+
+
+def test_marginals_and_conditionals():
+    X = pd.DataFrame(table(100, 5), columns=list("abcde"))
+    model, mean, C = Gaussian().fit(X), X.mean().to_numpy(), X.cov().to_numpy()
+    given, rest, values = [3, 0], [1, 2, 4], np.array([2.0, -1.0])
+    marginal, conditional = model.marginal(["d", "a"]), model.condition(given, values)
+    assert_allclose(marginal.covariance_, C[np.ix_(given, given)])
+    slope = np.linalg.solve(C[np.ix_(given, given)], C[np.ix_(given, rest)]).T
+    assert_allclose(conditional.mean_, mean[rest] + slope @ (values - mean[given]))
+    assert_allclose(conditional.covariance_, C[np.ix_(rest, rest)] - slope @ C[np.ix_(given, rest)])
+    row = X[:1].assign(d=2.0, a=-1.0)
+    assert_allclose(marginal.score(row[["d", "a"]]) + conditional.score(row[["b", "c", "e"]]), model.score(row))
+
+
+@pytest.mark.parametrize("shrinkage", [None, 0.3, "ledoit_wolf"])
+def test_units_never_matter(shrinkage):
+    X, units = table(60, 3), np.array([1e200, 1e-4, 1e-200])
+    plain, scaled = (Gaussian(shrinkage=shrinkage).fit(data) for data in (X, X * units))
+    assert_allclose(scaled.mahalanobis(X * units), plain.mahalanobis(X))
+    assert_allclose(scaled.score(X * units), plain.score(X) - np.log(1e-4))
+    assert_allclose(scaled.sample(5, 0) / units, plain.sample(5, 0))
+    assert_allclose(scaled.condition([0], [1e200]).mean_ / units[1:], plain.condition([0], [1]).mean_)
+
+
+def test_shrinkage_makes_wide_data_regular():
+    X = table(20, 50)
+    model, C = Gaussian(shrinkage="ledoit_wolf").fit(X), np.cov(X, rowvar=False)
+    assert_allclose(model.shrinkage_, ledoit_wolf_shrinkage(X / X.std(axis=0)))
+    assert_allclose(model.covariance_, C + model.shrinkage_ * (np.diag(np.diag(C)) - C), atol=1e-14)
+    assert_allclose(Gaussian(shrinkage=0.25).fit(np.c_[X, np.ones(20)]).covariance_[-1, -1], 0.25)
+
+
+def test_samples():
+    model = Gaussian.from_parameters([1, -2], [[2, 0.9], [0.9, 1]])
+    rows = model.sample(100_000, random_state=0)
+    assert_allclose(rows.mean(axis=0), [1, -2], atol=0.02)
+    assert_allclose(np.cov(rows, rowvar=False), [[2, 0.9], [0.9, 1]], atol=0.03)
+    assert_array_equal(model.sample(3, 1), model.sample(3, 1))
+    assert (model.sample(3) != model.sample(3)).all()
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        (lambda g: g.marginal([0, 0]), "repeated"),
+        (lambda g: g.marginal([2]), "out of range"),
+        (lambda g: g.marginal([]), "must remain"),
+        (lambda g: g.condition([0, 1], [0, 0]), "must remain"),
+        (lambda g: g.condition([0], [np.nan]), "NaN"),
+        (lambda g: g.from_parameters([0, 0], [[1, 2], [2, 1]]), "not positive definite"),
+        (lambda g: g.from_parameters([0, 0], [[1, 1], [1, 1]]), r"singular.*\[0, 1\]"),
+        (lambda g: g.from_parameters([0, 0], [[1, 0.5], [0, 1]]), "not symmetric"),
+        (lambda g: g.from_parameters([0], np.eye(2)), "1 by 1"),
+    ],
+)
+def test_refusals(act, message):
+    with pytest.raises(ValueError, match=message):
+        act(Gaussian.from_parameters([0, 0], np.eye(2)))

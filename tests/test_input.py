@@ -1,0 +1,140 @@
+"""Promises 4 and 5: any layout gives the result of a clean array, and bad input a clear error."""
+
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from catalogue import CALLS, ESTIMATORS, sources, use
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import DTYPES, layouts
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import check_estimator
+
+from pcakit import PCA, covariance
+
+TAKES_GAPS = ("PPCA", "PPCA em", "MixturePPCA")
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("d", [5, 61])
+def test_every_layout_gives_the_same_bits(name, dtype, d):
+    X = sources(211, d).astype(dtype)
+    expected = CALLS[name](X)
+    assert expected.dtype == dtype
+    for layout, held in layouts(X).items():
+        assert_array_equal(CALLS[name](held), expected, layout)
+        assert_array_equal(held, X)
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.filterwarnings("ignore:FastICA did not converge")
+def test_every_dtype_and_frame_gives_the_float64_result(name):
+    X = np.round(np.clip(sources(150, 4) * 10 + 50, 0, 100))
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    held = [X.astype(code) for code in ("u1", "i1", "u2", ">i2", "u4", "i4", "u8", "i8", "f2", "g", "O")]
+    mixed = frame.astype({"a": "Int64", "b": "double[pyarrow]", "c": "u1"}).assign(d=frame.d.map(Decimal))
+    expected = CALLS[name](X)
+    for data in [*held, X.tolist(), frame, mixed, pl.from_pandas(frame).cast({"a": pl.Int16}), pa.table(frame)]:
+        found = CALLS[name](data)
+        assert found.dtype == np.float64
+        assert_array_equal(found, expected)
+    assert_array_equal(CALLS[name](X > 50), CALLS[name]((X > 50) * 1.0))
+
+
+def test_broadcast_arrays():
+    X = np.broadcast_to(np.arange(300.0)[:, None], (300, 20))
+    for held in (X, X.T):
+        assert_array_equal(covariance(held), covariance(held.copy()))
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (np.ones((9, 3), complex), "Complex"),
+        (np.full((9, 3), "1.5"), "text"),
+        (np.array([[1, "2"], [3, 4]], object), r"'2' at \[0, 1\]"),
+        (np.ones((9, 3), "M8[D]"), "dates"),
+        (np.ones((9, 3, 2)), "2D array"),
+        (np.ones((9, 0)), "0 feature"),
+        (np.ones((0, 3)), r"\b0 (rows|sample)|=0\b"),
+        (pd.DataFrame({"a": [1, 2, 4], "town": list("xyz")}), "'town'"),
+        (pd.DataFrame({"a": [1, 2, 4], "day": pd.date_range("2020", periods=3)}), "'day'"),
+        (pd.DataFrame({"a": [1, 2, 4], "kind": pd.Categorical([1, 2, 1])}), "'kind'"),
+        (pl.DataFrame({"a": [1, 2, 4], "town": list("xyz")}), "'town'"),
+        (pl.DataFrame({"a": [1, 2, 4], "list": [[1], [2, 3], []]}), "'list'"),
+    ],
+)
+def test_what_is_not_a_table_of_numbers(name, X, message):
+    with pytest.raises(ValueError, match=message):
+        CALLS[name](X)
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("kind", ["NaN", "infinity", "masked"])
+def test_a_bad_cell_is_located(name, kind):
+    X = sources(900, 4)
+    X[777, 2] = np.nan if kind == "NaN" else -np.inf
+    X = np.ma.masked_invalid(X) if kind == "masked" else X
+    if name in TAKES_GAPS and kind != "infinity":
+        assert np.isfinite(CALLS[name](X)).all()
+        return
+    message = "infinity at row 777, column 2" if kind == "infinity" else "NaN at row 777, column 2"
+    with pytest.raises(ValueError, match=message):
+        CALLS[name](X)
+
+
+def test_a_gap_names_its_column_and_ppca():
+    frame = pd.DataFrame({"a": [1, 2, 4], "b": pd.array([1, None, 2])})
+    with pytest.raises(ValueError, match=r"row 1, column 1 \('b'\).*PPCA"):
+        PCA().fit(frame)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_failed_fit_leaves_the_estimator_as_it_was(name):
+    X, model = pd.DataFrame(sources(100, 4), columns=list("abcd")), ESTIMATORS[name]()
+    with pytest.raises(NotFittedError):
+        use(model, X)
+    for _ in range(2):
+        before = pickle.dumps(model)
+        for bad in (X.assign(e=np.inf), X[:1]):
+            with pytest.raises(ValueError, match=r"infinity|1 sample"):
+                model.fit(bad)
+            assert pickle.dumps(model) == before
+        model.fit(X)
+    assert not hasattr(model.fit(X.to_numpy()), "feature_names_in_")
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("labels", ["abcd", [10, 20, 30, 40]])
+def test_changed_columns_and_bad_cells_after_the_fit(name, labels):
+    X = pd.DataFrame(sources(100, 4), columns=list(labels))
+    model = ESTIMATORS[name]().fit(X)
+    for changed in (X.iloc[:, ::-1], X.iloc[:, :3]):
+        with pytest.raises(ValueError, match="feature names should match"):
+            use(model, changed)
+    assert len(use(model, X[:0])) == 0
+    X.iloc[50, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 50, column 1"):
+        use(model, X)
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_set_output(output):
+    X = pd.DataFrame(sources(30, 3), columns=list("abc"))
+    scores = PCA(2).set_output(transform=output).fit_transform(X)
+    assert list(scores.columns) == ["pca0", "pca1"]
+    assert_allclose(scores.to_numpy(), PCA(2).fit_transform(X.to_numpy()))
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.filterwarnings("ignore")
+def test_check_estimator(name):
+    model = ESTIMATORS[name]()
+    results = check_estimator(model if name == "PCA" else type(model)(), on_fail=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -1,0 +1,144 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from catalogue import ESTIMATORS, VARIANTS, sources, use
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+import pcakit
+from pcakit import PCA, KernelPCA
+
+VERSION_1 = Path(__file__).parent / "model_files" / "1"
+
+
+def rewrite(path, header=(), **arrays):
+    with np.load(path) as file:
+        contents = dict(file)
+    contents["header"] = json.dumps(json.loads(str(contents["header"])) | dict(header))
+    with path.open("wb") as file:
+        np.savez(file, **{k: v for k, v in (contents | arrays).items() if v is not None})
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("labels", ["abcd", [1, 2, 3, 4]])
+def test_round_trips(name, dtype, labels, tmp_path):
+    X = pd.DataFrame(sources(100, 4).astype(dtype), columns=list(labels))
+    model = VARIANTS[name]().fit(X)
+    expected = use(model, X)
+    model.save(tmp_path / "model")
+    assert os.listdir(tmp_path) == ["model"]
+    for copy in (pcakit.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)), clone(model).fit(X)):
+        assert_array_equal(use(copy, X), expected, strict=True)
+        assert vars(copy).keys() == vars(model).keys()
+        assert copy.get_params() == model.get_params()
+        for key in (key for key in dir(model) if key.endswith("_") and key[0] != "_"):
+            assert_array_equal(getattr(copy, key, None), getattr(model, key, None), strict=True)
+
+
+def test_results_are_identical_in_another_process(tmp_path):
+    X = sources(100, 4)
+    np.save(tmp_path / "X", X)
+    for name, make in ESTIMATORS.items():
+        make().fit(X).save(tmp_path / name)
+    code = (
+        "import sys, numpy as np, pcakit; from catalogue import *; X = np.load(sys.argv[1] + '/X.npy')\n"
+        "for name in ESTIMATORS: np.save(f'{sys.argv[1]}/{name}', use(pcakit.load(f'{sys.argv[1]}/{name}'), X))"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True, cwd=Path(__file__).parent)
+    for name, make in ESTIMATORS.items():
+        assert_array_equal(np.load(tmp_path / f"{name}.npy"), use(make().fit(X), X))
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_version_1_files_still_open(name):
+    with np.load(VERSION_1 / "expected.npz") as expected:
+        X = pd.DataFrame(expected["X"], columns=list("abcd"))
+        assert_allclose(use(pcakit.load(VERSION_1 / f"{name}.npz"), X), expected[name], atol=1e-12)
+
+
+def test_unusual_parameters_and_state(tmp_path):
+    X, path = sources(40, 3), tmp_path / "model"
+    for model in (
+        PCA(np.int64(2), random_state=np.random.RandomState(1)).set_output(transform="pandas").fit(X),
+        PCA(np.float32(0.9), random_state=np.random.default_rng(1)).fit(X),
+        pcakit.FastICA(w_init=np.eye(3), fun_args={"alpha": 2}, whiten=False, tol=1).fit(X),
+        KernelPCA(2, fit_inverse_transform=True).fit(sparse.csr_matrix(X)),
+        pcakit.IncrementalPCA(1).partial_fit(X[:2]),
+        pcakit.fit_batch([X])[0],
+    ):
+        model.save(path)
+        found = pcakit.load(path).transform(X)
+        assert type(found) is type(model.transform(X))
+        assert_array_equal(found, model.transform(X))
+    PCA(3).save(path)
+    assert vars(pcakit.load(path)) == vars(PCA(3))
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "model"
+    PCA(1).save(path)
+    with pytest.raises(ValueError, match="callable"):
+        KernelPCA(kernel=np.dot).save(path)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: os.close(-1))
+    with pytest.raises(OSError, match="model"):
+        PCA(2).save(path)
+    assert pcakit.load(path).n_components == 1
+    assert os.listdir(tmp_path) == ["model"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"header": {"version": 2}}, "newer"),
+        ({"header": {"format": "other"}}, "not a pcakit model"),
+        ({"header": {"class": "load"}}, "names the class 'load'"),
+        ({"header": {"class": "PPCA"}}, "damaged"),
+        ({"header": {"parameters": {"whiten": 3}}}, "damaged"),
+        ({"header": {"state": {"transform": 3}}}, "damaged"),
+        ({"components_": np.eye(3)}, "damaged.*shape"),
+        ({"components_": None}, "damaged"),
+        ({"_frame": np.full((4, 4), np.nan)}, "damaged"),
+        ({"mean_": np.array([print] * 4)}, "damaged"),
+    ],
+)
+def test_a_changed_file_is_refused(change, message, tmp_path):
+    PCA(2).fit(sources(20, 4)).save(tmp_path / "model")
+    rewrite(tmp_path / "model", **change)
+    with pytest.raises(ValueError, match=message):
+        pcakit.load(tmp_path / "model")
+
+
+def test_foreign_files(tmp_path):
+    np.savez(tmp_path / "arrays.npz", a=1)
+    np.save(tmp_path / "array.npy", 1)
+    (tmp_path / "pickle").write_bytes(pickle.dumps(PCA()))
+    (tmp_path / "empty").touch()
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="not a pcakit model"):
+            pcakit.load(path)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_damaged_bytes_are_refused_or_harmless(name, tmp_path):
+    X, path, rng = sources(30, 4), tmp_path / "model", np.random.default_rng(0)
+    model = ESTIMATORS[name]().fit(X)
+    model.save(path)
+    whole = np.fromfile(path, np.uint8)
+    for _ in range(int(os.environ.get("PCAKIT_EXAMPLES", 100))):
+        damaged = whole[: rng.integers(1, len(whole)) if rng.random() < 0.2 else None].copy()
+        damaged[rng.integers(len(damaged))] = rng.integers(256)
+        damaged.tofile(path)
+        try:
+            loaded = pcakit.load(path)
+        except ValueError:
+            continue
+        assert_array_equal(use(loaded, X), use(model, X))

@@ -1,0 +1,216 @@
+"""Promises 2 and 6: the same bits on any threads, and living with the rest of the process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import threadpoolctl
+from catalogue import CALLS, ESTIMATORS, sources, use
+from numpy.testing import assert_array_equal
+from reference import factors, table
+from scipy import sparse
+
+import pcakit
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it uses fork, signals or /proc")
+LARGER = {
+    "float32 strips": lambda: pcakit.PCA(9).fit(table(2300, 1100, np.float32, np.ones(30))).components_,
+    "wide": lambda: pcakit.PCA(9).fit(table(60, 30_000)).components_,
+    "sparse": lambda: pcakit.PCA(3).fit(sparse.random(9000, 3000, 0.01, random_state=np.random.default_rng(0))).components_,
+    "eigh": lambda: pcakit.linalg.eigh(pcakit.covariance(table(900, 700)))[1],
+    "gaps": lambda: pcakit.PPCA(4).fit(factors(6000, 30, 4, missing=0.2)[0]).loadings_,
+    "many members": lambda: pcakit.fit_batch(table(90_000, 5).reshape(-1, 30, 5)).components_,
+}
+
+
+def script(source, **environment):
+    """Runs Python in a new process, and returns what it printed."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(source)],
+        capture_output=True, text=True, timeout=200, cwd=Path(__file__).parent, env=os.environ | environment,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize("name", [*CALLS, *(f"larger {name}" for name in LARGER)])
+def test_the_same_bits_at_1_2_and_5_threads(name):
+    X, results = sources(1200 if "gram" in name or "Kernel" in name else 9000, 70), []
+    for count in (1, 2, 5):
+        with threadpoolctl.threadpool_limits(count, user_api="pcakit"):
+            assert pcakit.get_num_threads() == count
+            results.append(CALLS[name](X) if name in CALLS else LARGER[name[7:]]())
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_python_threads_share_a_model(name):
+    X = sources(1500, 40)
+    model = ESTIMATORS[name]().fit(X)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: use(model, X), range(12)))
+    for result in results:
+        assert_array_equal(result, use(model, X))
+
+
+def test_joblib_workers():
+    X = sources(1500, 40)
+    models = joblib.Parallel(2)(joblib.delayed(make().fit)(X) for make in ESTIMATORS.values())
+    for name, model in zip(ESTIMATORS, models, strict=True):
+        assert_array_equal(use(model, X), CALLS[name](X))
+
+
+def test_functions_load_numpy_only_and_the_thread_limits_hold():
+    printed = script(
+        """
+        import sys, numpy as np, pcakit
+        X = np.random.default_rng(0).random((50, 3))
+        pcakit.linalg.eigh(pcakit.covariance(X)), pcakit.linalg.svd(pcakit.correlation(X))
+        pcakit.mahalanobis(X), pcakit.total_least_squares(X, X[:, 0]), pcakit.fit_batch([X]).transform([X])
+        print(any(name in sys.modules for name in ("sklearn", "scipy", "pandas", "threadpoolctl", "tqdm")))
+        print(pcakit.get_num_threads())
+        import threadpoolctl
+        with threadpoolctl.threadpool_limits(1):
+            print(pcakit.get_num_threads())
+        print(pcakit.get_num_threads())
+        """,
+        OMP_NUM_THREADS="3",
+    )
+    assert printed == ["False", "3", "1", "3"]
+
+
+@linux_only
+def test_everything_works_after_fork():
+    printed = script(
+        """
+        import os, signal
+        from catalogue import CALLS, sources
+        X = sources(1200, 70)
+        before = {name: call(X) for name, call in CALLS.items()}
+        if os.fork() == 0:
+            signal.alarm(100)
+            os._exit(not all((call(X) == before[name]).all() for name, call in CALLS.items()))
+        print(os.wait()[1])
+        """
+    )
+    assert printed == ["0"]
+
+
+#: Each would run for many seconds.
+LONG = {
+    "covariance": "covariance(repeated(10**8, 200))",
+    "gram": "PCA(2).fit(repeated(3000, 10**6))",
+    "qr": "PCA(2, svd_solver='full').fit(repeated(10**7, 200))",
+    "krylov": "PCA(30, svd_solver='krylov').fit(repeated(40_000, 30_000))",
+    "eigh": "linalg.eigh(repeated(6000, 6000))",
+    "svd": "linalg.svd(repeated(5000, 5000))",
+    "transform": "PCA(1).fit(repeated(3, 10**4)).transform(repeated(10**7, 10**4))",
+    "mahalanobis": "mahalanobis(repeated(10**7, 300), rng.random((400, 300)))",
+    "sparse": "PCA(300).fit(sparse.random(20_000, 20_000, 0.002, random_state=rng))",
+    "batch": "fit_batch(np.broadcast_to(repeated(400, 40), (10**6, 400, 40)), 1)",
+    "stream": "IncrementalPCA(2).partial_fit(repeated(10**8, 200))",
+    "ppca": "PPCA(40, tol=0).fit(factors(30_000, 100, 3, missing=0.3)[0])",
+    "mixture": "MixturePPCA(9, n_init=10**6).fit(repeated(9000, 20))",
+    "kernel": "KernelPCA(kernel='rbf').fit(repeated(6000, 50))",
+    "landmarks": "KernelPCA(2, kernel='rbf', n_landmarks=900).fit(repeated(10**7, 5))",
+    "ica": "FastICA(tol=0, max_iter=10**9).fit(rng.random((10**5, 30)))",
+}
+
+
+@linux_only
+@pytest.mark.parametrize("name", LONG)
+def test_ctrl_c_stops_a_fit(name):
+    """The signal comes from a Python thread, which can run only if the GIL is released."""
+    printed = script(
+        f"""
+        import os, signal, threading, time, numpy as np
+        from scipy import sparse
+        from reference import factors
+        from pcakit import *
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rng = np.random.default_rng(0)
+        cells = rng.random(2 * 10**6)
+        def repeated(n, d):
+            return np.lib.stride_tricks.as_strided(cells, (n, d), (8 * (n <= 10**6), 8))
+        def interrupt():
+            global used
+            used = time.process_time()
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Timer(1, interrupt).start()
+        try:
+            {LONG[name]}
+        except KeyboardInterrupt:
+            print(time.process_time() - used, covariance([[0], [2]]).item())
+        """,
+        OMP_NUM_THREADS="2",
+    )
+    # Processor time on two threads, so that a busy machine cannot fail the test.
+    assert float(printed[0]) < 2 * 0.5
+    assert printed[1] == "2.0"
+
+
+@linux_only
+def test_work_past_a_memory_cap_is_refused():
+    printed = script(
+        """
+        import re, resource, numpy as np
+        from pcakit import *
+        wide = np.random.default_rng(0).random((5, 30_000))
+        square, model = np.broadcast_to(wide[0], (30_000, 30_000)), PCA(2).fit(wide)
+        used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, resource.RLIM_INFINITY))
+        for act in [
+            lambda: covariance(wide), lambda: correlation(wide), lambda: linalg.eigh(square),
+            lambda: linalg.svd(square), lambda: PCA().fit(square), model.get_covariance,
+            lambda: Whitener("cholesky").fit(wide), lambda: Gaussian(shrinkage=0.1).fit(wide),
+            lambda: PPCA().fit(square), lambda: KernelPCA(2).fit(wide.T), lambda: FastICA().fit(square),
+            lambda: fit_batch(np.broadcast_to(wide, (10**4, 5, 30_000))),
+        ]:
+            try:
+                act()
+            except MemoryError as error:
+                print("GiB" in str(error))
+        """
+    )
+    assert printed == ["True"] * 12
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("make", "fit", "share"),
+    [
+        ("rng.random((2_000_000, 8))", "PCA(3).fit(X)", 0.15),
+        ("rng.random((64, 250_000)).T", "PCA(10).fit(X)", 0.15),
+        ("rng.random((400, 100_000), 'f')", "PCA(3).fit(X)", 0.15),
+        ("rng.integers(256, size=(1_000_000, 100), dtype='u1')", "PCA(3).fit(X)", 0.15),
+        ("table(6000, 3000, values=[9, 5, 3])[::-1]", "PCA(2, svd_solver='krylov').fit(X)", 0.15),
+        ("rng.random((250_000, 64))", "diagnostics.spe(PCA(3).fit(X), X)", 0.15),
+        ("factors(40_000, 100, 10, missing=0.2)[0]", "PPCA(10).fit(X)", 2),
+    ],
+)
+def test_input_is_read_in_place(make, fit, share):
+    printed = script(
+        f"""
+        import ctypes, re, numpy as np
+        from pcakit import *
+        from reference import factors, table
+        def status(field):
+            return 1024 * int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+        rng = np.random.default_rng(0)
+        X = {make}
+        ctypes.CDLL(None).malloc_trim(0)
+        open("/proc/self/clear_refs", "w").write("5")
+        before = status("VmRSS")
+        {fit}
+        print((status("VmHWM") - before) / X.nbytes)
+        """,
+        OMP_NUM_THREADS="2",
+    )
+    assert float(printed[0]) < share

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import DTYPES, assert_exact, table
+from scipy import sparse
+
+from pcakit import PCA, IncrementalPCA, KernelPCA, Whitener, covariance
+
+
+def mostly_zero(n, d, dtype=np.float64):
+    return (table(n, d) * (np.random.default_rng(1).random((n, d)) < 0.1)).astype(dtype)
+
+
+@pytest.mark.parametrize("kind", ["csr_matrix", "csr_array", "csc_matrix", "csc_array", "coo_array", "lil_matrix", "dok_array"])
+@pytest.mark.parametrize("dtype", [*DTYPES, np.int32])
+def test_every_format(kind, dtype):
+    X = (10 * mostly_zero(80, 30)).astype(dtype)
+    S = getattr(sparse, kind)(X)
+    model = PCA(4).fit(S)
+    assert_exact(model, X)
+    assert_allclose(model.transform(S), model.transform(X), atol=1e-5 if dtype == np.float32 else 1e-12)
+    assert_allclose(model.score_samples(S), model.score_samples(X))
+
+
+@pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "gram", "full", "arpack"])
+@pytest.mark.parametrize("shape", [(600, 200), (200, 600)])
+@pytest.mark.parametrize("scale", [False, True])
+def test_every_route_with_a_full_column_far_from_zero(solver, shape, scale):
+    X, weights = mostly_zero(*shape), np.random.default_rng(0).integers(3, size=shape[0])
+    X[:, 7], X[:, 8], X[:, 9] = X[:, 7] + 1e8, 0, 0.1
+    S = sparse.csr_array(X)
+    S.indices, S.indptr = S.indices.astype(np.int64), S.indptr.astype(np.int64)
+    model = PCA(5, svd_solver=solver, scale=scale).fit(S, sample_weight=weights)
+    assert_exact(model, np.repeat(X, weights, axis=0))
+    assert_allclose(model.transform(S), model.transform(X), atol=1e-11)
+
+
+def test_a_fraction():
+    X = mostly_zero(500, 300)
+    assert PCA(0.4, svd_solver="krylov").fit(sparse.csr_array(X)).n_components_ == PCA(0.4).fit(X).n_components_
+
+
+def test_a_matrix_that_could_never_be_dense():
+    n = 200_000
+    values = np.r_[300.0, 200, np.random.default_rng(0).random(n - 2)]
+    model = PCA(2).fit(sparse.diags_array(values).tocsr())
+    assert_allclose(model.singular_values_, [300, 200], rtol=1e-4)
+
+
+def test_duplicates_are_summed_and_the_matrix_is_untouched():
+    rng = np.random.default_rng(0)
+    parts = (rng.random(400), rng.integers(6, size=400), np.arange(0, 401, 10))
+    S = sparse.csr_matrix(tuple(part.copy() for part in parts), shape=(40, 6))
+    X = S.copy().toarray()
+    assert_allclose(PCA(3).fit(S).explained_variance_ratio_, PCA(3).fit(X).explained_variance_ratio_)
+    for estimator in (Whitener(), IncrementalPCA(2), KernelPCA(2, kernel="rbf")):
+        assert_allclose(estimator.fit(S).transform(S), estimator.fit(X).transform(X), atol=1e-10)
+    for kept, part in zip((S.data, S.indices, S.indptr), parts, strict=True):
+        assert_array_equal(kept, part)
+
+
+@pytest.mark.parametrize(
+    ("form", "field", "value"),
+    [("csr", "indices", 9), ("csr", "indices", -1), ("csc", "indices", 2**30), ("csr", "indptr", 99), ("csr", "indptr", -5), ("coo", "row", 9), ("coo", "col", 9)],
+)
+def test_indices_out_of_range(form, field, value):
+    S, model = sparse.csr_array(table(5, 3)).asformat(form), PCA(1).fit(table(5, 3))
+    getattr(S, field)[2] = value
+    for act in (covariance, PCA().fit, model.transform, model.score, IncrementalPCA().fit, KernelPCA().fit):
+        with pytest.raises(ValueError, match="out of range"):
+            act(S)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+def test_nan_is_located(form):
+    X = np.eye(4)
+    X[1, 3] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 1, column 3"):
+        PCA().fit(form(X))
