@@ -47,7 +47,7 @@ def pca(n, d, k, dtype=np.float64, order="C", peer="scikit-learn", calls=1):
         "scikit-learn": default | {"NumPy": lambda: peers.covariance_pca(X, k)[0]}
         if calls == 1
         else default,
-        "covariance": default | {"NumPy": lambda: peers.covariance_pca(X, k)[0]},
+        "covariance": {"NumPy": lambda: peers.covariance_pca(X, k)[0]},
         "gram": {"NumPy": lambda: peers.gram_pca(X, k)[0]},
         "arpack": {"scikit-learn arpack": variances(sk.PCA, X, k, svd_solver="arpack")},
     }[peer]

@@ -43,7 +43,9 @@ CALLS = {name: lambda X, make=make: use(make().fit(X), X) for name, make in VARI
     "mahalanobis": pcakit.mahalanobis,
     "svd": lambda X: pcakit.linalg.svd(X)[0],
     "eigh": lambda X: pcakit.linalg.eigh(pcakit.covariance(X))[1],
-    "total_least_squares": lambda X: pcakit.total_least_squares(X, np.arange(len(X), dtype="f") % 3)[0],
+    "total_least_squares": lambda X: pcakit.total_least_squares(
+        X, np.arange(len(X), dtype="f") % 3
+    )[0],
     "fit_batch": lambda X: pcakit.fit_batch([X, X], 2).transform([X, X])[1],
     "hotelling_t2": _monitor(diagnostics.hotelling_t2),
     "spe_contributions": _monitor(diagnostics.spe_contributions),
@@ -53,4 +55,6 @@ CALLS = {name: lambda X, make=make: use(make().fit(X), X) for name, make in VARI
 def sources(n, d, seed=0):
     """A table that every method can fit: mixed Laplace sources."""
     rng = np.random.default_rng(seed)
-    return (rng.laplace(size=(n, d)) / np.arange(1, d + 1)) @ np.linalg.qr(rng.standard_normal((d, d)))[0]
+    return (rng.laplace(size=(n, d)) / np.arange(1, d + 1)) @ np.linalg.qr(
+        rng.standard_normal((d, d))
+    )[0]

@@ -11,14 +11,32 @@ def members(n, d):
     """Ordinary, offset, flat, collinear, graded, tied and diagonal data sets."""
     m, plain = min(n - 1, d), [table(n, d, seed=seed) for seed in range(5)]
     odd = [np.r_[np.ones(m - 1), 1e-9], np.eye(m)[0], np.logspace(0, -12, m), np.ones(m)]
-    return np.array([*plain, plain[0] + 1e4, *(with_spectrum(n, d, v) for v in odd), np.eye(n, d) * np.arange(1, d + 1)])
+    return np.array(
+        [
+            *plain,
+            plain[0] + 1e4,
+            *(with_spectrum(n, d, v) for v in odd),
+            np.eye(n, d) * np.arange(1, d + 1),
+        ]
+    )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize(
     ("n", "d", "k"),
-    [(5, 1, 1), (9, 2, 2), (30, 3, 3), (3, 4, 3), (11, 5, 5), (100, 8, 3), (6, 20, 6), (70, 33, 33), (12, 90, 12), (3000, 9, 9)],
+    [
+        (5, 1, 1),
+        (9, 2, 2),
+        (30, 3, 3),
+        (3, 4, 3),
+        (11, 5, 5),
+        (100, 8, 3),
+        (6, 20, 6),
+        (70, 33, 33),
+        (12, 90, 12),
+        (3000, 9, 9),
+    ],
 )
 def test_every_member_is_exact(dtype, scale, n, d, k):
     Xs = members(n, d).astype(dtype)
@@ -47,7 +65,10 @@ def test_extreme_scales():
     X = table(30, 3)
     with pytest.warns(RuntimeWarning, match="2 members"):
         batch = fit_batch([X, X * 1e-170, X * 1e160, X * 1e-95], whiten=True)
-    assert_allclose(batch.transform([X, X * 1e-170, X * 1e160, X * 1e-95]), [PCA(whiten=True).fit_transform(X)] * 4)
+    assert_allclose(
+        batch.transform([X, X * 1e-170, X * 1e160, X * 1e-95]),
+        [PCA(whiten=True).fit_transform(X)] * 4,
+    )
 
 
 @pytest.mark.parametrize("n", [20, 3000])
@@ -67,7 +88,9 @@ def test_the_three_forms_agree_and_are_mirrored(n, options):
         assert_allclose(found, scores, atol=1e-10)
         assert_allclose(batch.inverse_transform(found, groups=groups), data, atol=1e-10)
     assert list(batch.groups_) == ["a", "b", "c"]
-    assert_allclose(batch.transform(Xs[2], groups=["c"] * n), batch[-1].transform(Xs[2]), atol=1e-12)
+    assert_allclose(
+        batch.transform(Xs[2], groups=["c"] * n), batch[-1].transform(Xs[2]), atol=1e-12
+    )
     with pytest.raises(ValueError, match=r"Unknown.*'z'"):
         batch.transform(Xs[0, :1], groups=["z"])
 
@@ -87,7 +110,11 @@ def test_a_bad_member_is_named_or_marked():
         batch[9]
     with pytest.raises(ValueError, match=r"group 'lone'.*1 sample"):
         fit_batch(Xs[0], groups=["many"] * 29 + ["lone"])
-    assert list(fit_batch([Xs[0], Xs[1, :1], Xs[1, :0]], on_error="nan").ok_) == [True, False, False]
+    assert list(fit_batch([Xs[0], Xs[1, :1], Xs[1, :0]], on_error="nan").ok_) == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_equal_rows_and_null_components_warn():

@@ -13,7 +13,10 @@ from pcakit import PCA, Gaussian, Whitener, covariance
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "gram", "full"])
-@pytest.mark.parametrize(("shape", "chunks"), [((300, 20), (70, 20)), ((300, 20), ((1, 0, 299), 7)), ((20, 300), (6, 45))])
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [((300, 20), (70, 20)), ((300, 20), ((1, 0, 299), 7)), ((20, 300), (6, 45))],
+)
 def test_any_chunking_is_exact(dtype, solver, shape, chunks):
     X = (with_spectrum(*shape, np.logspace(0, -9, 19)) + 100).astype(dtype)
     assert_exact(PCA(19, svd_solver=solver).fit(da.from_array(X, chunks)), X)
@@ -23,7 +26,9 @@ def test_any_chunking_is_exact(dtype, solver, shape, chunks):
 def test_krylov_products_with_weights(shape):
     X, weights = table(*shape), np.random.default_rng(0).integers(3, size=shape[0])
     weights[:200] = 0
-    model = PCA(3, svd_solver="krylov", scale=True).fit(da.from_array(X, 200), sample_weight=weights)
+    model = PCA(3, svd_solver="krylov", scale=True).fit(
+        da.from_array(X, 200), sample_weight=weights
+    )
     assert model.solver_ == "krylov"
     assert_exact(model, np.repeat(X, weights, axis=0))
 

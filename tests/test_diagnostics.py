@@ -12,8 +12,13 @@ def test_tennessee_eastman():
     model = PCA(11, scale=True).fit(X)
     assert_allclose(diagnostics.hotelling_t2(model, fault), r["test_t2"])
     assert_allclose(diagnostics.spe(model, fault), r["test_spe"])
-    assert_allclose(diagnostics.spe_contributions(model, fault)[160], r["test_row161_spe_contributions"])
-    assert_allclose(diagnostics.control_limits(model, X), [r["t2_limit_99"], r["spe_limit_99_jackson_mudholkar"]])
+    assert_allclose(
+        diagnostics.spe_contributions(model, fault)[160], r["test_row161_spe_contributions"]
+    )
+    assert_allclose(
+        diagnostics.control_limits(model, X),
+        [r["t2_limit_99"], r["spe_limit_99_jackson_mudholkar"]],
+    )
 
 
 @pytest.mark.parametrize("model", [PCA(3), PCA(3, scale=True, whiten=True), IncrementalPCA(3)])
@@ -36,17 +41,23 @@ def test_a_tiny_residual_is_not_lost():
     assert_allclose(diagnostics.spe(PCA(2).fit(X), X).mean(), 4e-20, rtol=0.2)
 
 
-@pytest.mark.parametrize("values", [np.r_[5, 4, np.ones(8)], np.r_[9, 8, 5, np.ones(97)]], ids=["even", "uneven"])
+@pytest.mark.parametrize(
+    "values", [np.r_[5, 4, np.ones(8)], np.r_[9, 8, 5, np.ones(97)]], ids=["even", "uneven"]
+)
 @pytest.mark.parametrize("method", ["theory", "empirical"])
 def test_limits_give_their_false_alarm_rate(values, method):
     train, held, new = np.split(table(40_000, len(values), values=values), [5000, 20_000])
     model = PCA(2).fit(train)
-    limits = diagnostics.control_limits(model, train if method == "theory" else held, alpha=0.02, method=method)
+    limits = diagnostics.control_limits(
+        model, train if method == "theory" else held, alpha=0.02, method=method
+    )
     assert 0.012 < (diagnostics.hotelling_t2(model, new) > limits.t2).mean() < 0.03
     assert 0.012 < (diagnostics.spe(model, new) > limits.spe).mean() < 0.035
 
 
-@pytest.mark.parametrize(("normalize", "key"), [(True, "varimax_loadings"), (False, "varimax_loadings_no_kaiser")])
+@pytest.mark.parametrize(
+    ("normalize", "key"), [(True, "varimax_loadings"), (False, "varimax_loadings_no_kaiser")]
+)
 def test_varimax_matches_r(normalize, key):
     X, r = from_r("usarrests")
     loadings = align(PCA(2, scale=True).fit(X).loadings_, r["rotation_scaled"][:, :2])
@@ -57,8 +68,13 @@ def test_varimax_matches_r(normalize, key):
 
 def test_varimax_recovers_simple_structure_even_from_a_minimum():
     simple = np.repeat(np.eye(3), 4, axis=0)
-    for turn in (np.linalg.qr(table(3, 3))[0], np.array([[1, 1, 0], [1, -1, 0], [0, 0, 2**0.5]]) / 2**0.5):
-        assert_allclose(np.sort(np.abs(diagnostics.varimax(simple @ turn)[0])), [[0, 0, 1]] * 12, atol=1e-9)
+    for turn in (
+        np.linalg.qr(table(3, 3))[0],
+        np.array([[1, 1, 0], [1, -1, 0], [0, 0, 2**0.5]]) / 2**0.5,
+    ):
+        assert_allclose(
+            np.sort(np.abs(diagnostics.varimax(simple @ turn)[0])), [[0, 0, 1]] * 12, atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("method", ["parallel", "mle", "cv"])
@@ -74,8 +90,13 @@ def test_choose_n_components(method, shape, scale):
 
 def test_choose_on_noise_and_gaps():
     noise = np.random.default_rng(0).standard_normal((200, 10))
-    assert [diagnostics.choose_n_components(noise, m).n_components for m in ("parallel", "cv")] == [0, 0]
-    assert diagnostics.choose_n_components(factors(200, 10, 2, missing=0.2)[0], "cv").n_components == 2
+    assert [diagnostics.choose_n_components(noise, m).n_components for m in ("parallel", "cv")] == [
+        0,
+        0,
+    ]
+    assert (
+        diagnostics.choose_n_components(factors(200, 10, 2, missing=0.2)[0], "cv").n_components == 2
+    )
 
 
 def test_refusals():

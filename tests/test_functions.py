@@ -12,7 +12,10 @@ from pcakit import PCA, Whitener, correlation, covariance, mahalanobis, total_le
 @pytest.mark.parametrize("shape", [(2, 1), (30, 50), (20_001, 13), (900, 1100)])
 def test_covariance_and_correlation(dtype, shape):
     X = table(*shape, dtype) + dtype(1e3)
-    expected, close = np.atleast_2d(np.cov(centred(X), rowvar=False)), 2e-6 if dtype == np.float32 else 1e-13
+    expected, close = (
+        np.atleast_2d(np.cov(centred(X), rowvar=False)),
+        2e-6 if dtype == np.float32 else 1e-13,
+    )
     found = covariance(X)
     assert found.dtype == dtype
     assert_array_equal(found, found.T)
@@ -33,7 +36,9 @@ def test_weights_count_rows(form):
 def test_columns_of_any_scale():
     X, units = table(5000, 4), np.array([1e-140, 1, 1e140, 1e-100])
     X[:, 3] = np.arange(5000) == 777
-    assert_allclose(covariance(X * units), np.cov(X, rowvar=False) * np.outer(units, units), rtol=1e-10)
+    assert_allclose(
+        covariance(X * units), np.cov(X, rowvar=False) * np.outer(units, units), rtol=1e-10
+    )
     assert_allclose(correlation(X * units**2), np.corrcoef(X, rowvar=False), atol=1e-13)
     with pytest.warns(RuntimeWarning, match="outside the range"):
         covariance(X * units**2)
@@ -58,7 +63,9 @@ def test_mahalanobis_is_the_norm_after_whitening(d):
     X = table(2000, d)
     assert_allclose(mahalanobis(X), np.linalg.norm(Whitener().fit_transform(X), axis=1), rtol=1e-9)
     Z = centred(X)
-    assert_allclose(mahalanobis(X, squared=True), (Z * np.linalg.solve(Z.T @ Z / 1999, Z.T).T).sum(axis=1))
+    assert_allclose(
+        mahalanobis(X, squared=True), (Z * np.linalg.solve(Z.T @ Z / 1999, Z.T).T).sum(axis=1)
+    )
 
 
 @pytest.mark.parametrize("units", [(1e5, 1, 1e-4), (1e200, 1, 1e-200)])

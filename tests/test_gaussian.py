@@ -38,7 +38,9 @@ def test_marginals_and_conditionals():
     assert_allclose(conditional.mean_, mean[rest] + slope @ (values - mean[given]))
     assert_allclose(conditional.covariance_, C[np.ix_(rest, rest)] - slope @ C[np.ix_(given, rest)])
     row = X[:1].assign(d=2.0, a=-1.0)
-    assert_allclose(marginal.score(row[["d", "a"]]) + conditional.score(row[["b", "c", "e"]]), model.score(row))
+    assert_allclose(
+        marginal.score(row[["d", "a"]]) + conditional.score(row[["b", "c", "e"]]), model.score(row)
+    )
 
 
 @pytest.mark.parametrize("shrinkage", [None, 0.3, "ledoit_wolf"])
@@ -48,7 +50,9 @@ def test_units_never_matter(shrinkage):
     assert_allclose(scaled.mahalanobis(X * units), plain.mahalanobis(X))
     assert_allclose(scaled.score(X * units), plain.score(X) - np.log(1e-4))
     assert_allclose(scaled.sample(5, 0) / units, plain.sample(5, 0))
-    assert_allclose(scaled.condition([0], [1e200]).mean_ / units[1:], plain.condition([0], [1]).mean_)
+    assert_allclose(
+        scaled.condition([0], [1e200]).mean_ / units[1:], plain.condition([0], [1]).mean_
+    )
 
 
 def test_shrinkage_makes_wide_data_regular():

@@ -24,7 +24,9 @@ def fed(X, size, k=4, form=np.asarray, model=None):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_any_split_gives_the_answer_of_pca(dtype, shape, size, form):
     n, d = shape
-    X = np.r_[table(n // 2, d), 3 * table(n // 2, d, seed=1)] + (1e3 if dtype == np.float32 else 1e8)
+    X = np.r_[table(n // 2, d), 3 * table(n // 2, d, seed=1)] + (
+        1e3 if dtype == np.float32 else 1e8
+    )
     X = X.astype(dtype)
     model, whole = fed(X, size, form=form), PCA(4).fit(X)
     assert_exact(model, X, slack=1e-14)
@@ -78,7 +80,9 @@ def test_streams_with_other_columns_do_not_merge():
 def test_whitening_a_duplicate_column():
     X = table(200, 4)[:, [0, 1, 2, 3, 3]]
     with pytest.warns(UserWarning, match="rank 4"):
-        assert not IncrementalPCA(whiten=True).fit(X).transform(X + 1e-6 * np.eye(200, 5))[:, 4].any()
+        assert (
+            not IncrementalPCA(whiten=True).fit(X).transform(X + 1e-6 * np.eye(200, 5))[:, 4].any()
+        )
 
 
 def test_state_does_not_grow_once_rows_outnumber_columns():

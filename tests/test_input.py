@@ -36,10 +36,21 @@ def test_every_layout_gives_the_same_bits(name, dtype, d):
 def test_every_dtype_and_frame_gives_the_float64_result(name):
     X = np.round(np.clip(sources(150, 4) * 10 + 50, 0, 100))
     frame = pd.DataFrame(X, columns=list("abcd"))
-    held = [X.astype(code) for code in ("u1", "i1", "u2", ">i2", "u4", "i4", "u8", "i8", "f2", "g", "O")]
-    mixed = frame.astype({"a": "Int64", "b": "double[pyarrow]", "c": "u1"}).assign(d=frame.d.map(Decimal))
+    held = [
+        X.astype(code) for code in ("u1", "i1", "u2", ">i2", "u4", "i4", "u8", "i8", "f2", "g", "O")
+    ]
+    mixed = frame.astype({"a": "Int64", "b": "double[pyarrow]", "c": "u1"}).assign(
+        d=frame.d.map(Decimal)
+    )
     expected = CALLS[name](X)
-    for data in [*held, X.tolist(), frame, mixed, pl.from_pandas(frame).cast({"a": pl.Int16}), pa.table(frame)]:
+    for data in [
+        *held,
+        X.tolist(),
+        frame,
+        mixed,
+        pl.from_pandas(frame).cast({"a": pl.Int16}),
+        pa.table(frame),
+    ]:
         found = CALLS[name](data)
         assert found.dtype == np.float64
         assert_array_equal(found, expected)

@@ -17,14 +17,21 @@ def laplacian(x, y, width):
 @pytest.mark.parametrize(
     ("n", "options"),
     [
-        *((n, {"kernel": kernel}) for n in (50, 700) for kernel in ("linear", "poly", "rbf", "cosine")),
+        *(
+            (n, {"kernel": kernel})
+            for n in (50, 700)
+            for kernel in ("linear", "poly", "rbf", "cosine")
+        ),
         (50, {"kernel": "poly", "degree": 2.5, "coef0": 9}),
         (50, {"kernel": laplacian, "kernel_params": {"width": 4}}),
     ],
 )
 def test_matches_scikit_learn(n, options):
     X, new = table(n, 7), table(9, 7, seed=1)
-    ours, theirs = KernelPCA(4, **options), decomposition.KernelPCA(4, eigen_solver="dense", **options)
+    ours, theirs = (
+        KernelPCA(4, **options),
+        decomposition.KernelPCA(4, eigen_solver="dense", **options),
+    )
     assert_allclose(ours.fit_transform(X), theirs.fit_transform(X), atol=1e-7)
     assert_allclose(ours.eigenvalues_, theirs.eigenvalues_, rtol=1e-9)
     assert_allclose(ours.transform(new), theirs.transform(new), atol=1e-7)
@@ -34,7 +41,9 @@ def test_matches_scikit_learn(n, options):
 def test_matches_kernlab():
     X, r = from_r("usarrests")
     Z, model = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1), KernelPCA(5, kernel="rbf", gamma=0.2)
-    assert_allclose(align(model.fit_transform(Z)[:10] * 50**0.5, r["kpca_rotated"]), r["kpca_rotated"])
+    assert_allclose(
+        align(model.fit_transform(Z)[:10] * 50**0.5, r["kpca_rotated"]), r["kpca_rotated"]
+    )
     assert_allclose(model.eigenvalues_ / 50, r["kpca_eigenvalues"])
     X, r = from_r("oilflow")
     assert_allclose(model.fit(X[:200]).eigenvalues_ / 200, r["kpca_eigenvalues"])
@@ -45,24 +54,34 @@ def test_matches_kernlab():
 def test_the_linear_kernel_is_pca(landmarks, mean, factor):
     X = (table(80, 5) + mean) * factor
     scores = PCA().fit_transform(X) / factor
-    assert_allclose(align(KernelPCA(n_landmarks=landmarks).fit_transform(X) / factor, scores), scores, atol=1e-9)
+    assert_allclose(
+        align(KernelPCA(n_landmarks=landmarks).fit_transform(X) / factor, scores), scores, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("landmarks", [None, 40])
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_the_mean_does_not_matter(landmarks, kernel):
     X = table(100, 4)
-    options = {"kernel": kernel, "fit_inverse_transform": True, "alpha": 1e-3, "n_landmarks": landmarks}
+    options = {
+        "kernel": kernel,
+        "fit_inverse_transform": True,
+        "alpha": 1e-3,
+        "n_landmarks": landmarks,
+    }
     plain, moved = (KernelPCA(4, **options).fit(data) for data in (X, X + 1e8))
     assert_allclose(moved.eigenvalues_, plain.eigenvalues_, rtol=1e-6)
     restored = moved.inverse_transform(moved.transform(X + 1e8)) - 1e8
     assert_allclose(restored, plain.inverse_transform(plain.transform(X)), atol=1e-5)
-    assert np.abs(restored - X).mean() < 0.15
+    assert np.abs(restored - X).mean() < 0.4 * np.abs(X - X.mean(axis=0)).mean()
 
 
 def test_the_pre_image_is_that_of_scikit_learn_on_centred_rows():
     X = table(60, 4) - table(60, 4).mean(axis=0)
-    ours, theirs = (c(3, kernel="rbf", fit_inverse_transform=True).fit(X) for c in (KernelPCA, decomposition.KernelPCA))
+    ours, theirs = (
+        c(3, kernel="rbf", fit_inverse_transform=True).fit(X)
+        for c in (KernelPCA, decomposition.KernelPCA)
+    )
     assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-9)
     assert_allclose(ours.inverse_transform(X[:, :3]), theirs.inverse_transform(X[:, :3]), atol=1e-9)
     with pytest.raises(NotFittedError):

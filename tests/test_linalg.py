@@ -47,7 +47,9 @@ def test_eigh_top(kind, d, k):
     assert_allclose(V.T @ V, np.eye(k), atol=1e-10)
 
 
-@pytest.mark.parametrize(("dtype", "factor"), [("d", 1e-14), ("d", 1e-300), ("d", 1e300), ("f", 1e-6), ("f", 1e30)])
+@pytest.mark.parametrize(
+    ("dtype", "factor"), [("d", 1e-14), ("d", 1e-300), ("d", 1e300), ("f", 1e-6), ("f", 1e30)]
+)
 def test_eigh_ignores_scale(dtype, factor):
     """faer's eigensolver does not."""
     A = np.cov(table(500, 200), rowvar=False)
@@ -57,7 +59,10 @@ def test_eigh_ignores_scale(dtype, factor):
 
 
 @pytest.mark.parametrize("d", [2, 200])
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN at row 0, column 1"), (np.inf, "infinity"), (0.5, "not symmetric")])
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(np.nan, "NaN at row 0, column 1"), (np.inf, "infinity"), (0.5, "not symmetric")],
+)
 def test_eigh_refuses(d, value, message):
     A = np.eye(d)
     A[0, 1] = value
@@ -95,4 +100,9 @@ def test_svd(dtype, k, X):
     assert_spectrum(X.astype(float), s, Vt)
     single = dtype == np.float32
     assert_allclose(U.T.astype(float) @ U, np.eye(len(s)), atol=1e-5 if single else 1e-10)
-    assert_allclose(X.astype(float) @ Vt.T, U * s, rtol=0, atol=s[0] * (1e-5 if single else 1e-8 if k else 1e-12))
+    assert_allclose(
+        X.astype(float) @ Vt.T,
+        U * s,
+        rtol=0,
+        atol=s[0] * (1e-5 if single else 1e-8 if k else 1e-12),
+    )

@@ -29,19 +29,28 @@ def test_separates_three_crossing_planes(seed, d, missing):
 
 def test_beats_one_ppca_on_oil_flow():
     X = from_r("oilflow")[0]
-    assert MixturePPCA(3, n_latent=2).fit(X[::2]).score(X[1::2]) > PPCA(2).fit(X[::2]).score(X[1::2]) + 2
+    assert (
+        MixturePPCA(3, n_latent=2).fit(X[::2]).score(X[1::2])
+        > PPCA(2).fit(X[::2]).score(X[1::2]) + 2
+    )
 
 
 def test_matches_the_gaussian_formulas():
     X = factors(70, 5, 2, noise=1, missing=0.2)[0] + 50
     model = MixturePPCA(3).fit(X)
-    covariances = model.loadings_ @ model.loadings_.transpose(0, 2, 1) + model.noise_variance_[:, None, None] * np.eye(5)
-    found = zip(X, model.score_samples(X), model.predict_proba(X), *model.impute(X, True), strict=True)
+    covariances = model.loadings_ @ model.loadings_.transpose(0, 2, 1) + model.noise_variance_[
+        :, None, None
+    ] * np.eye(5)
+    found = zip(
+        X, model.score_samples(X), model.predict_proba(X), *model.impute(X, True), strict=True
+    )
     for row, density, shares, filled, spread in found:
         seen, logs, means, variances = ~np.isnan(row), [], [], []
         for weight, mean, C in zip(model.weights_, model.means_, covariances, strict=True):
             block = C[np.ix_(seen, seen)]
-            logs.append(np.log(weight) + stats.multivariate_normal(mean[seen], block).logpdf(row[seen]))
+            logs.append(
+                np.log(weight) + stats.multivariate_normal(mean[seen], block).logpdf(row[seen])
+            )
             means.append(mean + np.linalg.solve(block, (row - mean)[seen]) @ C[seen])
             variances.append(np.diag(C - C[:, seen] @ np.linalg.solve(block, C[seen])))
         assert_allclose(density, special.logsumexp(logs))
@@ -59,7 +68,11 @@ def test_one_piece_is_ppca():
 
 @pytest.mark.parametrize(
     "X",
-    [np.repeat(np.eye(3), 10, axis=0), factors(8, 3, 1)[0], np.r_[factors(50, 3, 1)[0], [[1e6, 0, 0]]]],
+    [
+        np.repeat(np.eye(3), 10, axis=0),
+        factors(8, 3, 1)[0],
+        np.r_[factors(50, 3, 1)[0], [[1e6, 0, 0]]],
+    ],
     ids=["three points", "few rows", "outlier"],
 )
 def test_pieces_may_empty_or_collapse(X):

@@ -36,7 +36,11 @@ def test_round_trips(name, dtype, labels, tmp_path):
     expected = use(model, X)
     model.save(tmp_path / "model")
     assert os.listdir(tmp_path) == ["model"]
-    for copy in (pcakit.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)), clone(model).fit(X)):
+    for copy in (
+        pcakit.load(tmp_path / "model"),
+        pickle.loads(pickle.dumps(model)),
+        clone(model).fit(X),
+    ):
         assert_array_equal(use(copy, X), expected, strict=True)
         assert vars(copy).keys() == vars(model).keys()
         assert copy.get_params() == model.get_params()
@@ -68,7 +72,9 @@ def test_version_1_files_still_open(name):
 def test_unusual_parameters_and_state(tmp_path):
     X, path = sources(40, 3), tmp_path / "model"
     for model in (
-        PCA(np.int64(2), random_state=np.random.RandomState(1)).set_output(transform="pandas").fit(X),
+        PCA(np.int64(2), random_state=np.random.RandomState(1))
+        .set_output(transform="pandas")
+        .fit(X),
         PCA(np.float32(0.9), random_state=np.random.default_rng(1)).fit(X),
         pcakit.FastICA(w_init=np.eye(3), fun_args={"alpha": 2}, whiten=False, tol=1).fit(X),
         KernelPCA(2, fit_inverse_transform=True).fit(sparse.csr_matrix(X)),

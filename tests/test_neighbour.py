@@ -20,9 +20,15 @@ import pcakit
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it uses fork, signals or /proc")
 LARGER = {
-    "float32 strips": lambda: pcakit.PCA(9).fit(table(2300, 1100, np.float32, np.ones(30))).components_,
+    "float32 strips": lambda: (
+        pcakit.PCA(9).fit(table(2300, 1100, np.float32, np.ones(30))).components_
+    ),
     "wide": lambda: pcakit.PCA(9).fit(table(60, 30_000)).components_,
-    "sparse": lambda: pcakit.PCA(3).fit(sparse.random(9000, 3000, 0.01, random_state=np.random.default_rng(0))).components_,
+    "sparse": lambda: (
+        pcakit.PCA(3)
+        .fit(sparse.random(9000, 3000, 0.01, random_state=np.random.default_rng(0)))
+        .components_
+    ),
     "eigh": lambda: pcakit.linalg.eigh(pcakit.covariance(table(900, 700)))[1],
     "gaps": lambda: pcakit.PPCA(4).fit(factors(6000, 30, 4, missing=0.2)[0]).loadings_,
     "many members": lambda: pcakit.fit_batch(table(90_000, 5).reshape(-1, 30, 5)).components_,
@@ -33,7 +39,11 @@ def script(source, **environment):
     """Runs Python in a new process, and returns what it printed."""
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(source)],
-        capture_output=True, text=True, timeout=200, cwd=Path(__file__).parent, env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=200,
+        cwd=Path(__file__).parent,
+        env=os.environ | environment,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.split()

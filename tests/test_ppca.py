@@ -26,10 +26,16 @@ def test_missing_cells_reach_the_direct_optimum_of_r(k):
     model = PPCA(k, tol=1e-14).fit(Z)
     assert_allclose(model.mean_, r[f"ppca{k}_mean"], atol=1e-5)
     assert_allclose(model.get_covariance(), r[f"ppca{k}_cov"], atol=1e-5)
-    assert_allclose(PPCA(k, tol=1e-14, scale=True).fit(X).noise_variance_, r[f"ppca{k}_noise_variance"], atol=1e-5)
+    assert_allclose(
+        PPCA(k, tol=1e-14, scale=True).fit(X).noise_variance_,
+        r[f"ppca{k}_noise_variance"],
+        atol=1e-5,
+    )
     if k == 2:
         filled, spread = model.impute(Z, return_std=True)
-        assert_allclose([filled[4, :2], spread[4, :2]], [r["ppca2_row5_imputed"], r["ppca2_row5_sd"]], atol=1e-5)
+        assert_allclose(
+            [filled[4, :2], spread[4, :2]], [r["ppca2_row5_imputed"], r["ppca2_row5_sd"]], atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("shape", [(500, 40), (50, 500)])
@@ -54,11 +60,15 @@ def test_every_row_matches_the_gaussian_formulas(scale, k):
     for row, density, latent, filled, spread in found:
         seen, block = ~np.isnan(row), C[np.ix_(~np.isnan(row), ~np.isnan(row))]
         weights = np.linalg.solve(block, (row - model.mean_)[seen])
-        assert_allclose(density, stats.multivariate_normal(model.mean_[seen], block).logpdf(row[seen]))
+        assert_allclose(
+            density, stats.multivariate_normal(model.mean_[seen], block).logpdf(row[seen])
+        )
         assert_allclose(latent, weights @ W[seen], atol=1e-8)
         assert_allclose(filled, model.mean_ + weights @ C[seen], atol=1e-8)
         assert_array_equal(filled[seen], row[seen])
-        assert_allclose(spread**2, np.diag(C - C[:, seen] @ np.linalg.solve(block, C[seen])), atol=1e-8)
+        assert_allclose(
+            spread**2, np.diag(C - C[:, seen] @ np.linalg.solve(block, C[seen])), atol=1e-8
+        )
     assert_allclose(model.score(X) * len(X), model.log_likelihood_)
     assert (np.diff(model.log_likelihood_history_) >= 0).all()
 
@@ -117,7 +127,9 @@ def test_frames_masks_and_empty_rows():
     masked = np.ma.array(np.nan_to_num(X, nan=1e9), mask=np.isnan(X))
     assert_array_equal(PPCA(1).fit(masked).impute(masked), filled)
     frame = pd.DataFrame(X, index=range(100, 180), columns=list("abcd"))
-    pd.testing.assert_frame_equal(PPCA(1).fit(frame.astype("Float64")).impute(frame), frame.fillna(0) * 0 + filled)
+    pd.testing.assert_frame_equal(
+        PPCA(1).fit(frame.astype("Float64")).impute(frame), frame.fillna(0) * 0 + filled
+    )
     polars = pl.from_pandas(frame)
     assert PPCA(1).fit(polars).impute(polars).equals(pl.DataFrame(filled, schema=list("abcd")))
     with pytest.raises(ValueError, match=r"no observed value \('c'\)"):
@@ -141,6 +153,8 @@ def test_limits_and_refusals(capsys):
 def test_samples_and_bic():
     X = factors(400, 5, 2)[0]
     model = PPCA(2).fit(X)
-    assert_allclose(np.cov(model.sample(200_000, 0), rowvar=False), model.get_covariance(), atol=0.05)
+    assert_allclose(
+        np.cov(model.sample(200_000, 0), rowvar=False), model.get_covariance(), atol=0.05
+    )
     assert_allclose(model.bic(X), -2 * model.log_likelihood_ + (5 + 10 - 1 + 1) * np.log(400))
     assert PPCA().fit(X).n_components_ == 4

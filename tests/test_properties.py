@@ -35,16 +35,29 @@ def tables(draw, extreme=True):
     values = np.logspace(0, -draw(st.sampled_from([0, 2, 7, 15])), rank)
     X = (rng.standard_normal((n, rank)) * values) @ rng.standard_normal((rank, d))
     X = np.round(X) if draw(st.integers(0, 4)) == 4 else X
-    X *= 10.0 ** rng.integers(-1, 2, d) if draw(st.booleans()) else 10.0 ** (4 * rng.standard_normal(d)).clip(-6, 6)
+    X *= (
+        10.0 ** rng.integers(-1, 2, d)
+        if draw(st.booleans())
+        else 10.0 ** (4 * rng.standard_normal(d)).clip(-6, 6)
+    )
     X += draw(st.sampled_from([0, 1, 1e4, 1e9])) * rng.random(d)
     if not extreme:
         return X
     dtype, reach = draw(st.sampled_from([("d", 280), ("f", 20)]))
-    return np.asarray(X * 10.0 ** draw(st.just(0) | st.integers(-reach, reach)), dtype, draw(st.sampled_from("CF")))
+    return np.asarray(
+        X * 10.0 ** draw(st.just(0) | st.integers(-reach, reach)),
+        dtype,
+        draw(st.sampled_from("CF")),
+    )
 
 
 @seeded
-@given(tables(), st.floats(0, 1), st.booleans(), st.sampled_from(["auto", "covariance_eigh", "gram", "full", "krylov"]))
+@given(
+    tables(),
+    st.floats(0, 1),
+    st.booleans(),
+    st.sampled_from(["auto", "covariance_eigh", "gram", "full", "krylov"]),
+)
 def test_every_route_keeps_the_promise(X, share, scale, solver):
     k = max(1, int(share**3 * min(X.shape)))
     assert_exact(PCA(k, scale=scale, svd_solver=solver).fit(X), X)
@@ -67,11 +80,15 @@ def test_identities(X, share):
     (n, _), Z = X.shape, centred(X)
     model = PCA(max(1, int(share * min(X.shape)))).fit(X)
     scores, total = model.transform(X), (Z**2).sum()
-    assert_allclose(scores.T @ scores, np.diag(model.singular_values_**2), rtol=0, atol=1e-9 * total)
+    assert_allclose(
+        scores.T @ scores, np.diag(model.singular_values_**2), rtol=0, atol=1e-9 * total
+    )
     error = ((Z - scores @ model.components_) ** 2).sum()
     assert_allclose(model.explained_variance_.sum() * (n - 1) + error, total, rtol=1e-9)
     gram, covariance = (PCA(svd_solver=solver).fit(X) for solver in ("gram", "covariance_eigh"))
-    assert_allclose(gram.singular_values_, covariance.singular_values_, rtol=2e-9, atol=2e-13 * total**0.5)
+    assert_allclose(
+        gram.singular_values_, covariance.singular_values_, rtol=2e-9, atol=2e-13 * total**0.5
+    )
     assert max(gram.rank_, covariance.rank_) <= n - 1
 
 

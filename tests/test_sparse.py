@@ -11,14 +11,19 @@ def mostly_zero(n, d, dtype=np.float64):
     return (table(n, d) * (np.random.default_rng(1).random((n, d)) < 0.1)).astype(dtype)
 
 
-@pytest.mark.parametrize("kind", ["csr_matrix", "csr_array", "csc_matrix", "csc_array", "coo_array", "lil_matrix", "dok_array"])
+@pytest.mark.parametrize(
+    "kind",
+    ["csr_matrix", "csr_array", "csc_matrix", "csc_array", "coo_array", "lil_matrix", "dok_array"],
+)
 @pytest.mark.parametrize("dtype", [*DTYPES, np.int32])
 def test_every_format(kind, dtype):
     X = (10 * mostly_zero(80, 30)).astype(dtype)
     S = getattr(sparse, kind)(X)
     model = PCA(4).fit(S)
     assert_exact(model, X)
-    assert_allclose(model.transform(S), model.transform(X), atol=1e-5 if dtype == np.float32 else 1e-12)
+    assert_allclose(
+        model.transform(S), model.transform(X), atol=1e-5 if dtype == np.float32 else 1e-12
+    )
     assert_allclose(model.score_samples(S), model.score_samples(X))
 
 
@@ -37,7 +42,10 @@ def test_every_route_with_a_full_column_far_from_zero(solver, shape, scale):
 
 def test_a_fraction():
     X = mostly_zero(500, 300)
-    assert PCA(0.4, svd_solver="krylov").fit(sparse.csr_array(X)).n_components_ == PCA(0.4).fit(X).n_components_
+    assert (
+        PCA(0.4, svd_solver="krylov").fit(sparse.csr_array(X)).n_components_
+        == PCA(0.4).fit(X).n_components_
+    )
 
 
 def test_a_matrix_that_could_never_be_dense():
@@ -52,7 +60,9 @@ def test_duplicates_are_summed_and_the_matrix_is_untouched():
     parts = (rng.random(400), rng.integers(6, size=400), np.arange(0, 401, 10))
     S = sparse.csr_matrix(tuple(part.copy() for part in parts), shape=(40, 6))
     X = S.copy().toarray()
-    assert_allclose(PCA(3).fit(S).explained_variance_ratio_, PCA(3).fit(X).explained_variance_ratio_)
+    assert_allclose(
+        PCA(3).fit(S).explained_variance_ratio_, PCA(3).fit(X).explained_variance_ratio_
+    )
     for estimator in (Whitener(), IncrementalPCA(2), KernelPCA(2, kernel="rbf")):
         assert_allclose(estimator.fit(S).transform(S), estimator.fit(X).transform(X), atol=1e-10)
     for kept, part in zip((S.data, S.indices, S.indptr), parts, strict=True):
@@ -61,12 +71,27 @@ def test_duplicates_are_summed_and_the_matrix_is_untouched():
 
 @pytest.mark.parametrize(
     ("form", "field", "value"),
-    [("csr", "indices", 9), ("csr", "indices", -1), ("csc", "indices", 2**30), ("csr", "indptr", 99), ("csr", "indptr", -5), ("coo", "row", 9), ("coo", "col", 9)],
+    [
+        ("csr", "indices", 9),
+        ("csr", "indices", -1),
+        ("csc", "indices", 2**30),
+        ("csr", "indptr", 99),
+        ("csr", "indptr", -5),
+        ("coo", "row", 9),
+        ("coo", "col", 9),
+    ],
 )
 def test_indices_out_of_range(form, field, value):
     S, model = sparse.csr_array(table(5, 3)).asformat(form), PCA(1).fit(table(5, 3))
     getattr(S, field)[2] = value
-    for act in (covariance, PCA().fit, model.transform, model.score, IncrementalPCA().fit, KernelPCA().fit):
+    for act in (
+        covariance,
+        PCA().fit,
+        model.transform,
+        model.score,
+        IncrementalPCA().fit,
+        KernelPCA().fit,
+    ):
         with pytest.raises(ValueError, match="out of range"):
             act(S)
 

@@ -22,7 +22,13 @@ def test_the_iris_table_of_kessy_lewin_and_strimmer(method):
     assert_allclose(W, r[f"whiten_{method}"], atol=1e-10)
     cov = W @ np.cov(X, rowvar=False)
     cor = cov / X.std(axis=0, ddof=1)
-    found = [*np.diag(cor), np.trace(cov), np.trace(cor), (cov**2).sum(1).max(), (cor**2).sum(1).max()]
+    found = [
+        *np.diag(cor),
+        np.trace(cov),
+        np.trace(cor),
+        (cov**2).sum(1).max(),
+        (cor**2).sum(1).max(),
+    ]
     assert_allclose(found, np.array(published["values"])[:, METHODS.index(method)], atol=5.1e-5)
 
 
@@ -81,4 +87,7 @@ def test_very_wide_data_forms_no_square_matrix():
 def test_output_names():
     X = pd.DataFrame(table(20, 3), columns=list("abc"))
     assert list(Whitener().set_output(transform="pandas").fit_transform(X)) == list("abc")
-    assert list(Whitener("pca", n_components=2).fit(X).get_feature_names_out()) == ["whitener0", "whitener1"]
+    assert list(Whitener("pca", n_components=2).fit(X).get_feature_names_out()) == [
+        "whitener0",
+        "whitener1",
+    ]

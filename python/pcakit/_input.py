@@ -80,12 +80,14 @@ def _pandas_column(column: Any, what: str) -> Array:
 
 
 def _loose_column(values: Any, what: str) -> Array:
+    if values.ndim != 1 or (
+        values.dtype == object and any(isinstance(v, list | np.ndarray) for v in values)
+    ):
+        raise ValueError(f"{what} holds nested values; it must be numeric.")
     try:
         column = numbers(values, what)
     except TypeError as error:
         raise ValueError(f"{what} must be numeric: {error}") from None
-    if column.ndim != 1:
-        raise ValueError(f"{what} holds nested values; it must be numeric.")
     return column
 
 

@@ -94,6 +94,9 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
         )
         return self._adopt(state, X)
 
+    # The mixin comes first, as scikit-learn requires, and its own `score` is an empty one.
+    score = Latent.score
+
     def predict_proba(self, X: Any) -> Array:
         """The probability of each piece, for each row."""
         return self._infer(X)[0][:, 1:].copy()

@@ -37,7 +37,9 @@ def checked_sparse(X: Any) -> Any:
     # Projecting on no axes checks every index and cell.
     table = _input.compressed(X)
     _input.call(X, _pcakit.project, table, plain_frame(X.shape[1]), np.empty((0, X.shape[1])))
-    return sparse.csr_array(X, copy=True)
+    rows = sparse.csr_array(X, copy=True)
+    rows.sum_duplicates()
+    return rows
 
 
 def dense_blocks(X: Any) -> Iterator[Array]:

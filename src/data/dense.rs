@@ -173,29 +173,45 @@ impl Framed<'_> {
     fn normal_in<T: Float>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
         let loader = Loader::<T>::new(self.data, self.frame)?;
         let (count, across) = (vectors.nrows(), Block::<T>::of(vectors.t().into())?);
-        let height = self.height::<T>(32);
+        // Blocks are loaded the way they lie in memory; either way each sum runs in the same order.
+        let by_rows = self.data.cells.is_row_major() == (self.side == Side::Columns);
+        // Short blocks leave room in the cache for the next one; short runs of a column would not stream.
+        let depth = 1 << self.height::<T>(8).ilog2();
+        let height = if by_rows { depth } else { depth.max(32) };
+        let add = Product { add: true, ..Product::default() };
         let part = |rows: Range<usize>| {
-            let mut total = zeros::<f64>(self.short, count)?;
+            let mut total =
+                if by_rows { zeros(count, self.short)? } else { zeros(self.short, count)? };
             let mut block = loader.flat(self.side.orient((height, self.short)))?;
             let mut scores = Block::<T>::flat(height, count)?;
             for piece in steps(rows, height) {
                 scores.resize(piece.len(), count);
-                let ahead = self.after(&piece);
-                let z = loader.view(self.side.orient((piece, 0..self.short)), &mut block);
-                let a = if self.side == Side::Columns { z.view() } else { z.t() };
-                multiply(a, &across, scores.view_mut(), Product::default(), Lookahead::none());
-                let add = Product { add: true, ..Product::default() };
-                multiply(a.t(), &scores, total.view_mut(), add, ahead);
+                let [early, mut late] = self.after(&piece).halves();
+                self.load(&loader, piece, !by_rows, &mut block);
+                let a = if by_rows { block.view() } else { block.view().reversed_axes() };
+                multiply(a, &across, scores.view_mut(), Product::default(), early);
+                for lines in steps(0..a.nrows(), depth) {
+                    let how = Product { first_line: lines.start, ..add };
+                    let ahead = std::mem::replace(&mut late, Lookahead::none());
+                    match by_rows {
+                        true => multiply(scores.view().t(), &block, total.view_mut(), how, ahead),
+                        false => multiply(
+                            a.slice(s![lines, ..]).t(),
+                            &scores,
+                            total.view_mut(),
+                            how,
+                            ahead,
+                        ),
+                    }
+                }
                 cx.check()?;
             }
-            Ok(total)
+            Ok::<Array2<f64>, _>(total)
         };
-        let split = Split::new(self.long, 2 * self.short * count, 384).aligned(height);
-        Ok(cx
-            .reduce(split, part, |a, b| Ok(a + b))?
-            .reversed_axes()
-            .as_standard_layout()
-            .into_owned())
+        let split =
+            Split::new(self.long, 2 * self.short * count, 48 * count).aligned(depth.max(32));
+        let total = cx.reduce(split, part, |a, b| Ok(a + b))?;
+        if by_rows { Ok(total) } else { crate::memory::copy(total.t()) }
     }
 
     fn lift_in<T: Float, O: Real>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Floats> {

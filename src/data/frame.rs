@@ -1,7 +1,5 @@
 //! How stored cells become the matrix that is worked on.
 
-use std::ops::Range;
-
 use crate::error::Result;
 use crate::linalg::{Affine, Float};
 
@@ -30,13 +28,6 @@ impl Frame {
 
     pub fn columns(&self) -> usize {
         self.unit.len()
-    }
-
-    /// The same for some columns only.
-    pub fn part(&self, columns: Range<usize>) -> Self {
-        let [unit, mean, rest, gain] = [&self.unit, &self.mean, &self.rest, &self.gain]
-            .map(|term| term[columns.clone()].to_vec());
-        Self { unit, mean, rest, gain }
     }
 
     #[inline(always)]

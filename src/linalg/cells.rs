@@ -209,6 +209,19 @@ impl Lookahead {
         Self { run: cells.first, stride, runs, run_bytes, offset: 0 }
     }
 
+    /// The same work in two parts, one after the other.
+    pub fn halves(self) -> [Self; 2] {
+        if self.runs == 1 {
+            let half = self.run_bytes / 2;
+            let rest =
+                Self { run: self.run.wrapping_add(half), run_bytes: self.run_bytes - half, ..self };
+            return [Self { run_bytes: half, ..self }, rest];
+        }
+        let half = self.runs / 2;
+        let run = self.run.wrapping_offset(half as isize * self.stride);
+        [Self { runs: half, ..self }, Self { run, runs: self.runs - half, ..self }]
+    }
+
     /// How many lines to fetch at a time so as to finish in `turns`.
     pub(super) fn pace(&self, turns: usize) -> usize {
         (self.runs * self.run_bytes.div_ceil(Self::LINE)).div_ceil(turns.max(1))

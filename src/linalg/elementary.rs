@@ -9,7 +9,7 @@ pub trait Elementary: Sized {
 }
 
 macro_rules! elementary {
-    ($type:ident, terms: $terms:literal, floor: $floor:literal, ln2: $high:literal + $low:literal) => {
+    ($type:ident, terms: $terms:literal [$($term:literal)*], floor: $floor:literal, ln2: $high:literal + $low:literal) => {
         impl Elementary for $type {
             #[inline(always)]
             fn exp_m1_negative(self) -> Self {
@@ -29,12 +29,11 @@ macro_rules! elementary {
                 let n = rounded - ROUNDER;
                 let r = (x - n * $high) - n * $low;
                 // Even and odd terms in two chains, which halves the wait for each result.
-                let (square, mut even, mut odd) = (r * r, 0.0, 0.0);
-                for i in (1..=$terms / 2).rev() {
-                    let last = i == $terms / 2;
-                    even = INVERSE_FACTORIALS[2 * i] + if last { -0.0 } else { even * square };
-                    odd = INVERSE_FACTORIALS[2 * i + 1] + if last { -0.0 } else { odd * square };
-                }
+                let (square, [.., mut even, mut odd]) = (r * r, INVERSE_FACTORIALS);
+                $(
+                    even = even * square + INVERSE_FACTORIALS[$term];
+                    odd = odd * square + INVERSE_FACTORIALS[$term + 1];
+                )*
                 let series = r + square * (even + r * odd);
                 let exponent = rounded.to_bits() << FRACTION_BITS;
                 let power = $type::from_bits(exponent.wrapping_add((1.0 as $type).to_bits()));
@@ -49,8 +48,8 @@ macro_rules! elementary {
         }
     };
 }
-elementary!(f32, terms: 7, floor: -30.0, ln2: 0.693_359_4 + -2.121_944_4e-4);
-elementary!(f64, terms: 13, floor: -60.0, ln2: 0.693_147_180_369_123_8 + 1.908_214_929_270_587_7e-10);
+elementary!(f32, terms: 7 [4 2], floor: -30.0, ln2: 0.693_359_4 + -2.121_944_4e-4);
+elementary!(f64, terms: 13 [10 8 6 4 2], floor: -60.0, ln2: 0.693_147_180_369_123_8 + 1.908_214_929_270_587_7e-10);
 
 #[cfg(test)]
 mod tests {

@@ -80,19 +80,13 @@ impl Symmetric {
             for index in tiles {
                 let (rows, columns, tile) = self.tile(index);
                 let next = self.tile((index + 1).min(self.corners.len() - 1)).2;
-                let (early, late) = next.split_at(ndarray::Axis(0), next.nrows() / 2);
+                let [early, late] = Lookahead::over(next.into()).halves();
                 let from = |first_line| Product { add: true, first_line, upper: false };
                 let out = total.slice_mut(s![rows.clone(), ..]);
-                multiply(tile, &across, out, from(columns.start), Lookahead::over(early.into()));
+                multiply(tile, &across, out, from(columns.start), early);
                 if rows != columns {
                     let out = total.slice_mut(s![columns, ..]);
-                    multiply(
-                        tile.t(),
-                        &across,
-                        out,
-                        from(rows.start),
-                        Lookahead::over(late.into()),
-                    );
+                    multiply(tile.t(), &across, out, from(rows.start), late);
                 }
                 cx.check()?;
             }

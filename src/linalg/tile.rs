@@ -12,6 +12,9 @@ use super::cells::Lookahead;
 use super::simd::{Cpu, Float, lanes, load, prefetch, values};
 use crate::real::Real;
 
+/// Steps between requests for the data ahead. More requests at once would stall the arithmetic.
+const BURST: usize = 16;
+
 /// A loop of up to 8 turns, written out so that every index is a constant.
 macro_rules! unrolled {
     ($i:ident in $count:expr => $body:expr) => {
@@ -26,7 +29,7 @@ macro_rules! unrolled {
 }
 
 /// `ROWS` by `VECTORS` registers of sums over `depth` steps. Row `i` multiplies by the scalars at
-/// `a[i]`, and vector `v` reads from `b[v]`.
+/// `a[i]`, and vector `v` reads from `b[v]`. `between` is called before each burst of steps.
 ///
 /// # Safety
 /// Every pointer must be readable at each of its `depth` steps, `b`'s for a whole vector.
@@ -36,6 +39,7 @@ unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
     depth: usize,
     (a, a_step): ([*const T; ROWS], isize),
     (b, b_step): ([*const T; VECTORS], usize),
+    mut between: impl FnMut(usize),
 ) -> [[T::Vector<S>; VECTORS]; ROWS] {
     let zero = T::splat(simd, T::zero());
     let mut sums = [[zero; VECTORS]; ROWS];
@@ -55,8 +59,13 @@ unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
     }
     // SAFETY: the caller's guarantee.
     unsafe {
-        for step in 0..depth {
-            step!(step);
+        let mut start = 0;
+        while start < depth {
+            between(start / BURST);
+            for step in start..depth.min(start + BURST) {
+                step!(step);
+            }
+            start += BURST;
         }
     }
     sums
@@ -171,7 +180,9 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
         out.fill(O::zero());
     }
     let vectors = block.len.div_ceil(lanes);
-    let pace = ahead.pace(depth.div_ceil(DEPTH) * (vectors * rows).div_ceil(12));
+    let tiles =
+        vectors.div_ceil(3) * rows.div_ceil(if roomy::<S, T>() || vectors < 3 { 8 } else { 4 });
+    let pace = ahead.pace(tiles * depth.div_ceil(BURST));
     let (a_down, a_across) = (a.strides()[0], a.strides()[1]);
     let (target, out_stride) = (out.as_mut_ptr(), out.strides()[0]);
     for start in (0..depth).step_by(DEPTH) {
@@ -185,7 +196,6 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
                 }
                 let b = (vector_starts::<S, T, $vectors>(block, line, entry), block.line_stride);
                 for row in (0..rows).step_by($rows) {
-                    ahead.fetch(pace);
                     // Rows past the end repeat the last one, and `emit` drops them.
                     let mut scalars =
                         [a.as_ptr().wrapping_offset(start as isize * a_across); $rows];
@@ -194,8 +204,14 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
                     }
                     // SAFETY: the shapes were asserted above, and panels hold whole vectors.
                     unsafe {
-                        let tile =
-                            sums::<S, T, $rows, $vectors>(simd, steps, (scalars, a_across), b);
+                        let tile = sums::<S, T, $rows, $vectors>(
+                            simd,
+                            steps,
+                            (scalars, a_across),
+                            b,
+                            #[inline(always)]
+                            |_| ahead.fetch(pace),
+                        );
                         let to = (target.offset(row as isize * out_stride).add(entry), out_stride);
                         let left = [rows - row, block.len - entry];
                         emit::<S, T, O, $rows, $vectors>(
@@ -240,11 +256,12 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
     assert!(columns.start.is_multiple_of(STRIP) && columns.end <= len);
     assert_eq!(block.line_stride, width::<T, S>());
     let height = if roomy::<S, T>() { 8 } else { 4 };
-    let pace = ahead.pace(len.div_ceil(3 * lanes) * len.div_ceil(height) / 2);
+    let pace = ahead.pace(
+        (len.div_ceil(3 * lanes) * len.div_ceil(height)).div_ceil(2) * block.lines.div_ceil(BURST),
+    );
     let (target, stride) = (out.as_mut_ptr(), out.strides()[0]);
     for entry in columns.clone().step_by(3 * lanes) {
         for row in (entry / height * height..len).step_by(height) {
-            ahead.fetch(pace);
             let to =
                 target.wrapping_offset(row as isize * stride + (entry - columns.start) as isize);
             macro_rules! tile {
@@ -252,16 +269,29 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
                     let mut scalars = [block.first().wrapping_add(block.offset::<S>(row)); $rows];
                     for (i, at) in scalars.iter_mut().enumerate() {
                         *at = at.wrapping_add(i);
-                        for column in (0..$vectors * lanes + 7).step_by(8) {
-                            prefetch(to.wrapping_offset(i as isize * stride).wrapping_add(column));
-                        }
                     }
                     let b = (vector_starts::<S, T, $vectors>(block, 0, entry), width::<T, S>());
                     // SAFETY: the tile's height divides the panel width, so its scalars lie in one
                     // panel; its vectors start before `len`; `emit` stays within `out`.
                     unsafe {
                         let a = (scalars, width::<T, S>() as isize);
-                        let tile = sums::<S, T, $rows, $vectors>(simd, block.lines, a, b);
+                        let tile = sums::<S, T, $rows, $vectors>(
+                            simd,
+                            block.lines,
+                            a,
+                            b,
+                            #[inline(always)]
+                            |burst| {
+                                ahead.fetch(pace);
+                                // The totals are fetched meanwhile too, a row at a time.
+                                if burst < $rows && len > 96 {
+                                    let row = to.wrapping_offset(burst as isize * stride);
+                                    for line in 0..($vectors * lanes).div_ceil(8) + 1 {
+                                        prefetch(row.wrapping_add(8 * line));
+                                    }
+                                }
+                            },
+                        );
                         let left = [len - row, columns.end - entry];
                         emit::<S, T, f64, $rows, $vectors>(simd, tile, (to, stride), left, true);
                     }

@@ -10,7 +10,10 @@ use crate::spectrum::{Count, Request, Spectrum};
 pub fn fit(cx: &Ctx, table: &dyn Table) -> Result<(Vec<f64>, f64)> {
     let (rows, columns) = table.shape();
     require!(columns > 1, "X must have at least one column");
-    require!(rows >= columns, "the hyperplane is not unique: it takes {columns} rows, not {rows}");
+    require!(
+        rows >= columns,
+        "the hyperplane is not unique: there are {rows} rows, and it takes {columns}"
+    );
     let spectrum = Spectrum::of(cx, table, &Request::centred(Count::All))?;
     let (last, precision) = (columns - 1, table.precision());
     let [top, next, least] = [0, last - 1, last].map(|i| spectrum.values[i].sqrt());

@@ -129,7 +129,8 @@ fn solve<R>(
     if let Count::Fixed(count) = request.count {
         require!(
             count <= most,
-            "n_components={count} must be between 0 and min(n_samples, n_features)={most}"
+            "n_components={count} must be between 0 and min(n_samples, n_features)={most}, \
+             for {rows} sample(s) of {columns} feature(s)"
         );
     }
     if let Count::Fraction(share) = request.count {
@@ -181,12 +182,13 @@ impl Spectrum {
     pub fn of_cross(cx: &Ctx, data: Prepared, cross: Array2<f64>, count: usize) -> Result<Self> {
         let mut pairs = crate::linalg::eigh(cx, cross, &|_| count)?;
         routes::clear_impossible(&mut pairs.values, data.most_rank);
-        let floor = 4e-15 * pairs.values[0];
-        pairs.values.iter_mut().filter(|value| **value <= floor).for_each(|value| *value = 0.0);
         let (axes, remainder) =
             (std::mem::take(&mut pairs.vectors), pairs.values[count..].iter().sum());
         let solution = Solution::exact(pairs, Route::Covariance, Precision::Double);
-        Self::new(cx, data, solution, axes.into(), remainder)
+        let mut found = Self::new(cx, data, solution, axes.into(), remainder)?;
+        let unresolved = found.values.partition_point(|&value| value > 4e-15 * found.values[0]);
+        found.null[unresolved..].fill(true);
+        Ok(found)
     }
 
     fn new(

@@ -19,6 +19,17 @@ pub const LANES: usize = 8;
 #[repr(C, align(64))]
 pub struct Lanes(pub [f64; LANES]);
 
+/// Keeps the compiler from vectorising the loop *around* an operation on lanes, which it would do
+/// with gathers, at a tenth of the speed. It emits no instruction.
+#[inline(always)]
+fn keep_lanes_together() {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: the block is empty.
+    unsafe {
+        std::arch::asm!("", options(nomem, nostack, preserves_flags));
+    }
+}
+
 /// Lanes from an expression in the lane's index.
 macro_rules! per_lane {
     ($i:ident => $value:expr) => {{
@@ -58,6 +69,7 @@ impl Lanes {
     /// `yes` where `self > other`, and `no` elsewhere, as where either is NaN.
     #[inline(always)]
     pub fn if_above(self, other: Self, yes: Self, no: Self) -> Self {
+        keep_lanes_together();
         per_lane!(i => if self.0[i] > other.0[i] { yes.0[i] } else { no.0[i] })
     }
 
@@ -78,6 +90,7 @@ macro_rules! operator {
             type Output = Self;
             #[inline(always)]
             fn $name(self, other: Self) -> Self {
+                keep_lanes_together();
                 per_lane!(i => self.0[i] $op other.0[i])
             }
         }

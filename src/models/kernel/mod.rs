@@ -180,9 +180,9 @@ impl KernelPca {
             cx.advance(chunk.len())?;
         }
         let mut total = total.expect("there are rows");
-        let (scatter, [mean, _]) = (total.take_covariance(total.weight - 1.0)?, total.mean_terms());
-        let features =
-            product(cx, product(cx, whitening.view(), scatter.view())?.view(), whitening.t())?;
+        let ((frame, unit), [mean, _]) = (total.common_frame(), total.mean_terms());
+        let (scatter, framed) = (total.take_scatter(&frame).expect("measured"), &whitening / unit);
+        let features = product(cx, product(cx, framed.view(), scatter.view())?.view(), framed.t())?;
         let mut pairs = eigh(cx, (&features + &features.t()) * 0.5, &|_| outputs)?;
         let noise = 1e-12 * largest(&pairs.values);
         let kept = clear_null(&mut pairs.values, noise, options.count);

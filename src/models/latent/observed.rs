@@ -136,7 +136,7 @@ impl Observed {
                 Ok(())
             },
         )?;
-        let framed = |j: usize| moments.squares[j] * frame.gain[j] * frame.gain[j] / rows as f64;
+        let framed = |j: usize| framed_variance(&moments, &frame, j);
         Ok(Self {
             density: counts.iter().sum::<f64>() / (rows as f64 * columns as f64),
             variance: (0..columns).map(framed).sum::<f64>() / columns as f64,
@@ -175,6 +175,11 @@ impl Observed {
         let mean = ndarray::Array1::from(mean) / self.density;
         Ok(Piece { weight: 1.0, mean, loadings, noise: noise / unit / unit / self.density })
     }
+}
+
+/// A column's variance, with divisor n, in a [`frame`].
+pub fn framed_variance(moments: &Moments, frame: &Frame, j: usize) -> f64 {
+    ((moments.squares[j] / moments.weight).sqrt() / moments.unit[j] * frame.gain[j]).powi(2)
 }
 
 /// The frame of a latent model: unit deviations (divisor n − 1) with `scale`, and else one power of

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use super::em::climb;
-use super::observed::{Observed, frame};
+use super::observed::{Observed, frame, framed_variance};
 use super::{Fitted, Model, Piece, Stopping};
 use crate::data::{Dense, Matrix, Side};
 use crate::error::{Error, Result, require};
@@ -149,9 +149,7 @@ impl Ppca {
         let (data, (rows, columns)) = (Dense::from(cells), (cells.rows() as f64, cells.columns()));
         let moments = data.moments(cx, Detail::COLUMNS)?;
         let frame = frame(&moments, options.scale)?;
-        let framed = |j: usize| moments.squares[j] * (frame.gain[j] / moments.unit[j]).powi(2);
-        let total =
-            (0..columns).filter(|&j| moments.squares[j] > 0.0).map(framed).sum::<f64>() / rows;
+        let total: f64 = (0..columns).map(|j| framed_variance(&moments, &frame, j)).sum();
         let (matrix, mut random) = (data.framed(&frame, Side::Columns), Random::new(options.seed));
         let mut basis = zeros((count + count / 4 + 4).next_multiple_of(8).min(columns), columns)?;
         basis.mapv_inplace(|_| random.normal());
