@@ -51,7 +51,8 @@ def describe_machine():
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     kernels = {p["architecture"] for p in threadpoolctl.threadpool_info() if "architecture" in p}
     print(
-        f"{processor[1] if processor else 'unknown processor'}, {pcakit.get_num_threads()} threads; "
-        f"NumPy {numpy.__version__}, SciPy {scipy.__version__}, scikit-learn {sklearn.__version__}; "
+        f"{processor[1] if processor else 'unknown processor'}, "
+        f"{pcakit.get_num_threads()} threads; NumPy {numpy.__version__}, "
+        f"SciPy {scipy.__version__}, scikit-learn {sklearn.__version__}; "
         f"BLAS kernel {', '.join(sorted(kernels))}"
     )

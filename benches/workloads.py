@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import data
 import numpy as np
 import peers
 import scipy.linalg
 from sklearn import decomposition as sk
 
+import data
 import pcakit
 
 

@@ -54,8 +54,10 @@ def test_results_are_identical_in_another_process(tmp_path):
     for name, make in ESTIMATORS.items():
         make().fit(X).save(tmp_path / name)
     code = (
-        "import sys, numpy as np, pcakit; from catalogue import *; X = np.load(sys.argv[1] + '/X.npy')\n"
-        "for name in ESTIMATORS: np.save(f'{sys.argv[1]}/{name}', use(pcakit.load(f'{sys.argv[1]}/{name}'), X))"
+        "import sys, numpy as np, pcakit; from catalogue import *\n"
+        "X = np.load(sys.argv[1] + '/X.npy')\n"
+        "for name in ESTIMATORS:\n"
+        "    np.save(f'{sys.argv[1]}/{name}', use(pcakit.load(f'{sys.argv[1]}/{name}'), X))"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True, cwd=Path(__file__).parent)
     for name, make in ESTIMATORS.items():

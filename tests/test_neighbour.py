@@ -83,8 +83,9 @@ def test_functions_load_numpy_only_and_the_thread_limits_hold():
         import sys, numpy as np, pcakit
         X = np.random.default_rng(0).random((50, 3))
         pcakit.linalg.eigh(pcakit.covariance(X)), pcakit.linalg.svd(pcakit.correlation(X))
-        pcakit.mahalanobis(X), pcakit.total_least_squares(X, X[:, 0]), pcakit.fit_batch([X]).transform([X])
-        print(any(name in sys.modules for name in ("sklearn", "scipy", "pandas", "threadpoolctl", "tqdm")))
+        pcakit.mahalanobis(X), pcakit.total_least_squares(X, X[:, 0])
+        pcakit.fit_batch([X]).transform([X])
+        print(bool({"sklearn", "scipy", "pandas", "threadpoolctl", "tqdm"} & set(sys.modules)))
         print(pcakit.get_num_threads())
         import threadpoolctl
         with threadpoolctl.threadpool_limits(1):
@@ -180,7 +181,8 @@ def test_work_past_a_memory_cap_is_refused():
             lambda: covariance(wide), lambda: correlation(wide), lambda: linalg.eigh(square),
             lambda: linalg.svd(square), lambda: PCA().fit(square), model.get_covariance,
             lambda: Whitener("cholesky").fit(wide), lambda: Gaussian(shrinkage=0.1).fit(wide),
-            lambda: PPCA().fit(square), lambda: KernelPCA(2).fit(wide.T), lambda: FastICA().fit(square),
+            lambda: PPCA().fit(square), lambda: KernelPCA(2).fit(wide.T),
+            lambda: FastICA().fit(square),
             lambda: fit_batch(np.broadcast_to(wide, (10**4, 5, 30_000))),
         ]:
             try:
@@ -212,7 +214,8 @@ def test_input_is_read_in_place(make, fit, share):
         from pcakit import *
         from reference import factors, table
         def status(field):
-            return 1024 * int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+            text = open("/proc/self/status").read()
+            return 1024 * int(re.search(field + r":\\s*(\\d+)", text)[1])
         rng = np.random.default_rng(0)
         X = {make}
         ctypes.CDLL(None).malloc_trim(0)

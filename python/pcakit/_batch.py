@@ -49,7 +49,7 @@ class _Members:
         self.single = bool(_input.result_type({a.dtype for a in arrays}) == np.float32)
 
     def check_columns(self, expected: list[str] | None) -> list[str] | None:
-        """Refuse frames whose labels differ from `expected` or each other, and return the labels."""
+        """Refuse frames whose labels differ from `expected` or each other, and return them."""
         for frame in self.frames:
             labels = None if type(frame) is np.ndarray else _input.labels_of(frame)
             if labels is not None:
@@ -135,7 +135,10 @@ class PCABatch:
 
     def __repr__(self) -> str:
         size, count, columns = self.components_.shape
-        return f"<PCABatch of {size} members ({size - self.ok_.sum()} failed): {count} components of {columns} columns>"
+        return (
+            f"<PCABatch of {size} members ({size - self.ok_.sum()} failed): "
+            f"{count} components of {columns} columns>"
+        )
 
     def __getitem__(self, position: int) -> "PCA":
         from ._pca import PCA
@@ -250,12 +253,14 @@ def fit_batch(
     )
     if out_of_range:
         warn(
-            f"A variance of {out_of_range} members is outside the range of its dtype, and became inf or 0.",
+            f"A variance of {out_of_range} members is outside the range of its dtype, "
+            "and became inf or 0.",
             RuntimeWarning,
         )
     if equal:
         warn(
-            f"In {equal} members all rows are equal, to within rounding: they have zero variance and rank 0."
+            f"In {equal} members all rows are equal, to within rounding: "
+            "they have zero variance and rank 0."
         )
     if whiten and null > equal:
         warn(f"{null} members have null components, which whitening maps to zero.")

@@ -11,6 +11,8 @@ from typing import Any
 
 import dask
 import numpy as np
+from dask.base import compute
+from dask.delayed import delayed
 
 from . import _input, _pcakit
 from ._input import Array
@@ -58,9 +60,7 @@ def _join_factors(*factors: Array) -> Array:
 
 def _tree(parts: list[Any], combine: Callable[..., Any]) -> Any:
     while len(parts) > 1:
-        parts = [
-            dask.delayed(combine)(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)
-        ]
+        parts = [delayed(combine)(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
     return parts[0].compute()
 
 
@@ -118,7 +118,7 @@ class Remote:
         return None if self.weights is None else self.weights[rows]
 
     def moments(self, full: bool, single: bool) -> Any:
-        measure = dask.delayed(_measure)
+        measure = delayed(_measure)
         if full or self.shape[1] <= self.shape[0]:
             parts = [
                 measure(block, self._weights(rows), full, single, (rows.start, 0))
@@ -130,23 +130,23 @@ class Remote:
             measure(block, self.weights, False, single, (0, columns.start))
             for block, columns in self.strips(True)
         ]
-        found = dask.compute(*parts)
+        found = compute(*parts)
         return (*found[0][:2], np.hstack([part[2] for part in found]), None)
 
     def matrix_pass(
         self, name: str, frame: Array, by_rows: bool, single: bool, vectors: Array | None
     ) -> Any:
-        shared = [dask.delayed(value) for value in (frame, vectors)]
+        shared = [delayed(value) for value in (frame, vectors)]
         parts = []
         for block, span in self.strips(by_rows):
             rows, columns = (slice(None), span) if by_rows else (span, slice(None))
             parts.append(
-                dask.delayed(_run)(
+                delayed(_run)(
                     block, self._weights(rows), name, shared[0], columns, by_rows, single, shared[1]
                 )
             )
         if name == "lift":
-            return np.hstack(dask.compute(*parts))
+            return np.hstack(compute(*parts))
         return _tree(parts, _join_factors if name == "factor" else _add)
 
 

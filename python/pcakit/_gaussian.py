@@ -132,7 +132,9 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         if chosen.dtype == bool and chosen.shape == (count,):
             chosen = np.flatnonzero(chosen)
         names = {name: j for j, name in enumerate(getattr(self, "feature_names_in_", ()))}
-        positions = [names.get(i, i) if isinstance(i, str) else i for i in chosen.tolist()]
+        positions: list[Any] = [
+            names.get(i, i) if isinstance(i, str) else i for i in chosen.tolist()
+        ]
         for i in positions:
             if type(i) is not int or not -count <= i < count:
                 raise ValueError(

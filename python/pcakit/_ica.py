@@ -158,7 +158,8 @@ class FastICA(Transformer):
             start = _input.numbers(self.w_init, "w_init")
             if start.shape != (count, count) or not np.isfinite(start).all():
                 raise ValueError(
-                    f"w_init has invalid shape or values: it must be finite, of shape {(count, count)}."
+                    f"w_init has invalid shape or values: "
+                    f"it must be finite, of shape {(count, count)}."
                 )
         method = (count, bool(self.whiten), self.algorithm == "deflation")
         iteration = (self.tol, self.max_iter, seed_of(self.random_state))
@@ -170,7 +171,8 @@ class FastICA(Transformer):
             warn(f"The data has rank {rank}, so {rank} sources are found, not {count}.")
         if not found["converged"]:
             warn_unconverged(
-                f"FastICA did not converge in max_iter={self.max_iter} steps; raise max_iter or tol."
+                f"FastICA did not converge in max_iter={self.max_iter} steps; "
+                "raise max_iter or tol."
             )
         root = np.sqrt(len(rows))
         spread = 1 / root if self.whiten == "arbitrary-variance" else 1.0

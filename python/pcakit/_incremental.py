@@ -158,7 +158,8 @@ class IncrementalPCA(Principal):
         ]
         if labels[1:] and labels[0] != labels[1]:
             raise ValueError(
-                f"The streams' feature names differ: [{_input.listing(labels[0])}] and [{_input.listing(labels[1])}]."
+                f"The streams' feature names differ: [{_input.listing(labels[0])}] "
+                f"and [{_input.listing(labels[1])}]."
             )
         self.__dict__.update(self._state(ours.merged(theirs, self.n_components), ours))
         return self

@@ -41,7 +41,7 @@ def result_type(dtypes: Iterable[Any]) -> np.dtype[Any]:
 
 
 def numbers(values: Any, what: str) -> Array:
-    """Real numbers of any shape, with NaN in masked cells. Copies only what the core cannot read."""
+    """Real numbers of any shape, NaN where masked. Copies only what the core cannot read."""
     if _is(values, "numpy.ma", "MaskedArray"):
         mask = np.ma.getmaskarray(values)
         plain = numbers(values.data, what)
@@ -227,7 +227,7 @@ def check_same_columns(expected: list[str] | None, X: Any) -> None:
 
 
 def like(X: Any, values: Array, name: str | None = None) -> Any:
-    """`values` with the index and labels of `X` if that is a data frame; a vector is named `name`."""
+    """`values` labelled as `X` is, if that is a data frame. A vector is named `name`."""
     labels = labels_of(X)
     if labels is None:
         return values

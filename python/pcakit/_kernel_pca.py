@@ -238,7 +238,8 @@ class KernelPCA(Transformer):
             warn_search_stopped()
         if indefinite:
             warn(
-                "The kernel is indefinite: it has negative eigenvalues, and only its positive part is kept."
+                "The kernel is indefinite: it has negative eigenvalues, "
+                "and only its positive part is kept."
             )
         kept = slice(np.count_nonzero(state["eigenvalues_"]) if self.remove_zero_eig else None)
         for name in ("eigenvalues_", "eigenvectors_", "_coefficients", "_offsets"):
@@ -309,7 +310,8 @@ class KernelPCA(Transformer):
         )
 
     def transform(self, X: Any) -> Any:
-        """The scores of the rows of `X`. For "precomputed", `X` is their kernel with the training rows."""
+        """The scores of the rows of `X`. For "precomputed", pass their kernel with the training
+        rows."""
         rows = self._read(self._accept(X))
         scores = _input.call(X, self._kernel_product, rows) - self._offsets
         return scores.astype(_input.result_type([rows.dtype]), copy=False)

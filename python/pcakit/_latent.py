@@ -96,7 +96,8 @@ class Latent(Estimator):
         """The Bayesian information criterion on `X`; lower is better."""
         scores, (pieces, latent, columns) = self.score_samples(X), self._loadings.shape
         each = columns * (latent + 1) - latent * (latent - 1) // 2 + 2
-        return -2 * len(scores) * mean_of(scores) + (pieces * each - 1) * math.log(len(scores))
+        parameters = int(pieces * each - 1)
+        return -2 * len(scores) * mean_of(scores) + parameters * math.log(len(scores))
 
     def impute(self, X: Any, return_std: bool = False) -> Any:
         """`X` with each missing cell replaced by its mean, given the observed cells of its row.

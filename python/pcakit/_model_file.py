@@ -1,4 +1,4 @@
-"""Model files: a ``.npz`` of plain arrays with a JSON header. ``docs/model-files.md`` has the format.
+"""Model files: a ``.npz`` of plain arrays with a JSON header, as in ``docs/model-files.md``.
 
 Each estimator lists its fitted attributes in `_schema`, by a type and perhaps a shape. Letters in
 shapes are sizes that must agree, and a bare letter is an int of that size. A trailing ``?`` allows
@@ -79,7 +79,8 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.random.Generator):
         return {"Generator": _encode(value.bit_generator.state, name, arrays)}
     raise ValueError(
-        f"Cannot save {name}={value!r}: a model file holds data, never code such as a callable. Use pickle."
+        f"Cannot save {name}={value!r}: a model file holds data, "
+        "never code such as a callable. Use pickle."
     )
 
 
@@ -146,7 +147,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _fits(value: Any, kind: str, shape: list[str], sizes: dict[str, int]) -> bool:
+def _fits(value: Any, kind: str, shape: list[str], sizes: dict[str, int]) -> bool | np.bool_:
     def sized(found: tuple[int, ...]) -> bool:
         expected = [
             int(s) if s.isdigit() else sizes.setdefault(s, n)
@@ -231,9 +232,15 @@ def load(path: str | os.PathLike[str]) -> Any:
                 if not isinstance(header, dict) or header.get("format") != "pcakit":
                     problem = "is not a pcakit model file"
                 elif header["version"] > VERSION:
-                    problem = f"has format version {header['version']}, from a newer pcakit than this one, which reads up to {VERSION}"
+                    problem = (
+                        f"has format version {header['version']}, from a newer pcakit "
+                        f"than this one, which reads up to {VERSION}"
+                    )
                 elif header["class"] not in _CLASSES or header["version"] != VERSION:
-                    problem = f"is damaged or foreign: it names the class {header['class']!r} and version {header['version']}"
+                    problem = (
+                        f"is damaged or foreign: it names the class {header['class']!r} "
+                        f"and version {header['version']}"
+                    )
                 else:
                     return _build(header, arrays)
         except _DAMAGE as error:

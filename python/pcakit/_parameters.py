@@ -20,7 +20,7 @@ class ParameterError(ValueError, TypeError):
 
 class Rule(NamedTuple):
     text: str
-    allows: Callable[[Any], bool]
+    allows: Callable[[Any], bool | np.bool_]
 
     def __or__(self, other: "Rule") -> "Rule":
         return Rule(f"{self.text}, or {other.text}", lambda v: self.allows(v) or other.allows(v))

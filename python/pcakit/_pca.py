@@ -50,7 +50,8 @@ class PCA(Principal):
     ----------
     components_ : array of shape (n_components, n_features)
         Orthonormal axes, each with its largest entry positive.
-    explained_variance_, explained_variance_ratio_, singular_values_ : array of shape (n_components,)
+    explained_variance_, explained_variance_ratio_, singular_values_ : array
+        One value per component.
     loadings_ : array of shape (n_features, n_components)
     mean_, scale_ : array of shape (n_features,)
     noise_variance_ : float

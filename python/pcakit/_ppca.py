@@ -103,8 +103,9 @@ class PPCA(Transformer, Latent):
         state = self._reviewed(state, rows) | {"_axes": axes, "n_components_": len(axes)}
         if noiseless:
             warn(
-                f"{len(axes)} components leave no measurable noise, so the likelihood has no maximum "
-                "and noise_variance_ is a floor. Use fewer components, or scale=True if units differ."
+                f"{len(axes)} components leave no measurable noise, so the likelihood has no "
+                "maximum and noise_variance_ is a floor. Use fewer components, "
+                "or scale=True if units differ."
             )
         gains = state["_frame"][3]
         common = 1.0 if self.scale else gains[0]

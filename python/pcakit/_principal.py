@@ -119,7 +119,8 @@ class Principal(Transformer):
             if self._null.any() or (count < columns and noise <= floor):
                 raise ValueError(
                     f"The model's covariance is singular: the data has rank {self.rank_} in "
-                    f"{columns} columns. Keep fewer components than that, so that some noise remains."
+                    f"{columns} columns. Keep fewer components than that, "
+                    "so that some noise remains."
                 )
         return np.maximum(self._deviations, noise), noise
 
@@ -161,7 +162,8 @@ class Principal(Transformer):
 def fitted_pca(model: Any) -> Principal:
     if not isinstance(model, Principal):
         raise TypeError(
-            f"model must be a pcakit PCA or IncrementalPCA, not {type(model).__module__}.{type(model).__name__}."
+            f"model must be a pcakit PCA or IncrementalPCA, "
+            f"not {type(model).__module__}.{type(model).__name__}."
         )
     model._check_fitted()
     return model

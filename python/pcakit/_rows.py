@@ -26,7 +26,7 @@ def in_units_of(frame: Array, size: float) -> Array:
 
 
 def product(a: Array, b: Array, offset: Array | None = None) -> Array:
-    """``a @ b + offset`` in the precision of `a`. Unlike NumPy's, its bits ignore the thread count."""
+    """``a @ b + offset`` in the precision of `a`. Its bits ignore the thread count."""
     return _pcakit.project(a, plain_frame(a.shape[1]), b.T, offset)
 
 

@@ -54,7 +54,8 @@ class Stream:
         if count is None:
             raise MemoryError(
                 f"All components of {self.rows} rows by {self.columns} columns need about "
-                f"{_need(held, self.columns) / 2**30:.2f} GiB, more memory than is available; set n_components."
+                f"{_need(held, self.columns) / 2**30:.2f} GiB, "
+                "more memory than is available; set n_components."
             )
         # Spare rows make the truncation at least as accurate as one to `count` rows.
         kept = 2 * count + 10
@@ -78,7 +79,7 @@ def extended(stream: Stream | None, X: Any, count: int | None) -> Stream:
     """A stream with the rows of `X` added."""
     sparse = _input.is_sparse(X)
     table = _input.compressed(X) if sparse else _input.matrix(X)
-    batch = X if sparse else table
+    batch: Any = X if sparse else table
     (rows, columns), single = batch.shape, _input.result_type([batch.dtype]) == np.float32
     if rows == 0 and stream is not None:
         return stream
@@ -101,7 +102,7 @@ def extended(stream: Stream | None, X: Any, count: int | None) -> Stream:
             stream = extended(stream, block, count)
             continue
         moments, deviations = _input.call(
-            X, _pcakit.stream_extend, stream and stream.moments, block
+            X, _pcakit.stream_extend, stream.moments if stream else None, block
         )
         before = stream or Stream(moments, (), True, True)
         stream = Stream(

@@ -18,7 +18,7 @@ def short_label(name: str) -> str:
 
 
 class Summary:
-    """Prints as a table, in a terminal or a notebook. Past 20 components, the middle is left out."""
+    """Prints as a table, in a terminal or a notebook. Past 20 components, it skips the middle."""
 
     def __init__(self, model: Any) -> None:
         count, names = model.n_components_, model._feature_labels()

@@ -12,7 +12,7 @@ from ._parameters import check, integer
 
 
 def get_num_threads() -> int:
-    """The most threads that a computation uses: at first ``OMP_NUM_THREADS``, or every processor."""
+    """The most threads a computation uses: at first ``OMP_NUM_THREADS``, or every processor."""
     return _pcakit.get_num_threads()
 
 

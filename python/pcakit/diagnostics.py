@@ -128,7 +128,8 @@ def control_limits(
             raise ValueError("X has no rows to take quantiles of.")
         if len(t2) * alpha < 1:
             warn(
-                f"{len(t2)} rows are too few to show a quantile at alpha={alpha}; the limits are too low."
+                f"{len(t2)} rows are too few to show a quantile at alpha={alpha}; "
+                "the limits are too low."
             )
         return Limits(float(np.quantile(t2, 1 - alpha)), float(np.quantile(residual, 1 - alpha)))
     table, n, k = _input.source(X)[0], model.n_samples_, model.rank_

@@ -115,7 +115,8 @@ def _draw_points(ax: "Axes", points: Array, color: Any) -> None:
     labels, groups = np.unique(values, return_inverse=True)
     if values.dtype.kind == "f" or len(labels) > 20:
         numeric = values.dtype.kind in "iuf"
-        dots = ax.scatter(*points.T, c=values if numeric else groups, cmap="viridis", **style)
+        x, y = points.T
+        dots = ax.scatter(x, y, c=values if numeric else groups, cmap="viridis", **style)
         ax.figure.colorbar(dots, ax=ax).set_label(
             title if numeric else f"{title} (in sorted order)", **_AS_TYPED
         )

@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, Axis};
 
-use super::block::{Block, Map};
-fn env(n: &str, d: usize) -> usize {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}
+use super::block::{Block, DEPTH, Map};
 use super::cells::{Cells, Lookahead};
 use super::simd::{Float, axpy};
 use super::tile::{STRIP, add_cross};
@@ -29,13 +26,12 @@ pub fn cross<T: Float>(
     (rows, order): (usize, usize),
     fill: Fill<T>,
 ) -> Result<(Array2<f64>, Vec<f64>)> {
-    let split = Split::new(rows, order * order / 2 + 8 * order, env("L", 4) * order).aligned(8);
-    let (mut total, mut sums) =
-        if order <= env("PO", PRIVATE_ORDER) && (split.count() > 1 || order < 128) {
-            by_rows(cx, split, order, fill)?
-        } else {
-            by_strips(cx, rows, order, fill)?
-        };
+    let split = Split::new(rows, order * order / 2 + 8 * order, 4 * order).aligned(8);
+    let (mut total, mut sums) = if order <= PRIVATE_ORDER && (split.count() > 1 || order < 128) {
+        by_rows(cx, split, order, fill)?
+    } else {
+        by_strips(cx, rows, order, fill)?
+    };
     mirror_lower(cx, total.view_mut())?;
     sums.resize(order, 0.0);
     Ok((total, sums))
@@ -56,11 +52,10 @@ fn by_rows<T: Float>(
     order: usize,
     fill: Fill<T>,
 ) -> Result<(Array2<f64>, Vec<f64>)> {
-    let depth = env("D", 192);
     let part = |rows: Range<usize>| {
         let mut total = zeros(order, order)?;
-        let mut block = Block::panels(depth.min(rows.len()), order)?;
-        for piece in steps(rows.clone(), depth) {
+        let mut block = Block::panels(DEPTH.min(rows.len()), order)?;
+        for piece in steps(rows.clone(), DEPTH) {
             let ahead = fill(piece, &mut block);
             add_cross(&block, 0..order, total.view_mut(), ahead);
             cx.check()?;
@@ -82,16 +77,15 @@ fn by_strips<T: Float>(
     fill: Fill<T>,
 ) -> Result<(Array2<f64>, Vec<f64>)> {
     let mut total = zeros(order, order)?;
-    let (depth, shared) = (env("D", 192), env("SB", SHARED_BLOCKS));
-    let count = shared.min(rows.div_ceil(depth));
+    let count = SHARED_BLOCKS.min(rows.div_ceil(DEPTH));
     let mut blocks =
-        (0..count).map(|_| Block::panels(depth.min(rows), order)).collect::<Result<Vec<_>>>()?;
-    for batch in steps(0..rows, shared * depth) {
-        cx.each(steps(batch.clone(), depth).zip(&mut blocks), |(piece, block)| {
+        (0..count).map(|_| Block::panels(DEPTH.min(rows), order)).collect::<Result<Vec<_>>>()?;
+    for batch in steps(0..rows, SHARED_BLOCKS * DEPTH) {
+        cx.each(steps(batch.clone(), DEPTH).zip(&mut blocks), |(piece, block)| {
             fill(piece, block);
             Ok(())
         })?;
-        let filled = &blocks[..batch.len().div_ceil(depth)];
+        let filled = &blocks[..batch.len().div_ceil(DEPTH)];
         let strips = steps(0..order, STRIP).zip(total.axis_chunks_iter_mut(Axis(1), STRIP));
         cx.each(strips, |(columns, mut strip)| {
             for block in filled {
