@@ -3,14 +3,15 @@
 import argparse
 import itertools
 import time
+from functools import partial
 
 import measure
 
 # isort: split
-import data
 import numpy as np
 from sklearn import decomposition as sk
 
+import data
 import pcakit
 
 SIDES = (10, 30, 100, 300, 1000, 3000, 10_000, 100_000, 1_000_000)
@@ -31,17 +32,23 @@ def fastest(fit):
 
 def routes(n, d, k):
     """The exact routes that could be the best; QR does twice the work of the covariance route."""
-    names = ["covariance_eigh"] * (d <= 3 * n) + ["gram"] * (n <= 3 * d)
+    names = ["covariance_eigh"] * (d <= 2 * n) + ["gram"] * (n <= 2 * d)
     return names + ["krylov"] * (k is not None and 4 * k < min(n, d))
 
 
 def check(X, k):
     """Prints one case, and returns the default's time over our best and over scikit-learn's."""
-    ours, model = fastest(lambda: pcakit.PCA(k).fit(X))
-    times = {model.solver_: ours}
-    for name in set(routes(*X.shape, k)) - {model.solver_}:
-        times[name] = fastest(lambda name=name: pcakit.PCA(k, svd_solver=name).fit(X))[0]
-    theirs, peer = fastest(lambda: sk.PCA(k, random_state=0).fit(X))
+    default, times = pcakit.PCA(k).fit(X), {}
+    # A second and third look, in turn, keep a burst of noise from deciding a case.
+    for _ in range(3):
+        for name in dict.fromkeys([default.solver_, *routes(*X.shape, k)]):
+            solver = "auto" if name == default.solver_ else name
+            seconds, model = fastest(partial(pcakit.PCA(k, svd_solver=solver).fit, X))
+            times[model.solver_] = min(seconds, times.get(model.solver_, seconds))
+        if times[default.solver_] <= ALLOWED * min(times.values()):
+            break
+    ours, model = times[default.solver_], default
+    theirs, peer = fastest(partial(sk.PCA(k, random_state=0).fit, X))
     time.sleep(measure.PAUSE)
     exact, single = model.singular_values_, X.dtype == np.float32
     allowed = 1e-4 * exact + 1e-6 * exact[0] if single else 1e-9 * exact + 1e-13 * exact[0]

@@ -24,6 +24,12 @@ pub enum Error {
         /// The column, counted from 0.
         column: usize,
     },
+    /// A column does not vary, where it must.
+    #[non_exhaustive]
+    ConstantColumn {
+        /// The column, counted from 0.
+        column: usize,
+    },
     /// The covariance has no inverse.
     #[non_exhaustive]
     Singular {
@@ -75,6 +81,9 @@ impl fmt::Display for Error {
             }
             Self::Invalid(message) => f.write_str(message),
             Self::EmptyColumn { column } => write!(f, "column {column} has no observed value"),
+            Self::ConstantColumn { column } => {
+                write!(f, "correlations are undefined, because column {column} is constant")
+            }
             Self::Singular { columns } => write!(
                 f,
                 "the covariance is singular: columns {columns:?} are constant or linearly dependent"

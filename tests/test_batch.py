@@ -149,3 +149,11 @@ def test_frames_keep_their_columns():
 def test_refusals(Xs, options, message):
     with pytest.raises(ValueError, match=message):
         fit_batch(Xs, **options)
+
+
+def test_dates_match_whatever_their_unit():
+    X, days = table(12, 3), np.arange(12).astype("M8[D]").astype("M8[W]")
+    batch = fit_batch(X, 1, groups=days)
+    assert_array_equal(
+        batch.transform(X, groups=days.astype("M8[ns]")), batch.transform(X, groups=days)
+    )

@@ -53,6 +53,11 @@ def test_errors_count_from_the_whole_array():
     for data, place in ((X, "row 222, column 5"), (X.T, "row 5, column 222")):
         with pytest.raises(ValueError, match=f"infinity at {place}"):
             PCA().fit(da.from_array(data, 50))
+    chunked = da.from_array(X, 50)
+    with pytest.raises(ValueError, match="row 222, column 5"):
+        PCA().fit(chunked, sample_weight=np.arange(300) < 100)
+    with pytest.raises(ValueError, match="row 222, column 5"):
+        PCA().fit(X[:99]).transform(chunked).compute()
     with pytest.raises(TypeError, match="Dask array"):
         Gaussian().fit(da.ones((5, 2)))
 

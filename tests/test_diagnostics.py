@@ -125,3 +125,19 @@ def test_summary_of_many_columns_is_short():
     assert len(lines) == 23
     assert max(map(len, lines)) < 100
     assert lines[-1].startswith("PC60")
+
+
+def test_limits_count_rows_by_their_weights():
+    X, weights = table(60, 5), np.arange(60) % 4
+    repeated, weighted = np.repeat(X, weights, axis=0), PCA(2).fit(X, sample_weight=weights)
+    assert_allclose(
+        diagnostics.control_limits(weighted, X, sample_weight=weights),
+        diagnostics.control_limits(PCA(2).fit(repeated), repeated),
+    )
+    with pytest.raises(ValueError, match="sample_weight"):
+        diagnostics.control_limits(weighted, X)
+
+
+def test_varimax_refuses_transposed_loadings():
+    with pytest.raises(ValueError, match="a row per variable"):
+        diagnostics.varimax(np.ones((2, 200_000)))

@@ -89,3 +89,21 @@ def test_samples():
 def test_refusals(act, message):
     with pytest.raises(ValueError, match=message):
         act(Gaussian.from_parameters([0, 0], np.eye(2)))
+
+
+def test_a_series_is_matched_by_its_labels():
+    X = pd.DataFrame(table(40, 4), columns=list("abcd"))
+    model = Gaussian.from_parameters(X.mean()[::-1], X.cov())
+    assert_allclose(model.mean_, X.mean())
+    by_name = model.condition(["a", "b"], pd.Series({"b": 5, "a": 0}))
+    assert_array_equal(by_name.mean_, model.condition([0, 1], [0, 5]).mean_)
+    with pytest.raises(ValueError, match="values is labelled"):
+        model.condition(["a", "b"], pd.Series({"c": 5, "a": 0}))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_float32_covariance_is_judged_in_its_own_precision(seed):
+    X = table(50, 3, seed=seed)
+    C = np.cov(np.c_[X, X[:, 0] + X[:, 1]], rowvar=False).astype(np.float32)
+    with pytest.raises(ValueError, match=r"singular.*\[0, 1, 3\]"):
+        Gaussian.from_parameters(np.zeros(4), C)

@@ -102,3 +102,24 @@ def test_without_room_it_truncates_and_still_beats_scikit_learn(monkeypatch):
     errors = [np.abs(m.explained_variance_ - exact.explained_variance_) for m in (model, theirs)]
     assert (errors[0] < errors[1]).all()
     assert_allclose(model.noise_variance_, exact.noise_variance_, rtol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:A variance is outside")
+@pytest.mark.parametrize("shape", [(30, 4), (4, 30)])
+def test_a_batch_of_zeros_beside_tiny_data(shape):
+    X = np.r_[np.zeros((1, shape[1])), table(*shape) * 1e-170]
+    assert_exact(IncrementalPCA(2).partial_fit(X[:1]).partial_fit(X[1:]), X)
+
+
+def test_a_wide_float32_stream_ties_signs_as_float32():
+    X = table(5, 8, np.float32) / 100
+    X[:, 0] *= 1000
+    X[:, 1] = -X[:, 0] * (1 + 2e-5)
+    assert_exact(IncrementalPCA(1).fit(X), X)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_new_rows_replace_an_assigned_result(method):
+    model = IncrementalPCA(2).fit(table(20, 4))
+    model.components_ = None
+    assert getattr(model, method)(table(20, 4, seed=1)).components_.shape == (2, 4)

@@ -11,10 +11,10 @@ import pytest
 from catalogue import CALLS, ESTIMATORS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import DTYPES, layouts
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
-from pcakit import PCA, covariance
+from pcakit import PCA, PPCA, correlation, covariance, fit_batch, mahalanobis
 
 TAKES_GAPS = ("PPCA", "PPCA em", "MixturePPCA")
 
@@ -149,3 +149,42 @@ def test_check_estimator(name):
     model = ESTIMATORS[name]()
     results = check_estimator(model if name == "PCA" else type(model)(), on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+def test_a_list_of_masked_rows_keeps_its_masks():
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        covariance(list(np.ma.masked_equal([[1, 2], [99, 3], [4, 5]], 99)))
+
+
+def test_small_polars_integers_with_nulls_give_float64():
+    X = pl.DataFrame({"a": [1, None, 3, 5], "b": [2, 1, 0, 4]}).cast(pl.Int16)
+    assert PPCA(0).fit(X).mean_.dtype == np.float64
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_integers_that_float64_cannot_tell_apart_warn(form):
+    steps = np.random.default_rng(0).integers(1000, size=(50, 2))
+    with pytest.warns(ConvergenceWarning, match="subtract an offset"):
+        covariance(form(steps + 1_700_000_000_000_000_000))
+    apart = covariance(form(steps * 10**12 + 1_700_000_000_000_000_000))
+    assert_allclose(apart, np.cov(steps, rowvar=False) * 1e24, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["PCA", "IncrementalPCA", "Whitener", "PPCA", "FastICA"])
+def test_reordered_scores_are_refused(name):
+    X = pd.DataFrame(sources(200, 4), columns=list("abcd"))
+    model = ESTIMATORS[name]().set_output(transform="pandas").fit(X)
+    scores = model.transform(X)
+    assert model.inverse_transform(scores).shape == X.shape
+    with pytest.raises(ValueError, match="same order"):
+        model.inverse_transform(scores.iloc[:, ::-1])
+
+
+def test_errors_name_the_table_and_column():
+    X = pd.DataFrame(sources(20, 2), columns=["a", "b"])
+    with pytest.raises(ValueError, match=r"In reference.*'b'"):
+        mahalanobis(X, X.assign(b=np.nan))
+    with pytest.raises(ValueError, match=r"constant \('b'\)"):
+        correlation(X.assign(b=1))
+    with pytest.raises(ValueError, match=r"member 1.*'b'"):
+        fit_batch([X.to_numpy(), X.assign(b=np.inf)])

@@ -125,7 +125,8 @@ def test_null_components_give_zero():
     model = KernelPCA(5).fit(X)
     assert not model.transform(X + 1)[:, 2:].any()
     assert KernelPCA(5, remove_zero_eig=True).fit_transform(X).shape == (40, 2)
-    assert not KernelPCA(2, kernel="rbf").fit_transform(np.full((9, 2), 0.1)).any()
+    with pytest.warns(UserWarning, match="cannot tell the rows apart"):
+        assert not KernelPCA(2, kernel="rbf").fit_transform(np.full((9, 2), 0.1)).any()
 
 
 @pytest.mark.parametrize("kernel", ["rbf", laplacian])
@@ -141,3 +142,22 @@ def test_refusals():
         KernelPCA(kernel="precomputed").fit(table(9, 2))
     with pytest.raises(ValueError, match="not symmetric"):
         KernelPCA(kernel="precomputed").fit(table(4, 4))
+
+
+@pytest.mark.parametrize("factor", [1e-170, 1e160])
+@pytest.mark.parametrize("landmarks", [None, 10])
+def test_linear_scores_at_any_scale(factor, landmarks):
+    X, model = table(40, 4), KernelPCA(2, n_landmarks=landmarks)
+    expected = model.fit_transform(X)
+    with pytest.warns(RuntimeWarning, match="eigenvalue is outside the range"):
+        assert_allclose(model.fit_transform(X * factor) / factor, expected, atol=1e-10)
+    assert_allclose(model.transform(X * factor) / factor, expected, atol=1e-10)
+
+
+def test_unusable_kernel_values():
+    K = rbf_kernel(table(40, 4))
+    K[3, 30] = np.nan
+    with pytest.raises(ValueError, match="row 3, column 30"):
+        KernelPCA(2, kernel="precomputed", n_landmarks=5).fit(K)
+    with pytest.raises(ValueError, match="kernel is not finite"):
+        KernelPCA(2, kernel=lambda x, y: np.nan).fit(table(9, 2))

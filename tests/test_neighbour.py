@@ -118,6 +118,8 @@ def test_everything_works_after_fork():
 LONG = {
     "covariance": "covariance(repeated(10**8, 200))",
     "gram": "PCA(2).fit(repeated(3000, 10**6))",
+    "gram of tall data": "PCA(1, svd_solver='gram').fit(repeated(8000, 2))",
+    "cholesky of wide data": "Whitener('cholesky', ridge=1).fit(repeated(4, 5000))",
     "qr": "PCA(2, svd_solver='full').fit(repeated(10**7, 200))",
     "krylov": "PCA(30, svd_solver='krylov').fit(repeated(40_000, 30_000))",
     "eigh": "linalg.eigh(repeated(6000, 6000))",

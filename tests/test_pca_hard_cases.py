@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import DTYPES, assert_exact, centred, factors, table, with_spectrum
 
-from pcakit import PCA
+from pcakit import PCA, PPCA, Gaussian
 
 EXACT = ["auto", "covariance_eigh", "gram", "full", "krylov"]
 
@@ -195,3 +195,23 @@ def test_qr_keeps_small_columns():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((100_000, 1)) + 1e-10 * rng.standard_normal((100_000, 3))
     assert_exact(PCA(svd_solver="full").fit(X), X)
+
+
+@pytest.mark.parametrize("factor", [1e-170, 1e160])
+@pytest.mark.parametrize(
+    ("model", "read", "power"),
+    [
+        (PCA(2), PCA.get_covariance, 2),
+        (PCA(2, scale=True), PCA.get_precision, -2),
+        (PCA(), PCA.get_precision, -2),
+        (PPCA(2), PPCA.get_covariance, 2),
+        (Gaussian(), Gaussian.covariance_.fget, 2),
+        (Gaussian(), Gaussian.precision_.fget, -2),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*variance.* is outside the range")
+def test_matrices_out_of_range_warn(model, read, power, factor):
+    model.fit(table(40, 4) * factor)
+    with pytest.warns(RuntimeWarning, match="outside the range"):
+        diagonal = read(model).diagonal()
+    assert_allclose(diagonal, np.inf if (factor > 1) == (power > 0) else 0, atol=1e-300)

@@ -102,3 +102,29 @@ def test_nan_is_located(form):
     X[1, 3] = np.nan
     with pytest.raises(ValueError, match="NaN at row 1, column 3"):
         PCA().fit(form(X))
+
+
+def test_no_rows():
+    empty = sparse.csr_array((0, 4))
+    for model in (PCA(2), IncrementalPCA(2), KernelPCA(2)):
+        for data in (table(9, 4), sparse.csr_array(table(9, 4))):
+            assert model.fit(data).transform(empty).shape == (0, 2)
+        with pytest.raises(ValueError, match=r"0 (rows|sample)"):
+            model.fit(empty)
+
+
+@pytest.mark.filterwarnings("ignore:A variance is outside")
+def test_scores_that_overflow_are_an_error():
+    X = table(9, 4)
+    with pytest.raises(ValueError, match="too large"):
+        PCA(2, whiten=True).fit(X * 1e-300).transform(sparse.csr_array(X * 1e300))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_kernels_ignore_an_offset(kernel):
+    X = table(50, 4) + 1e8
+    dense = KernelPCA(2, kernel=kernel).fit(X)
+    held = KernelPCA(2, kernel=kernel).fit(sparse.csr_array(X))
+    assert_allclose(held.eigenvalues_, dense.eigenvalues_)
+    for form in (np.asarray, sparse.csr_array):
+        assert_allclose(held.transform(form(X[:5])), dense.transform(X[:5]), atol=1e-9)

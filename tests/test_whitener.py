@@ -91,3 +91,12 @@ def test_output_names():
         "whitener0",
         "whitener1",
     ]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_cholesky_gives_a_dependent_column_zero(dtype):
+    X = table(100, 3, dtype)[:, [0, 0, 1, 2]]
+    with pytest.warns(UserWarning, match="rank 3"):
+        model, backward = (Whitener("cholesky").fit(rows) for rows in (X, X[::-1]))
+    assert_allclose(model.whitening_matrix_, backward.whitening_matrix_, atol=1e-5)
+    assert_allclose(np.cov(model.transform(X), rowvar=False), np.diag([1, 0, 1, 1]), atol=1e-5)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _input, _pcakit
+from . import _columns, _input, _pcakit
 from ._input import Array
-from ._parameters import BOOL, NONE, check, integer, one_of, warn
+from ._parameters import BOOL, NONE, check, integer, one_of
+from ._warnings import warn, warn_out_of_range
 
 if TYPE_CHECKING:
     from ._pca import PCA
@@ -53,16 +54,17 @@ class _Members:
         for frame in self.frames:
             labels = None if type(frame) is np.ndarray else _input.labels_of(frame)
             if labels is not None:
-                _input.check_same_columns(expected, frame)
+                _columns.check_same_columns(expected, frame)
                 expected = list(map(str, labels))
         return expected
 
     def call(self, function: Any, *arguments: Any) -> Any:
         """Call the core, and name the group of a member that it refuses."""
         try:
-            return _input.call(self.frames[0], function, self.core, *arguments)
+            return function(self.core, *arguments)
         except ValueError as error:
             member = getattr(error, "details", [None])[-1]
+            _columns.explain(error, self.frames[(member or 0) if len(self.frames) > 1 else 0])
             if member is not None and self.labels is not None:
                 label = self.labels[member : member + 1].tolist()[0]
                 error.args = (f"group {label!r} (rows counted within it), {error}",)
@@ -168,6 +170,7 @@ class PCABatch:
             "rank_": int((~null).sum()),
             "solver_": "batch",
             "_frame": np.stack([ones, mean, rest, 1 / scale if scale.size else ones]),
+            "_weight": float(rows),
             "_deviations": spreads,
             "_noise_deviation": float(deviations[-1]),
             "_null": null,
@@ -188,13 +191,16 @@ class PCABatch:
                 )
         else:
             known = np.arange(len(self)) if self.groups_ is None else self.groups_
+            labels = members.labels
+            if known.dtype.kind == labels.dtype.kind and known.dtype.kind in "mM":
+                known, labels = np.split(np.concatenate([known, labels]), [len(known)])
             places = {label: i for i, label in enumerate(known.tolist())}
-            unknown = [label for label in members.labels.tolist() if label not in places]
+            unknown = [label for label in labels.tolist() if label not in places]
             if unknown:
                 raise ValueError(
-                    f"Unknown group labels, not seen in the fit: {_input.listing(unknown)}."
+                    f"Unknown group labels, not seen in the fit: {_columns.listing(unknown)}."
                 )
-            models = np.array([places[label] for label in members.labels.tolist()])
+            models = np.array([places[label] for label in labels.tolist()])
         how = (self._whiten, inverse, members.single)
         return members.mirror(members.call(_pcakit.batch_apply, self._state, models, how))
 
@@ -252,11 +258,7 @@ def fit_batch(
         _pcakit.batch_fit, count, scale, on_error == "nan", members.single
     )
     if out_of_range:
-        warn(
-            f"A variance of {out_of_range} members is outside the range of its dtype, "
-            "and became inf or 0.",
-            RuntimeWarning,
-        )
+        warn_out_of_range(results[0].dtype, f"A variance of {out_of_range} members")
     if equal:
         warn(
             f"In {equal} members all rows are equal, to within rounding: "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _input, _pcakit
+from . import _columns, _input, _maps, _pcakit
 from ._input import Array
 from ._parameters import BOOL, SEED, Seed, check, one_of, seed_of
 from ._ppca import PPCA
@@ -34,11 +34,11 @@ class Choice:
 
 
 def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
-    variances, unit, _ = _pcakit.all_variances(rows, True, scale, False)
+    variances, unit, _ = _pcakit.all_variances(rows, None, True, scale, False)
     shuffled = []
     for _ in range(_SHUFFLES):
         found, own_unit, _ = _pcakit.all_variances(
-            generator.permuted(rows, axis=0), True, scale, False
+            generator.permuted(rows, axis=0), None, True, scale, False
         )
         shuffled.append(found * (own_unit / unit) ** 2)
     threshold = np.quantile(shuffled, 0.95, axis=0, method="higher")
@@ -54,7 +54,7 @@ def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choic
 
 
 def _evidence(rows: Array, scale: bool) -> Choice:
-    curve = _pcakit.all_variances(rows, True, scale, True)[2]
+    curve = _pcakit.all_variances(rows, None, True, scale, True)[2]
     return Choice(
         1 + int(curve.argmax()) if len(curve) else 1, "mle", np.arange(1, len(curve) + 1), curve
     )
@@ -62,8 +62,7 @@ def _evidence(rows: Array, scale: bool) -> Choice:
 
 def _cross_validated(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
     whole = PPCA(0, scale=scale).fit(rows)
-    _, mean, rest, gains = whole._frame
-    rows = (rows - mean - rest) * gains
+    rows, gains = _maps.framed(rows, whole._frame), whole._frame[3]
     # Each column's observed cells are dealt out in turn, so that no fold empties a column.
     turns = (
         np.where(np.isnan(rows), 2, generator.random(rows.shape)).argsort(axis=0).argsort(axis=0)
@@ -110,7 +109,7 @@ def choose_n_components(
     check("choose_n_components", "random_state", random_state, SEED)
     rows, generator = _input.matrix(X), np.random.default_rng(seed_of(random_state))
     if method == "mle":
-        return _input.call(X, _evidence, rows, scale)
-    return _input.call(
+        return _columns.call(X, _evidence, rows, scale)
+    return _columns.call(
         X, _parallel if method == "parallel" else _cross_validated, rows, scale, generator
     )

@@ -14,9 +14,9 @@ import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
 
-from . import _input, _pcakit
+from . import _columns, _input, _pcakit
 from ._input import Array
-from ._rows import plain_frame
+from ._maps import check_cells, plain_frame
 
 _FAN_IN = 4
 Strip = tuple[Any, slice]
@@ -27,18 +27,19 @@ def _measure(
 ) -> Any:
     block = _input.matrix(block)
     try:
+        if weights is not None and weights.max() < 1e-100:
+            check_cells(block, block.shape[1])
+            return None
         return _pcakit.moments(block, weights, full, single)
     except ValueError as error:
-        for row, column in np.argwhere(~np.isfinite(block))[:1]:
-            what = "NaN" if np.isnan(block[row, column]) else "infinity"
-            error.args = (
-                f"input contains {what} at row {row + corner[0]}, column {column + corner[1]}",
-            )
+        _columns.relocate(error, *corner)
         raise
 
 
-def _merge(*moments: Any) -> Any:
-    return reduce(_pcakit.merge_moments, moments)
+def _merge(*parts: Any) -> Any:
+    """The moments of several blocks together. A block of no weight has None."""
+    moments = [part for part in parts if part is not None]
+    return reduce(_pcakit.merge_moments, moments) if moments else None
 
 
 def _run(
@@ -123,7 +124,6 @@ class Remote:
             parts = [
                 measure(block, self._weights(rows), full, single, (rows.start, 0))
                 for block, rows in self.strips(False)
-                if self.weights is None or self.weights[rows].max() >= 1e-100
             ]
             return _tree(parts, _merge)
         parts = [
@@ -155,6 +155,16 @@ def map_lazily(X: Any, function: Callable[[Array], Array], width: int | None) ->
     X = _whole_along(_with_known_sizes(X, (1,)), 1)
     meta = np.empty((0,) if width is None else (0, width), _input.result_type([X.dtype]))
     shape = {"drop_axis": 1} if width is None else {"chunks": (X.chunks[0], (width,))}
-    return X.map_blocks(
-        lambda block: _input.call(None, function, _input.matrix(block)), meta=meta, **shape
-    )
+    starts = list(accumulate(X.chunks[0], initial=0))
+
+    def apply(block: Any, block_id: tuple[int, ...]) -> Array:
+        try:
+            return _columns.call(None, function, _input.matrix(block))
+        except ValueError as error:
+            if np.isnan(starts[block_id[0]]):
+                error.args = (f"In block {block_id[0]}, {error}",)
+            else:
+                _columns.relocate(error, starts[block_id[0]])
+            raise
+
+    return X.map_blocks(apply, meta=meta, **shape)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _input
+from . import _columns, _input, _model_file
 from ._input import Array
 from ._parameters import Rule, check
 
@@ -64,7 +64,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if _input.labels_of(X) is None and not (_input.is_sparse(X) or _input.is_dask(X)):
                 X = _input.matrix(X)
             _input.check_shape(X.shape)
-            _input.check_same_columns(self._labels, X)
+            _columns.check_same_columns(self._labels, X)
             if not np.isnan(X.shape[1]):
                 validate_data(self, X, skip_check_array=True, reset=False)
         return X
@@ -83,9 +83,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         The file is replaced atomically: a failed save leaves an older one as it was.
         """
-        from ._model_file import save
-
-        save(self, path)
+        _model_file.save(self, path)
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -94,6 +92,14 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+    def _check_scores(self, X: Any) -> None:
+        """Refuse a frame that has our output's columns in another order."""
+        self._check_fitted()
+        if (labels := _input.labels_of(X)) is not None:
+            names = list(self.get_feature_names_out())
+            if sorted(map(str, labels)) == sorted(names):
+                _columns.check_same_columns(names, X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

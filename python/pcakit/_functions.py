@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _input, _pcakit
+from . import _columns, _input, _pcakit, _rows
 from ._input import Array
-from ._parameters import BOOL, check, number, warn
+from ._parameters import BOOL, check, number
+from ._warnings import warn_out_of_range
 
 __all__ = ["correlation", "covariance", "mahalanobis", "total_least_squares"]
 
@@ -29,12 +30,9 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
            [ 8., 16.]])
     """
     check("covariance", "ddof", ddof, number(0))
-    matrix, in_range = _input.call(X, _pcakit.scatter, *_input.source(X, sample_weight), ddof)
+    matrix, in_range = _columns.call(X, _pcakit.scatter, *_rows.source(X, sample_weight), ddof)
     if not in_range:
-        warn(
-            f"A variance is outside the range of {matrix.dtype}, and became inf or 0.",
-            RuntimeWarning,
-        )
+        warn_out_of_range(matrix.dtype)
     return matrix
 
 
@@ -43,7 +41,7 @@ def correlation(X: Any, *, sample_weight: Any = None) -> Array:
 
     The arguments are those of `covariance`.
     """
-    return _input.call(X, _pcakit.scatter, *_input.source(X, sample_weight), None)[0]
+    return _columns.call(X, _pcakit.scatter, *_rows.source(X, sample_weight), None)[0]
 
 
 def squared_distances(rows: Array, frame: Array, inverse_root: Array) -> Array:
@@ -78,11 +76,16 @@ def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Arra
     rows = _input.matrix(X)
     basis = rows if reference is None else _input.matrix(reference, "reference")
     labels = _input.labels_of(reference)
-    _input.check_same_columns(labels and list(map(str, labels)), X)
-    fitted = _input.call(
-        X if reference is None else reference, _pcakit.gaussian_fit, basis, 1.0, 0.0
-    )
-    squares = _input.call(X, squared_distances, rows, fitted["_frame"], fitted["_inverse"])
+    _columns.check_same_columns(labels and list(map(str, labels)), X)
+    try:
+        fitted = _columns.call(
+            X if reference is None else reference, _pcakit.gaussian_fit, basis, 1.0, 0.0
+        )
+    except ValueError as error:
+        if reference is not None:
+            error.args = (f"In reference: {error}",)
+        raise
+    squares = _columns.call(X, squared_distances, rows, fitted["_frame"], fitted["_inverse"])
     return distances_from(squares, rows, squared)
 
 
@@ -112,4 +115,4 @@ def total_least_squares(X: Any, y: Any) -> tuple[Array, float]:
     target = _input.vector(y, "y", len(rows))
     table = np.empty((len(rows), rows.shape[1] + 1), _input.result_type([rows.dtype, target.dtype]))
     table[:, :-1], table[:, -1] = rows, target
-    return _input.call(X, _pcakit.total_least_squares, table)
+    return _columns.call(X, _pcakit.total_least_squares, table)

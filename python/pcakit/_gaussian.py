@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import DensityMixin
 
-from . import _input, _pcakit, _rows
+from . import _columns, _input, _maps, _pcakit
 from ._estimator import Estimator, mean_of
 from ._functions import distances_from, squared_distances
 from ._input import Array
@@ -78,32 +78,33 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
             None if isinstance(self.shrinkage, str) else self.shrinkage or 0.0,
         )
         return self._take(
-            _input.call(X, _pcakit.gaussian_fit, rows, self.ddof, share), rows.dtype, X
+            _columns.call(X, _pcakit.gaussian_fit, rows, self.ddof, share), rows.dtype, X
         )
 
     @classmethod
     def from_parameters(cls, mean: Any, covariance: Any) -> Self:
         """The Gaussian with this mean and this positive definite covariance."""
+        mean = _columns.aligned(mean, _input.labels_of(covariance), "mean")
         centre, matrix = _input.vector(mean, "mean"), _input.matrix(covariance, "covariance")
-        state = _input.call(covariance, _pcakit.gaussian_from, centre, matrix)
+        state = _columns.call(covariance, _pcakit.gaussian_from, centre, matrix)
         return cls()._take(state, _input.result_type([centre.dtype, matrix.dtype]), covariance)
 
-    def _square(self, root: Array) -> Array:
-        return _rows.mirrored(_rows.product(root.T, root)).astype(self.mean_.dtype, copy=False)
+    def _square(self, root: Array, scale: Array) -> Array:
+        return _maps.rescaled(_maps.product(root.T, root), scale, self.mean_.dtype)
 
     @property
     def covariance_(self) -> Array:
         self._check_fitted()
-        return self._square(self._root / self._frame[3])
+        return self._square(self._root, 1 / self._frame[3])
 
     @property
     def precision_(self) -> Array:
         self._check_fitted()
-        return self._square(self._inverse.T * self._frame[3])
+        return self._square(self._inverse.T, self._frame[3])
 
     def _squares(self, X: Any) -> tuple[Array, Array]:
         rows = _input.matrix(self._accept(X))
-        return _input.call(X, squared_distances, rows, self._frame, self._inverse), rows
+        return _columns.call(X, squared_distances, rows, self._frame, self._inverse), rows
 
     def mahalanobis(self, X: Any, squared: bool = False) -> Array:
         """The distance of each row from the mean, in deviations."""
@@ -123,7 +124,7 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         self._check_fitted()
         check("sample", "n", n, integer(0))
         white = generator_of(random_state).standard_normal((n, self.n_features_in_))
-        rows = _rows.product(white, self._root / self._frame[3], self._frame[1])
+        rows = _maps.product(white, self._root / self._frame[3], self._frame[1])
         return rows.astype(self.mean_.dtype, copy=False)
 
     def _positions(self, indices: Any) -> list[int]:
@@ -158,6 +159,9 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     def condition(self, indices: Any, values: Any) -> Self:
         """The Gaussian of the other columns, when those at `indices` have `values`."""
         chosen = self._positions(indices)
+        if self._labels or hasattr(self, "feature_names_in_"):
+            labels = self._feature_labels()
+            values = _columns.aligned(values, [labels[j] for j in chosen], "values")
         given = _input.vector(np.atleast_1d(values), "values", len(chosen))
         return self._part(
             chosen, given.tolist(), sorted(set(range(self.n_features_in_)) - set(chosen))

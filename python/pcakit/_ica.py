@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from . import _input, _pcakit, _progress, _rows
+from . import _columns, _input, _pcakit, _progress, _rows
 from ._estimator import Transformer
 from ._input import Array
 from ._parameters import (
@@ -20,9 +20,8 @@ from ._parameters import (
     number,
     one_of,
     seed_of,
-    warn,
-    warn_unconverged,
 )
+from ._warnings import warn, warn_unconverged
 
 
 class FastICA(Transformer):
@@ -193,9 +192,9 @@ class FastICA(Transformer):
     def transform(self, X: Any, copy: bool = True) -> Any:
         """The sources of the rows of `X`, which is never written to."""
         X = self._accept(X)
-        return _input.call(X, _pcakit.project, _input.matrix(X), self._frame, self.components_)
+        return _columns.call(X, _pcakit.project, _input.matrix(X), self._frame, self.components_)
 
     def inverse_transform(self, X: Any, copy: bool = True) -> Any:
         """Mix the sources `X`."""
-        self._check_fitted()
+        self._check_scores(X)
         return _rows.restore(X, self.mixing_.T, self._frame[1])

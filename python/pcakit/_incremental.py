@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from . import _input, _pcakit
+from . import _columns, _pcakit
 from ._input import Array
-from ._parameters import BOOL, NONE, Rule, integer, warn
+from ._parameters import BOOL, NONE, Rule, integer
 from ._principal import SCHEMA, Principal, reviewed
 from ._stream import Stream, extended
+from ._warnings import warn
 
 
 class IncrementalPCA(Principal):
@@ -114,6 +115,11 @@ class IncrementalPCA(Principal):
             "_results": {},
         }
 
+    def _move_to(self, state: dict[str, Any]) -> Self:
+        """Take on a new state. A result that the user assigned would hide the new one."""
+        self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in SCHEMA} | state
+        return self
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Start a new stream with the rows of `X`."""
         self._check_parameters()
@@ -124,7 +130,7 @@ class IncrementalPCA(Principal):
                 f"Found {stream.rows} sample(s), but n_components={self.n_components} needs at "
                 f"least {max(2, self.n_components or 0)}."
             )
-        return self._adopt(state, X)
+        return self._adopt(state, X)._move_to({})
 
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
         """Add a batch of one row or more. A bad batch is refused, and loses nothing."""
@@ -133,8 +139,7 @@ class IncrementalPCA(Principal):
         if before is None:
             return self._adopt(self._state(extended(None, X, self.n_components), None), X)
         stream = extended(before, self._check_columns(X), self.n_components)
-        self.__dict__.update(self._state(stream, before))
-        return self
+        return self._move_to(self._state(stream, before))
 
     def merge(self, other: "IncrementalPCA") -> Self:
         """Add the rows that `other` has seen, and return this stream. `other` is left as it is."""
@@ -158,11 +163,10 @@ class IncrementalPCA(Principal):
         ]
         if labels[1:] and labels[0] != labels[1]:
             raise ValueError(
-                f"The streams' feature names differ: [{_input.listing(labels[0])}] "
-                f"and [{_input.listing(labels[1])}]."
+                f"The streams' feature names differ: [{_columns.listing(labels[0])}] "
+                f"and [{_columns.listing(labels[1])}]."
             )
-        self.__dict__.update(self._state(ours.merged(theirs, self.n_components), ours))
-        return self
+        return self._move_to(self._state(ours.merged(theirs, self.n_components), ours))
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(

@@ -1,38 +1,39 @@
 """Turns data as users hold it into arrays that the core reads in place."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._warnings import warn_unconverged
+
 Array: TypeAlias = NDArray[Any]
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
-_MOST_NAMES = 12
+#: Of those, the ones that float64 holds exactly.
+_EXACT = _READABLE - {np.dtype("i8"), np.dtype("u8")}
 
 
-def _is(value: Any, module: str, name: str) -> bool:
+def is_a(value: Any, module: str, name: str) -> bool:
     """`isinstance` for a class whose package is imported already, if the value is one."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_sparse(X: Any) -> bool:
-    return _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix")
+    return is_a(X, "scipy.sparse", "sparray") or is_a(X, "scipy.sparse", "spmatrix")
 
 
 def is_dask(X: Any) -> bool:
-    return _is(X, "dask.array", "Array")
+    return is_a(X, "dask.array", "Array")
 
 
 def labels_of(X: Any) -> list[Any] | None:
     """The column labels of a data frame."""
-    if _is(X, "pandas", "DataFrame") or _is(X, "polars", "DataFrame"):
+    if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
         return list(X.columns)
-    return list(X.column_names) if _is(X, "pyarrow", "Table") else None
+    return list(X.column_names) if is_a(X, "pyarrow", "Table") else None
 
 
 def result_type(dtypes: Iterable[Any]) -> np.dtype[Any]:
@@ -40,19 +41,37 @@ def result_type(dtypes: Iterable[Any]) -> np.dtype[Any]:
     return np.dtype("f" if all(np.dtype(dtype).char == "f" for dtype in dtypes) else "d")
 
 
+def _check_rounding(array: Array, what: str) -> None:
+    """Warn of integers whose differences float64 loses, such as close nanosecond time stamps."""
+    table = array.reshape(-1, 1) if array.ndim < 2 else array
+    # Such a column is huge throughout, so its first row gives it away.
+    if (np.abs(table[..., :1, :].astype(float)) > 2.0**52).any():
+        low, high = table.min(axis=-2), table.max(axis=-2)
+        size = np.abs(high.astype(float))
+        if ((low < high) & (size > 2.0**53) & (high.astype(float) - low < 1e-5 * size)).any():
+            warn_unconverged(
+                f"{what} holds integers past 2**53 that lie close together. float64 rounds their "
+                "differences, so results are not exact; subtract an offset first."
+            )
+
+
 def numbers(values: Any, what: str) -> Array:
     """Real numbers of any shape, NaN where masked. Copies only what the core cannot read."""
-    if _is(values, "numpy.ma", "MaskedArray"):
+    if isinstance(values, list | tuple) and any(is_a(v, "numpy.ma", "MaskedArray") for v in values):
+        values = np.ma.stack(values)
+    if is_a(values, "numpy.ma", "MaskedArray"):
         mask = np.ma.getmaskarray(values)
         plain = numbers(values.data, what)
         return (
             np.where(mask, result_type([plain.dtype]).type("nan"), plain) if mask.any() else plain
         )
-    if _is(values, "pandas", "Series"):
+    if is_a(values, "pandas", "Series"):
         return _pandas_column(values, what)
     if is_sparse(values):
         raise TypeError(f"{what} is sparse, and dense data is required here; use .toarray().")
     array = np.asarray(values)
+    if array.dtype.kind in "iu" and array.dtype.itemsize == 8:
+        _check_rounding(array, what)
     if array.dtype in _READABLE:
         return array
     if array.dtype.kind == "c":
@@ -93,20 +112,19 @@ def _loose_column(values: Any, what: str) -> Array:
 
 def _frame(X: Any, labels: list[Any], name: str) -> Array:
     whats = [f"Column {label!r} of {name}" for label in labels]
-    if _is(X, "pandas", "DataFrame"):
+    if is_a(X, "pandas", "DataFrame"):
         dtypes = set(X.dtypes)
         if len(dtypes) == 1 and dtypes <= _READABLE:
-            return np.asarray(X.to_numpy())
+            return numbers(X.to_numpy(), name)
         columns = [
             _pandas_column(column, what) for (_, column), what in zip(X.items(), whats, strict=True)
         ]
     else:
-        columns = [
-            _loose_column(np.asarray(c), what)
-            for c, what in zip(
-                X.get_columns() if _is(X, "polars", "DataFrame") else X.columns, whats, strict=True
-            )
-        ]
+        held = X.columns
+        if is_a(X, "polars", "DataFrame"):
+            # With nulls, polars would make float32 of small integers.
+            held = [c.cast(float) if c.dtype.is_integer() and c.null_count() else c for c in X]
+        columns = [_loose_column(np.asarray(c), what) for c, what in zip(held, whats, strict=True)]
     table = np.empty((len(X), len(labels)), result_type(c.dtype for c in columns), order="F")
     for j, column in enumerate(columns):
         table[:, j] = column
@@ -127,7 +145,7 @@ def check_shape(shape: tuple[Any, ...], name: str = "X") -> None:
 
 def matrix(X: Any, name: str = "X") -> Array:
     """A dense table of real numbers in which NaN marks a missing cell."""
-    if type(X) is not np.ndarray or X.dtype not in _READABLE:
+    if type(X) is not np.ndarray or X.dtype not in _EXACT:
         if is_dask(X):
             raise TypeError(
                 f"{name} is a Dask array, which only covariance, correlation, PCA and Whitener "
@@ -173,79 +191,3 @@ def compressed(X: Any) -> tuple[tuple[int, int], bool, tuple[Array, Array, Array
     order = np.argsort(entries.row, kind="stable")
     starts = np.r_[0, np.bincount(entries.row, minlength=X.shape[0]).cumsum()]
     return X.shape, False, (starts, entries.col[order], numbers(entries.data, "X")[order])
-
-
-def source(X: Any, sample_weight: Any = None) -> tuple[Any, Array | None]:
-    """Dense, sparse or Dask data, and its weights, as the core takes them."""
-    if type(X) is not np.ndarray:
-        if is_sparse(X):
-            return compressed(X), weights_of(sample_weight, X.shape[0])
-        if is_dask(X):
-            from ._dask import Remote
-
-            return Remote(X, sample_weight), None
-    X = matrix(X)
-    return X, weights_of(sample_weight, len(X))
-
-
-def listing(items: Sequence[Any]) -> str:
-    shown = ", ".join(map(repr, items[:_MOST_NAMES]))
-    return shown if len(items) <= _MOST_NAMES else f"{shown} and {len(items) - _MOST_NAMES} more"
-
-
-def call(X: Any, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-    """Call the core, adding the column names of `X`, and a remedy, to an error about its cells."""
-    try:
-        return function(*args, **kwargs)
-    except ValueError as error:
-        kind, columns, member = getattr(error, "details", ("invalid", [], None))
-        if kind == "invalid":
-            raise
-        labels = labels_of(X)
-        names = listing([labels[j] for j in columns] if labels else columns)
-        text = str(error) + (f" ({names})" if labels else "")
-        if kind == "singular":
-            text = (
-                f"The covariance is singular: the columns [{names}] are constant or linearly "
-                "dependent. Drop some of them, add rows, or use Gaussian(shrinkage=...)"
-            )
-        elif kind == "nan":
-            text += ". PPCA can fit and impute data with missing or masked cells"
-        error.args = (f"{text}.",)
-        error.details = ("invalid", columns, member)  # type: ignore[attr-defined]
-        raise
-
-
-def check_same_columns(expected: list[str] | None, X: Any) -> None:
-    """Refuse a frame whose labels differ from those, as text, that were seen before."""
-    labels = labels_of(X)
-    if expected is not None and labels is not None and list(map(str, labels)) != expected:
-        raise ValueError(
-            "The feature names should match those that were passed during fit, in the same order: "
-            f"expected the columns [{listing(expected)}], but got [{listing(labels)}]."
-        )
-
-
-def like(X: Any, values: Array, name: str | None = None) -> Any:
-    """`values` labelled as `X` is, if that is a data frame. A vector is named `name`."""
-    labels = labels_of(X)
-    if labels is None:
-        return values
-    library = sys.modules[
-        next(
-            m
-            for m in ("pandas", "polars", "pyarrow")
-            if _is(X, m, "DataFrame") or _is(X, m, "Table")
-        )
-    ]
-    if library.__name__ == "pandas":
-        if values.ndim == 1:
-            return library.Series(values, index=X.index, name=name, copy=False)
-        return library.DataFrame(values, index=X.index, columns=X.columns, copy=False)
-    if library.__name__ == "polars":
-        if values.ndim == 1:
-            return library.Series(name, values)
-        return library.DataFrame(values, schema=labels, orient="row")
-    return (
-        library.array(values) if values.ndim == 1 else library.table(list(values.T), names=labels)
-    )

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from . import _input, _pcakit, _progress, _rows
+from . import _columns, _input, _maps, _pcakit, _progress, _rows
 from ._estimator import Transformer
 from ._input import Array
+from ._pairwise import kernel_values
 from ._parameters import (
     BOOL,
     CALLABLE,
@@ -21,9 +22,8 @@ from ._parameters import (
     number,
     one_of,
     seed_of,
-    warn,
-    warn_search_stopped,
 )
+from ._warnings import check_range, warn, warn_search_stopped
 
 #: The most kernel values that are held at once while rows are transformed.
 _BLOCK_CELLS = 1 << 22
@@ -99,6 +99,7 @@ class KernelPCA(Transformer):
         "dual_coef_": "real[b,d]!",
         "X_transformed_fit_": "real[b,k]!",
         "_restored_mean": "real[d]!",
+        "_roots": "real[k]",
         "_coefficients": "real[b,k]",
         "_offsets": "real[k]",
         "_frame": "real[4,d]?",
@@ -112,6 +113,8 @@ class KernelPCA(Transformer):
     dual_coef_: Array
     X_transformed_fit_: Array
     _restored_mean: Array
+    #: Those of the eigenvalues; they stay in range where the eigenvalues do not.
+    _roots: Array
     #: Scores are ``kernel(X, X_fit_) @ _coefficients - _offsets``.
     _coefficients: Array
     _offsets: Array
@@ -162,18 +165,10 @@ class KernelPCA(Transformer):
     def _constants(self, gamma: float) -> tuple[Any, float, float, float]:
         return self.kernel, gamma, self.degree, self.coef0
 
-    def _pairwise(self, a: Any, b: Any, gamma: float) -> Array:
-        """Kernel values from outside the core: for a callable kernel, or sparse rows."""
-        from sklearn.metrics import pairwise_kernels
-
+    def _pairwise(self, rows: Any, basis: Any, gamma: float) -> Array:
         own = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
         parameters = (self.kernel_params or {}) if callable(self.kernel) else own
-        a, b = (None if rows is None else rows.astype(np.float64, copy=False) for rows in (a, b))
-        return _input.matrix(
-            pairwise_kernels(
-                a, b, self.kernel, filter_params=True, n_jobs=self.n_jobs, **parameters
-            )
-        )
+        return kernel_values(rows, basis, self.kernel, parameters | {"n_jobs": self.n_jobs})
 
     def _decompose(
         self, X: Any, rows: Any, chosen: Array | None, gamma: float
@@ -186,8 +181,8 @@ class KernelPCA(Transformer):
         if chosen is None:
             if foreign:
                 _pcakit.kernel_ensure(rows.shape[0], self.n_components)
-                rows = self._pairwise(rows, None, gamma)
-            return _input.call(
+                rows = self._pairwise(None, rows, gamma)
+            return _columns.call(
                 X,
                 _pcakit.kernel_fit,
                 rows,
@@ -211,7 +206,11 @@ class KernelPCA(Transformer):
 
     def _read(self, X: Any) -> Any:
         if not _input.is_sparse(X):
-            return _input.matrix(X)
+            rows = _input.matrix(X)
+            # The core would meet these cells late, or only some of them.
+            if callable(self.kernel) or (self.kernel == "precomputed" and self.n_landmarks):
+                _columns.call(X, _maps.check_cells, rows, rows.shape[1])
+            return rows
         return (
             _rows.checked_sparse(X).toarray()
             if self.kernel == "precomputed"
@@ -225,6 +224,8 @@ class KernelPCA(Transformer):
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
         rows = self._read(X)
         (count, columns), dtype = rows.shape, _input.result_type([rows.dtype])
+        if count < 2:
+            raise ValueError(f"Found {count} sample(s) (n_samples = {count}), and 2 are needed.")
         if self.kernel == "precomputed" and count != columns:
             raise ValueError(
                 f"A precomputed kernel must be a square matrix, but is {count} by {columns}."
@@ -241,11 +242,14 @@ class KernelPCA(Transformer):
                 "The kernel is indefinite: it has negative eigenvalues, "
                 "and only its positive part is kept."
             )
-        kept = slice(np.count_nonzero(state["eigenvalues_"]) if self.remove_zero_eig else None)
-        for name in ("eigenvalues_", "eigenvectors_", "_coefficients", "_offsets"):
-            state[name] = state[name][..., kept].astype(
-                dtype if name.endswith("_") else "d", copy=False
-            )
+        rank = np.count_nonzero(state["_roots"])
+        if rank == 0:
+            warn("The centred kernel has no positive eigenvalue: it cannot tell the rows apart.")
+        check_range(state["eigenvalues_"][:rank], dtype, "An eigenvalue")
+        for name in ("eigenvalues_", "eigenvectors_", "_roots", "_coefficients", "_offsets"):
+            kept = state[name][..., : rank if self.remove_zero_eig else None]
+            with np.errstate(over="ignore", under="ignore"):
+                state[name] = kept.astype(dtype if name.endswith("_") else "d", copy=False)
         basis = rows[chosen] if chosen is not None else rows.copy() if self.copy_X else rows
         state |= {
             "X_fit_": basis,
@@ -254,7 +258,7 @@ class KernelPCA(Transformer):
             "n_features_in_": columns,
         }
         if self.fit_inverse_transform:
-            scores = state["eigenvectors_"] * np.sqrt(state["eigenvalues_"])
+            scores = state["eigenvectors_"] * state["_roots"].astype(dtype)
             state |= self._pre_image(basis, scores if chosen is None else scores[chosen], gamma)
         return self._adopt(state, X)
 
@@ -264,9 +268,9 @@ class KernelPCA(Transformer):
         """The kernel between scores, times `coefficients` if there are any."""
         if callable(self.kernel):
             values = self._pairwise(scores, basis, gamma)
-            return values if coefficients is None else _rows.product(values, coefficients)
+            return values if coefficients is None else _maps.product(values, coefficients)
         values = _pcakit.kernel_times(
-            self._constants(gamma), _rows.plain_frame(basis.shape[1]), scores, basis, coefficients
+            self._constants(gamma), _maps.plain_frame(basis.shape[1]), scores, basis, coefficients
         )
         if self.kernel == "rbf":
             # The core leaves out this kernel's constant term.
@@ -285,19 +289,19 @@ class KernelPCA(Transformer):
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """`fit`, and return the scores of the same rows."""
         self.fit(X, **params)
-        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+        return self.eigenvectors_ * self._roots.astype(self.eigenvectors_.dtype)
 
     def _kernel_product(self, rows: Any) -> Array:
         if self.kernel == "precomputed":
             chosen = slice(None) if self.landmark_indices_ is None else self.landmark_indices_
-            return _rows.product(rows[:, chosen].astype(float, copy=False), self._coefficients)
+            return _maps.product(rows[:, chosen].astype(float, copy=False), self._coefficients)
         if self._frame is None:
             height = max(_BLOCK_CELLS // self.X_fit_.shape[0], 1)
             blocks = (
                 self._pairwise(rows[i : i + height], self.X_fit_, self.gamma_)
                 for i in range(0, max(rows.shape[0], 1), height)
             )
-            return np.vstack([_rows.product(block, self._coefficients) for block in blocks])
+            return np.vstack([_maps.product(block, self._coefficients) for block in blocks])
         kernel, frame = self._constants(self.gamma_), self._frame
         return np.asarray(
             _rows.map_rows(
@@ -313,12 +317,12 @@ class KernelPCA(Transformer):
         """The scores of the rows of `X`. For "precomputed", pass their kernel with the training
         rows."""
         rows = self._read(self._accept(X))
-        scores = _input.call(X, self._kernel_product, rows) - self._offsets
+        scores = _columns.call(X, self._kernel_product, rows) - self._offsets
         return scores.astype(_input.result_type([rows.dtype]), copy=False)
 
     def inverse_transform(self, X: Any) -> Array:
         """The learned pre-image of the scores `X`."""
-        self._check_fitted()
+        self._check_scores(X)
         if not hasattr(self, "dual_coef_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
         scores = _input.matrix(X)

@@ -5,21 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _input, _pcakit, _rows
+from . import _columns, _input, _maps, _pcakit
 from ._estimator import Estimator, mean_of
 from ._input import Array
-from ._parameters import (
-    BOOL,
-    SEED,
-    Seed,
-    check,
-    generator_of,
-    integer,
-    number,
-    seed_of,
-    warn,
-    warn_unconverged,
-)
+from ._parameters import BOOL, SEED, Seed, check, generator_of, integer, number, seed_of
+from ._warnings import check_range, warn_unconverged
 
 RULES = {
     "tol": number(0),
@@ -79,7 +69,7 @@ class Latent(Estimator):
         rows = _input.matrix(self._accept(X))
         loadings = self._loadings.reshape(-1, self.n_features_in_)
         state = (self._frame, self._weights, self._noises, self._means, loadings)
-        scores, *others = _input.call(
+        scores, *others = _columns.call(
             X, _pcakit.latent_infer, rows, state, (latent, filled, spread)
         )
         return [scores.astype(others[0].dtype, copy=False), *others]
@@ -107,9 +97,9 @@ class Latent(Estimator):
         """
         _, _, filled, spread = self._infer(X, filled=True, spread=bool(return_std))
         return (
-            (_input.like(X, filled), _input.like(X, spread))
+            (_columns.like(X, filled), _columns.like(X, spread))
             if return_std
-            else _input.like(X, filled)
+            else _columns.like(X, filled)
         )
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Array:
@@ -121,7 +111,7 @@ class Latent(Estimator):
         rows = generator.standard_normal((n, columns)) * np.sqrt(self._noises)[chosen, None]
         factors = generator.standard_normal((n, latent))
         for m in range(pieces):
-            rows[chosen == m] += _rows.product(
+            rows[chosen == m] += _maps.product(
                 factors[chosen == m], self._loadings[m], self._means[m]
             )
         return np.asarray(rows / self._frame[3] + self._frame[1], "f" if self._single else "d")
@@ -141,12 +131,7 @@ def in_dtype(state: dict[str, Any], **values: Any) -> dict[str, Any]:
 
 def variances_of(state: dict[str, Any], gain: float) -> Array:
     """The noise variances without the frame's `gain`."""
-    limits = np.finfo(np.float32 if state["_single"] else np.float64)
     with np.errstate(over="ignore", under="ignore"):
         variances: Array = state["_noises"] / gain / gain
-    if not float(limits.tiny) <= variances.min() <= variances.max() <= float(limits.max):
-        warn(
-            f"noise_variance_ is outside the range of {limits.dtype}, and became inf or 0.",
-            RuntimeWarning,
-        )
+    check_range(variances, "f" if state["_single"] else "d", "noise_variance_")
     return variances

@@ -21,7 +21,6 @@ from scipy import sparse
 import pcakit
 
 from . import _input, _rows
-from ._estimator import Estimator
 from ._input import Array
 
 VERSION = 1
@@ -114,7 +113,7 @@ def _decode(value: Any, arrays: Any) -> Any:
     )
 
 
-def save(model: Estimator, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str]) -> None:
     name = type(model).__name__
     if name not in _CLASSES or getattr(pcakit, name) is not type(model):
         raise TypeError(f"A model file can name only pcakit's own classes, not {name}. Use pickle.")
@@ -206,11 +205,11 @@ def _check(state: dict[str, Any], schema: dict[str, str]) -> None:
         raise ValueError("the fit is incomplete")
 
 
-def _build(header: dict[str, Any], arrays: Any) -> Estimator:
+def _build(header: dict[str, Any], arrays: Any) -> Any:
     parameters, state = (
         _decode({"dict": header[part]}, arrays) for part in ("parameters", "state")
     )
-    model: Estimator = getattr(pcakit, header["class"])(**parameters)
+    model: Any = getattr(pcakit, header["class"])(**parameters)
     model._check_parameters()
     if state:
         _check(state, _COMMON | model._schema)

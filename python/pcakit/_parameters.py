@@ -1,9 +1,7 @@
-"""What each parameter may be, and the seeds and warnings that come from parameters."""
+"""What each parameter may be, and the seeds that come from `random_state`."""
 
 import math
-import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -91,26 +89,3 @@ def generator_of(random_state: Seed) -> "np.random.Generator":
     """The source of a sample, in which None is fresh entropy."""
     check("sample", "random_state", random_state, SEED)
     return np.random.default_rng(None if random_state is None else seed_of(random_state))
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn from the first line outside this package."""
-    import inspect
-
-    frame, level, home = inspect.currentframe(), 1, str(Path(__file__).parent)
-    while frame is not None and frame.f_code.co_filename.startswith(home):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
-
-
-def warn_unconverged(message: str) -> None:
-    from sklearn.exceptions import ConvergenceWarning
-
-    warn(message, ConvergenceWarning)
-
-
-def warn_search_stopped() -> None:
-    warn_unconverged(
-        "The Krylov search stopped before every component met the promised accuracy; "
-        "ask for fewer components."
-    )

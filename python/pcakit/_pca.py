@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from . import _input, _pcakit, _progress
+from . import _pcakit, _progress, _rows
 from ._parameters import (
     BOOL,
     FRACTION,
@@ -119,7 +119,7 @@ class PCA(Principal):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the axes of `X`. A weight of 2 counts a row twice; `y` is ignored."""
         self._check_parameters()
-        table, weights = _input.source(X, sample_weight)
+        table, weights = _rows.source(X, sample_weight)
         count, solver, randomized = count_of(self.n_components), self.svd_solver, None
         if solver != "auto":
             count = self._count_for_solver(

@@ -17,7 +17,7 @@ _Flagged: TypeAlias = tuple[_State, bool, bool]
 version: str
 
 def all_variances(
-    source: Any, center: bool, scale: bool, with_evidence: bool
+    source: Any, weights: Array | None, center: bool, scale: bool, with_evidence: bool
 ) -> tuple[Array, float, Array]: ...
 def batch_apply(
     sets: Any, state: Sequence[Array], models: Array | None, how: Sequence[bool]
@@ -58,6 +58,7 @@ def mixture_fit(
     rows: Array, sizes: Sequence[int], iteration: _Iteration, progress: _Progress
 ) -> _State: ...
 def moments(source: Any, weights: Array | None, full: bool, single: bool) -> _Moments: ...
+def null_shares(single: bool, rows: float, columns: int) -> tuple[float, float]: ...
 def pca_fit(
     source: Any,
     weights: Array | None,

@@ -4,11 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from . import _input, _pcakit, _progress, _rows
+from . import _input, _maps, _pcakit, _progress, _rows
 from ._estimator import Transformer
 from ._input import Array
 from ._latent import RULES, SCHEMA, Latent, in_dtype, variances_of
-from ._parameters import BOOL, NONE, Rule, Seed, integer, one_of, warn
+from ._parameters import BOOL, NONE, Rule, Seed, integer, one_of
+from ._warnings import warn
 
 
 class PPCA(Transformer, Latent):
@@ -138,19 +139,17 @@ class PPCA(Transformer, Latent):
         rows = _input.matrix(self._accept(X))
         deviations, noise = np.sqrt(self._variances()), float(np.sqrt(self._noises[0]))
         try:
-            return _rows.flat_log_density(self._frame, self._axes, deviations, noise)(rows)
+            return _maps.flat_log_density(self._frame, self._axes, deviations, noise)(rows)
         except ValueError:
             return super().score_samples(X)
 
     def inverse_transform(self, X: Any) -> Any:
         """``mean + W z`` for each row `z` of `X`, in the input's units."""
-        self._check_fitted()
+        self._check_scores(X)
         return _rows.restore(X, self._loadings[0] / self._frame[3], self._frame[1])
 
     def get_covariance(self) -> Array:
         """``W @ W.T + noise_variance_ * I``, in the input's units."""
         self._check_fitted()
-        matrix = _rows.flat_matrix(
-            self._axes, self._variances(), self._noises[0], 1 / self._frame[3]
-        )
-        return matrix.astype(self.mean_.dtype, copy=False)
+        matrix = _maps.flat_matrix(self._axes, self._variances(), self._noises[0])
+        return _maps.rescaled(matrix, 1 / self._frame[3], self.mean_.dtype)

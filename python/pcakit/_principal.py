@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _rows
+from . import _maps, _pcakit, _rows
 from ._estimator import Transformer, mean_of
 from ._input import Array
-from ._parameters import warn, warn_search_stopped
 from ._summary import Summary
+from ._warnings import warn, warn_out_of_range, warn_search_stopped
 
 #: The fitted state that the core returns for a PCA.
 SCHEMA = {
@@ -25,6 +25,7 @@ SCHEMA = {
     "rank_": "count",
     "solver_": "text",
     "_frame": "real[4,d]",
+    "_weight": "number",
     "_deviations": "real[k]",
     "_noise_deviation": "number",
     "_null": "bool[k]",
@@ -38,11 +39,8 @@ def reviewed(found: tuple[dict[str, Any], bool, bool], whiten: bool) -> dict[str
     if not converged:
         warn_search_stopped()
     if not in_range:
-        warn(
-            f"A variance is outside the range of {state['mean_'].dtype}, and became inf or 0. "
-            "Singular values, axes, ratios and whitened scores are not affected.",
-            RuntimeWarning,
-        )
+        unharmed = " Singular values, axes, ratios and whitened scores are not affected."
+        warn_out_of_range(state["mean_"].dtype, more=unharmed)
     if rank == 0 < count:
         warn("All rows are equal, to within rounding: the data has zero variance and rank 0.")
     elif whiten and rank < count:
@@ -68,6 +66,8 @@ class Principal(Transformer):
     solver_: str
     #: Centres on a mean in two float64 terms, and scales.
     _frame: Array
+    #: The sum of the weights.
+    _weight: float
     #: Roots of the variances, in float64; they stay in range where the variances do not.
     _deviations: Array
     _noise_deviation: float
@@ -94,7 +94,7 @@ class Principal(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """The rows, in the input's units, that have the scores `X`."""
-        self._check_fitted()
+        self._check_scores(X)
         axes = self.components_ / self._frame[3]
         if self.whiten:
             axes *= self._deviations[:, None]
@@ -107,15 +107,8 @@ class Principal(Transformer):
         noise, single = self._noise_deviation, self.components_.dtype == np.float32
         if invertible:
             offsets = math.hypot(*(self._frame[1] * self._frame[3])) / math.sqrt(columns)
-            stored = (
-                2
-                * np.finfo(self.components_.dtype).eps
-                * (1 + math.sqrt(columns / self.n_samples_))
-            )
-            floor = max(
-                (1e-6 if single else 1e-13) * self._deviations.max(initial=0),
-                float(stored) * offsets,
-            )
+            shares = _pcakit.null_shares(single, max(self._weight, self.n_samples_), columns)
+            floor = (np.sqrt(shares) * (self._deviations.max(initial=0), offsets)).max()
             if self._null.any() or (count < columns and noise <= floor):
                 raise ValueError(
                     f"The model's covariance is singular: the data has rank {self.rank_} in "
@@ -127,21 +120,23 @@ class Principal(Transformer):
     def get_covariance(self) -> Array:
         """The covariance of the probabilistic model, in the input's units."""
         along, noise = self._model_deviations(invertible=False)
-        matrix = _rows.flat_matrix(self.components_, along**2, noise**2, 1 / self._frame[3])
-        return matrix.astype(self.components_.dtype, copy=False)
+        size = along.max(initial=noise) or 1.0
+        matrix = _maps.flat_matrix(self.components_, (along / size) ** 2, (noise / size) ** 2)
+        return _maps.rescaled(matrix, size / self._frame[3], self.components_.dtype)
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance`, which must not be singular."""
         along, noise = self._model_deviations(invertible=True)
-        outside = noise**-2 if len(along) < self.n_features_in_ else 0.0
-        matrix = _rows.flat_matrix(self.components_, along**-2, outside, self._frame[3])
-        return matrix.astype(self.components_.dtype, copy=False)
+        noisy = len(along) < self.n_features_in_
+        size = noise if noisy else along[-1]
+        matrix = _maps.flat_matrix(self.components_, (size / along) ** 2, float(noisy))
+        return _maps.rescaled(matrix, self._frame[3] / size, self.components_.dtype)
 
     def score_samples(self, X: Any) -> Any:
         """The log density of each row under the probabilistic model."""
         X, (along, noise) = self._accept(X), self._model_deviations(invertible=True)
         return _rows.map_rows(
-            X, _rows.flat_log_density(self._frame, self.components_, along, noise), None
+            X, _maps.flat_log_density(self._frame, self.components_, along, noise), None
         )
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import _input
+from . import _columns
 
 R = TypeVar("R")
 
@@ -31,9 +31,9 @@ class _Bars:
 def fit(estimator: Any, X: Any, function: Callable[..., R], *arguments: Any) -> R:
     """Call a fitting function of the core, whose last argument reports progress."""
     if not estimator.verbose:
-        return _input.call(X, function, *arguments, None)
+        return _columns.call(X, function, *arguments, None)
     bars = _Bars(type(estimator).__name__)
     try:
-        return _input.call(X, function, *arguments, bars)
+        return _columns.call(X, function, *arguments, bars)
     finally:
         bars.close()

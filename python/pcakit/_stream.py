@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from . import _input, _pcakit, _rows
+from . import _columns, _input, _pcakit, _rows
 from ._input import Array
 
 
@@ -86,12 +86,14 @@ def extended(stream: Stream | None, X: Any, count: int | None) -> Stream:
     if (stream is not None and not stream.factor) or (
         rows >= columns and _has_room(columns, columns)
     ):
-        added = Stream(_input.call(X, _pcakit.moments, table, None, True, False), (), single, True)
+        added = Stream(
+            _columns.call(X, _pcakit.moments, table, None, True, False), (), single, True
+        )
         return added if stream is None else stream.merged(added, count)
     height = max(2**24 // columns, 16)
     if rows > height and not sparse:
         # An error then counts rows from the start of the batch.
-        _input.call(X, _pcakit.moments, table, None, False, False)
+        _columns.call(X, _pcakit.moments, table, None, False, False)
     blocks = (
         _rows.dense_blocks(X)
         if sparse
@@ -101,7 +103,7 @@ def extended(stream: Stream | None, X: Any, count: int | None) -> Stream:
         if stream is not None and not stream.factor:
             stream = extended(stream, block, count)
             continue
-        moments, deviations = _input.call(
+        moments, deviations = _columns.call(
             X, _pcakit.stream_extend, stream.moments if stream else None, block
         )
         before = stream or Stream(moments, (), True, True)

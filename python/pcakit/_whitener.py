@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from . import _input, _pcakit, _rows
+from . import _columns, _maps, _pcakit, _rows
 from ._estimator import Transformer
 from ._input import Array
 from ._parameters import FRACTION, NONE, Rule, count_of, integer, number, one_of
 from ._principal import SCHEMA, reviewed
 
-_FROM_PCA = ("components_", "explained_variance_", "mean_", "n_components_", "rank_", "_frame")
+_FROM_PCA = ("components_", "mean_", "n_components_", "rank_", "_frame")
 
 
 class Whitener(Transformer):
@@ -35,7 +35,7 @@ class Whitener(Transformer):
     whitening_matrix_ : array of shape (n_outputs, n_features)
         Formed when it is read.
     mean_ : array of shape (n_features,)
-    components_, explained_variance_, n_components_, rank_
+    components_, n_components_, rank_
         Those of the PCA behind the whitening.
 
     Examples
@@ -58,7 +58,6 @@ class Whitener(Transformer):
     }
 
     mean_: Array
-    explained_variance_: Array
     n_components_: int
     rank_: int
     _frame: Array
@@ -80,8 +79,8 @@ class Whitener(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure `X`: an array, data frame, sparse matrix or Dask array."""
         self._check_parameters()
-        table, count = _input.source(X)[0], count_of(self.n_components)
-        state, converged, _ = _input.call(
+        table, count = _rows.source(X)[0], count_of(self.n_components)
+        state, converged, _ = _columns.call(
             X, _pcakit.whitener_fit, table, self.method, count, self.ridge
         )
         state = reviewed((state, converged, True), whiten=self.ridge == 0)
@@ -96,7 +95,7 @@ class Whitener(Transformer):
             return triangle
         if self._principal:
             return np.asarray(axes.T * gains if backward else axes * gains[:, None])
-        return _rows.flat_matrix(axes, gains, self._outside[int(backward)], np.ones(axes.shape[1]))
+        return _maps.flat_matrix(axes, gains, self._outside[int(backward)])
 
     @property
     def whitening_matrix_(self) -> Array:
@@ -114,16 +113,14 @@ class Whitener(Transformer):
         """ZCA in two thin products, without a matrix of columns by columns."""
         frame, axes, outside = self._frame, self.components_, self._outside[int(backward)]
         inner = axes * (self._gains[int(backward)] - outside)[:, None]
-        source = _rows.plain_frame(axes.shape[1]) if backward else frame
+        source = _maps.plain_frame(axes.shape[1]) if backward else frame
         outer, offset = (axes / frame[3], frame[1]) if backward else (axes, None)
 
         def apply(rows: Array) -> Array:
-            result = _rows.product(_pcakit.project(rows, source, inner), outer, offset)
+            result = _maps.product(_pcakit.project(rows, source, inner), outer, offset)
             if outside:
                 result += (
-                    rows * (outside / frame[3])
-                    if backward
-                    else (rows - frame[1] - frame[2]) * (outside * frame[3])
+                    rows * (outside / frame[3]) if backward else outside * _maps.framed(rows, frame)
                 )
             return result
 
@@ -138,7 +135,7 @@ class Whitener(Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Undo `transform`, but for the directions that it maps to zero."""
-        self._check_fitted()
+        self._check_scores(X)
         if self._is_wide_zca():
             return _rows.map_rows(X, self._through_axes(backward=True), self.n_features_in_)
         return _rows.restore(X, self._matrix(backward=True).T / self._frame[3], self._frame[1])

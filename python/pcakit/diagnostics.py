@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _input, _pcakit, _rows
+from . import _columns, _input, _maps, _pcakit, _rows
 from ._choose import Choice, choose_n_components
 from ._input import Array
-from ._parameters import BOOL, FRACTION, check, one_of, warn, warn_unconverged
+from ._parameters import BOOL, FRACTION, check, one_of
 from ._principal import Principal, fitted_pca
+from ._warnings import warn, warn_unconverged
 
 __all__ = [
     "Choice",
@@ -37,7 +38,7 @@ class Limits(NamedTuple):
 def _statistic(model: Any, X: Any, residual: bool) -> Any:
     X = fitted_pca(model)._accept(X)
     size = model._deviations.max(initial=0.0) or 1.0
-    frame, factors = _rows.in_units_of(model._frame, size), model._inverse_deviations() * size
+    frame, factors = _maps.in_units_of(model._frame, size), model._inverse_deviations() * size
 
     def statistic(rows: Array) -> Array:
         within, outside = _pcakit.distances(rows, frame, model.components_, factors, residual)
@@ -50,12 +51,12 @@ def _statistic(model: Any, X: Any, residual: bool) -> Any:
 
 def hotelling_t2(model: Principal, X: Any) -> Any:
     """Each row's sum of squared scores over their variances. Null components are left out."""
-    return _input.like(X, _statistic(model, X, residual=False), "t2")
+    return _columns.like(X, _statistic(model, X, residual=False), "t2")
 
 
 def spe(model: Principal, X: Any) -> Any:
     """Each row's sum of squared residuals, in scaled units if the model scales."""
-    return _input.like(X, _statistic(model, X, residual=True), "spe")
+    return _columns.like(X, _statistic(model, X, residual=True), "spe")
 
 
 def _contributions(model: Any, X: Any, residual: bool) -> Any:
@@ -64,12 +65,12 @@ def _contributions(model: Any, X: Any, residual: bool) -> Any:
     inner = axes if residual else axes * model._inverse_deviations()[:, None]
 
     def squares(rows: Array) -> Array:
-        parts = _rows.product(_pcakit.project(rows, frame, inner).astype(float, copy=False), axes)
+        parts = _maps.product(_pcakit.project(rows, frame, inner).astype(float, copy=False), axes)
         if residual:
-            parts -= (rows - frame[1] - frame[2]) * frame[3]
+            parts -= _maps.framed(rows, frame)
         return np.asarray(np.square(parts, out=parts), _input.result_type([rows.dtype]))
 
-    return _input.like(X, _rows.map_rows(checked, squares, axes.shape[1]))
+    return _columns.like(X, _rows.map_rows(checked, squares, axes.shape[1]))
 
 
 def spe_contributions(model: Principal, X: Any) -> Any:
@@ -105,7 +106,12 @@ def _spe_limit(variances: Array, alpha: float) -> float:
 
 
 def control_limits(
-    model: Principal, X: Any, *, alpha: float = 0.01, method: str = "theory"
+    model: Principal,
+    X: Any,
+    *,
+    alpha: float = 0.01,
+    method: str = "theory",
+    sample_weight: Any = None,
 ) -> Limits:
     """The values of T² and SPE that a normal row exceeds with probability `alpha`.
 
@@ -116,6 +122,8 @@ def control_limits(
     method : {"theory", "empirical"}
         "theory" gives the F limit for a new row and the Jackson–Mudholkar limit, which assume
         independent Gaussian rows. "empirical" gives quantiles.
+    sample_weight : array of shape (n_samples,), optional
+        For "theory": the weights of the fit, if it had any.
     """
     from scipy import stats
 
@@ -123,6 +131,8 @@ def control_limits(
     check("control_limits", "method", method, one_of("theory", "empirical"))
     X = fitted_pca(model)._accept(X)
     if method == "empirical":
+        if sample_weight is not None:
+            raise ValueError("sample_weight is for method='theory' only.")
         t2, residual = (np.asarray(_statistic(model, X, flag), float) for flag in (False, True))
         if len(t2) == 0:
             raise ValueError("X has no rows to take quantiles of.")
@@ -132,11 +142,17 @@ def control_limits(
                 "the limits are too low."
             )
         return Limits(float(np.quantile(t2, 1 - alpha)), float(np.quantile(residual, 1 - alpha)))
-    table, n, k = _input.source(X)[0], model.n_samples_, model.rank_
+    n, k = model._weight, model.rank_
+    if sample_weight is None and n != model.n_samples_:
+        raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
     how = (getattr(model, "center", True), getattr(model, "scale", False), False)
-    variances, unit, _ = _input.call(X, _pcakit.all_variances, table, *how)
+    variances, unit, _ = _columns.call(
+        X, _pcakit.all_variances, *_rows.source(X, sample_weight), *how
+    )
     if not 0 < k < n:
-        raise ValueError(f"The T² limit needs a rank between 1 and the {n} training rows, not {k}.")
+        raise ValueError(
+            f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
+        )
     t2_limit = k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(alpha, k, n - k)
     return Limits(
         float(t2_limit), _spe_limit(variances[model.n_components_ :], alpha) * unit * unit
@@ -151,8 +167,8 @@ def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:
     """
     check("varimax", "normalize", normalize, BOOL)
     matrix = _input.matrix(loadings, "loadings")
-    rotation, converged = _input.call(loadings, _pcakit.varimax, matrix, normalize)
+    rotation, converged = _columns.call(loadings, _pcakit.varimax, matrix, normalize)
     if not converged:
         warn_unconverged("varimax did not converge.")
-    rotated = _rows.product(matrix, rotation)
-    return _input.like(loadings, rotated), rotation.astype(rotated.dtype, copy=False)
+    rotated = _maps.product(matrix, rotation)
+    return _columns.like(loadings, rotated), rotation.astype(rotated.dtype, copy=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import _input, _parameters, _pcakit
+from . import _input, _parameters, _pcakit, _warnings
 
 __all__ = ["eigh", "svd"]
 
@@ -28,7 +28,7 @@ def eigh(A: Any, k: int | None = None) -> tuple[_input.Array, _input.Array]:
     _parameters.check("eigh", "k", k, _COUNT)
     values, vectors, converged = _pcakit.eigh(_input.matrix(A, "A"), k)
     if not converged:
-        _parameters.warn_search_stopped()
+        _warnings.warn_search_stopped()
     return values, vectors.T
 
 
@@ -53,5 +53,5 @@ def svd(X: Any, k: int | None = None) -> tuple[_input.Array, _input.Array, _inpu
         raise ValueError(f"k={k} must be at most min(X.shape)={min(rows.shape)}.")
     left, values, right, converged = _pcakit.svd(rows, k)
     if not converged:
-        _parameters.warn_search_stopped()
+        _warnings.warn_search_stopped()
     return left.T, values, right

@@ -29,7 +29,7 @@ fn run<T: Element, R: Send>(
     job: impl FnOnce(&Ctx, Cells) -> Result<R> + Send,
 ) -> Result<R> {
     let work = rows.len() as f64 * (4 * rows.nrows().min(rows.ncols()) + 8) as f64;
-    parallel::run(work, |cx| job(cx, rows.into()))
+    parallel::run(work + (rows.ncols() as f64).powi(3), |cx| job(cx, rows.into()))
 }
 
 /// `frame(rows)·axesᵀ + offset`.

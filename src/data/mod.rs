@@ -11,7 +11,7 @@ use ndarray::{Array2, ArrayView2};
 
 pub use dense::{Dense, Loader, refuse_non_finite};
 pub use frame::Frame;
-pub use project::{distances, project};
+pub use project::{distances, overflow, project};
 pub use sparse::Sparse;
 
 use crate::error::{Result, require};

@@ -73,7 +73,7 @@ fn all_finite<T: Real>(values: &[T]) -> bool {
     )
 }
 
-fn overflow() -> Error {
+pub fn overflow() -> Error {
     Error::Invalid("the result is too large for the data's dtype; rescale the data".into())
 }
 
@@ -96,7 +96,7 @@ pub fn project(
     require!(offset.is_none_or(|o| o.len() == axes.rows()), "the offset has the wrong length");
     let moderate = |size: f64| size == 0.0 || (1e-25..1e25).contains(&size);
     let fits_single = || {
-        let size = axes.view::<f64>().map_or(1.0, |axes| largest(&axes));
+        let size = axes.view::<f64>().map_or(1.0, largest);
         moderate(size) && largest(&frame.mean) < 1e37 && frame.gain.iter().all(|&g| moderate(g))
     };
     let result = match cells.precision() {

@@ -6,13 +6,11 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Frame, Matrix, Side, remainder_by_blocks};
 use crate::error::{Error, Result, require};
-use crate::linalg::{
-    Block, Cells, Floats, axpy, prefetch, triangular_factor, triangular_factor_of, vectorized,
-};
+use crate::linalg::{Block, Cells, Floats, axpy, prefetch, triangular_factor, vectorized};
 use crate::memory::{zeroed, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
@@ -249,9 +247,21 @@ impl Framed {
         sums
     }
 
+    /// Writes each row's scores to a column of `out`.
+    fn write_scores(&self, rows: Range<usize>, vectors: &Interleaved, mut out: ArrayViewMut2<f64>) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (row, mut out) in rows.zip(out.columns_mut()) {
+                    out.iter_mut().zip(self.scores(row, vectors)).for_each(|(to, t)| *to = t);
+                }
+            },
+        );
+    }
+
     /// Parts long enough to outweigh a private result of `size` values.
     fn split(&self, size: usize) -> Split {
-        let per_row = self.matrix.values.len() / self.matrix.rows() + 1;
+        let per_row = self.matrix.values.len() / self.matrix.rows().max(1) + 1;
         Split::new(self.matrix.rows(), 2 * LANES * per_row, (4 * size / per_row).max(1))
     }
 
@@ -261,17 +271,8 @@ impl Framed {
         for (group, mut out) in groups.zip(out.axis_chunks_iter_mut(Axis(0), LANES)) {
             let group = self.interleave(group);
             let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
-            cx.each(parts, |(rows, mut out)| {
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (row, mut out) in rows.zip(out.columns_mut()) {
-                            out.iter_mut()
-                                .zip(self.scores(row, &group))
-                                .for_each(|(to, t)| *to = t);
-                        }
-                    },
-                );
+            cx.each(parts, |(rows, out)| {
+                self.write_scores(rows, &group, out);
                 Ok(())
             })?;
         }
@@ -374,12 +375,21 @@ impl Matrix for Framed {
     }
 
     fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
-        if let Some(vectors) = vectors {
-            return triangular_factor_of(cx, self.lift_double(cx, vectors)?.t().into());
-        }
         cx.begin("QR", self.matrix.rows());
-        let shape = (self.matrix.rows(), self.matrix.width);
-        triangular_factor(cx, shape, &|rows, block| self.fill(rows, block))
+        let Some(vectors) = vectors else {
+            let shape = (self.matrix.rows(), self.matrix.width);
+            return triangular_factor(cx, shape, &|rows, block| self.fill(rows, block));
+        };
+        let groups: Vec<_> =
+            vectors.axis_chunks_iter(Axis(0), LANES).map(|group| self.interleave(group)).collect();
+        triangular_factor(cx, (self.matrix.rows(), vectors.nrows()), &|rows, block| {
+            block.resize(vectors.nrows(), rows.len());
+            let mut out = block.view_mut();
+            for (group, out) in groups.iter().zip(out.axis_chunks_iter_mut(Axis(0), LANES)) {
+                self.write_scores(rows.clone(), group, out);
+            }
+            Ok(())
+        })
     }
 
     fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {

@@ -6,7 +6,7 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::eigh::{Pairs, eigh};
+use super::eigh::{Pairs, eigh, eigh_cost};
 use super::orthonormal::orthonormalize;
 use super::product::{Store, product, product_into};
 use super::svd::{NOISE, SETTLED};
@@ -71,13 +71,13 @@ impl Search {
 
     /// A guess at the products needed when values fall off like `1/i`.
     pub fn typical_products(&self) -> f64 {
-        11.0 + 3.0 * self.count as f64 / self.block as f64
+        8.0 + 1.6 * (self.count as f64).sqrt() + 1.8 * self.count as f64 / self.block as f64
     }
 
     /// Multiply-adds of upkeep for each product.
     pub fn upkeep(&self) -> f64 {
         let size = (self.typical_products() * self.block as f64).min(self.capacity() as f64);
-        4.0 * size * (self.block * self.order) as f64
+        (4.0 * size + 400.0) * (self.block * self.order) as f64
     }
 
     pub fn run(&self, cx: &Ctx, apply: Apply) -> Result<Found> {
@@ -180,7 +180,9 @@ impl Lanczos<'_> {
             untested_work += self.search.product_work + self.search.upkeep();
             let full = size + block > capacity;
             let spent = self.products >= self.search.most_products && size > wanted;
-            let due = untested_work > 12.0 * (size as f64).powi(3);
+            // This interval balances the cost of the tests against that of stopping late.
+            let so_far = self.products as f64 * self.search.product_work;
+            let due = size > wanted && untested_work > (so_far * eigh_cost(size, wanted)).sqrt();
             if !(full || spent || due) {
                 continue;
             }

@@ -24,7 +24,7 @@ mod triangular;
 pub use block::{Affine, Block, DEPTH, Map};
 pub use cells::{Cells, Kind, Lookahead};
 pub use cross::{cross, mirror_lower};
-pub use eigh::{Pairs, eigh};
+pub use eigh::{Pairs, eigh, eigh_cost};
 pub use elementary::Elementary;
 pub use floats::Floats;
 pub(crate) use floats::{with_floats, with_precision};

@@ -11,6 +11,7 @@ use crate::linalg::{Cells, eigh, invert_upper, make_diagonal_positive, triangula
 use crate::memory::ensure;
 use crate::moments::{Detail, Table};
 use crate::parallel::Ctx;
+use crate::real::Precision;
 use crate::spectrum::{Count, Prepared, Request, Spectrum};
 
 /// How far to move the correlations toward zero.
@@ -73,6 +74,7 @@ impl Gaussian {
             prepared.moments.mean_terms(),
             prepared.scales(),
             correlation,
+            Precision::Double,
         )?;
         Ok(Self { shrinkage: share, ..fitted })
     }
@@ -99,7 +101,8 @@ impl Gaussian {
         let roots =
             matrix.diag().mapv(|variance| if variance > 0.0 { variance.sqrt() } else { 1.0 });
         matrix.indexed_iter_mut().for_each(|((i, j), value)| *value /= roots[i] * roots[j]);
-        Self::of_correlation(cx, [mean, vec![0.0; order]], (roots / unit.sqrt()).to_vec(), matrix)
+        let scale = (roots / unit.sqrt()).to_vec();
+        Self::of_correlation(cx, [mean, vec![0.0; order]], scale, matrix, covariance.precision())
     }
 
     fn of_correlation(
@@ -107,11 +110,13 @@ impl Gaussian {
         mean: [Vec<f64>; 2],
         scale: Vec<f64>,
         matrix: Array2<f64>,
+        known: Precision,
     ) -> Result<Self> {
         let (order, pairs) = (scale.len(), eigh(cx, matrix, &|all| all.len())?);
         let (top, least) = (pairs.values[0], pairs.values[order - 1]);
-        require!(least >= -1e-7 * top, "the covariance is not positive definite");
-        let rank = pairs.values.partition_point(|&value| value > 16.0 * f64::EPSILON * top);
+        require!(least >= -known.pick(1e-5, 1e-7) * top, "the covariance is not positive definite");
+        let noise = known.pick(4.0, 16.0) * known.epsilon() * top;
+        let rank = pairs.values.partition_point(|&value| value > noise);
         if rank < order {
             return Err(singular(pairs.vectors.outer_iter().skip(rank), order));
         }

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::linalg::Floats;
 use crate::moments::Table;
 use crate::parallel::Ctx;
+use crate::real::Precision;
 use crate::spectrum::{Request, Route, Spectrum};
 
 #[derive(Debug, Clone)]
@@ -24,6 +25,8 @@ pub struct Pca {
     pub null: Vec<bool>,
     pub route: Route,
     pub converged: bool,
+    /// That of the data.
+    pub precision: Precision,
 }
 
 impl Pca {
@@ -45,6 +48,7 @@ impl Pca {
             deviations: spectrum.deviations(),
             noise_deviation: (noise / data.divisor).sqrt() / data.unit,
             ratios: values.iter().map(ratio).collect(),
+            precision: data.precision,
             axes: spectrum.axes,
             null: spectrum.null,
             route: spectrum.route,

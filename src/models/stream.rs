@@ -73,7 +73,7 @@ pub fn decompose(
     let spectrum = match (cross, factor) {
         (Some(cross), _) => Spectrum::of_cross(cx, data, cross, count)?,
         (None, Some(factor)) if factor.columns() == data.moments.columns() => {
-            of_factor(cx, factor, count)?.standing_for(data)
+            of_factor(cx, factor, count)?.standing_for(cx, data)?
         }
         _ => return Err(crate::error::Error::Invalid("the stream's state is inconsistent".into())),
     };

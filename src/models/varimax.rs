@@ -5,7 +5,7 @@
 
 use ndarray::{Array2, ArrayView2, Zip, s};
 
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
 
@@ -18,6 +18,11 @@ pub fn rotation(
     normalize: bool,
 ) -> Result<(Array2<f64>, bool)> {
     let (variables, count) = loadings.dim();
+    require!(
+        count <= variables,
+        "loadings has {count} components of only {variables} variables; it needs a row per \
+         variable, as loadings_ or components_.T has"
+    );
     let mut factors =
         crate::memory::copy(loadings.t())? * unit_for(largest(loadings), Precision::Double);
     for mut variable in factors.columns_mut().into_iter().filter(|_| normalize) {

@@ -5,10 +5,11 @@ use ndarray::{Array2, ArrayView1, Axis, s};
 
 use super::pca::Pca;
 use crate::error::Result;
-use crate::linalg::{make_diagonal_positive, product, triangular_factor_of};
+use crate::linalg::{axpy, dot, make_diagonal_positive, product, triangular_factor_of};
 use crate::memory::{ensure, zeros};
 use crate::moments::Table;
 use crate::parallel::Ctx;
+use crate::real::{Precision, largest, unit_for};
 use crate::spectrum::{Count, Request};
 
 /// Which of the whitening matrices to use (Kessy, Lewin and Strimmer, 2018).
@@ -85,22 +86,59 @@ impl Whitener {
         Ok(matrix)
     }
 
+    /// The columns of the ZCA matrix that do not depend on earlier ones.
+    fn pivots(&self, cx: &Ctx) -> Result<Vec<usize>> {
+        let (order, gains) = (self.pca.mean[0].len(), &self.gains[0]);
+        let used: Vec<_> = (0..gains.len()).filter(|&i| gains[i] > 0.0).collect();
+        if used.len() == order || self.outside[0] > 0.0 {
+            return Ok((0..order).collect());
+        }
+        // The axes' columns depend on each other as the matrix's do, and on one scale.
+        let axes = self.pca.axes.clone().into_array::<f64>()?.select(Axis(0), &used);
+        let noise = self.pca.precision.pick(1e-4, 1e-8);
+        let (mut pivots, mut basis) = (Vec::new(), Vec::<Vec<f64>>::new());
+        for (j, column) in axes.columns().into_iter().enumerate() {
+            let mut rest = column.to_vec();
+            for earlier in basis.iter().chain(&basis) {
+                let part = dot(&rest, earlier);
+                axpy(&mut rest, -part, earlier);
+            }
+            let length = dot(&rest, &rest).sqrt();
+            if length > noise {
+                basis.push(rest.iter().map(|value| value / length).collect());
+                pivots.push(j);
+            }
+            if pivots.len() == used.len() {
+                break;
+            }
+            cx.check()?;
+        }
+        Ok(pivots)
+    }
+
     /// One rotation `Qᵀ` makes the ZCA matrix `W` triangular, and turns `W⁺` into the transpose of
-    /// the new inverse. A QR decomposition of the two side by side gives both.
+    /// the new inverse. A QR decomposition of the two side by side gives both. A column that is no
+    /// pivot gets a row of zeros, since rounding alone would decide any other.
     fn triangles(&self, cx: &Ctx) -> Result<[Array2<f64>; 2]> {
-        let order = self.pca.mean[0].len();
+        let (order, pivots) = (self.pca.mean[0].len(), self.pivots(cx)?);
+        let mut places: Vec<_> = (0..order).collect();
+        places.sort_by_key(|j| pivots.binary_search(j).is_err());
         let (mut both, mut units) = (zeros(order, 2 * order)?, [1.0; 2]);
         for (which, unit) in units.iter_mut().enumerate() {
-            let matrix = self.symmetric(cx, which)?;
-            *unit = crate::real::unit_for(
-                crate::real::largest(&matrix),
-                crate::real::Precision::Double,
-            );
+            let matrix = self.symmetric(cx, which)?.select(Axis(1), &places);
+            *unit = unit_for(largest(&matrix), Precision::Double);
             both.slice_mut(s![.., which * order..(which + 1) * order]).assign(&(matrix * *unit));
         }
         let mut factor = triangular_factor_of(cx, both.view().into())?;
         make_diagonal_positive(factor.view_mut());
-        let (forward, backward) = factor.slice(s![..order, ..]).split_at(Axis(1), order);
-        Ok([&forward / units[0], backward.t().as_standard_layout().into_owned() / units[1]])
+        let (mut forward, mut backward) = (zeros(order, order)?, zeros(order, order)?);
+        for (row, &i) in factor.outer_iter().zip(&pivots) {
+            for (at, &j) in places.iter().enumerate() {
+                forward[[i, j]] = if j < i { 0.0 } else { row[at] / units[0] };
+                backward[[j, i]] = row[order + at] / units[1];
+            }
+            cx.check()?;
+        }
+        Ok([forward, backward])
     }
 }

@@ -47,7 +47,7 @@ impl Table for Dense<'_> {
         let mut careful = self.weights.is_some();
         let mut frame = self.pilot(cx, if careful { rows } else { wanted })?;
         for _ in 0..4 {
-            let blind = frame.round_to(compute);
+            let blind = round_pilot(&mut frame, compute);
             let (found, offset) =
                 with_precision!(compute, T => self.pass::<T>(cx, &frame, detail.full)?);
             // Where the sample was all zeros the unit is a guess, and squares may have underflowed.
@@ -69,21 +69,19 @@ impl Table for Dense<'_> {
     }
 }
 
-impl Frame {
-    /// Makes a pilot frame exact in `compute`, and returns the columns that it saw nothing of.
-    fn round_to(&mut self, compute: Precision) -> Vec<usize> {
-        let unseen = unit_for(0.0, Precision::Double);
-        let blind: Vec<_> = (0..self.columns()).filter(|&j| self.unit[j] == unseen).collect();
-        let widest = self.unit.iter().copied().fold(unseen, f64::min);
-        blind.iter().for_each(|&j| self.unit[j] = if widest < unseen { widest } else { 1.0 });
-        if compute == Precision::Single {
-            for (unit, mean) in self.unit.iter_mut().zip(&mut self.mean) {
-                let allowed = unit_for(unit.recip(), compute);
-                (*unit, *mean) = (allowed, f64::from((*mean * (allowed / *unit)) as f32));
-            }
+/// Makes a pilot frame exact in `compute`, and returns the columns that it saw nothing of.
+fn round_pilot(frame: &mut Frame, compute: Precision) -> Vec<usize> {
+    let unseen = unit_for(0.0, Precision::Double);
+    let blind: Vec<_> = (0..frame.columns()).filter(|&j| frame.unit[j] == unseen).collect();
+    let widest = frame.unit.iter().copied().fold(unseen, f64::min);
+    blind.iter().for_each(|&j| frame.unit[j] = if widest < unseen { widest } else { 1.0 });
+    if compute == Precision::Single {
+        for (unit, mean) in frame.unit.iter_mut().zip(&mut frame.mean) {
+            let allowed = unit_for(unit.recip(), compute);
+            (*unit, *mean) = (allowed, f64::from((*mean * (allowed / *unit)) as f32));
         }
-        blind
     }
+    blind
 }
 
 impl Dense<'_> {

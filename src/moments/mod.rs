@@ -6,7 +6,7 @@ mod sparse;
 use ndarray::Array2;
 
 use crate::data::{Frame, Matrix, Side};
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::linalg::Floats;
 use crate::memory::ensure;
 use crate::parallel::Ctx;
@@ -139,10 +139,19 @@ impl Moments {
         }
     }
 
+    /// A column of zeros has no size of its own, so it takes the unit that `other` has.
+    fn yield_units(&mut self, other: &Self) {
+        for j in (0..self.unit.len()).filter(|&j| self.mean[j] == 0.0 && self.squares[j] == 0.0) {
+            self.unit[j] = other.unit[j];
+        }
+    }
+
     /// Brings both to common units, and returns how far the mean of `other` lies from this one.
     pub fn step_to(&mut self, other: &mut Self) -> Result<Vec<f64>> {
         let (ours, theirs) = (self.columns(), other.columns());
         require!(ours == theirs, "cannot merge {theirs} columns into {ours}");
+        self.yield_units(other);
+        other.yield_units(self);
         let unit: Vec<_> = self.unit.iter().zip(&other.unit).map(|(a, b)| a.min(*b)).collect();
         self.rescale(&unit);
         other.rescale(&unit);
@@ -223,7 +232,7 @@ impl Moments {
     pub fn take_correlation(&mut self) -> Result<Array2<f64>> {
         require!(self.rows > 1, "found {} sample(s), and a correlation needs 2", self.rows);
         if let Some(column) = self.squares.iter().position(|&sum| sum <= 0.0) {
-            require!(false, "column {column} is constant, so its correlations are undefined");
+            return Err(Error::ConstantColumn { column });
         }
         let mut matrix = self.take_scatter(&self.standard_frame()).expect("measured");
         matrix.mapv_inplace(|value| value.clamp(-1.0, 1.0));

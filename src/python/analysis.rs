@@ -2,11 +2,11 @@
 
 use pyo3::prelude::*;
 
-use super::arrays::{Array, Out};
+use super::arrays::{Array, Out, precision};
 use super::job::{run, work};
 use super::tables::Source;
 use crate::data::{Dense, refuse_non_finite};
-use crate::spectrum::{Count, Request, all_values, evidence};
+use crate::spectrum::{Count, Request, all_values, evidence, rules};
 
 /// Every principal variance over the square of the unit that is returned next, and if asked the
 /// log evidence for 1, 2, … components.
@@ -14,6 +14,7 @@ use crate::spectrum::{Count, Request, all_values, evidence};
 pub fn all_variances(
     py: Python,
     source: Source,
+    weights: Option<Array>,
     center: bool,
     scale: bool,
     with_evidence: bool,
@@ -21,11 +22,17 @@ pub fn all_variances(
     let request = Request { center, scale, ..Request::centred(Count::All) };
     run(py, source.work(), |cx| {
         let (data, values) =
-            source.with_table(cx, None, |table| all_values(cx, table, &request))?;
+            source.with_table(cx, weights.as_ref(), |table| all_values(cx, table, &request))?;
         let curve = if with_evidence { evidence::curve(&data, &values) } else { Vec::new() };
         let variances: Vec<_> = values.iter().map(|value| value / data.divisor).collect();
         Ok((variances.into(), data.unit.recip(), curve.into()))
     })
+}
+
+/// A variance is null up to these shares of the largest one, and of its uncentred mean square.
+#[pyfunction]
+pub fn null_shares(single: bool, rows: f64, columns: usize) -> (f64, f64) {
+    (rules::null_share(precision(single)), rules::storage_share(precision(single), rows, columns))
 }
 
 #[pyfunction]

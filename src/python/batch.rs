@@ -99,10 +99,10 @@ pub fn batch_apply(
     let ([axes, wide @ ..], [whiten, inverse, single]) = (&state, how);
     run(py, f64::INFINITY, |cx| {
         let view = |i: usize| -> Result<ndarray::CowArray<f64, ndarray::Ix2>> {
-            Ok(wide[i]
+            wide[i]
                 .cells()
                 .view()
-                .map_or_else(|| wide[i].matrix().map(Into::into), |view| Ok(view.into()))?)
+                .map_or_else(|| wide[i].matrix().map(Into::into), |view| Ok(view.into()))
         };
         let (mean, rest, scale, deviations) = (view(0)?, view(1)?, view(2)?, view(3)?);
         let (mean, rest, scale, deviations) =

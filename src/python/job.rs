@@ -96,7 +96,9 @@ impl From<Error> for PyErr {
             Error::NonFinite { column, value, .. } => {
                 (if value.is_nan() { "nan" } else { "inf" }, vec![column])
             }
-            Error::EmptyColumn { column } => ("empty", vec![column]),
+            Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
+                ("column", vec![column])
+            }
             Error::Singular { columns } => ("singular", columns),
             Error::Invalid(_) | Error::Member { .. } => ("invalid", Vec::new()),
         };

@@ -40,6 +40,7 @@ fn state(
 ) -> PyResult<(Dict, bool, bool)> {
     let attributes = dict!(py,
         "eigenvalues_" => Out::from(found.values),
+        "_roots" => Out::from(found.roots),
         "eigenvectors_" => Out::from(found.vectors),
         "_coefficients" => Out::from(found.coefficients),
         "_offsets" => Out::from(found.offsets),

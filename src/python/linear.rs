@@ -38,7 +38,10 @@ pub fn project(
                 Precision::Double,
                 axes.view(),
             )?;
-            Ok(with_floats!(scores, scores => crate::memory::copy(scores.t())?.into()))
+            with_floats!(scores, scores => match scores.iter().all(|score| score.is_finite()) {
+                true => Ok(crate::memory::copy(scores.t())?.into()),
+                false => Err(crate::data::overflow()),
+            })
         })
     })
 }

@@ -35,7 +35,7 @@ fn fits(bytes: f64) -> bool {
 mod _pcakit {
     #[pymodule_export]
     use super::{
-        analysis::{all_variances, total_least_squares, varimax},
+        analysis::{all_variances, null_shares, total_least_squares, varimax},
         batch::{batch_apply, batch_fit},
         fits,
         gaussian::{gaussian_fit, gaussian_from, gaussian_part},

@@ -7,9 +7,9 @@ use pyo3::types::{PyFloat, PyString};
 use super::arrays::{Array, Dict, Out, dict};
 use super::job::run_with;
 use super::tables::Source;
+use crate::data::Side;
 use crate::models::pca::Pca;
 use crate::models::whiten::{Whitener, Whitening};
-use crate::real::Precision;
 use crate::spectrum::{Count, Request, Route};
 
 /// None, a count, a fraction, or any text for the evidence.
@@ -29,7 +29,8 @@ impl FromPyObject<'_, '_> for Count {
 /// An estimator's attributes, whether the fit converged, and whether its variances fit their dtype.
 pub type State<'py> = (Dict<'py>, bool, bool);
 
-pub fn state(py: Python, pca: Pca, precision: Precision) -> PyResult<State> {
+pub fn state(py: Python, pca: Pca) -> PyResult<State> {
+    let precision = pca.precision;
     let (columns, count) = (pca.mean[0].len(), pca.deviations.len());
     let variances: Vec<_> = pca.deviations.iter().map(|deviation| deviation * deviation).collect();
     let in_range =
@@ -47,6 +48,7 @@ pub fn state(py: Python, pca: Pca, precision: Precision) -> PyResult<State> {
         "noise_variance_" => vector(vec![pca.noise_deviation.powi(2)]).into_pyobject(py)?.get_item(0)?,
         "n_components_" => count,
         "n_samples_" => pca.rows,
+        "_weight" => pca.weight,
         "n_features_in_" => columns,
         "rank_" => pca.null.iter().filter(|&&null| !null).count(),
         "solver_" => pca.route.name(),
@@ -79,12 +81,16 @@ pub fn pca_fit<'py>(
     });
     let (count, center, scale) = request;
     let request = Request { count, route: named.or(randomized), center, scale, ddof: 1.0 };
-    let (pca, precision) = run_with(py, source.work(), progress, |cx| {
-        source.with_table(cx, weights.as_ref(), |table| {
-            Ok((Pca::fit(cx, table, &request)?, table.precision()))
-        })
+    let work = match named {
+        Some(Route::Covariance) => source.work_on(Side::Columns),
+        Some(Route::Gram) => source.work_on(Side::Rows),
+        _ if randomized.is_some() => f64::INFINITY,
+        _ => source.work(),
+    };
+    let pca = run_with(py, work, progress, |cx| {
+        source.with_table(cx, weights.as_ref(), |table| Pca::fit(cx, table, &request))
     })?;
-    state(py, pca, precision)
+    state(py, pca)
 }
 
 #[pyfunction]
@@ -102,12 +108,12 @@ pub fn whitener_fit<'py>(
         "pca_cor" => Whitening::PcaCor,
         _ => Whitening::Zca,
     };
-    let (fitted, precision) = run_with(py, source.work(), None, |cx| {
-        source.with_table(cx, None, |table| {
-            Ok((Whitener::fit(cx, table, method, count, ridge)?, table.precision()))
-        })
+    let square = method == Whitening::Cholesky;
+    let work = if square { source.work_on(Side::Columns) } else { source.work() };
+    let fitted = run_with(py, work, None, |cx| {
+        source.with_table(cx, None, |table| Whitener::fit(cx, table, method, count, ridge))
     })?;
-    let found = state(py, fitted.pca, precision)?;
+    let found = state(py, fitted.pca)?;
     let [forward, backward] =
         fitted.triangles.map_or([None, None], |both| both.map(|matrix| Some(Out::from(matrix))));
     let more = dict!(py,

@@ -44,5 +44,5 @@ pub fn stream_decompose(
         8.0 * moments.columns() as f64 * (moments.columns().min(moments.rows) as f64).powi(2);
     let factor = factor.as_ref().map(Array::cells);
     let pca = run(py, work, |cx| stream::decompose(cx, moments, factor, count, precision(single)))?;
-    state(py, pca, precision(single))
+    state(py, pca)
 }

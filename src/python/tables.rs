@@ -51,6 +51,13 @@ impl Source {
         }
     }
 
+    /// The same where a square matrix is formed on `side`, even if that is the long one.
+    pub fn work_on(&self, side: Side) -> f64 {
+        let Self::Dense(array) = self else { return self.work() };
+        let order = side.orient((array.cells().rows(), array.cells().columns())).1;
+        self.work() + 4.0 * (order as f64).powi(3)
+    }
+
     /// A remote table applies its weights itself.
     pub fn with_table<R>(
         &self,
@@ -198,9 +205,8 @@ pub fn moments(
     single: bool,
 ) -> PyResult<Moments> {
     let detail = Detail { full, compute: precision(single), each_column: true };
-    run(py, source.work(), |cx| {
-        source.with_table(cx, weights.as_ref(), |table| table.moments(cx, detail))
-    })
+    let work = if full { source.work_on(Side::Columns) } else { source.work() };
+    run(py, work, |cx| source.with_table(cx, weights.as_ref(), |table| table.moments(cx, detail)))
 }
 
 #[pyfunction]
@@ -216,7 +222,7 @@ pub fn scatter(
     weights: Option<Array>,
     ddof: Option<f64>,
 ) -> PyResult<(Out, bool)> {
-    let (matrix, in_range) = run(py, source.work(), |cx| {
+    let (matrix, in_range) = run(py, source.work_on(Side::Columns), |cx| {
         source.with_table(cx, weights.as_ref(), |table| crate::moments::covariance(cx, table, ddof))
     })?;
     Ok((matrix.into(), in_range))
@@ -232,12 +238,10 @@ pub fn matrix_pass(
 ) -> PyResult<Out> {
     let (name, frame, by_rows, single, vectors) = task;
     let (cells, side) = (block.cells(), if by_rows { Side::Rows } else { Side::Columns });
-    run(py, work(cells, 64), |cx| {
+    let order = side.orient((cells.rows(), cells.columns())).1;
+    run(py, work(cells, 64) + (order as f64).powi(3), |cx| {
         let (weights, frame) = (weights.map(|w| w.vector()).transpose()?, frame.frame()?);
-        let (vectors, order) = (
-            vectors.map(|v| v.matrix()).transpose()?,
-            side.orient((cells.rows(), cells.columns())).1,
-        );
+        let vectors = vectors.map(|v| v.matrix()).transpose()?;
         require!(
             frame.columns() == cells.columns()
                 && weights.as_ref().is_none_or(|weights| weights.len() == cells.rows())

@@ -4,6 +4,7 @@
 use super::Count;
 use crate::data::Side;
 use crate::error::Result;
+use crate::linalg::eigh_cost;
 use crate::linalg::krylov::{BLOCK, Search};
 use crate::memory::{ensure, fits};
 use crate::moments::Storage;
@@ -55,12 +56,6 @@ pub struct Shape {
     pub precision: Precision,
 }
 
-/// The cost of all eigenvalues and `count` eigenvectors of a symmetric matrix.
-pub fn eigh_cost(order: usize, count: usize) -> f64 {
-    let (order, count) = (order as f64, count as f64);
-    order * order * (order * if order < 2500.0 { 1.7 } else { 2.4 } + 2.5 * count + 900.0)
-}
-
 /// The memory that the eigensolver needs at its peak.
 pub fn eigh_bytes(order: usize) -> f64 {
     36.0 * (order as f64).powi(2)
@@ -102,7 +97,13 @@ impl Shape {
     pub fn search(&self, count: usize, side: Side, compute: Precision) -> Search {
         let cells = self.rows as f64 * self.columns as f64;
         let (block, product_work) = match self.storage {
-            Storage::Dense => (compute.pick(2 * BLOCK, BLOCK), cells * compute.pick(36.0, 42.0)),
+            Storage::Dense => {
+                // Larger data comes from memory at every product, and wide data in short runs.
+                let each =
+                    if cells > 1.2e7 { compute.pick(21.0, 36.0) } else { compute.pick(15.0, 27.0) };
+                let runs = if side == Side::Rows && self.rows < self.columns { 1.6 } else { 1.0 };
+                (compute.pick(2 * BLOCK, BLOCK), cells * each * runs)
+            }
             Storage::Sparse { stored } => (BLOCK, 120.0 * stored as f64),
             Storage::Remote => (4 * BLOCK, 120.0 * cells + 4e9),
         };
@@ -143,7 +144,7 @@ impl Shape {
             None if !fits(eigh_bytes(short)) => Route::Krylov,
             None => {
                 budget = self.direct_cost(wanted, compute);
-                let margin = if matches!(count, Count::Fraction(_)) { 6.0 } else { 1.1 };
+                let margin = if matches!(count, Count::Fraction(_)) { 6.0 } else { 1.0 };
                 if margin * search_cost(&search) < budget { Route::Krylov } else { direct }
             }
         };

@@ -214,7 +214,8 @@ impl Spectrum {
 
     /// Turns the spectrum of a factor of some data's scatter matrix into that of the data. Whatever
     /// variance the factor lacks joins the remainder.
-    pub fn standing_for(mut self, data: Prepared) -> Self {
+    pub fn standing_for(mut self, cx: &Ctx, data: Prepared) -> Result<Self> {
+        with_floats!(&mut self.axes, rows => rules::fix_signs(cx, rows.view_mut(), data.precision))?;
         let convert = |value: f64| (value.sqrt() / self.data.unit * data.unit).powi(2);
         self.values.iter_mut().for_each(|value| *value = convert(*value));
         routes::clear_impossible(&mut self.values, data.most_rank);
@@ -222,7 +223,7 @@ impl Spectrum {
         let remainder =
             convert(self.remainder) + if lacking > 1e-13 * data.total { lacking } else { 0.0 };
         let null = with_floats!(&self.axes, rows => rules::null_components(&data, &self.values, rows.view()));
-        Self { data, remainder, null, ..self }
+        Ok(Self { data, remainder, null, ..self })
     }
 
     /// The standard deviation along each axis.

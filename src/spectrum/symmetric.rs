@@ -2,10 +2,10 @@
 
 use ndarray::{Array2, ArrayView2, Axis};
 
-use super::cost::{affordable, eigh_bytes, eigh_cost, search_cost};
+use super::cost::{affordable, eigh_bytes, search_cost};
 use crate::error::Result;
 use crate::linalg::krylov::{BLOCK, End, Search};
-use crate::linalg::{Pairs, Symmetric, eigh};
+use crate::linalg::{Pairs, Symmetric, eigh, eigh_cost};
 use crate::memory::{copy, ensure, fits};
 use crate::parallel::Ctx;
 use crate::real::Precision;

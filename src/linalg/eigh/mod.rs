@@ -51,6 +51,14 @@ impl Pairs {
     }
 }
 
+/// The time for all eigenvalues and `count` eigenvectors, in multiply-adds at the kernels' best rate.
+pub fn eigh_cost(order: usize, count: usize) -> f64 {
+    let (order, count) = (order as f64, count as f64);
+    // The reduction slows as the matrix outgrows the caches.
+    let reduction = order * (1.0 + order / 3300.0).min(2.4);
+    order * order * (reduction + 2.5 * count + 2700.0)
+}
+
 /// Given every eigenvalue, says how many leading vectors are wanted.
 pub type Wanted<'a> = &'a (dyn Fn(&[f64]) -> usize + Sync);
 

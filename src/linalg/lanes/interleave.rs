@@ -54,7 +54,8 @@ fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usiz
     for (at, square) in out[..common].as_chunks_mut::<4>().0.iter_mut().enumerate() {
         for half in [0, 4] {
             // SAFETY: AVX was detected, each run holds `common` cells, and the accesses are unaligned
-            // ones of four cells within the run and four lanes within `square`.
+            // ones of four cells within the run and four lanes within `square`, whose `Lanes`
+            // are `repr(C)` arrays of eight `f64`.
             unsafe {
                 macro_rules! read {
                     ($lane:expr) => {{

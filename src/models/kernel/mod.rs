@@ -38,6 +38,8 @@ pub struct Options {
 pub struct KernelPca {
     /// Falling, with zeros for those that are null or negative.
     pub values: Vec<f64>,
+    /// Their square roots, which stay in range whenever the data does.
+    pub roots: Vec<f64>,
     /// Unit eigenvectors, in columns.
     pub vectors: Array2<f64>,
     pub coefficients: Array2<f64>,
@@ -62,10 +64,13 @@ pub fn ensure_exact(rows: usize, count: Option<usize>, given_matrix: bool) -> Re
 impl Evaluator {
     /// Measures rows from their mean where the kernel allows, so that an offset costs no digits.
     pub fn for_data(cx: &Ctx, kernel: Kernel, cells: Cells) -> Result<Self> {
-        let [mean, rest] = Dense::from(cells).moments(&cx.silent(), Detail::COLUMNS)?.mean_terms();
+        let moments = Dense::from(cells).moments(&cx.silent(), Detail::COLUMNS)?;
         let mut frame = Frame::identity(cells.columns());
         if kernel.ignores_origin() {
-            (frame.mean, frame.rest) = (mean, rest);
+            [frame.mean, frame.rest] = moments.mean_terms();
+        }
+        if kernel == Kernel::Linear {
+            frame.gain.fill(moments.common_frame().1);
         }
         Ok(Self { kernel, frame })
     }
@@ -91,7 +96,15 @@ impl KernelPca {
             |range| points.columns(range),
             |rows, columns, tile| evaluator.tile(&points, rows, columns, tile),
         )?;
-        Self::of_matrix(cx, (&matrix, 1.0), Precision::Double, options)
+        Ok(Self::of_matrix(cx, (&matrix, 1.0), Precision::Double, options)?.without_gain(evaluator))
+    }
+
+    /// Undoes the power of two that keeps a linear kernel in range.
+    fn without_gain(mut self, evaluator: &Evaluator) -> Self {
+        let gain = evaluator.frame.gain[0];
+        self.values.iter_mut().for_each(|value| *value = *value / gain / gain);
+        self.roots.iter_mut().for_each(|root| *root /= gain);
+        Self { coefficients: self.coefficients / gain, offsets: self.offsets / gain, ..self }
     }
 
     pub fn fit_precomputed(cx: &Ctx, cells: Cells, options: Options) -> Result<Self> {
@@ -131,7 +144,9 @@ impl KernelPca {
         let means = vectors.mean_axis(Axis(0)).expect("there are rows");
         let coefficients = (&vectors - &means) * inverse_roots(&values);
         let offsets = (&images.row(0) / stored).dot(&coefficients);
-        Ok(Self { values, vectors, coefficients, offsets, indefinite, converged: found.converged })
+        let (roots, converged) =
+            (values.iter().map(|value| value.sqrt()).collect(), found.converged);
+        Ok(Self { values, roots, vectors, coefficients, offsets, indefinite, converged })
     }
 
     /// The Nyström fit for one of our own kernels.
@@ -147,7 +162,8 @@ impl KernelPca {
         let basis = evaluator.points(landmarks)?;
         let among = evaluator.matrix(cx, landmarks, &basis)? + kernel.constant();
         let against = |rows: Range<usize>| evaluator.matrix(cx, cells.row_range(rows), &basis);
-        Ok((Self::fit_nystrom(cx, cells.rows(), among, &against, options)?, evaluator))
+        let found = Self::fit_nystrom(cx, cells.rows(), among, &against, options)?;
+        Ok((found.without_gain(&evaluator), evaluator))
     }
 
     /// PCA of the features `k·K^(−1/2)`, for the landmarks' own kernel matrix `K`. One pass gives the
@@ -205,6 +221,7 @@ impl KernelPca {
             }
         }
         Ok(Self {
+            roots: values.iter().map(|value| value.sqrt()).collect(),
             values,
             vectors,
             offsets: mean.dot(&coefficients),

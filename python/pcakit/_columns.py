@@ -1,0 +1,101 @@
+"""Column labels: checks them, and puts them on results and in errors."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+from ._input import Array, is_a, labels_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+_MOST_NAMES = 12
+
+
+def listing(items: Sequence[Any]) -> str:
+    shown = ", ".join(map(repr, items[:_MOST_NAMES]))
+    return shown if len(items) <= _MOST_NAMES else f"{shown} and {len(items) - _MOST_NAMES} more"
+
+
+def explain(error: ValueError, X: Any) -> None:
+    """Add the column names of `X`, and a remedy, to an error of the core about its cells."""
+    kind, columns, member = getattr(error, "details", ("invalid", [], None))
+    if kind == "invalid":
+        return
+    labels = labels_of(X)
+    names = listing([labels[j] for j in columns] if labels else columns)
+    text = str(error) + (f" ({names})" if labels else "")
+    if kind == "singular":
+        text = (
+            f"The covariance is singular: the columns [{names}] are constant or linearly "
+            "dependent. Drop some of them, add rows, or use Gaussian(shrinkage=...)"
+        )
+    elif kind == "nan":
+        text += ". PPCA can fit and impute data with missing or masked cells"
+    error.args = (f"{text}.",)
+    error.details = ("invalid", columns, member)  # type: ignore[attr-defined]
+
+
+def call(X: Any, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """Call the core, and `explain` an error about the cells of `X`."""
+    try:
+        return function(*args, **kwargs)
+    except ValueError as error:
+        explain(error, X)
+        raise
+
+
+def relocate(error: ValueError, row: int, column: int = 0) -> None:
+    """Make an error about a cell of a block count from the block's corner in the whole table."""
+
+    def moved(place: re.Match[str]) -> str:
+        return f"at row {int(place[1]) + row}, column {int(place[2]) + column}"
+
+    error.args = (re.sub(r"at row (\d+), column (\d+)", moved, str(error)),)
+
+
+def aligned(values: Any, labels: Sequence[Any] | None, name: str) -> Any:
+    """`values` in the order of `labels`, if it is a Series that is indexed by column."""
+    if labels is None or not is_a(values, "pandas", "Series"):
+        return values
+    wanted, found = list(map(str, labels)), list(map(str, values.index))
+    if found != wanted and sorted(found) == sorted(set(wanted)):
+        return values.iloc[[found.index(label) for label in wanted]]
+    if found != wanted and any(isinstance(label, str) for label in values.index):
+        raise ValueError(f"{name} is labelled [{listing(found)}], not [{listing(wanted)}].")
+    return values
+
+
+def check_same_columns(expected: list[str] | None, X: Any) -> None:
+    """Refuse a frame whose labels differ from those, as text, that were seen before."""
+    labels = labels_of(X)
+    if expected is not None and labels is not None and list(map(str, labels)) != expected:
+        raise ValueError(
+            "The feature names should match those that were passed during fit, in the same order: "
+            f"expected the columns [{listing(expected)}], but got [{listing(labels)}]."
+        )
+
+
+def like(X: Any, values: Array, name: str | None = None) -> Any:
+    """`values` labelled as `X` is, if that is a data frame. A vector is named `name`."""
+    labels = labels_of(X)
+    if labels is None:
+        return values
+    library = sys.modules[
+        next(
+            m
+            for m in ("pandas", "polars", "pyarrow")
+            if is_a(X, m, "DataFrame") or is_a(X, m, "Table")
+        )
+    ]
+    if library.__name__ == "pandas":
+        if values.ndim == 1:
+            return library.Series(values, index=X.index, name=name, copy=False)
+        return library.DataFrame(values, index=X.index, columns=X.columns, copy=False)
+    if library.__name__ == "polars":
+        if values.ndim == 1:
+            return library.Series(name, values)
+        return library.DataFrame(values, schema=labels, orient="row")
+    return (
+        library.array(values) if values.ndim == 1 else library.table(list(values.T), names=labels)
+    )
