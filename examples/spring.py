@@ -16,8 +16,8 @@ motion = pca.transform(X)[:, 0]
 print(f"{kept} component holds {pca.explained_variance_ratio_[0]:.0%} of the variance")
 
 figure, (films, shares, found) = plt.subplots(1, 3, figsize=(10, 3), layout="constrained")
-for camera in range(3):
-    films.plot(*X[:, 2 * camera : 2 * camera + 2].T, ".", markersize=2)
+for camera, color in enumerate(("#0072B2", "#E69F00", "#000000")):
+    films.plot(*X[:, 2 * camera : 2 * camera + 2].T, ".", color=color, markersize=2)
 films.set(title="Three cameras", xlabel="x", ylabel="y")
 plot.scree(pca, ax=shares).set_title("One direction holds the motion")
 found.plot(time, motion, linewidth=0.8)

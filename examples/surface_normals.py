@@ -22,4 +22,6 @@ figure, ax = plt.subplots(figsize=(5.5, 4), layout="constrained", subplot_kw={"p
 ax.scatter(*cloud[:15_000].T, c=cloud[:15_000, 2], s=1)
 ax.quiver(*cloud[:200].T, *normals[:200].T, length=0.5, color="black", linewidth=0.7)
 ax.set(aspect="equal", zticks=[-1, 0, 1])
+ax.computed_zorder = False
+ax.view_init(50, -60)
 figure.savefig("surface_normals.png")

@@ -218,3 +218,9 @@ def test_bad_parameters(options, message):
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         PCA().fit(table(10, 3), sample_weight=weights)
+
+
+def test_a_fraction_must_be_exceeded_by_the_reported_ratios():
+    X = table(50, 8)
+    for count, share in enumerate(PCA().fit(X).explained_variance_ratio_.cumsum()[:-1], 2):
+        assert PCA(share).fit(X).n_components_ == count

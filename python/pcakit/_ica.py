@@ -170,8 +170,8 @@ class FastICA(Transformer):
             warn(f"The data has rank {rank}, so {rank} sources are found, not {count}.")
         if not found["converged"]:
             warn_unconverged(
-                f"FastICA did not converge in max_iter={self.max_iter} steps; "
-                "raise max_iter or tol."
+                "FastICA did not converge. Consider increasing tolerance or the maximum number "
+                f"of iterations (tol={self.tol}, max_iter={self.max_iter})."
             )
         root = np.sqrt(len(rows))
         spread = 1 / root if self.whiten == "arbitrary-variance" else 1.0

@@ -88,7 +88,8 @@ class IncrementalPCA(Principal):
     def _stream(self) -> Stream | None:
         if "n_samples_seen_" not in self.__dict__:
             return None
-        moments = (float(self.n_samples_seen_), self.n_samples_seen_, self._columns, self._scatter)
+        rows = int(self.n_samples_seen_)
+        moments = (float(rows), rows, self._columns, self._scatter)
         return Stream(moments, self._factor, self._single, self.exact_)
 
     def _state(self, stream: Stream, before: Stream | None) -> dict[str, Any]:

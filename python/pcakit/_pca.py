@@ -142,8 +142,9 @@ class PCA(Principal):
         least = int(solver in ("arpack", "krylov", "randomized"))
         if solver == "randomized" and isinstance(count, str | float):
             raise ValueError(
-                f"n_components={count!r} needs an exact solver; it cannot be a "
-                f"{'string' if isinstance(count, str) else 'fraction'} with svd_solver='randomized'"
+                f"n_components={count!r} cannot be a "
+                f"{'string' if isinstance(count, str) else 'fraction'} with "
+                "svd_solver='randomized'; it needs an exact solver."
             )
         if isinstance(count, int | np.integer) and not least <= count <= most:
             raise ValueError(

@@ -175,14 +175,16 @@ def biplot(
     leading = np.argsort(-np.hypot(*arrows.T), kind="stable")[:_MOST_ARROWS]
     reach = np.abs([ax.get_xlim(), ax.get_ylim()]).max(axis=1)
     tips = arrows[leading] * 0.65 / ((np.abs(arrows[leading]) / reach).max() or 1)
-    ax.set(xlim=(-reach[0], reach[0]), ylim=(-reach[1], reach[1]))
+    # Long labels need room beyond the tips.
+    room = reach[0] * max(1.0, 0.8 + max(len(short_label(names[j])) for j in leading) / 28)
+    ax.set(xlim=(-room, room), ylim=(-reach[1], reach[1]))
     for side in (-1, 1):
         # Labels on one side are stacked upward, each clear of the one below.
         floor = -math.inf
         for i in sorted(
             np.flatnonzero(np.where(tips[:, 0] < 0, -1, 1) == side), key=lambda i: tips[i, 1]
         ):
-            floor = max(tips[i, 1], floor + 0.085 * reach[1])
+            floor = max(tips[i, 1], floor + 0.1 * reach[1])
             ax.annotate(
                 "",
                 tips[i],

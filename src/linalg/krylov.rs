@@ -182,7 +182,8 @@ impl Lanczos<'_> {
             let spent = self.products >= self.search.most_products && size > wanted;
             // This interval balances the cost of the tests against that of stopping late.
             let so_far = self.products as f64 * self.search.product_work;
-            let due = size > wanted && untested_work > (so_far * eigh_cost(size, wanted)).sqrt();
+            let due =
+                size > wanted && untested_work > 0.6 * (so_far * eigh_cost(size, wanted)).sqrt();
             if !(full || spent || due) {
                 continue;
             }

@@ -97,8 +97,9 @@ impl<'a> Problem<'a> {
             Count::Fraction(fraction) => {
                 let mut sum = 0.0;
                 let enough = |value: &f64| {
-                    sum += value;
-                    sum > fraction * self.data.total
+                    // The same sum that a user forms from the reported ratios.
+                    sum += value / self.data.total;
+                    sum > fraction
                 };
                 values.iter().position(enough).map_or(self.data.most_rank.max(1), |last| last + 1)
             }
