@@ -64,7 +64,10 @@ fn by_rows<T: Float>(
         Ok((total, block.sums))
     };
     cx.reduce(split, part, |(mut total, mut sums), (other, other_sums)| {
-        total += &other;
+        for (i, (to, from)) in total.outer_iter_mut().zip(other.outer_iter()).enumerate() {
+            let (to, from) = (to.into_slice().expect("a row"), from.to_slice().expect("a row"));
+            axpy(&mut to[..=i], 1.0, from);
+        }
         axpy(&mut sums, 1.0, &other_sums);
         Ok((total, sums))
     })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::block::Block;
 use super::cells::Lookahead;
@@ -99,14 +99,20 @@ impl Symmetric {
         Ok(total.t().as_standard_layout().into_owned())
     }
 
-    pub fn to_full(&self, cx: &Ctx) -> Result<Array2<f64>> {
+    /// Both triangles, times `factor`.
+    pub fn to_full(&self, cx: &Ctx, factor: f64) -> Result<Array2<f64>> {
         let mut full = zeros(self.order, self.order)?;
-        for index in 0..self.corners.len() {
-            let (rows, columns, tile) = self.tile(index);
-            full.slice_mut(s![rows.clone(), columns.clone()]).assign(&tile);
-            full.slice_mut(s![columns, rows]).assign(&tile.t());
-            cx.check()?;
-        }
+        cx.each(full.axis_chunks_iter_mut(Axis(0), SIDE).enumerate(), |(strip, mut out)| {
+            let row = strip * SIDE;
+            for column in (0..self.order).step_by(SIDE) {
+                let place = (row.min(column), row.max(column));
+                let tile = self.tile(self.corners.partition_point(|c| (c.1, c.0) < place)).2;
+                let tile = if column > row { tile.reversed_axes() } else { tile };
+                let mut out = out.slice_mut(s![.., self.span(column)]);
+                out.zip_mut_with(&tile, |to, from| *to = factor * from);
+            }
+            Ok(())
+        })?;
         Ok(full)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayViewMut2, s};
+use ndarray::{ArrayViewMut2, Axis, s};
 
 use crate::data::refuse_non_finite;
 use crate::error::{Result, require};
 use crate::linalg::{Block, Cells, Floats, Map, Symmetric};
-use crate::memory::{copy, ensure};
+use crate::memory::ensure;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, unit_for};
 use crate::spectrum::{leading_pairs, rules};
@@ -89,8 +89,12 @@ pub fn eigh(cx: &Ctx, cells: Cells, count: Option<usize>) -> Result<Eigen> {
     let (matrix, unit) = read_symmetric(cx, cells)?;
     let mut found = leading_pairs(cx, (&matrix, 1.0), count, precision, [false, false])?;
     rules::fix_signs(cx, found.pairs.vectors.view_mut(), precision)?;
-    let vectors =
-        Floats::from(copy(found.pairs.vectors.slice(s![..;-1, ..]))?).into_precision(precision)?;
+    let (mut first, mut last) = found.pairs.vectors.view_mut().split_at(Axis(0), count / 2);
+    cx.each(first.outer_iter_mut().zip(last.outer_iter_mut().rev()), |(mut a, mut b)| {
+        ndarray::Zip::from(&mut a).and(&mut b).for_each(std::mem::swap);
+        Ok(())
+    })?;
+    let vectors = Floats::from(found.pairs.vectors).into_precision(precision)?;
     let values = found.pairs.values.iter().rev().map(|value| value / unit).collect();
     Ok(Eigen { values, vectors, converged: found.converged })
 }

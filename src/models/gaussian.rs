@@ -96,7 +96,7 @@ impl Gaussian {
             "the covariance must be {order} by {order}, like the mean"
         );
         let (matrix, unit) = read_symmetric(cx, covariance)?;
-        let mut matrix = matrix.to_full(cx)?;
+        let mut matrix = matrix.to_full(cx, 1.0)?;
         require!(matrix.diag().iter().all(|&v| v >= 0.0), "the covariance has a negative variance");
         let roots =
             matrix.diag().mapv(|variance| if variance > 0.0 { variance.sqrt() } else { 1.0 });

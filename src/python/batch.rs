@@ -78,9 +78,13 @@ pub fn batch_fit(
     run(py, f64::INFINITY, |cx| {
         sets.with_members(|members| {
             with_precision!(precision(single), T => {
-                let b = Batch::<Array2<T>, _>::fit(cx, members, Options { count, scale, tolerant })?;
-                let oddities = b.oddities();
- Ok(([b.axes.into(), b.variances.into(), b.ratios.into(), b.mean.into(), b.rest.into(), b.scale.into(), b.deviations.into()], oddities))
+                let options = Options { count, scale, tolerant };
+                let b = Batch::<Array2<T>, _>::fit(cx, members, options)?;
+                let oddities = b.oddities(cx)?;
+                let [axes, variances, ratios] = [b.axes, b.variances, b.ratios].map(Out::from);
+                let [mean, rest, scale, deviations] =
+                    [b.mean, b.rest, b.scale, b.deviations].map(Out::from);
+                Ok(([axes, variances, ratios, mean, rest, scale, deviations], oddities))
             })
         })
     })

@@ -58,7 +58,7 @@ pub fn leading_pairs(
         }
     }
     ensure(eigh_bytes(order), "ask for fewer components")?;
-    let mut full = matrix.to_full(cx)? * unit;
+    let mut full = matrix.to_full(cx, unit)?;
     if centre {
         let means = full.sum_axis(Axis(1)) / order as f64;
         let overall = means.sum() / order as f64;

@@ -37,7 +37,7 @@ pub fn solve(cx: &Ctx, mut diagonal: Vec<f64>, beside: &[f64], wanted: Wanted) -
         || solve(cx, diagonal, &beside[..half - 1], &|all| all.len()),
         || solve(cx, lower, &beside[half..], &|all| all.len()),
     )?;
-    Torn::new(first, second, link)?.mend(cx, wanted)
+    Torn::new(cx, first, second, link)?.mend(cx, wanted)
 }
 
 /// `diag(values) + ρ·z·zᵀ` in the basis of the rows of `basis`, all times `unit`.
@@ -53,11 +53,15 @@ struct Torn {
 }
 
 impl Torn {
-    fn new(first: Pairs, second: Pairs, link: f64) -> Result<Self> {
+    fn new(cx: &Ctx, first: Pairs, second: Pairs, link: f64) -> Result<Self> {
         let (half, order) = (first.values.len(), first.values.len() + second.values.len());
         let mut basis = zeros(order, order)?;
-        basis.slice_mut(s![..half, ..half]).assign(&first.vectors);
-        basis.slice_mut(s![half.., half..]).assign(&second.vectors);
+        let corners =
+            <[_; 2]>::from(basis.multi_slice_mut((s![..half, ..half], s![half.., half..])));
+        cx.each(corners.into_iter().zip([first.vectors, second.vectors]), |(mut to, from)| {
+            to.assign(&from);
+            Ok(())
+        })?;
         let edge =
             |i| if i < half { basis[[i, half - 1]] } else { link.signum() * basis[[i, half]] };
         let z = (0..order).map(|i| edge(i) * std::f64::consts::FRAC_1_SQRT_2).collect();

@@ -11,9 +11,10 @@ use faer::{Par, Spec};
 use ndarray::{Array2, ArrayView2, s};
 
 use super::product::{as_faer, as_faer_mut};
+use super::simd::vectorized;
 use crate::error::{Error, Result, require};
 use crate::parallel::Ctx;
-use crate::real::{Precision, largest, unit_for};
+use crate::real::{Precision, unit_for};
 
 /// Up to this order a library solves the whole problem: it is too short to thread or cancel, and
 /// below the size where faer's solver comes to depend on scale.
@@ -64,9 +65,17 @@ pub type Wanted<'a> = &'a (dyn Fn(&[f64]) -> usize + Sync);
 
 /// All eigenvalues of a symmetric, row-major matrix, and the `wanted` eigenvectors.
 pub fn eigh(cx: &Ctx, mut matrix: Array2<f64>, wanted: Wanted) -> Result<Pairs> {
-    require!(matrix.iter().all(|value| value.is_finite()), "an intermediate result overflowed");
-    let unit = unit_for(largest(&matrix), Precision::Double);
-    matrix *= unit;
+    let cells = matrix.as_slice_memory_order().expect("contiguous");
+    // Magnitudes are ordered as their bits are, with NaN above all.
+    let top = vectorized(
+        #[inline(always)]
+        || f64::from_bits(cells.iter().fold(0, |top, value| value.abs().to_bits().max(top))),
+    );
+    require!(top.is_finite(), "an intermediate result overflowed");
+    let unit = unit_for(top, Precision::Double);
+    if unit != 1.0 {
+        matrix *= unit;
+    }
     let unscaled = |values: &[f64]| values.iter().map(|value| value / unit).collect::<Vec<_>>();
     let wanted = |values: &[f64]| wanted(&unscaled(values)).min(values.len());
     let mut pairs = if matrix.nrows() <= SMALL {

@@ -130,7 +130,11 @@ fn add_band_on<S: Simd>(
 ) {
     const ROWS: usize = 4;
     let order = x.len();
-    for group in steps(rows, ROWS) {
+    // Successive products run in opposite directions, so each starts on rows still in the cache.
+    let groups = rows.len().div_ceil(ROWS);
+    for turn in 0..groups {
+        let first = rows.start + ROWS * if order % 2 == 0 { turn } else { groups - 1 - turn };
+        let group = first..rows.end.min(first + ROWS);
         // The columns from `split` on are whole vectors, clear of the diagonal.
         let whole = if group.len() == ROWS { (order - group.end) / S::F64_LANES } else { 0 };
         let split = order - whole * S::F64_LANES;
@@ -146,7 +150,6 @@ fn add_band_on<S: Simd>(
         if whole == 0 {
             continue;
         }
-        let first = group.start;
         let row =
             |i: usize| &S::as_simd_f64s(&cells[(first + i) * stride..][split..order]).0[..whole];
         let lines = [row(0), row(1), row(2), row(3)];

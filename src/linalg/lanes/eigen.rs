@@ -34,10 +34,14 @@ pub fn jacobi(a: &mut [Lanes], vectors: &mut [Lanes], order: usize) {
                 rotated = true;
                 let half_gap = Lanes::all(0.5) * (qq - pp);
                 let reach = (half_gap * half_gap + pq * pq).sqrt().with_sign_of(half_gap);
-                let t = (pq * pq).if_above(negligible, pq / (half_gap + reach), ZERO);
-                let c = ONE / (ONE + t * t).sqrt();
-                rotate(a, order, (p, q), c, t * c);
-                rotate(vectors, order, (p, q), c, t * c);
+                // The tangent is `pq / sum`. One division serves it, the cosine and the sine.
+                let (sum, twice) = (half_gap + reach, reach + reach);
+                let inverse = ONE / (twice * sum).sqrt().with_sign_of(sum);
+                let c = (pq * pq).if_above(negligible, sum * inverse, ONE);
+                let s = (pq * pq).if_above(negligible, pq * inverse, ZERO);
+                let t = (pq * pq).if_above(negligible, s * (twice * inverse), ZERO);
+                rotate(a, order, (p, q), c, s);
+                rotate(vectors, order, (p, q), c, s);
                 (a[p * order + p], a[q * order + q]) = (pp - t * pq, qq + t * pq);
                 a[q * order + p] = (pq * pq).if_above(negligible, ZERO, pq);
                 a[p * order + q] = a[q * order + p];

@@ -66,15 +66,17 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
             8.0 * size as f64 * (count + 3) as f64 * columns as f64,
             "fit fewer members at a time",
         )?;
-        let mut batch = Self {
-            axes: zeros(size, count * columns)?,
-            variances: zeros(size, count)?,
-            ratios: zeros(size, count)?,
-            mean: zeros(size, columns)?,
-            rest: zeros(size, columns)?,
-            scale: zeros(size, if options.scale { columns } else { 0 })?,
-            deviations: zeros(size, count + 1)?,
+        // Clearing the results takes long enough to share.
+        let narrow =
+            || Ok([zeros(size, count * columns)?, zeros(size, count)?, zeros(size, count)?]);
+        let wide = || {
+            let scale = zeros(size, if options.scale { columns } else { 0 })?;
+            let terms = [zeros(size, columns)?, zeros(size, columns)?];
+            Ok((terms, scale, zeros(size, count + 1)?))
         };
+        let ([axes, variances, ratios], ([mean, rest], scale, deviations)) =
+            cx.join(narrow, wide)?;
+        let mut batch = Self { axes, variances, ratios, mean, rest, scale, deviations };
         let rows = members.rows / size + 1;
         let split = Split::new(size, (rows + 20 * columns) * columns * (columns + 4), 1);
         let split = if Workspace::suits(rows, columns) { split.aligned(LANES) } else { split };
@@ -104,17 +106,22 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
     }
 
     /// How many members have only null components, have any, and have a variance out of range.
-    pub fn oddities(&self) -> [usize; 3] {
-        let (mut counts, width) = ([0; 3], self.deviations.ncols());
-        for member in self.deviations.as_slice().expect("row-major").chunks_exact(width) {
-            let kept = &member[..width - 1];
-            let nulls = kept.iter().filter(|deviation| deviation.is_sign_negative()).count();
-            let lost = kept.iter().any(|&d| d > 0.0 && !T::PRECISION.holds(d * d));
-            counts[0] += usize::from(nulls == kept.len());
-            counts[1] += usize::from(nulls > 0);
-            counts[2] += usize::from(lost);
-        }
-        counts
+    pub fn oddities(&self, cx: &Ctx) -> Result<[usize; 3]> {
+        let (size, width) = self.deviations.dim();
+        let cells = self.deviations.as_slice().expect("row-major");
+        let part = |members: std::ops::Range<usize>| {
+            let mut counts = [0; 3];
+            for member in cells[members.start * width..members.end * width].chunks_exact(width) {
+                let kept = &member[..width - 1];
+                let nulls = kept.iter().filter(|deviation| deviation.is_sign_negative()).count();
+                let lost = kept.iter().any(|&d| d > 0.0 && !T::PRECISION.holds(d * d));
+                counts[0] += usize::from(nulls == kept.len());
+                counts[1] += usize::from(nulls > 0);
+                counts[2] += usize::from(lost);
+            }
+            Ok(counts)
+        };
+        cx.reduce(Split::new(size, 8 * width, 1), part, |a, b| Ok([0, 1, 2].map(|i| a[i] + b[i])))
     }
 
     fn parts(&mut self, size: usize) -> impl Iterator<Item = Part<'_, T>> {

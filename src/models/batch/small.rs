@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Members, Options, Part};
+use super::{Batch, Members, Options, Part};
 use crate::linalg::lanes::{LANES, Lanes, jacobi, per_lane, sort_falling, tridiagonal_ql};
 use crate::linalg::vectorized;
 use crate::real::{Precision, Real, unit_for};
@@ -78,11 +78,12 @@ impl Workspace {
                     ($($order:literal)*) => {
                         match d {
                             $($order => Group::new($order, rows, data, scratch).run(options, out, at),)*
-                            _ => Group::new(d, rows, data, scratch).run(options, out, at),
+                            5.. => Group::new(d, rows, data, scratch).run(options, out, at),
+                            0 => unreachable!("a batch has columns"),
                         }
                     };
                 }
-                with_order!(2 3 4)
+                with_order!(1 2 3 4)
             },
         )
     }
@@ -122,27 +123,34 @@ impl<'a> Group<'a> {
     #[inline(always)]
     fn centre(&mut self) {
         let (d, longest, share) = (self.d, self.longest(), ONE / self.rows.max(ONE));
-        for (j, mean) in self.mean.iter_mut().enumerate() {
-            (*mean, self.rest[j]) = (ZERO, ZERO);
-        }
-        let (first, later) = self.data[..longest * d].split_at(d);
-        for (i, row) in later.chunks_exact(d).enumerate() {
+        // With few columns these stay in registers.
+        let mut near = [[ZERO; 4]; 2];
+        let [mean, rest] = match (d <= 4, &mut near) {
+            (true, [mean, rest]) => [&mut mean[..d], &mut rest[..d]],
+            (false, _) => <[_; 2]>::from(self.work.split_at_mut(d)),
+        };
+        mean.fill(ZERO);
+        rest.fill(ZERO);
+        let ((first, later), mut index) = (self.data[..longest * d].split_at(d), ZERO);
+        for row in later.chunks_exact(d) {
+            index += ONE;
             for j in 0..d {
-                self.mean[j] +=
-                    self.rows.if_above(Lanes::all((i + 1) as f64), row[j] - first[j], ZERO);
+                mean[j] += self.rows.if_above(index, row[j] - first[j], ZERO);
             }
         }
-        for (mean, &first) in self.mean.iter_mut().zip(first) {
-            *mean = first + *mean * share;
+        for j in 0..d {
+            mean[j] = first[j] + mean[j] * share;
         }
-        for (i, row) in self.data[..longest * d].chunks_exact_mut(d).enumerate() {
+        index = ZERO;
+        for row in self.data[..longest * d].chunks_exact_mut(d) {
             for j in 0..d {
-                row[j] = self.rows.if_above(Lanes::all(i as f64), row[j] - self.mean[j], ZERO);
-                self.rest[j] += row[j];
+                row[j] = self.rows.if_above(index, row[j] - mean[j], ZERO);
+                rest[j] += row[j];
             }
+            index += ONE;
         }
-        for rest in self.rest.iter_mut() {
-            *rest *= share;
+        for j in 0..d {
+            (self.mean[j], self.rest[j]) = (mean[j], rest[j] * share);
         }
     }
 
@@ -158,7 +166,9 @@ impl<'a> Group<'a> {
                     let (a, b) = (&self.data[i * d + p..][..4], &self.data[i * d + q..][..4]);
                     for x in 0..side {
                         for y in 0..side {
-                            sums[x][y] += a[x] * b[y];
+                            if d > 4 || y <= x {
+                                sums[x][y] += a[x] * b[y];
+                            }
                         }
                     }
                 }
@@ -275,9 +285,8 @@ impl<'a> Group<'a> {
                 sort_falling(self.values, self.vectors, (k + 1).min(d));
             }
         }
-        let done = ordinary.0.map(|flag| flag > 0.0);
-        self.write(options, (unit, total), done, out, at);
-        done
+        self.write(options, (unit, total), out, at);
+        ordinary.0.map(|flag| flag > 0.0)
     }
 
     #[inline(always)]
@@ -285,19 +294,36 @@ impl<'a> Group<'a> {
         &mut self,
         options: Options,
         (unit, total): (Lanes, Lanes),
-        done: [bool; LANES],
         out: &mut Part<T>,
         at: usize,
     ) {
         let (d, k, rows, precision) = (self.d, options.count, self.rows, T::PRECISION);
         let (divisor, inverse_total) = (rows - ONE, ONE / total);
         let to_variance = ONE / (divisor * unit * unit);
+        // A lane that is not done is written too, and replaced by the caller.
+        let lanes = LANES.min(out.mean.nrows() - at);
+        macro_rules! rows_of {
+            ($matrix:expr) => {{
+                let width = $matrix.ncols();
+                (&mut $matrix.as_slice_mut().expect("row-major")[at * width..], width)
+            }};
+        }
+        let out = Batch {
+            axes: rows_of!(out.axes),
+            variances: rows_of!(out.variances),
+            ratios: rows_of!(out.ratios),
+            mean: rows_of!(out.mean),
+            rest: rows_of!(out.rest),
+            scale: rows_of!(out.scale),
+            deviations: rows_of!(out.deviations),
+        };
         macro_rules! put {
             ($matrix:expr, $column:expr, $value:expr) => {{
-                let (value, width): (Lanes, _) = ($value, $matrix.ncols());
-                let cells = $matrix.as_slice_mut().expect("row-major");
-                for lane in (0..LANES).filter(|&lane| done[lane]) {
-                    cells[(at + lane) * width + $column] = Real::of(value.0[lane]);
+                let value: Lanes = $value;
+                for lane in 0..LANES {
+                    if lane < lanes {
+                        $matrix.0[lane * $matrix.1 + $column] = Real::of(value.0[lane]);
+                    }
                 }
             }};
         }
