@@ -19,6 +19,8 @@ mod symmetric;
 #[cfg(test)]
 mod tests;
 mod tile;
+#[cfg(target_arch = "x86_64")]
+mod tile_avx2;
 mod triangular;
 
 pub use block::{Affine, Block, DEPTH, Map};

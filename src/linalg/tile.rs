@@ -32,7 +32,8 @@ macro_rules! unrolled {
 /// `a[i]`, and vector `v` reads from `b[v]`. `between` is called before each burst of steps.
 ///
 /// # Safety
-/// Every pointer must be readable at each of its `depth` steps, `b`'s for a whole vector.
+/// Every pointer must be readable at each of its `depth` steps, `b`'s for a whole vector, and `b`'s
+/// step must be positive.
 #[inline(always)]
 unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
     simd: S,
@@ -44,7 +45,7 @@ unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
     let zero = T::splat(simd, T::zero());
     let mut sums = [[zero; VECTORS]; ROWS];
     macro_rules! step {
-        ($step:expr) => {
+        ($step:expr) => {{
             let mut vectors = [zero; VECTORS];
             for v in 0..VECTORS {
                 vectors[v] = load::<T, S>(b[v].add($step * b_step));
@@ -55,17 +56,28 @@ unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
                     sums[i][v] = T::fma(simd, scalar, vectors[v], sums[i][v]);
                 }
             }
-        };
+        }};
     }
-    // SAFETY: the caller's guarantee.
-    unsafe {
-        let mut start = 0;
-        while start < depth {
-            between(start / BURST);
-            for step in start..depth.min(start + BURST) {
-                step!(step);
-            }
-            start += BURST;
+    let mut start = 0;
+    while start < depth {
+        between(start / BURST);
+        let steps = start..depth.min(start + BURST);
+        start += BURST;
+        #[cfg(target_arch = "x86_64")]
+        if (ROWS, VECTORS) == (4, 3)
+            && std::any::TypeId::of::<S>() == std::any::TypeId::of::<pulp::x86::V3>()
+        {
+            let (a, b) = ([a[0], a[1], a[2], a[3]], [b[0], b[1], b[2]]);
+            let mut held = bytemuck::cast(sums);
+            // SAFETY: a `V3` exists only where there are AVX2 and FMA, and a burst has steps. The
+            // rest is the caller's guarantee.
+            unsafe { super::tile_avx2::add_steps(&mut held, steps, (a, a_step), (b, b_step)) };
+            sums = bytemuck::cast(held);
+            continue;
+        }
+        for step in steps {
+            // SAFETY: the caller's guarantee.
+            unsafe { step!(step) };
         }
     }
     sums

@@ -133,7 +133,8 @@ fn add_band_on<S: Simd>(
     // Successive products run in opposite directions, so each starts on rows still in the cache.
     let groups = rows.len().div_ceil(ROWS);
     for turn in 0..groups {
-        let first = rows.start + ROWS * if order % 2 == 0 { turn } else { groups - 1 - turn };
+        let first =
+            rows.start + ROWS * if order.is_multiple_of(2) { turn } else { groups - 1 - turn };
         let group = first..rows.end.min(first + ROWS);
         // The columns from `split` on are whole vectors, clear of the diagonal.
         let whole = if group.len() == ROWS { (order - group.end) / S::F64_LANES } else { 0 };

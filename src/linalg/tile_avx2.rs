@@ -1,0 +1,62 @@
+//! The inner loop of a tile of 4 rows by 3 vectors on AVX2.
+//!
+//! It needs all sixteen registers: twelve sums, three vectors and one scalar. The compiler spills
+//! some of the sums, which halves the speed, so the loop is written in assembly.
+
+use std::arch::asm;
+use std::arch::x86_64::__m256d;
+use std::ops::Range;
+
+/// For each step, adds `a[i][step·a_step] · b[v][step·b_step..]` to `sums[3·i + v]`.
+///
+/// # Safety
+/// The processor must have AVX2 and FMA, and `T` must be `f32` or `f64`. `steps` must not be empty,
+/// `b_step` must be positive, and every pointer must be readable at each step, `b`'s for a vector.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+pub(super) unsafe fn add_steps<T>(
+    sums: &mut [__m256d; 12],
+    steps: Range<usize>,
+    (a, a_step): ([*const T; 4], isize),
+    (b, b_step): ([*const T; 3], usize),
+) {
+    let (a_step, b_step) = (a_step * size_of::<T>() as isize, b_step * size_of::<T>());
+    macro_rules! run {
+        ($type:literal: $($a:literal $first:literal $second:literal $third:literal),*) => {
+            asm!(
+                ".p2align 4",
+                "2:",
+                "vmovups ymm12, [{b0} + {j}]",
+                "vmovups ymm13, [{b1} + {j}]",
+                "vmovups ymm14, [{b2} + {j}]",
+                $(
+                    concat!("vbroadcasts", $type, " ymm15, [", $a, " + {i}]"),
+                    concat!("vfmadd231p", $type, " ymm", $first, ", ymm15, ymm12"),
+                    concat!("vfmadd231p", $type, " ymm", $second, ", ymm15, ymm13"),
+                    concat!("vfmadd231p", $type, " ymm", $third, ", ymm15, ymm14"),
+                )*
+                "add {i}, {a_step}",
+                "add {j}, {b_step}",
+                "cmp {j}, {end}",
+                "jne 2b",
+                a0 = in(reg) a[0], a1 = in(reg) a[1], a2 = in(reg) a[2], a3 = in(reg) a[3],
+                b0 = in(reg) b[0], b1 = in(reg) b[1], b2 = in(reg) b[2],
+                i = inout(reg) steps.start as isize * a_step => _,
+                j = inout(reg) steps.start * b_step => _,
+                a_step = in(reg) a_step, b_step = in(reg) b_step, end = in(reg) steps.end * b_step,
+                inout("ymm0") sums[0], inout("ymm1") sums[1], inout("ymm2") sums[2],
+                inout("ymm3") sums[3], inout("ymm4") sums[4], inout("ymm5") sums[5],
+                inout("ymm6") sums[6], inout("ymm7") sums[7], inout("ymm8") sums[8],
+                inout("ymm9") sums[9], inout("ymm10") sums[10], inout("ymm11") sums[11],
+                out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
+                options(pure, readonly, nostack),
+            )
+        };
+        ($type:literal) => {
+            run!($type: "{a0}" 0 1 2, "{a1}" 3 4 5, "{a2}" 6 7 8, "{a3}" 9 10 11)
+        };
+    }
+    // SAFETY: the loop ends, as the steps are not empty and `b_step` is positive. It reads only what
+    // the caller guarantees, and writes only the registers that it declares.
+    unsafe { if size_of::<T>() == 4 { run!("s") } else { run!("d") } }
+}
