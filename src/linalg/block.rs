@@ -208,9 +208,24 @@ fn apply_on<S: Simd, T: Float>(
     source: Option<Cells<'_>>,
     map: Map<'_, T>,
 ) {
+    // Each kind of map gets loops of its own, with no choice left inside them.
+    match map {
+        Map::Copy => walk(simd, block, source, Map::Copy),
+        Map::Entries(affine, first) => walk(simd, block, source, Map::Entries(affine, first)),
+        Map::Summed(affine, first) => walk(simd, block, source, Map::Summed(affine, first)),
+        Map::Lines(affine, first) => walk(simd, block, source, Map::Lines(affine, first)),
+    }
+}
+
+#[inline(always)]
+fn walk<S: Simd, T: Float>(simd: S, block: &mut Block<T>, source: Option<Cells>, map: Map<T>) {
     let lanes = lanes::<T, S>();
     // Few enough lines at a time that the hardware follows each as a stream.
-    let group = if block.len * size_of::<T>() > 128 { 8 } else { 32 };
+    let group = match block.len * size_of::<T>() {
+        0..=128 => 32,
+        129..=1024 => 16,
+        _ => 8,
+    };
     let (lines, len, line_stride) = (block.lines, block.len, block.line_stride);
     let target = block.first_mut();
     for first_line in (0..lines).step_by(group) {
@@ -286,9 +301,9 @@ impl<T: Float> Column<T> {
                     each_line!(|line, x| T::fma(simd, T::fma(simd, x, unit, shift), gain, bias));
                 }
                 Map::Lines(Affine([unit, shift, gain, bias]), first) => each_line!(|line, x| {
-                    let j = first + first_line + line;
-                    let y = T::fma(simd, x, T::splat(simd, unit[j]), T::splat(simd, shift[j]));
-                    T::fma(simd, y, T::splat(simd, gain[j]), T::splat(simd, bias[j]))
+                    let at = |term: &[T]| *term.get_unchecked(first + first_line + line);
+                    let y = T::fma(simd, x, T::splat(simd, at(unit)), T::splat(simd, at(shift)));
+                    T::fma(simd, y, T::splat(simd, at(gain)), T::splat(simd, at(bias)))
                 }),
                 Map::Summed(Affine([unit, shift, ..]), first) => {
                     let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + entry));

@@ -39,8 +39,10 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
         if overlap <= tolerance {
             let split = Split::new(len, 4 * count, 64);
             return cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
-                let inverse = norms.mapv(|norm| T::of(norm.recip())).insert_axis(Axis(1));
-                part *= &inverse;
+                for (mut row, norm) in part.outer_iter_mut().zip(&norms) {
+                    let inverse = T::of(norm.recip());
+                    row.mapv_inplace(|value| value * inverse);
+                }
                 Ok(())
             });
         }

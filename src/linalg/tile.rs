@@ -12,8 +12,12 @@ use super::cells::Lookahead;
 use super::simd::{Cpu, Float, lanes, load, prefetch, values};
 use crate::real::Real;
 
-/// Steps between requests for the data ahead. More requests at once would stall the arithmetic.
-const BURST: usize = 16;
+/// Steps between requests for the data ahead, about 200 cycles. More requests at once would stall
+/// the arithmetic.
+#[inline(always)]
+const fn burst<S: Simd>() -> usize {
+    if S::REGISTER_COUNT >= 32 { 16 } else { 32 }
+}
 
 /// A loop of up to 8 turns, written out so that every index is a constant.
 macro_rules! unrolled {
@@ -60,9 +64,9 @@ unsafe fn sums<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize>(
     }
     let mut start = 0;
     while start < depth {
-        between(start / BURST);
-        let steps = start..depth.min(start + BURST);
-        start += BURST;
+        between(start / burst::<S>());
+        let steps = start..depth.min(start + burst::<S>());
+        start += burst::<S>();
         #[cfg(target_arch = "x86_64")]
         if (ROWS, VECTORS) == (4, 3)
             && std::any::TypeId::of::<S>() == std::any::TypeId::of::<pulp::x86::V3>()
@@ -194,7 +198,7 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
     let vectors = block.len.div_ceil(lanes);
     let tiles =
         vectors.div_ceil(3) * rows.div_ceil(if roomy::<S, T>() || vectors < 3 { 8 } else { 4 });
-    let pace = ahead.pace(tiles * depth.div_ceil(BURST));
+    let pace = ahead.pace(tiles * depth.div_ceil(burst::<S>()));
     let (a_down, a_across) = (a.strides()[0], a.strides()[1]);
     let (target, out_stride) = (out.as_mut_ptr(), out.strides()[0]);
     for start in (0..depth).step_by(DEPTH) {
@@ -269,7 +273,8 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
     assert_eq!(block.line_stride, width::<T, S>());
     let height = if roomy::<S, T>() { 8 } else { 4 };
     let pace = ahead.pace(
-        (len.div_ceil(3 * lanes) * len.div_ceil(height)).div_ceil(2) * block.lines.div_ceil(BURST),
+        (len.div_ceil(3 * lanes) * len.div_ceil(height)).div_ceil(2)
+            * block.lines.div_ceil(burst::<S>()),
     );
     let (target, stride) = (out.as_mut_ptr(), out.strides()[0]);
     for entry in columns.clone().step_by(3 * lanes) {
@@ -293,11 +298,11 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
                             a,
                             b,
                             #[inline(always)]
-                            |burst| {
+                            |turn| {
                                 ahead.fetch(pace);
                                 // The totals are fetched meanwhile too, a row at a time.
-                                if burst < $rows && len > 96 {
-                                    let row = to.wrapping_offset(burst as isize * stride);
+                                if turn < $rows && len > 96 {
+                                    let row = to.wrapping_offset(turn as isize * stride);
                                     for line in 0..($vectors * lanes).div_ceil(8) + 1 {
                                         prefetch(row.wrapping_add(8 * line));
                                     }

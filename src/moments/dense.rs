@@ -84,6 +84,22 @@ fn round_pilot(frame: &mut Frame, compute: Precision) -> Vec<usize> {
     blind
 }
 
+/// Adds each entry's squares down the lines of a flat block, four lines to a visit of the totals.
+#[inline(always)]
+fn add_squares<T: Float>(block: &Block<T>, totals: &mut [f64]) {
+    let (lines, square) = (block.view().nrows(), |x: &T| x.wide() * x.wide());
+    for first in (0..lines / 4 * 4).step_by(4) {
+        let near = block.line(first).iter().zip(block.line(first + 1));
+        let far = block.line(first + 2).iter().zip(block.line(first + 3));
+        for (total, ((a, b), (c, d))) in totals.iter_mut().zip(near.zip(far)) {
+            *total += (square(a) + square(b)) + (square(c) + square(d));
+        }
+    }
+    for line in lines / 4 * 4..lines {
+        totals.iter_mut().zip(block.line(line)).for_each(|(total, x)| *total += square(x));
+    }
+}
+
 impl Dense<'_> {
     fn weight(&self, row: usize) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row])
@@ -174,22 +190,14 @@ impl Dense<'_> {
         cx.each(parts, |(part, (squares, sums))| {
             let width = part.len();
             let height =
-                if self.cells.is_row_major() { (512 / width * 8).clamp(8, DEPTH) } else { 64 };
+                if self.cells.is_row_major() { (256 / width * 16).clamp(8, DEPTH) } else { 64 };
             let measure = |rows: Range<usize>| {
                 let (mut block, mut squares) = (Block::<T>::flat(height, width)?, vec![0.0; width]);
                 for piece in steps(rows.clone(), height) {
                     loader.summed_rows(piece, part.clone(), &mut block);
                     vectorized(
                         #[inline(always)]
-                        || {
-                            for line in block.view().outer_iter() {
-                                let line = line.to_slice().expect("contiguous");
-                                squares
-                                    .iter_mut()
-                                    .zip(line)
-                                    .for_each(|(sum, x)| *sum += x.wide() * x.wide());
-                            }
-                        },
+                        || add_squares(&block, &mut squares),
                     );
                     cx.check()?;
                 }

@@ -7,6 +7,7 @@ mod cholesky;
 mod eigen;
 mod interleave;
 
+use std::hint::select_unpredictable;
 use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 
 pub use cholesky::{cholesky, invert, packed, solve};
@@ -70,7 +71,8 @@ impl Lanes {
     #[inline(always)]
     pub fn if_above(self, other: Self, yes: Self, no: Self) -> Self {
         keep_lanes_together();
-        per_lane!(i => if self.0[i] > other.0[i] { yes.0[i] } else { no.0[i] })
+        // An `if` would become a branch per lane on AVX2.
+        per_lane!(i => select_unpredictable(self.0[i] > other.0[i], yes.0[i], no.0[i]))
     }
 
     #[inline(always)]

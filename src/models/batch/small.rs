@@ -340,15 +340,16 @@ impl<'a> Group<'a> {
         let least = self.values[0] * Lanes::all(rules::null_share(precision));
         for (i, axis) in self.vectors.chunks_exact(d).take(k).enumerate() {
             let value = divisor.if_above(Lanes::all(i as f64), self.values[i].max(ZERO), ZERO);
-            let (mut top, mut along, mut sign) = (ZERO, ZERO, ONE);
+            let (mut top, mut along, mut deciding) = (ZERO, ZERO, ONE);
             for j in 0..d {
                 top = top.max(axis[j].abs());
                 along += axis[j] * axis[j] * self.work[j];
             }
             let tied = top * Lanes::all(rules::tie(precision));
             for &entry in axis.iter().rev() {
-                sign = tied.if_above(entry.abs(), sign, ONE.with_sign_of(entry));
+                deciding = tied.if_above(entry.abs(), deciding, entry);
             }
+            let sign = ONE.with_sign_of(deciding);
             for (j, &entry) in axis.iter().enumerate() {
                 put!(out.axes, i * d + j, entry * sign + ZERO);
             }

@@ -156,23 +156,23 @@ impl Rows {
 
     fn condition(&mut self, index: usize, piece: &Piece, outer: ArrayView2<f64>, ahead: Lookahead) {
         let (post, (latent, columns)) = (&mut self.pieces[index], piece.loadings.dim());
-        let mut squares = [0.0; HEIGHT];
-        vectorized(
+        post.squares = vectorized(
             #[inline(always)]
             || {
-                for (j, mean) in piece.mean.iter().enumerate() {
-                    let (values, out) = (
-                        &self.values.line(j)[..HEIGHT],
-                        &mut post.deviations.line_mut(j)[..HEIGHT],
-                    );
-                    for i in 0..HEIGHT {
-                        out[i] = if values[i].is_nan() { 0.0 } else { values[i] - mean };
-                        squares[i] += out[i] * out[i];
+                let mut squares = [Lanes::ZERO; HEIGHT / LANES];
+                for (j, &mean) in piece.mean.iter().enumerate() {
+                    let values = groups(&self.values.line(j)[..HEIGHT]);
+                    let out = post.deviations.line_mut(j)[..HEIGHT].as_chunks_mut().0;
+                    for group in 0..HEIGHT / LANES {
+                        let r = Lanes(values[group]) - Lanes::all(mean);
+                        let r = r.abs().if_above(Lanes::ZERO, r, Lanes::ZERO);
+                        out[group] = r.0;
+                        squares[group] += r * r;
                     }
                 }
+                bytemuck::cast(squares)
             },
         );
-        post.squares = squares;
         times(piece.loadings.view(), &post.deviations, post.means.view_mut());
         multiply(outer, &self.pattern, post.covariances.view_mut(), Product::default(), ahead);
         // `log det(M / σ²) + ‖z‖²`.
