@@ -33,7 +33,8 @@ fn panel_width_on<S: Simd, T: Float>(_simd: S, _of: T) -> usize {
 /// The map `x ↦ (x·unit + shift)·gain + bias`, one per column.
 ///
 /// `unit` is a power of two and `shift` is a value of the data times `−unit`, so the first step
-/// loses nothing however large the mean. `bias` removes the rest of the mean.
+/// loses nothing however large the mean. `bias` removes the rest of the mean. The four terms have
+/// one length, which loads rely on.
 pub struct Affine<T>([Vec<T>; 4]);
 
 impl<T: Float> Affine<T> {

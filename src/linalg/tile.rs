@@ -245,6 +245,8 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
         while vector < vectors {
             match vectors - vector {
                 1 => strip!(8, 1),
+                // Two whole tiles of 4 rows beat one of 6 and one that is mostly thrown away.
+                2 | 4 if rows.next_multiple_of(6) > rows + rows / 4 => strip!(4, 2),
                 2 | 4 => strip!(6, 2),
                 _ if roomy::<S, T>() => strip!(8, 3),
                 _ => strip!(4, 3),
