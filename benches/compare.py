@@ -34,9 +34,11 @@ def draw(ratios, path):
 
     figure, ax = plt.subplots(figsize=(7, 5.2), layout="constrained")
     names = sorted(ratios, key=ratios.get)
-    bars = ax.barh(names, [ratios[name] - 1 for name in names], left=1, color="#0072B2")
-    ax.bar_label(bars, [f"{ratios[name]:.1f}×" for name in names], padding=3)
-    ax.set(xscale="log", xlabel="times faster than the fastest peer")
+    ax.barh(names, [ratios[name] - 1 for name in names], left=1, color="#0072B2")
+    for name, ratio in ratios.items():
+        label = f"{ratio:.{2 if ratio < 2 else 1}f}×"
+        ax.annotate(label, (max(ratio, 1), name), (3, 0), textcoords="offset points", va="center")
+    ax.set(xscale="log", xlabel="times as fast as the peer")
     ax.set_xticks([1, 2, 5, 10, 20, 50], ["1×", "2×", "5×", "10×", "20×", "50×"], minor=False)
     ax.margins(y=0.01)
     ax.spines[["top", "right"]].set_visible(False)
