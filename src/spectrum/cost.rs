@@ -101,7 +101,8 @@ impl Shape {
                 // Larger data comes from memory at every product, and wide data in short runs.
                 let each =
                     if cells > 1.2e7 { compute.pick(21.0, 36.0) } else { compute.pick(15.0, 27.0) };
-                let runs = if side == Side::Rows && self.rows < self.columns { 1.6 } else { 1.0 };
+                let wide = side == Side::Rows && self.rows < self.columns;
+                let runs = if wide && cells > 2e6 { 1.6 } else { 1.0 };
                 (compute.pick(2 * BLOCK, BLOCK), cells * each * runs)
             }
             Storage::Sparse { stored } => (BLOCK, 120.0 * stored as f64),
