@@ -157,3 +157,19 @@ def test_dates_match_whatever_their_unit():
     assert_array_equal(
         batch.transform(X, groups=days.astype("M8[ns]")), batch.transform(X, groups=days)
     )
+
+
+@pytest.mark.parametrize("groups", [np.arange(30) // 10, np.arange(30) % 3])
+def test_a_bad_cell_is_placed_in_the_whole_table(groups):
+    X = np.random.default_rng(0).random((30, 2))
+    X[23, 1] = np.nan
+    with pytest.raises(ValueError, match=r"group 2,.*row 23, column 1"):
+        fit_batch(X, groups=groups)
+
+
+def test_pandas_ways_of_grouping_are_pointed_to_ours():
+    X = pd.DataFrame({"a": [1.0, 2, 4, 8], "site": list("xxyy")})
+    with pytest.raises(ValueError, match=r"groups=X\['site'\]"):
+        fit_batch(X, groups="site")
+    with pytest.raises(TypeError, match="groupby"):
+        fit_batch(X.groupby("site"))

@@ -141,3 +141,39 @@ def test_limits_count_rows_by_their_weights():
 def test_varimax_refuses_transposed_loadings():
     with pytest.raises(ValueError, match="a row per variable"):
         diagnostics.varimax(np.ones((2, 200_000)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nothing_is_left_when_every_column_has_a_component(dtype):
+    X = table(50, 6).astype(dtype)
+    model = PCA(scale=True).fit(X)
+    assert not diagnostics.spe(model, X).any()
+    assert not diagnostics.spe_contributions(model, X).any()
+    assert diagnostics.control_limits(model, X).spe == 0
+
+
+@pytest.mark.parametrize("method", ["theory", "empirical"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n", "d", "rank"), [(120, 500, 119), (200, 8, 3)])
+def test_rounding_raises_no_alarm_but_a_step_off_the_components_does(n, d, rank, dtype, method):
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d))).astype(dtype)
+    model = PCA(rank).fit(X)
+    limit = diagnostics.control_limits(model, X, method=method).spe
+    assert (diagnostics.spe(model, X) <= limit).all()
+    assert (diagnostics.spe(model, X + 1e-3 * rng.standard_normal(d)) > limit).all()
+
+
+def test_limits_from_theory_need_the_training_rows():
+    X = table(60, 5)
+    with pytest.raises(ValueError, match="the 60 training rows"):
+        diagnostics.control_limits(PCA(2).fit(X), X[:5])
+
+
+def test_gaps_point_to_the_way_out():
+    X = pd.DataFrame(table(30, 3), columns=list("abc"))
+    X.iloc[4, 1] = np.nan
+    with pytest.raises(ValueError, match=r"row 4, column 1 \('b'\).*method='cv'"):
+        diagnostics.choose_n_components(X)
+    with pytest.raises(TypeError, match=r"PPCA\.impute"):
+        diagnostics.spe(PPCA(1).fit(X), X)

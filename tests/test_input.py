@@ -14,7 +14,7 @@ from reference import DTYPES, layouts
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
-from pcakit import PCA, PPCA, correlation, covariance, fit_batch, mahalanobis
+from pcakit import PCA, PPCA, correlation, covariance, fit_batch, mahalanobis, total_least_squares
 
 TAKES_GAPS = ("PPCA", "PPCA em", "MixturePPCA")
 
@@ -188,3 +188,22 @@ def test_errors_name_the_table_and_column():
         correlation(X.assign(b=1))
     with pytest.raises(ValueError, match=r"member 1.*'b'"):
         fit_batch([X.to_numpy(), X.assign(b=np.inf)])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, values: fit_batch(X, groups=values).mean_,
+        lambda X, values: PCA().fit(X, sample_weight=values).mean_,
+        lambda X, values: covariance(X, sample_weight=values),
+        lambda X, values: total_least_squares(X, values)[0],
+    ],
+)
+def test_a_series_in_another_row_order_is_ambiguous(call):
+    X = pd.DataFrame(np.random.default_rng(0).random((30, 3)))
+    values = pd.Series(1 + np.arange(30) // 10)
+    shuffled = X.sort_values(0)
+    with pytest.raises(ValueError, match="another order"):
+        call(shuffled, values)
+    assert_allclose(call(shuffled, values.loc[shuffled.index]), call(X, values))
+    assert_array_equal(call(X, values.set_axis(range(50, 80))), call(X, values))

@@ -8,6 +8,8 @@ import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from reference import table
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 from pcakit import PCA, diagnostics, plot
 
@@ -66,6 +68,12 @@ def test_refusals(monkeypatch):
         plot.scores(model, X)
     with pytest.raises(ValueError, match="6 values"):
         plot.component_images(model, (2, 2))
+    with pytest.raises(TypeError, match="From a Pipeline"):
+        plot.biplot(make_pipeline(PCA(2)).fit(X), X)
+    with pytest.raises(NotFittedError):
+        plot.loadings(PCA())
+    with pytest.raises(ValueError, match="another order"):
+        plot.scores(PCA(2).fit(X), pd.DataFrame(X), color=pd.Series(range(20))[::-1])
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"pcakit\[plot\]"):
         plot.scree(model)

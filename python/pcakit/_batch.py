@@ -22,6 +22,12 @@ class _Members:
         self.order: Array | None = None
         self.frames = [Xs]
         if groups is not None:
+            if isinstance(groups, str):
+                raise ValueError(
+                    "groups must be the labels themselves, not a column's name: pass "
+                    f"X.drop(columns={groups!r}) with groups=X[{groups!r}]."
+                )
+            _columns.check_same_rows(Xs, groups, "groups")
             table = _input.matrix(Xs, "Xs")
             self.labels, positions, self.sizes = _group(groups, len(table))
             if (positions[1:] < positions[:-1]).any():
@@ -36,6 +42,8 @@ class _Members:
                 np.array([len(a) for a in arrays]),
             )
             self.frames = list(Xs)
+        elif _input.is_a(Xs, "pandas.core.groupby", "GroupBy"):
+            raise TypeError("Xs is a pandas groupby: pass the table, and its labels as groups.")
         else:
             self.core = _input.numbers(Xs, "Xs") if np.ndim(Xs) == 3 else None
             if self.core is None:
@@ -67,7 +75,9 @@ class _Members:
             _columns.explain(error, self.frames[(member or 0) if len(self.frames) > 1 else 0])
             if member is not None and self.labels is not None:
                 label = self.labels[member : member + 1].tolist()[0]
-                error.args = (f"group {label!r} (rows counted within it), {error}",)
+                start = self.core[1][member]
+                _columns.relocate(error, start if self.order is None else self.order[start:])
+                error.args = (f"group {label!r}, {error}",)
             raise
 
     def mirror(self, rows: Array) -> Any:

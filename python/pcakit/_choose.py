@@ -108,6 +108,13 @@ def choose_n_components(
     check("choose_n_components", "scale", scale, BOOL)
     check("choose_n_components", "random_state", random_state, SEED)
     rows, generator = _input.matrix(X), np.random.default_rng(seed_of(random_state))
+    if method != "cv" and np.isnan(rows).any():
+        row, column = np.argwhere(np.isnan(rows))[0]
+        labels = _input.labels_of(X)
+        raise ValueError(
+            f"X contains NaN at row {row}, column {column}"
+            f"{f' ({labels[column]!r})' if labels else ''}. Use method='cv' for missing cells."
+        )
     if method == "mle":
         return _columns.call(X, _evidence, rows, scale)
     return _columns.call(

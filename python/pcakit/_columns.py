@@ -1,9 +1,11 @@
-"""Column labels: checks them, and puts them on results and in errors."""
+"""Labels of columns and rows: checks them, and puts them on results and in errors."""
 
 import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from ._input import Array, is_a, labels_of
 
@@ -45,11 +47,13 @@ def call(X: Any, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs)
         raise
 
 
-def relocate(error: ValueError, row: int, column: int = 0) -> None:
-    """Make an error about a cell of a block count from the block's corner in the whole table."""
+def relocate(error: ValueError, rows: int | Array, column: int = 0) -> None:
+    """Make an error about a cell of a block give its place in the whole table. `rows` is where the
+    block starts, or where each of its rows lies."""
 
     def moved(place: re.Match[str]) -> str:
-        return f"at row {int(place[1]) + row}, column {int(place[2]) + column}"
+        row = rows[int(place[1])] if isinstance(rows, np.ndarray) else rows + int(place[1])
+        return f"at row {row}, column {int(place[2]) + column}"
 
     error.args = (re.sub(r"at row (\d+), column (\d+)", moved, str(error)),)
 
@@ -64,6 +68,19 @@ def aligned(values: Any, labels: Sequence[Any] | None, name: str) -> Any:
     if found != wanted and any(isinstance(label, str) for label in values.index):
         raise ValueError(f"{name} is labelled [{listing(found)}], not [{listing(wanted)}].")
     return values
+
+
+def check_same_rows(X: Any, values: Any, name: str) -> None:
+    """Refuse a Series that could be matched to the rows of `X` by label or by position."""
+    if is_a(values, "pandas", "Series") and (
+        is_a(X, "pandas", "DataFrame") or is_a(X, "pandas", "Series")
+    ):
+        ours, theirs = X.index, values.index
+        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
+            raise ValueError(
+                f"{name} has the index of the data in another order. Pass {name}.loc[X.index] to "
+                f"match rows by label, or {name}.to_numpy() to match them by position."
+            )
 
 
 def check_same_columns(expected: list[str] | None, X: Any) -> None:

@@ -111,6 +111,7 @@ def total_least_squares(X: Any, y: Any) -> tuple[Array, float]:
     >>> coef.round(9), round(intercept, 9)
     (array([2.]), 1.0)
     """
+    _columns.check_same_rows(X, y, "y")
     rows = _input.matrix(_input.numbers(X, "X")[:, None] if np.ndim(X) == 1 else X)
     target = _input.vector(y, "y", len(rows))
     table = np.empty((len(rows), rows.shape[1] + 1), _input.result_type([rows.dtype, target.dtype]))

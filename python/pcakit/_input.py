@@ -94,7 +94,10 @@ def _pandas_column(column: Any, what: str) -> Array:
         single = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", None)) == np.float32
         return np.asarray(column.to_numpy(dtype="f" if single else "d", na_value=np.nan))
     if dtype.kind != "O" or dtype.name == "category":
-        raise ValueError(f"{what} has the dtype {dtype}; it must be numeric.")
+        raise ValueError(
+            f"{what} has the dtype {dtype}; it must be numeric. "
+            'select_dtypes("number") keeps the numeric columns of a frame.'
+        )
     return _loose_column(column.to_numpy(dtype=object, na_value=np.nan), what)
 
 

@@ -158,7 +158,8 @@ def fitted_pca(model: Any) -> Principal:
     if not isinstance(model, Principal):
         raise TypeError(
             f"model must be a pcakit PCA or IncrementalPCA, "
-            f"not {type(model).__module__}.{type(model).__name__}."
+            f"not {type(model).__module__}.{type(model).__name__}. From a Pipeline, pass that "
+            "step. For data with gaps, fit a PCA to the result of PPCA.impute."
         )
     model._check_fitted()
     return model

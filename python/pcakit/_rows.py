@@ -16,6 +16,7 @@ _BLOCK_CELLS = 1 << 21
 def source(X: Any, sample_weight: Any = None) -> tuple[Any, Array | None]:
     """Dense, sparse or Dask data, and its weights, as the core takes them."""
     if type(X) is not np.ndarray:
+        _columns.check_same_rows(X, sample_weight, "sample_weight")
         if _input.is_sparse(X):
             return _input.compressed(X), _input.weights_of(sample_weight, X.shape[0])
         if _input.is_dask(X):

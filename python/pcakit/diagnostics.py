@@ -35,6 +35,11 @@ class Limits(NamedTuple):
     spe: float
 
 
+def _leaves_residual(model: Principal) -> bool:
+    """Whether any direction lies outside the components. If none does, residuals are exactly 0."""
+    return model.n_components_ < model.n_features_in_
+
+
 def _statistic(model: Any, X: Any, residual: bool) -> Any:
     X = fitted_pca(model)._accept(X)
     size = model._deviations.max(initial=0.0) or 1.0
@@ -42,6 +47,8 @@ def _statistic(model: Any, X: Any, residual: bool) -> Any:
 
     def statistic(rows: Array) -> Array:
         within, outside = _pcakit.distances(rows, frame, model.components_, factors, residual)
+        if not _leaves_residual(model):
+            outside.fill(0)
         return np.asarray(
             outside * size * size if residual else within, _input.result_type([rows.dtype])
         )
@@ -67,7 +74,7 @@ def _contributions(model: Any, X: Any, residual: bool) -> Any:
     def squares(rows: Array) -> Array:
         parts = _maps.product(_pcakit.project(rows, frame, inner).astype(float, copy=False), axes)
         if residual:
-            parts -= _maps.framed(rows, frame)
+            parts -= _maps.framed(rows, frame) if _leaves_residual(model) else parts
         return np.asarray(np.square(parts, out=parts), _input.result_type([rows.dtype]))
 
     return _columns.like(X, _rows.map_rows(checked, squares, axes.shape[1]))
@@ -103,6 +110,13 @@ def _spe_limit(variances: Array, alpha: float) -> float:
         # Jackson and Mudholkar's power transform breaks down here; Box's scaled χ² does not.
         return float(top * second / first * stats.chi2.isf(alpha, first**2 / second))
     return float(top * first * base ** (1 / h))
+
+
+def _spe_floor(model: Principal) -> float:
+    """More than rounding leaves of a row that lies within the components."""
+    share = 3e-6 if model.components_.dtype == np.float32 else 1e-10
+    length = share * math.hypot(*model._deviations)
+    return length * length if _leaves_residual(model) else 0.0
 
 
 def control_limits(
@@ -141,22 +155,29 @@ def control_limits(
                 f"{len(t2)} rows are too few to show a quantile at alpha={alpha}; "
                 "the limits are too low."
             )
-        return Limits(float(np.quantile(t2, 1 - alpha)), float(np.quantile(residual, 1 - alpha)))
+        t2_limit, spe_limit = np.quantile([t2, residual], 1 - alpha, axis=1).tolist()
+        return Limits(t2_limit, max(spe_limit, _spe_floor(model)))
     n, k = model._weight, model.rank_
     if sample_weight is None and n != model.n_samples_:
         raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
     how = (getattr(model, "center", True), getattr(model, "scale", False), False)
-    variances, unit, _ = _columns.call(
-        X, _pcakit.all_variances, *_rows.source(X, sample_weight), *how
-    )
+    table, weights = _rows.source(X, sample_weight)
+    variances, unit, _ = _columns.call(X, _pcakit.all_variances, table, weights, *how)
+    rows = (table[0] if type(table) is tuple else table.shape)[0]
+    if sample_weight is not None:
+        rows = np.count_nonzero(np.broadcast_to(sample_weight, rows))
+    if rows != model.n_samples_:
+        raise ValueError(
+            f"method='theory' needs the {model.n_samples_} training rows, but X has other rows. "
+            "For new rows that are known to be normal, use method='empirical'."
+        )
     if not 0 < k < n:
         raise ValueError(
             f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
         )
     t2_limit = k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(alpha, k, n - k)
-    return Limits(
-        float(t2_limit), _spe_limit(variances[model.n_components_ :], alpha) * unit * unit
-    )
+    spe_limit = _spe_limit(variances[model.n_components_ :], alpha) * unit * unit
+    return Limits(float(t2_limit), max(spe_limit, _spe_floor(model)))
 
 
 def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _input, diagnostics
+from . import _columns, _input, diagnostics
+from ._estimator import Estimator
 from ._input import Array
 from ._principal import fitted_pca
 from ._summary import short_label
@@ -85,6 +86,18 @@ def _plane(model: Any, X: Any, components: tuple[int, int]) -> Array:
     return found[:, list(components)]
 
 
+def _fitted(model: Any, name: str) -> Array:
+    """A fitted matrix of one of our estimators."""
+    if isinstance(model, Estimator):
+        model._check_fitted()
+    if np.ndim(getattr(model, name, 0)) != 2:
+        raise TypeError(
+            f"This plot needs a fitted estimator with one matrix {name}, such as PCA, not a "
+            f"{type(model).__name__}. From a Pipeline, pass that step."
+        )
+    return np.asarray(getattr(model, name))
+
+
 def _draw_points(ax: "Axes", points: Array, color: Any) -> None:
     count = len(points)
     if color is None and count > _MOST_POINTS:
@@ -155,6 +168,7 @@ def scores(
     `color` has a label or number for each row. Past 20,000 rows the plot shows their density or,
     with `color`, a random 20,000 of them.
     """
+    _columns.check_same_rows(X, color, "color")
     points, ax = _plane(model, X, components), _axes(ax)
     _draw_points(ax, points, color)
     ax.set(xlabel=_name(model, components[0]), ylabel=_name(model, components[1]))
@@ -170,8 +184,9 @@ def biplot(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """`scores`, with an arrow along the loadings of each of the 12 leading variables."""
+    values, names = _fitted(model, "loadings_"), model._feature_labels()
     ax = scores(model, X, color=color, components=components, ax=ax)
-    arrows, names = model.loadings_[:, list(components)].astype(float), model._feature_labels()
+    arrows = values[:, list(components)].astype(float)
     leading = np.argsort(-np.hypot(*arrows.T), kind="stable")[:_MOST_ARROWS]
     reach = np.abs([ax.get_xlim(), ax.get_ylim()]).max(axis=1)
     tips = arrows[leading] * 0.65 / ((np.abs(arrows[leading]) / reach).max() or 1)
@@ -216,7 +231,8 @@ def biplot(
 
 def loadings(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     """A heat map of `loadings_`, for up to 12 components and the 30 variables that lead in them."""
-    values, names, ax = model.loadings_[:, :_MOST_COMPONENTS], model._feature_labels(), _axes(ax)
+    values = _fitted(model, "loadings_")[:, :_MOST_COMPONENTS]
+    names, ax = model._feature_labels(), _axes(ax)
     # Variables are ranked within each component, so that the first does not take every place.
     ranks = np.argsort(np.argsort(-np.abs(values), axis=0, kind="stable"), axis=0).min(axis=1)
     shown = np.sort(np.argsort(ranks, kind="stable")[:_MOST_VARIABLES])
@@ -266,6 +282,8 @@ def control_chart(
         ylabel="Statistic / limit",
         yscale="log",
     )
+    # A statistic that is only rounding would squeeze the other into a line.
+    ax.set_ylim(bottom=max(ax.get_ylim()[0], 1e-4))
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
     return ax
 
@@ -275,7 +293,7 @@ def component_images(model: Any, shape: Sequence[int], *, ax: Any = None) -> "Fi
 
     `ax` may be some Axes to fill. Returns the Figure.
     """
-    axes = model.components_
+    axes = _fitted(model, "components_")
     if (
         len(shape) not in (2, 3)
         or math.prod(shape) != axes.shape[1]
