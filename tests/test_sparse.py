@@ -51,7 +51,7 @@ def test_a_fraction():
 def test_a_matrix_that_could_never_be_dense():
     n = 200_000
     values = np.r_[300.0, 200, np.random.default_rng(0).random(n - 2)]
-    model = PCA(2).fit(sparse.diags_array(values).tocsr())
+    model = PCA(2).fit(sparse.diags(values).tocsr())
     assert_allclose(model.singular_values_, [300, 200], rtol=1e-4)
 
 
