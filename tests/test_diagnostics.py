@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,3 +179,33 @@ def test_gaps_point_to_the_way_out():
         diagnostics.choose_n_components(X)
     with pytest.raises(TypeError, match=r"PPCA\.impute"):
         diagnostics.spe(PPCA(1).fit(X), X)
+
+
+@pytest.mark.parametrize("method", ["theory", "empirical"])
+@pytest.mark.parametrize(
+    ("dtype", "size"), [("d", 1e170), ("d", 1e-170), ("f", 1e22), ("f", 1e-26)]
+)
+def test_squares_out_of_range_warn_and_leave_t2_right(dtype, size, method):
+    X = factors(300, 5, 2)[1]
+    plain, scaled = PCA(2).fit(X), (X * size).astype(dtype)
+    expected = diagnostics.control_limits(plain, X, method=method)
+    with pytest.warns(RuntimeWarning, match="outside the range"):
+        model = PCA(2).fit(scaled)
+    assert_allclose(
+        diagnostics.hotelling_t2(model, scaled), diagnostics.hotelling_t2(plain, X), 1e-3
+    )
+    for function in (diagnostics.spe, diagnostics.spe_contributions):
+        with pytest.warns(RuntimeWarning, match="squared residual is outside the range"):
+            assert np.median(function(model, scaled)) == (np.inf if size > 1 else 0)
+    with pytest.warns(RuntimeWarning, match="SPE limit") if dtype == "d" else nullcontext():
+        limits = diagnostics.control_limits(model, scaled, method=method)
+    assert_allclose(limits, (expected.t2, expected.spe * size * size), 1e-4)
+
+
+@pytest.mark.parametrize("method", ["parallel", "cv"])
+@pytest.mark.parametrize("size", [1e170, 1e-170])
+def test_a_curve_out_of_range_warns_and_leaves_the_count_right(size, method):
+    X = factors(200, 8, 2)[1]
+    with pytest.warns(RuntimeWarning, match="outside the range"):
+        choice = diagnostics.choose_n_components(X * size, method)
+    assert choice.n_components == diagnostics.choose_n_components(X, method).n_components

@@ -43,14 +43,8 @@ def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choic
         shuffled.append(found * (own_unit / unit) ** 2)
     threshold = np.quantile(shuffled, 0.95, axis=0, method="higher")
     count = int(np.argmin(np.r_[variances > threshold * (1 + 1e-9), False]))
-    with np.errstate(over="ignore", under="ignore"):
-        return Choice(
-            count,
-            "parallel",
-            np.arange(1, len(variances) + 1),
-            variances * unit * unit,
-            threshold * unit * unit,
-        )
+    curves = _maps.squares_from(unit, np.array([variances, threshold]), float, "A variance")
+    return Choice(count, "parallel", np.arange(1, len(variances) + 1), *curves)
 
 
 def _evidence(rows: Array, scale: bool) -> Choice:
@@ -84,7 +78,8 @@ def _cross_validated(rows: Array, scale: bool, generator: np.random.Generator) -
     # The fewest components within a standard error of the best, or within rounding of it.
     excess = np.array(errors) - errors[best]
     slack = excess.std(axis=1) / np.sqrt(len(rows)) + 1e-9 * errors[0].mean()
-    curve = np.sum(errors, axis=1) / (folds >= 0).sum() / (1 if scale else gains[0] ** 2)
+    curve = np.sum(errors, axis=1) / (folds >= 0).sum()
+    curve = _maps.squares_from(1 if scale else 1 / gains[0], curve, float, "A squared error")
     return Choice(int(np.argmax(excess.mean(axis=1) <= slack)), "cv", np.arange(len(errors)), curve)
 
 

@@ -33,6 +33,18 @@ def in_units_of(frame: Array, size: float) -> Array:
     return np.vstack([frame[:3], frame[3] / size])
 
 
+def squares_from(size: float, squares: Array, dtype: Any, what: str) -> Array:
+    """Float64 `squares` taken in units of `size`, in the input's units. It overwrites them, and
+    warns if `dtype` cannot hold the largest."""
+    positive = squares.any()
+    with np.errstate(over="ignore", under="ignore"):
+        squares *= size
+        squares *= size
+        if positive:
+            check_range(squares.max(), dtype, what)
+        return squares.astype(dtype, copy=False)
+
+
 def product(a: Array, b: Array, offset: Array | None = None) -> Array:
     """``a @ b + offset`` in the precision of `a`. Its bits ignore the thread count."""
     return _pcakit.project(a, plain_frame(a.shape[1]), b.T, offset)

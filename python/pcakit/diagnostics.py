@@ -4,6 +4,7 @@ A `model` is a fitted `PCA` or `IncrementalPCA`. A data frame gives labelled res
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,20 +41,34 @@ def _leaves_residual(model: Principal) -> bool:
     return model.n_components_ < model.n_features_in_
 
 
-def _statistic(model: Any, X: Any, residual: bool) -> Any:
-    X = fitted_pca(model)._accept(X)
-    size = model._deviations.max(initial=0.0) or 1.0
+def _size(model: Principal) -> float:
+    """The unit of residuals that keeps their squares in range."""
+    return float(model._deviations.max(initial=0.0) or 1.0)
+
+
+def _distance(model: Principal, residual: bool) -> Callable[[Array], Array]:
+    """T², or SPE in units of the model's size, in float64."""
+    size = _size(model)
     frame, factors = _maps.in_units_of(model._frame, size), model._inverse_deviations() * size
 
-    def statistic(rows: Array) -> Array:
+    def distance(rows: Array) -> Array:
         within, outside = _pcakit.distances(rows, frame, model.components_, factors, residual)
         if not _leaves_residual(model):
             outside.fill(0)
-        return np.asarray(
-            outside * size * size if residual else within, _input.result_type([rows.dtype])
-        )
+        return outside if residual else within
 
-    return _rows.map_rows(X, statistic, None)
+    return distance
+
+
+def _reported(model: Principal, squares: Array, rows: Array, residual: bool) -> Array:
+    size, what = (_size(model), "A squared residual") if residual else (1.0, "T²")
+    return _maps.squares_from(size, squares, _input.result_type([rows.dtype]), what)
+
+
+def _statistic(model: Any, X: Any, residual: bool) -> Any:
+    X = fitted_pca(model)._accept(X)
+    distance = _distance(model, residual)
+    return _rows.map_rows(X, lambda rows: _reported(model, distance(rows), rows, residual), None)
 
 
 def hotelling_t2(model: Principal, X: Any) -> Any:
@@ -75,7 +90,9 @@ def _contributions(model: Any, X: Any, residual: bool) -> Any:
         parts = _maps.product(_pcakit.project(rows, frame, inner).astype(float, copy=False), axes)
         if residual:
             parts -= _maps.framed(rows, frame) if _leaves_residual(model) else parts
-        return np.asarray(np.square(parts, out=parts), _input.result_type([rows.dtype]))
+        with np.errstate(over="ignore", under="ignore"):
+            parts /= _size(model) if residual else 1.0
+            return _reported(model, np.square(parts, out=parts), rows, residual)
 
     return _columns.like(X, _rows.map_rows(checked, squares, axes.shape[1]))
 
@@ -112,11 +129,13 @@ def _spe_limit(variances: Array, alpha: float) -> float:
     return float(top * first * base ** (1 / h))
 
 
-def _spe_floor(model: Principal) -> float:
-    """More than rounding leaves of a row that lies within the components."""
-    share = 3e-6 if model.components_.dtype == np.float32 else 1e-10
-    length = share * math.hypot(*model._deviations)
-    return length * length if _leaves_residual(model) else 0.0
+def _limits(model: Principal, t2: float, spe: float) -> Limits:
+    """Limits from an `spe` in units of the model's size. That is raised to more than rounding
+    leaves of a row that lies within the components."""
+    size, share = _size(model), 3e-6 if model.components_.dtype == np.float32 else 1e-10
+    floor = (share * math.hypot(*model._deviations / size)) ** 2 if _leaves_residual(model) else 0.0
+    limit = _maps.squares_from(size, np.array([max(spe, floor)]), float, "The SPE limit")
+    return Limits(float(t2), limit.item())
 
 
 def control_limits(
@@ -147,7 +166,10 @@ def control_limits(
     if method == "empirical":
         if sample_weight is not None:
             raise ValueError("sample_weight is for method='theory' only.")
-        t2, residual = (np.asarray(_statistic(model, X, flag), float) for flag in (False, True))
+        t2, residual = (
+            np.asarray(_rows.map_rows(X, _distance(model, flag), None), float)
+            for flag in (False, True)
+        )
         if len(t2) == 0:
             raise ValueError("X has no rows to take quantiles of.")
         if len(t2) * alpha < 1:
@@ -155,8 +177,7 @@ def control_limits(
                 f"{len(t2)} rows are too few to show a quantile at alpha={alpha}; "
                 "the limits are too low."
             )
-        t2_limit, spe_limit = np.quantile([t2, residual], 1 - alpha, axis=1).tolist()
-        return Limits(t2_limit, max(spe_limit, _spe_floor(model)))
+        return _limits(model, *np.quantile([t2, residual], 1 - alpha, axis=1))
     n, k = model._weight, model.rank_
     if sample_weight is None and n != model.n_samples_:
         raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
@@ -176,8 +197,8 @@ def control_limits(
             f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
         )
     t2_limit = k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(alpha, k, n - k)
-    spe_limit = _spe_limit(variances[model.n_components_ :], alpha) * unit * unit
-    return Limits(float(t2_limit), max(spe_limit, _spe_floor(model)))
+    spe_limit = _spe_limit(variances[model.n_components_ :], alpha)
+    return _limits(model, t2_limit, spe_limit * (unit / _size(model)) ** 2)
 
 
 def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:
