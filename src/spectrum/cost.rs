@@ -63,8 +63,10 @@ pub fn eigh_bytes(order: usize) -> f64 {
 
 pub fn search_cost(search: &Search) -> f64 {
     let size = search.typical_products() * search.block as f64;
+    // Wider blocks converge after fewer solves of the projected matrix.
+    let solves = if search.block > BLOCK { 1.0 } else { 2.5 };
     search.typical_products() * (search.product_work + search.upkeep())
-        + 2.5 * eigh_cost(size as usize, search.count)
+        + solves * eigh_cost(size as usize, search.count)
 }
 
 /// The products that `budget` pays for.
@@ -100,7 +102,7 @@ impl Shape {
             Storage::Dense => {
                 // Larger data comes from memory at every product, and wide data in short runs.
                 let each =
-                    if cells > 1.2e7 { compute.pick(21.0, 36.0) } else { compute.pick(15.0, 27.0) };
+                    if cells > 1.2e7 { compute.pick(21.0, 36.0) } else { compute.pick(15.0, 32.0) };
                 let wide = side == Side::Rows && self.rows < self.columns;
                 let runs = if wide && cells > 2e6 { 1.6 } else { 1.0 };
                 (compute.pick(2 * BLOCK, BLOCK), cells * each * runs)
