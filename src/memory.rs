@@ -40,7 +40,7 @@ pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
     ensure(bytes, GENERAL_ADVICE)?;
     let mut cells = bytemuck::allocation::try_zeroed_vec(len)
         .map_err(|()| Error::Memory { bytes: bytes as u64, advice: GENERAL_ADVICE })?;
-    prefer_huge_pages(bytemuck::cast_slice_mut(&mut cells));
+    prefer_huge_pages(&mut cells);
     Ok(cells)
 }
 
@@ -59,17 +59,17 @@ pub fn copy<T: Pod>(matrix: ArrayView2<T>) -> Result<Array2<T>> {
 
 /// First touch of 4 kB pages can cost more than the arithmetic that fills them.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages(bytes: &mut [u8]) {
+pub fn prefer_huge_pages<T>(cells: &mut [T]) {
     const PAGE: usize = 1 << 16;
-    if bytes.len() >= 4 << 20 {
-        let skip = bytes.as_ptr().align_offset(PAGE);
-        let pages = &mut bytes[skip..];
+    let (bytes, first) = (size_of_val(cells), cells.as_mut_ptr().cast::<u8>());
+    if bytes >= 4 << 20 {
+        let skip = first.align_offset(PAGE);
         // SAFETY: the range lies inside an allocation we own, and the advice changes no contents.
         unsafe {
-            libc::madvise(pages.as_mut_ptr().cast(), pages.len() / PAGE * PAGE, libc::MADV_HUGEPAGE)
+            libc::madvise(first.add(skip).cast(), (bytes - skip) / PAGE * PAGE, libc::MADV_HUGEPAGE)
         };
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: &mut [u8]) {}
+pub fn prefer_huge_pages<T>(_: &mut [T]) {}

@@ -9,7 +9,7 @@ use pulp::{Simd, with_simd};
 
 use super::cells::{Cells, Kind};
 use super::gather::gather;
-use super::simd::{Cpu, Float, MOST_LANES, lanes, load, values};
+use super::simd::{Cpu, Float, MOST_LANES, lanes, load, prefetch, values};
 use crate::error::Result;
 use crate::memory::zeroed;
 use crate::real::Precision;
@@ -313,6 +313,10 @@ impl<T: Float> Column<T> {
                     let raw = T::PRECISION == Precision::Single;
                     let mut totals = [0.0; MOST_LANES];
                     each_line!(|line, x| {
+                        // This is a first reading, so the next group of lines is far away.
+                        prefetch(
+                            self.from.wrapping_offset((line + self.count) as isize * self.stride),
+                        );
                         let y = T::fma(simd, x, unit, shift);
                         let terms = values::<T, S>(if raw { &x } else { &y });
                         for lane in 0..lanes::<T, S>() {

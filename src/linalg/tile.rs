@@ -205,13 +205,17 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
         let mut vector = 0;
         macro_rules! strip {
             ($rows:literal, $vectors:literal) => {{
+                strip!($rows, $vectors, 0..rows);
+                vector += $vectors;
+            }};
+            ($rows:literal, $vectors:literal, $range:expr) => {{
                 let (entry, line) = (vector * lanes, how.first_line + start);
                 let mut steps = DEPTH.min(depth - start);
                 if how.upper {
                     steps = steps.min((entry + $vectors * lanes).saturating_sub(line));
                 }
                 let b = (vector_starts::<S, T, $vectors>(block, line, entry), block.line_stride);
-                for row in (0..rows).step_by($rows) {
+                for row in ($range).step_by($rows) {
                     // Rows past the end repeat the last one, and `emit` drops them.
                     let mut scalars =
                         [a.as_ptr().wrapping_offset(start as isize * a_across); $rows];
@@ -239,7 +243,6 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
                         );
                     }
                 }
-                vector += $vectors;
             }};
         }
         while vector < vectors {
@@ -248,8 +251,13 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
                 // Two whole tiles of 4 rows beat one of 6 and one that is mostly thrown away.
                 2 | 4 if rows.next_multiple_of(6) > rows + rows / 4 => strip!(4, 2),
                 2 | 4 => strip!(6, 2),
-                _ if roomy::<S, T>() => strip!(8, 3),
-                _ => strip!(4, 3),
+                _ => {
+                    // Up to 4 rows left over get a tile of half the height.
+                    let tall = if roomy::<S, T>() { (rows + 3) / 8 * 8 } else { 0 };
+                    strip!(8, 3, 0..tall);
+                    strip!(4, 3, tall..rows);
+                    vector += 3;
+                }
             }
         }
     }

@@ -117,7 +117,10 @@ impl Out {
     /// Vectors of one length as the rows of a matrix.
     pub fn rows(rows: &[&[f64]]) -> Self {
         let shape = (rows.len(), rows[0].len());
-        Array2::from_shape_vec(shape, rows.concat()).expect("rows of one length").into()
+        let mut cells = Vec::with_capacity(shape.0 * shape.1);
+        crate::memory::prefer_huge_pages(cells.spare_capacity_mut());
+        rows.iter().for_each(|row| cells.extend_from_slice(row));
+        Array2::from_shape_vec(shape, cells).expect("rows of one length").into()
     }
 
     pub fn frame(frame: &Frame) -> Self {
