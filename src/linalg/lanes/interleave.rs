@@ -11,6 +11,9 @@ pub fn interleave(members: &[Option<Cells>; LANES], out: &mut [Lanes]) {
     for (lane, cells) in members.iter().enumerate() {
         let Some(cells) = cells else { continue };
         let (rows, columns) = (cells.rows(), cells.columns());
+        if done == rows * columns {
+            continue;
+        }
         let lines =
             out[..rows * columns].chunks_exact_mut(columns).enumerate().skip(done / columns);
         // SAFETY: every cell read is within the shape.
@@ -46,12 +49,15 @@ fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usiz
         }
         (*start, common) = (cells.first, common.min(cells.rows() * cells.columns()));
     }
-    if !is_x86_feature_detected!("avx") {
+    if common < 4 || !is_x86_feature_detected!("avx") {
         return 0;
     }
     // Members usually follow one another in memory, so the next eight are this far on.
     let ahead = LANES * common * size;
-    for (at, square) in out[..common].as_chunks_mut::<4>().0.iter_mut().enumerate() {
+    for step in 0..common.div_ceil(4) {
+        // The last square overlaps the one before it, so that no cells are left over.
+        let at = (4 * step).min(common - 4);
+        let square = &mut out[at..at + 4];
         for half in [0, 4] {
             // SAFETY: AVX was detected, each run holds `common` cells, and the accesses are unaligned
             // ones of four cells within the run and four lanes within `square`, whose `Lanes`
@@ -59,7 +65,7 @@ fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usiz
             unsafe {
                 macro_rules! read {
                     ($lane:expr) => {{
-                        let from = starts[half + $lane].add(4 * at * size);
+                        let from = starts[half + $lane].add(at * size);
                         prefetch(from.wrapping_add(ahead));
                         match first.kind {
                             Kind::F64 => _mm256_loadu_pd(from.cast()),
@@ -78,7 +84,7 @@ fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usiz
             }
         }
     }
-    common / 4 * 4
+    common
 }
 
 #[cfg(not(target_arch = "x86_64"))]

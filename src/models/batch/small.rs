@@ -201,7 +201,7 @@ impl<'a> Group<'a> {
             }
         }
         let ordinary = sum.if_above(small, large.if_above(sum, ordinary, ZERO), ZERO);
-        let widest = sum.sqrt();
+        let widest = std::hint::black_box(sum.sqrt());
         let mut unit = per_lane!(i => unit_for(widest.0[i], Precision::Double));
         if scale {
             unit = ONE / (self.rows - ONE).sqrt();
@@ -319,7 +319,8 @@ impl<'a> Group<'a> {
         };
         macro_rules! put {
             ($matrix:expr, $column:expr, $value:expr) => {{
-                let value: Lanes = $value;
+                // Unless it is hidden, the compiler moves roots and quotients into the loop, lane by lane.
+                let value: Lanes = std::hint::black_box($value);
                 for lane in 0..LANES {
                     if lane < lanes {
                         $matrix.0[lane * $matrix.1 + $column] = Real::of(value.0[lane]);
