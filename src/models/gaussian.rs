@@ -8,7 +8,7 @@ use super::eigen::read_symmetric;
 use crate::data::{Dense, Frame, distances};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, eigh, invert_upper, make_diagonal_positive, triangular_factor_of};
-use crate::memory::ensure;
+use crate::memory::{ensure, zeros};
 use crate::moments::{Detail, Table};
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -60,7 +60,7 @@ impl Gaussian {
             "PPCA models many columns without a full covariance",
         )?;
         let (prepared, cross) =
-            Prepared::new(data.moments(cx, Detail::FULL)?, &request, data.precision())?;
+            Prepared::new(cx, data.moments(cx, Detail::FULL)?, &request, data.precision())?;
         let mut correlation = cross.expect("measured");
         let share = match shrinkage {
             Shrinkage::Fixed(share) => share,
@@ -145,7 +145,11 @@ impl Gaussian {
             require!(!std::mem::replace(&mut seen[j], true), "index {j} is repeated");
         }
         let pick = |all: &Vec<f64>| columns.iter().map(|&j| all[j]).collect();
-        let root = self.root.select(Axis(1), columns);
+        let mut root = zeros(self.root.nrows(), columns.len())?;
+        for (to, from) in root.outer_iter_mut().zip(self.root.outer_iter()) {
+            to.into_iter().zip(columns).for_each(|(to, &j)| *to = from[j]);
+            cx.check()?;
+        }
         Self::of_root(cx, self.mean.each_ref().map(pick), pick(&self.scale), root.view())
     }
 

@@ -69,7 +69,8 @@ pub fn decompose(
     precision: Precision,
 ) -> Result<Pca> {
     require!(count <= moments.columns(), "n_components={count} exceeds the number of columns");
-    let (data, cross) = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?;
+    let (data, cross) =
+        Prepared::new(cx, moments, &Request::centred(Count::Fixed(count)), precision)?;
     let spectrum = match (cross, factor) {
         (Some(cross), _) => Spectrum::of_cross(cx, data, cross, count)?,
         (None, Some(factor)) if factor.columns() == data.moments.columns() => {

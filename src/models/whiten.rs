@@ -125,9 +125,14 @@ impl Whitener {
         places.sort_by_key(|j| pivots.binary_search(j).is_err());
         let (mut both, mut units) = (zeros(order, 2 * order)?, [1.0; 2]);
         for (which, unit) in units.iter_mut().enumerate() {
-            let matrix = self.symmetric(cx, which)?.select(Axis(1), &places);
-            *unit = unit_for(largest(&matrix), Precision::Double);
-            both.slice_mut(s![.., which * order..(which + 1) * order]).assign(&(matrix * *unit));
+            let matrix = self.symmetric(cx, which)?;
+            // It is positive semidefinite, so its largest entry is on the diagonal.
+            *unit = unit_for(largest(matrix.diag()), Precision::Double);
+            let mut half = both.slice_mut(s![.., which * order..(which + 1) * order]);
+            for (to, from) in half.outer_iter_mut().zip(matrix.outer_iter()) {
+                to.into_iter().zip(&places).for_each(|(to, &j)| *to = from[j] * *unit);
+                cx.check()?;
+            }
         }
         let mut factor = triangular_factor_of(cx, both.view().into())?;
         make_diagonal_positive(factor.view_mut());

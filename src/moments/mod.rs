@@ -77,8 +77,8 @@ fn ensure_scatter(columns: usize) -> Result<()> {
 pub fn covariance(cx: &Ctx, table: &dyn Table, ddof: Option<f64>) -> Result<(Floats, bool)> {
     let mut moments = table.moments(cx, Detail { compute: table.precision(), ..Detail::FULL })?;
     let matrix = match ddof {
-        Some(ddof) => moments.take_covariance(ddof)?,
-        None => moments.take_correlation()?,
+        Some(ddof) => moments.take_covariance(cx, ddof)?,
+        None => moments.take_correlation(cx)?,
     };
     let held = |(&variance, &sum): (&f64, &f64)| sum == 0.0 || table.precision().holds(variance);
     let in_range = matrix.diag().iter().zip(&moments.squares).all(held);
@@ -210,32 +210,38 @@ impl Moments {
     }
 
     /// Takes the scatter matrix, as it is for the framed data.
-    pub fn take_scatter(&mut self, frame: &Frame) -> Option<Array2<f64>> {
-        let mut scatter = self.scatter.take()?;
+    pub fn take_scatter(&mut self, cx: &Ctx, frame: &Frame) -> Result<Option<Array2<f64>>> {
+        let Some(mut scatter) = self.scatter.take() else { return Ok(None) };
         for (mut row, left) in scatter.outer_iter_mut().zip(&frame.gain) {
             row.iter_mut().zip(&frame.gain).for_each(|(x, right)| *x *= left * right);
+            cx.check()?;
         }
-        Some(scatter)
+        Ok(Some(scatter))
     }
 
     /// Takes the scatter matrix, as a covariance in the data's units.
-    pub fn take_covariance(&mut self, ddof: f64) -> Result<Array2<f64>> {
+    pub fn take_covariance(&mut self, cx: &Ctx, ddof: f64) -> Result<Array2<f64>> {
         let (divisor, mut scatter) = (self.divisor(ddof)?, self.scatter.take().expect("measured"));
-        for ((i, j), value) in scatter.indexed_iter_mut() {
-            let (a, b) = (self.unit[i], self.unit[j]);
-            *value = *value / divisor / a.max(b) / a.min(b);
+        for (row, &a) in scatter.outer_iter_mut().zip(&self.unit) {
+            for (value, &b) in row.into_iter().zip(&self.unit) {
+                *value = *value / divisor / a.max(b) / a.min(b);
+            }
+            cx.check()?;
         }
         Ok(scatter)
     }
 
     /// Takes the scatter matrix, as correlations.
-    pub fn take_correlation(&mut self) -> Result<Array2<f64>> {
+    pub fn take_correlation(&mut self, cx: &Ctx) -> Result<Array2<f64>> {
         require!(self.rows > 1, "found {} sample(s), and a correlation needs 2", self.rows);
         if let Some(column) = self.squares.iter().position(|&sum| sum <= 0.0) {
             return Err(Error::ConstantColumn { column });
         }
-        let mut matrix = self.take_scatter(&self.standard_frame()).expect("measured");
-        matrix.mapv_inplace(|value| value.clamp(-1.0, 1.0));
+        let mut matrix = self.take_scatter(cx, &self.standard_frame())?.expect("measured");
+        for mut row in matrix.outer_iter_mut() {
+            row.mapv_inplace(|value| value.clamp(-1.0, 1.0));
+            cx.check()?;
+        }
         matrix.diag_mut().fill(1.0);
         Ok(matrix)
     }

@@ -73,6 +73,7 @@ pub struct Prepared {
 impl Prepared {
     /// Also returns `ZᵀZ`, if the moments have a scatter matrix.
     pub fn new(
+        cx: &Ctx,
         moments: Moments,
         request: &Request,
         precision: Precision,
@@ -83,7 +84,7 @@ impl Prepared {
             true => (moments.standard_frame(), divisor.sqrt().recip()),
             false => moments.common_frame(),
         };
-        let cross = moments.take_scatter(&frame);
+        let cross = moments.take_scatter(cx, &frame)?;
         let total = moments.squares.iter().zip(&frame.gain).map(|(sum, g)| sum * g * g).sum();
         let varying = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
         let most_rank = varying.min(moments.rows - usize::from(request.center));
@@ -140,7 +141,7 @@ fn solve<R>(
     let plan = shape.plan(request.count, request.route)?;
     let full = plan.route == Route::Covariance;
     let detail = Detail { full, compute: plan.compute, each_column: request.scale };
-    let (data, cross) = Prepared::new(table.moments(cx, detail)?, request, table.precision())?;
+    let (data, cross) = Prepared::new(cx, table.moments(cx, detail)?, request, table.precision())?;
     let problem = Problem::new(cx, table, &data, shape, plan, request.count);
     let finished = finish(&problem, problem.solve(cross)?)?;
     drop(problem);

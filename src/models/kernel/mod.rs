@@ -197,7 +197,8 @@ impl KernelPca {
         }
         let mut total = total.expect("there are rows");
         let ((frame, unit), [mean, _]) = (total.common_frame(), total.mean_terms());
-        let (scatter, framed) = (total.take_scatter(&frame).expect("measured"), &whitening / unit);
+        let (scatter, framed) =
+            (total.take_scatter(cx, &frame)?.expect("measured"), &whitening / unit);
         let features = product(cx, product(cx, framed.view(), scatter.view())?.view(), framed.t())?;
         let mut pairs = eigh(cx, (&features + &features.t()) * 0.5, &|_| outputs)?;
         let noise = 1e-12 * largest(&pairs.values);
