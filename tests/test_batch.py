@@ -26,6 +26,7 @@ def members(n, d):
 @pytest.mark.parametrize(
     ("n", "d", "k"),
     [
+        (3, 1, 1),
         (5, 1, 1),
         (9, 2, 2),
         (30, 3, 3),

@@ -201,6 +201,7 @@ impl<'a> Group<'a> {
             }
         }
         let ordinary = sum.if_above(small, large.if_above(sum, ordinary, ZERO), ZERO);
+        // Hidden from the compiler, which would otherwise take the root lane by lane.
         let widest = std::hint::black_box(sum.sqrt());
         let mut unit = per_lane!(i => unit_for(widest.0[i], Precision::Double));
         if scale {
