@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from catalogue import ESTIMATORS, VARIANTS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import assert_exact
 from scipy import sparse
 from sklearn.base import clone
 
@@ -64,11 +65,27 @@ def test_results_are_identical_in_another_process(tmp_path):
         assert_array_equal(np.load(tmp_path / f"{name}.npy"), use(make().fit(X), X))
 
 
+def opened(path):
+    return pcakit.load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("suffix", ["npz", "pkl"])
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_version_1_files_still_open(name):
+def test_version_1_files_and_pickles_still_open(name, suffix):
     with np.load(VERSION_1 / "expected.npz") as expected:
         X = pd.DataFrame(expected["X"], columns=list("abcd"))
-        assert_allclose(use(pcakit.load(VERSION_1 / f"{name}.npz"), X), expected[name], atol=1e-12)
+        assert_allclose(use(opened(VERSION_1 / f"{name}.{suffix}"), X), expected[name], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("suffix", ["npz", "pkl"])
+@pytest.mark.parametrize("seen", [9, 80])
+def test_version_1_streams_go_on(seen, suffix):
+    X = np.load(VERSION_1 / "streams" / "rows.npy")
+    model = opened(VERSION_1 / "streams" / f"{seen}.{suffix}")
+    assert_exact(model, X[:seen], slack=1e-14)
+    assert_exact(model.partial_fit(X[seen:-1]).partial_fit(X[-1:]), X, slack=1e-14)
 
 
 def test_unusual_parameters_and_state(tmp_path):
