@@ -1,7 +1,8 @@
-"""The generated data that the benchmarks run on."""
+"""The data that the benchmarks run on: generated, or cut from photographs."""
 
 import numpy as np
 from scipy import sparse
+from sklearn.datasets import load_sample_images
 
 
 def table(n, d, dtype=np.float64, seed=0):
@@ -43,3 +44,35 @@ def mixed_sources(n, d):
     rng = np.random.default_rng(0)
     mixing = rng.standard_normal((d, d))
     return rng.laplace(size=(n, d)) @ mixing.T, mixing
+
+
+def patches(n, side, dtype=np.float32):
+    """Squares cut at random from scikit-learn's two photographs. Floats lie in [0, 1]."""
+    rng, photos = np.random.default_rng(0), np.array(load_sample_images().images)
+    windows = np.lib.stride_tricks.sliding_window_view(photos, (side, side, 3), axis=(1, 2, 3))
+    X = windows[tuple(rng.integers(size, size=n) for size in windows.shape[:3])].reshape(n, -1)
+    return X if dtype == np.uint8 else X.astype(dtype) / dtype(255)
+
+
+def genotypes(n, d):
+    """Allele counts in five populations of the Balding–Nichols model, with Fst 0.02."""
+    rng, spread = np.random.default_rng(0), (1 - 0.02) / 0.02
+    ancestral = rng.uniform(0.05, 0.95, d)
+    frequencies = rng.beta(spread * ancestral, spread * (1 - ancestral), (5, d))
+    return np.array([rng.binomial(2, frequencies[i % 5]).astype(np.int8) for i in range(n)])
+
+
+def mixed_units(n, d):
+    """A float32 table with one column in units ten thousand times smaller."""
+    X = table(n, d, np.float32)
+    X[:, 0] *= 1e4
+    return X
+
+
+def low_rank(n, d, rank=40):
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d))
+
+
+def noise(n, d):
+    return np.random.default_rng(0).standard_normal((n, d))

@@ -14,7 +14,8 @@ def gram_pca(X, k):
     centred = X - X.mean(axis=0)
     values, vectors = np.linalg.eigh(centred @ centred.T)
     values, vectors = values[::-1][:k], vectors[:, ::-1][:, :k]
-    return values / (len(X) - 1), (vectors / np.sqrt(values)).T @ centred
+    roots = np.sqrt(np.maximum(values, np.finfo(X.dtype).eps * values[0]))
+    return values / (len(X) - 1), (vectors / roots).T @ centred
 
 
 def mahalanobis(X):

@@ -47,7 +47,6 @@ def pca(n, d, k, dtype=np.float64, order="C", peer="scikit-learn", calls=1):
         "scikit-learn": default | {"NumPy": lambda: peers.covariance_pca(X, k)[0]}
         if calls == 1
         else default,
-        "covariance": {"NumPy": lambda: peers.covariance_pca(X, k)[0]},
         "gram": {"NumPy": lambda: peers.gram_pca(X, k)[0]},
         "arpack": {"scikit-learn arpack": variances(sk.PCA, X, k, svd_solver="arpack")},
     }[peer]
@@ -55,6 +54,46 @@ def pca(n, d, k, dtype=np.float64, order="C", peer="scikit-learn", calls=1):
     others = {} if "scikit-learn" in listed else default
     return Row(
         work, variances(pcakit.PCA, X, k), listed, relative_to(exact_variances(X, k)), others, calls
+    )
+
+
+def real(make, n, size, k, calls=1):
+    """A fit of `make(n, size)`. The peers get integers as float32, converted beforehand."""
+    X = make(n, size)
+    floats = X if X.dtype.kind == "f" else X.astype(np.float32)
+    route = peers.covariance_pca if X.shape[0] >= X.shape[1] else peers.gram_pca
+    # Centring leaves wide data one variance of zero, which has no relative error.
+    exact = exact_variances(X, k)[: n - 1]
+    return Row(
+        f"PCA({k or ''}), {n:,}×{X.shape[1]:,} {X.dtype}",
+        variances(pcakit.PCA, X, k),
+        {"scikit-learn": variances(sk.PCA, floats, k), "NumPy": lambda: route(floats, k)[0]},
+        lambda found: relative_to(exact)(found[: n - 1]),
+        calls=calls,
+    )
+
+
+def few_rows(n, d):
+    X = data.table(n, d)
+    exact = np.cov(X, rowvar=False)
+    return Row(
+        f"covariance, {n}×{d:,}",
+        lambda: pcakit.covariance(X),
+        {"NumPy": lambda: np.cov(X, rowvar=False)},
+        lambda found: np.abs(found - exact).max() / exact.max(),
+    )
+
+
+def sparse_scores(n, d, entries, k):
+    X = data.topics(n, d, entries).astype(np.float32)
+    model = pcakit.PCA(k).fit(X)
+    axes = np.ascontiguousarray(model.components_.T)
+    exact = (X[:1000].toarray() - model.mean_.astype(float)) @ axes
+    return Row(
+        f"transform to {k}, {n:,}×{d:,} float32 CSR, {entries} entries a row",
+        lambda: model.transform(X),
+        {"SciPy": lambda: X @ axes - model.mean_ @ axes},
+        lambda found: np.abs(found[:1000] - exact).max(),
     )
 
 
@@ -70,21 +109,23 @@ def transform(n, d, k):
     )
 
 
-def eigh(d, k):
-    A = np.cov(data.table(3 * d, d), rowvar=False)
+def eigh(d, k, dtype=np.float64):
+    A = np.cov(data.table(3 * d, d), rowvar=False).astype(dtype)
     peer = {"NumPy": lambda: np.linalg.eigh(A)}
+    if dtype == np.float32:
+        peer = {"SciPy evd": lambda: scipy.linalg.eigh(A, driver="evd")}
     if k:
         peer = {"SciPy": lambda: scipy.linalg.eigh(A, subset_by_index=(d - k, d - 1))}
     return Row(
-        f"eigh, {d}×{d}, {k or 'all'} vectors",
+        f"eigh, {d}×{d} {A.dtype}, {k or 'all'} vectors",
         lambda: pcakit.linalg.eigh(A, k),
         peer,
-        lambda found: np.abs(A @ found[1] - found[1] * found[0]).max() / found[0][-1],
+        lambda found: np.abs(A.astype(float) @ found[1] - found[1] * found[0]).max() / found[0][-1],
     )
 
 
-def svd(n, d):
-    X = data.table(n, d)
+def svd(n, d, make=data.table):
+    X = make(n, d)
     return Row(
         f"thin SVD, {n:,}×{d}",
         lambda: pcakit.linalg.svd(X),
@@ -137,17 +178,19 @@ def batch(size, n, d, k):
     )
 
 
-def stream(n, d, k, batches):
+def stream(n, d, k, batches, in_use=False):
     X = data.table(n, d)
 
     def feed(estimator):
         model = estimator(k)
         for part in np.array_split(X, batches):
             model.partial_fit(part)
+            if in_use:
+                model.transform(part)
         return model.explained_variance_
 
     return Row(
-        f"IncrementalPCA({k}), {n:,}×{d} in {batches} batches",
+        f"IncrementalPCA({k}), {n:,}×{d} in {batches} batches{', each transformed' * in_use}",
         partial(feed, pcakit.IncrementalPCA),
         {"scikit-learn": partial(feed, sk.IncrementalPCA)},
         relative_to(exact_variances(X, k)),
@@ -224,12 +267,33 @@ def dask(n, d, k):
 
 
 F32 = {"dtype": np.float32}
+
+
+def photo(dtype):
+    return partial(real, partial(data.patches, dtype=dtype))
+
+
 #: For each name: the target ratio, the row, its sizes, and nearby odd sizes.
 ROWS = {
+    "photo": (1.5, photo(np.float32), (100_000, 16, 50), (91_001, 17, 41)),
+    "photo-many": (1.4, photo(np.float32), (100_000, 16, 500), (91_001, 15, 470)),
+    "photo-all": (1.3, photo(np.float64), (50_000, 16, None), (47_001, 17, None)),
+    "photo-bytes": (2, photo(np.uint8), (100_000, 16, 50), (91_001, 15, 41)),
+    "photo-wide": (1, photo(np.float32), (400, 256, None), (371, 241, None)),
+    "genotypes": (3, partial(real, data.genotypes), (2000, 50_000, 10), (1901, 47_003, 13)),
+    "mixed-units": (2.5, partial(real, data.mixed_units), (500_000, 64, 10), (470_003, 67, 7)),
+    "middling": (2.5, partial(real, data.table, calls=50), (1000, 100, 10), (1103, 93, 7)),
+    "svd-square": (1.3, partial(svd, make=data.noise), (1200, 1200), (1103, 1103)),
+    "svd-low-rank": (1.5, partial(svd, make=data.low_rank), (5000, 600), (4703, 571)),
+    "eigh-single": (1, partial(eigh, **F32), (1500, None), (1399, None)),
+    "few-rows": (1.2, few_rows, (100, 5000), (93, 4703)),
+    "sparse-scores": (2, sparse_scores, (50_000, 20_000, 200, 50), (47_001, 21_003, 180, 41)),
+    "stream-in-use": (1.5, partial(stream, in_use=True), (5000, 500, 10, 100), (4703, 471, 7, 89)),
+    "stream-rows": (2, stream, (4000, 1500, 10, 200), (3701, 1399, 13, 161)),
     "narrow": (5, pca, (4_000_000, 8, 3), (3_700_001, 7, 2)),
     "tall": (3, pca, (500_000, 64, 10), (470_003, 67, 7)),
     "columns": (2, partial(pca, order="F"), (500_000, 64, 10), (470_003, 61, 13)),
-    "images": (1.5, partial(pca, peer="covariance", **F32), (70_000, 784, 50), (61_001, 811, 37)),
+    "images": (1.5, partial(pca, **F32), (70_000, 784, 50), (61_001, 811, 37)),
     "wide": (1.5, partial(pca, peer="gram", **F32), (400, 200_000, 50), (371, 190_001, 41)),
     "square": (3, partial(pca, peer="arpack"), (8000, 4000, 20), (7001, 4303, 15)),
     "small": (12, partial(pca, calls=200), (150, 4, 2), (131, 5, 3)),
@@ -239,7 +303,7 @@ ROWS = {
     "svd": (2, svd, (20_000, 300), (19_001, 277)),
     "mahalanobis": (3, mahalanobis, (500_000, 64), (470_003, 59)),
     "ppca": (12, ppca, (20_000, 100, 10), (19_001, 93, 11)),
-    "batch-3": (15, batch, (200_000, 30, 3, 3), (190_001, 27, 3, 2)),
+    "batch-3": (30, batch, (200_000, 30, 3, 3), (190_001, 27, 3, 2)),
     "batch-8": (6, batch, (20_000, 100, 8, 3), (19_001, 93, 7, 4)),
     "batch-32": (3, batch, (2000, 256, 32, 5), (1901, 241, 35, 7)),
     "stream": (10, stream, (500_000, 64, 10, 50), (470_003, 67, 7, 43)),
