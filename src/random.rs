@@ -34,3 +34,10 @@ impl Random {
         (-2.0 * self.uniform().ln()).sqrt() * (std::f64::consts::TAU * self.uniform()).cos()
     }
 }
+
+/// `count` of the indices below `len`, evenly spread, with a jitter so that periodic data is not met
+/// in one phase.
+pub fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> {
+    let stride = len / count;
+    (0..count).map(move |i| i * stride + (i.wrapping_mul(0x9e37_79b9) >> 7) % stride)
+}

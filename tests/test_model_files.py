@@ -80,10 +80,10 @@ def test_version_1_files_and_pickles_still_open(name, suffix):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("suffix", ["npz", "pkl"])
-@pytest.mark.parametrize("seen", [9, 80])
-def test_version_1_streams_go_on(seen, suffix):
+@pytest.mark.parametrize(("version", "seen"), [("1", 9), ("1", 80), ("2", 100)])
+def test_stored_streams_go_on(version, seen, suffix):
     X = np.load(VERSION_1 / "streams" / "rows.npy")
-    model = opened(VERSION_1 / "streams" / f"{seen}.{suffix}")
+    model = opened(VERSION_1.with_name(version) / "streams" / f"{seen}.{suffix}")
     assert_exact(model, X[:seen], slack=1e-14)
     assert_exact(model.partial_fit(X[seen:-1]).partial_fit(X[-1:]), X, slack=1e-14)
 

@@ -21,12 +21,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _rules: ClassVar[dict[str, Rule]]
     #: The type and shape of each fitted attribute; see `_model_file`.
     _schema: ClassVar[dict[str, str]]
+    #: For each format version after the first, the attributes that it added and their values in
+    #: an older model.
+    _additions: ClassVar[tuple[dict[str, Any], ...]] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # Pickles then name the public class, and outlive any move of its module.
         if cls.__module__.startswith("pcakit._") and "__init__" in vars(cls):
             cls.__module__ = "pcakit"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle names no version, so it gets whatever it lacks.
+        fitted = "n_features_in_" in state
+        super().__setstate__(_model_file.migrated(type(self), state, 1) if fitted else state)
 
     def _check_parameters(self) -> None:
         parameters = self.__dict__

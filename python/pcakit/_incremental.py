@@ -1,5 +1,6 @@
 """PCA of rows that arrive in batches."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from ._warnings import warn
 class IncrementalPCA(Principal):
     """Exact PCA of a stream: any split of the rows into batches gives `PCA`'s answer.
 
-    A batch only updates the mean and scatter. The decomposition waits until a result is read.
+    A batch only updates the mean and scatter, and small ones wait to do so together. The
+    decomposition waits until a result is read, and starts from the last one.
 
     Parameters
     ----------
@@ -61,7 +63,10 @@ class IncrementalPCA(Principal):
         "_columns": "real[4,d]",
         "_scatter": "real[d,d]?",
         "_factor": "blocks[d]",
+        "_waiting": "blocks[d]",
+        "_start": "real[k,d]?",
     }
+    _additions: ClassVar[tuple[dict[str, Any], ...]] = ({"_waiting": (), "_start": None},)
 
     n_samples_seen_: int
     batch_size_: int
@@ -71,6 +76,8 @@ class IncrementalPCA(Principal):
     _columns: Array
     _scatter: Array | None
     _factor: tuple[Array, ...]
+    _waiting: tuple[Array, ...]
+    _start: Array | None
 
     def __init__(
         self,
@@ -88,9 +95,19 @@ class IncrementalPCA(Principal):
     def _stream(self) -> Stream | None:
         if "n_samples_seen_" not in self.__dict__:
             return None
-        rows = int(self.n_samples_seen_)
+        rows = int(self.n_samples_seen_) - sum(map(len, self._waiting))
+        if rows <= 0 or (self._waiting and self._scatter is None):
+            raise ValueError("The stream's state is inconsistent.")
         moments = (float(rows), rows, self._columns, self._scatter)
-        return Stream(moments, self._factor, self._single, self.exact_)
+        return Stream(moments, self._factor, self._single, self.exact_, self._waiting, self._start)
+
+    def _latest(self) -> Stream | None:
+        """The stream to go on from, with any work that reading a result has done on it."""
+        read = self.__dict__.get("_results", {}).get("moments and axes")
+        stream = self._stream()
+        return stream and (
+            replace(stream, moments=read[0], waiting=(), start=read[1]) if read else stream
+        )
 
     def _state(self, stream: Stream, before: Stream | None) -> dict[str, Any]:
         if self.n_components is not None and self.n_components > stream.columns:
@@ -113,6 +130,8 @@ class IncrementalPCA(Principal):
             "_columns": stream.moments[2],
             "_scatter": stream.moments[3],
             "_factor": stream.factor,
+            "_waiting": stream.waiting,
+            "_start": stream.start,
             "_results": {},
         }
 
@@ -136,7 +155,7 @@ class IncrementalPCA(Principal):
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
         """Add a batch of one row or more. A bad batch is refused, and loses nothing."""
         self._check_parameters()
-        before = self._stream()
+        before = self._latest()
         if before is None:
             return self._adopt(self._state(extended(None, X, self.n_components), None), X)
         stream = extended(before, self._check_columns(X), self.n_components)
@@ -147,7 +166,7 @@ class IncrementalPCA(Principal):
         self._check_parameters()
         if not isinstance(other, IncrementalPCA):
             raise TypeError(f"Only an IncrementalPCA can be merged, not {type(other).__name__}.")
-        ours, theirs = self._stream(), other._stream()
+        ours, theirs = self._latest(), other._latest()
         if theirs is None:
             return self
         names = {k: v for k, v in vars(other).items() if k in ("feature_names_in_", "_labels")}
@@ -183,18 +202,26 @@ class IncrementalPCA(Principal):
 
     def _result(self, name: str) -> Any:
         self._check_fitted()
-        results, stream = self.__dict__.setdefault("_results", {}), self._stream()
-        assert stream is not None
+        results = self.__dict__.setdefault("_results", {})
         if not results:
-            count = self._count or min(stream.rows, stream.columns)
-            found = _pcakit.stream_decompose(stream.moments, stream.stacked(), count, stream.single)
-            results.update(reviewed(found, self.whiten))
+            stream = self._stream()
+            assert stream is not None
+            stream, count = stream.settled(), self._count or min(stream.rows, stream.columns)
+            found = _pcakit.stream_decompose(
+                stream.moments, stream.stacked(), count, stream.single, stream.start
+            )
+            state = reviewed(found, self.whiten)
+            # A search finds no more than half the axes.
+            axes = state["components_"].copy() if 2 * count < stream.columns else None
+            results.update(state | {"moments and axes": (stream.moments, axes)})
         return results[name]
 
     @property
     def var_(self) -> Array:
         self._check_fitted()
-        unit, _, _, squares = self._columns
+        stream = self._stream()
+        assert stream is not None
+        unit, _, _, squares = stream.column_moments()
         with np.errstate(over="ignore", under="ignore"):
             return np.asarray(
                 squares / self.n_samples_seen_ / unit / unit, "f" if self._single else "d"

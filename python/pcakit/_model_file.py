@@ -23,7 +23,6 @@ import pcakit
 from . import _input, _rows
 from ._input import Array
 
-VERSION = 1
 _CLASSES = (
     "FastICA",
     "Gaussian",
@@ -52,6 +51,17 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+
+
+def _version(cls: Any) -> int:
+    return 1 + len(cls._additions)
+
+
+def migrated(cls: Any, state: dict[str, Any], version: int) -> dict[str, Any]:
+    """The fitted state of an older version, as the class holds it now."""
+    for added in cls._additions[version - 1 :]:
+        state = added | state
+    return state
 
 
 def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
@@ -122,7 +132,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     fitted = {key: value for key, value in vars(model).items() if key in model._schema | _COMMON}
     header = {
         "format": "pcakit",
-        "version": VERSION,
+        "version": _version(type(model)),
         "class": name,
         "parameters": {
             key: _encode(value, key, arrays) for key, value in model.get_params(deep=False).items()
@@ -212,6 +222,7 @@ def _build(header: dict[str, Any], arrays: Any) -> Any:
     model: Any = getattr(pcakit, header["class"])(**parameters)
     model._check_parameters()
     if state:
+        state = migrated(type(model), state, header["version"])
         _check(state, _COMMON | model._schema)
         model._adopt(state)
     if header["output"] is not None:
@@ -230,15 +241,15 @@ def load(path: str | os.PathLike[str]) -> Any:
                 header = json.loads(str(arrays["header"])) if "header" in arrays else None
                 if not isinstance(header, dict) or header.get("format") != "pcakit":
                     problem = "is not a pcakit model file"
-                elif header["version"] > VERSION:
+                elif header["class"] not in _CLASSES or header["version"] < 1:
+                    problem = (
+                        f"is damaged, foreign or from a newer pcakit: it names the class "
+                        f"{header['class']!r} and version {header['version']}"
+                    )
+                elif header["version"] > (newest := _version(getattr(pcakit, header["class"]))):
                     problem = (
                         f"has format version {header['version']}, from a newer pcakit "
-                        f"than this one, which reads up to {VERSION}"
-                    )
-                elif header["class"] not in _CLASSES or header["version"] != VERSION:
-                    problem = (
-                        f"is damaged or foreign: it names the class {header['class']!r} "
-                        f"and version {header['version']}"
+                        f"than this one, which reads a {header['class']} up to {newest}"
                     )
                 else:
                     return _build(header, arrays)

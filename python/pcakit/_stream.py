@@ -1,12 +1,19 @@
 """The state of an `IncrementalPCA`. A stream never changes; a batch makes a new one."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from . import _columns, _input, _pcakit, _rows
 from ._input import Array
+
+#: Touching the scatter matrix costs as much as the products of some hundreds of rows, so small
+#: batches wait for more. With fewer columns than this, it costs less than a call.
+_BUFFERED_COLUMNS = 64
+#: A sparse batch is written out to wait if it has fewer rows than this.
+_BUFFERED_SPARSE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -17,10 +24,14 @@ class Stream:
     factor: tuple[Array, ...]
     single: bool
     exact: bool
+    #: Once there is one: copies of batches that the moments do not include yet.
+    waiting: tuple[Array, ...] = ()
+    #: The axes when they were last read, which the next search starts from.
+    start: Array | None = None
 
     @property
     def rows(self) -> int:
-        return int(self.moments[1])
+        return int(self.moments[1]) + sum(map(len, self.waiting))
 
     @property
     def columns(self) -> int:
@@ -33,11 +44,32 @@ class Stream:
         factor = self.stacked()
         return self.moments if factor is None else _pcakit.stream_complete(self.moments, factor)
 
+    def settled(self) -> Self:
+        """The same stream with no rows waiting."""
+        if not self.waiting:
+            return self
+        moments = _pcakit.stream_absorb(self.moments, np.vstack(self.waiting))
+        return replace(self, moments=moments, waiting=())
+
+    def buffering(self, batches: tuple[Array, ...]) -> Self:
+        """The stream with more rows waiting, though always fewer than it has columns."""
+        longer = replace(self, waiting=self.waiting + batches)
+        return longer if sum(map(len, longer.waiting)) < self.columns else longer.settled()
+
+    def column_moments(self) -> Array:
+        """The four vectors for all rows, without work on the scatter matrix."""
+        moments = (*self.moments[:3], None)
+        if self.waiting:
+            added = _pcakit.moments(np.vstack(self.waiting), None, False, False)
+            moments = _pcakit.merge_moments(moments, added)
+        return np.asarray(moments[2])
+
     def merged(self, other: Self, count: int | None) -> Self:
         single, exact = self.single and other.single, self.exact and other.exact
         if not (self.factor and other.factor):
             moments = _pcakit.merge_moments(self._full_moments(), other._full_moments())
-            return type(self)(moments, (), single, exact)
+            joined = type(self)(moments, (), single, exact, start=self.start)
+            return joined.buffering(self.waiting + other.waiting)
         link = _pcakit.stream_link(self.moments, other.moments)
         moments = _pcakit.merge_moments(self.moments, other.moments)
         return type(self)(moments, (*self.factor, *other.factor, link), single, exact)._bounded(
@@ -75,6 +107,24 @@ def _has_room(rows: int, columns: int) -> bool:
     return _pcakit.fits(_need(rows, columns))
 
 
+def _with_batch(stream: Stream, X: Any, table: Any) -> Stream:
+    """A stream that has a scatter matrix, with the rows of `X` added. `table` is `X` for the core."""
+    if stream.columns >= _BUFFERED_COLUMNS:
+        if _input.is_sparse(X):
+            if X.shape[0] < _BUFFERED_SPARSE_ROWS:
+                blocks = _rows.dense_blocks(X)
+                return stream.buffering(tuple(_copy(block) for block in blocks))
+        elif len(table) < stream.columns and np.isfinite(table).all():
+            return stream.buffering((_copy(table),))
+    return replace(
+        stream, moments=_columns.call(X, partial(_pcakit.stream_absorb, stream.moments), table)
+    )
+
+
+def _copy(rows: Array) -> Array:
+    return np.array(rows, _input.result_type([rows.dtype]), order="C")
+
+
 def extended(stream: Stream | None, X: Any, count: int | None) -> Stream:
     """A stream with the rows of `X` added."""
     sparse = _input.is_sparse(X)
@@ -83,9 +133,9 @@ def extended(stream: Stream | None, X: Any, count: int | None) -> Stream:
     (rows, columns), single = batch.shape, _input.result_type([batch.dtype]) == np.float32
     if rows == 0 and stream is not None:
         return stream
-    if (stream is not None and not stream.factor) or (
-        rows >= columns and _has_room(columns, columns)
-    ):
+    if stream is not None and not stream.factor:
+        return _with_batch(replace(stream, single=stream.single and single), X, table)
+    if rows >= columns and _has_room(columns, columns):
         added = Stream(
             _columns.call(X, _pcakit.moments, table, None, True, False), (), single, True
         )

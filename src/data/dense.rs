@@ -7,12 +7,12 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::{Frame, Matrix, Side, remainder_by_blocks};
 use crate::error::{Error, Result};
 use crate::linalg::{
-    Affine, Block, Cells, Float, Floats, Lookahead, Map, Product, cross, multiply,
+    Affine, Block, Bytes, Cells, Float, Floats, Lookahead, Map, Product, Scatter, cross, multiply,
     triangular_factor, with_precision,
 };
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
-use crate::real::{Precision, Real};
+use crate::real::{Precision, Real, largest};
 
 /// The size of a block that is read twice, and so must stay in the second-level cache.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -135,6 +135,11 @@ struct Framed<'a> {
 }
 
 impl<'a> Dense<'a> {
+    /// The cells, if their products can be summed exactly as integers.
+    pub fn bytes(&self) -> Option<Bytes<'a>> {
+        Bytes::of(self.cells).filter(|_| self.weights.is_none())
+    }
+
     pub fn framed(self, frame: &'a Frame, side: Side) -> impl Matrix + 'a {
         let (long, short) = side.orient((self.cells.rows(), self.cells.columns()));
         Framed { data: self, frame, side, long, short }
@@ -168,6 +173,27 @@ impl Framed<'_> {
     /// Rows of `A` in a block that stays in cache.
     fn height<T>(&self, least: usize) -> usize {
         (BLOCK_BYTES / size_of::<T>() / self.short / least).clamp(1, 384 / least) * least
+    }
+
+    /// `AᵀA` in integers. Along rows that needs one factor for all columns.
+    fn exact_cross(&self, cx: &Ctx, bytes: Bytes) -> Result<Option<Scatter>> {
+        let Frame { unit, mean, rest, gain } = self.frame;
+        let factors: Vec<_> = unit.iter().zip(gain).map(|(unit, gain)| unit * gain).collect();
+        if self.side == Side::Columns {
+            let (mut scatter, own) = bytes.scatter(cx)?;
+            let step =
+                |j: usize| (own.whole[j] - mean[j] / unit[j]) + (own.part[j] - rest[j] / unit[j]);
+            scatter.add_outer(self.long as f64, &(0..self.short).map(step).collect::<Vec<_>>());
+            scatter.scale(&factors);
+            return Ok(Some(scatter));
+        }
+        let common = largest(&factors);
+        if factors.iter().any(|&factor| factor != common && factor != 0.0) {
+            return Ok(None);
+        }
+        let mut gram = bytes.gram(cx, mean.iter().any(|&mean| mean != 0.0))?;
+        gram.scale(&vec![common; self.short]);
+        Ok(Some(gram))
     }
 
     fn normal_in<T: Float>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
@@ -236,15 +262,19 @@ impl Framed<'_> {
 }
 
 impl Matrix for Framed<'_> {
-    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Array2<f64>> {
-        cx.begin("cross products", self.long);
+    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
+        if let Some(bytes) = self.data.bytes()
+            && let Some(exact) = self.exact_cross(cx, bytes)?
+        {
+            return Ok(exact);
+        }
         with_precision!(compute, T => {
             let loader = Loader::<T>::new(self.data, self.frame)?;
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 self.load(&loader, part.clone(), false, block);
                 self.after(&part)
             };
-            Ok(cross(cx, (self.long, self.short), &fill)?.0)
+            Ok(cross(cx, (self.long, self.short), &fill, true)?.0)
         })
     }
 

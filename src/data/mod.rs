@@ -15,7 +15,7 @@ pub use project::{distances, overflow, project};
 pub use sparse::Sparse;
 
 use crate::error::{Result, require};
-use crate::linalg::{Block, FillColumns, Floats, Store, product, product_into};
+use crate::linalg::{Block, FillColumns, Floats, Scatter, Store, product, product_into};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
 
@@ -37,8 +37,8 @@ impl Side {
 
 /// All that a decomposition asks of a matrix `A`. Each call is one pass, and `vectors` are in rows.
 pub trait Matrix: Send + Sync {
-    /// `AᵀA`.
-    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Array2<f64>>;
+    /// `AᵀA`. The frame must centre on the columns' own means, or not at all.
+    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter>;
     /// `vectors·AᵀA`.
     fn normal(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>)
     -> Result<Array2<f64>>;

@@ -66,7 +66,7 @@ impl<'a, T: Float> Projector<'a, T> {
     }
 }
 
-fn all_finite<T: Real>(values: &[T]) -> bool {
+pub(super) fn all_finite<T: Real>(values: &[T]) -> bool {
     vectorized(
         #[inline(always)]
         || values.iter().fold(true, |finite, value| finite & value.is_finite()),
@@ -85,6 +85,13 @@ fn blame<R>(cx: &Ctx, cells: Cells, outputs: usize, result: Result<R>) -> Result
     result
 }
 
+/// Whether a map can be applied in float32 without leaving its range on the way.
+pub(super) fn fits_single(frame: &Frame, axes: Cells) -> bool {
+    let moderate = |size: f64| size == 0.0 || (1e-25..1e25).contains(&size);
+    let size = axes.view::<f64>().map_or(1.0, largest);
+    moderate(size) && largest(&frame.mean) < 1e37 && frame.gain.iter().all(|&g| moderate(g))
+}
+
 /// `Z·axesᵀ + offset` for the framed cells `Z`, in the cells' precision.
 pub fn project(
     cx: &Ctx,
@@ -94,14 +101,9 @@ pub fn project(
     offset: Option<&[f64]>,
 ) -> Result<Floats> {
     require!(offset.is_none_or(|o| o.len() == axes.rows()), "the offset has the wrong length");
-    let moderate = |size: f64| size == 0.0 || (1e-25..1e25).contains(&size);
-    let fits_single = || {
-        let size = axes.view::<f64>().map_or(1.0, largest);
-        moderate(size) && largest(&frame.mean) < 1e37 && frame.gain.iter().all(|&g| moderate(g))
-    };
     let result = match cells.precision() {
         Precision::Double => project_in::<f64, f64>(cx, cells, frame, axes, offset),
-        Precision::Single if fits_single() => {
+        Precision::Single if fits_single(frame, axes) => {
             project_in::<f32, f32>(cx, cells, frame, axes, offset)
         }
         Precision::Single => project_in::<f64, f32>(cx, cells, frame, axes, offset),

@@ -77,6 +77,8 @@ pub struct Block<T> {
     pub(super) len: usize,
     /// Running totals of `Map::Summed`.
     pub sums: Vec<f64>,
+    /// Running sums of squares in two terms, where rounding is measured.
+    pub(super) squares: Vec<[f64; 2]>,
 }
 
 impl<T: Float> Block<T> {
@@ -114,8 +116,19 @@ impl<T: Float> Block<T> {
         let cells: Vec<T> = zeroed(size + MOST_LANES)?;
         let start = cells.as_ptr().align_offset(64).min(MOST_LANES);
         let [lines, len] = capacity;
-        let sums = Vec::new();
-        Ok(Self { cells, start, capacity, width, panel_stride, line_stride, lines, len, sums })
+        let (sums, squares) = (Vec::new(), Vec::new());
+        Ok(Self {
+            cells,
+            start,
+            capacity,
+            width,
+            panel_stride,
+            line_stride,
+            lines,
+            len,
+            sums,
+            squares,
+        })
     }
 
     pub fn resize(&mut self, lines: usize, len: usize) {
@@ -131,6 +144,12 @@ impl<T: Float> Block<T> {
     #[inline(always)]
     pub(super) fn first_mut(&mut self) -> *mut T {
         self.cells[self.start..].as_mut_ptr()
+    }
+
+    /// The panels, one after another.
+    #[inline(always)]
+    pub(super) fn panels_mut(&mut self) -> &mut [T] {
+        &mut self.cells[self.start..]
     }
 
     /// The offset of an entry in line 0.

@@ -3,9 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use ndarray::{ArrayView2, ShapeBuilder};
+use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
-use super::simd::prefetch;
+use super::simd::{prefetch, vectorized};
+use crate::error::Result;
+use crate::memory::zeros;
 use crate::real::{Precision, Real};
 
 /// The number type of a matrix's cells, in native byte order.
@@ -105,6 +107,10 @@ impl<'a> Cells<'a> {
         self.shape[1]
     }
 
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
     /// The precision of results for this input.
     pub fn precision(&self) -> Precision {
         if self.kind == Kind::F32 { Precision::Single } else { Precision::Double }
@@ -158,6 +164,64 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// A row as a slice, if its cells are aligned `T`s that lie side by side.
+    #[inline(always)]
+    pub(super) fn run<T: bytemuck::Pod>(&self, row: usize) -> Option<&'a [T]> {
+        assert!(row < self.rows() && self.kind.size() == size_of::<T>());
+        let first = self.address(row, 0).cast::<T>();
+        let plain =
+            self.strides[1] == size_of::<T>() as isize && first.is_aligned() && self.columns() > 0;
+        // SAFETY: these are the row's cells, which are readable for `'a`, and any bits are a `T`.
+        plain.then(|| unsafe { std::slice::from_raw_parts(first, self.columns()) })
+    }
+
+    /// Writes one row to `out`, quickly if it is a run of floats.
+    pub fn read_run(&self, row: usize, out: &mut [f64]) {
+        if self.kind == Kind::F64
+            && let Some(run) = self.run(row)
+        {
+            out.copy_from_slice(run);
+        } else if self.kind == Kind::F32
+            && let Some(run) = self.run::<f32>(row)
+        {
+            vectorized(
+                #[inline(always)]
+                || out.iter_mut().zip(run).for_each(|(to, &from)| *to = f64::from(from)),
+            );
+        } else {
+            self.read_row(row, out, 1);
+        }
+    }
+
+    /// Writes the first row to `out`, and says whether all of it is in `0..limit`, a range of `u32`.
+    pub fn read_indices(&self, limit: usize, out: &mut [u32]) -> bool {
+        if self.kind == Kind::I32
+            && let Some(run) = self.run(0)
+        {
+            out.copy_from_slice(run);
+            let limit = limit.min(1 << 31) as u32;
+            return out.iter().fold(true, |all, &index| all & (index < limit));
+        }
+        assert!(self.rows() > 0);
+        // SAFETY: every cell read is within the shape.
+        unsafe {
+            with_reader!(self.kind, read => out.iter_mut().zip(0..self.columns()).fold(true, |all, (to, j)| {
+                let index = read(self.address(0, j));
+                *to = index as u32;
+                all & (0.0..limit as f64).contains(&index)
+            }))
+        }
+    }
+
+    /// A row-major float64 copy.
+    pub fn to_array(self) -> Result<Array2<f64>> {
+        let mut out = zeros(self.rows(), self.columns())?;
+        for (i, row) in out.outer_iter_mut().enumerate() {
+            self.read_run(i, row.into_slice().expect("row-major"));
+        }
+        Ok(out)
+    }
+
     /// The same cells as a typed view, if they are aligned `T`s at forward strides.
     pub fn view<T: Real>(&self) -> Option<ArrayView2<'a, T>> {
         let size = size_of::<T>();
@@ -187,6 +251,9 @@ pub struct Lookahead {
     run_bytes: usize,
     offset: usize,
 }
+
+// SAFETY: the address is only ever prefetched, never read.
+unsafe impl Send for Lookahead {}
 
 impl Lookahead {
     const LINE: usize = 64;

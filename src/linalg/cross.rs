@@ -1,8 +1,9 @@
-//! `AᵀA` in float64 for a long matrix `A` that is read once, a block of rows at a time.
+//! The lower triangle of `AᵀA` in float64, for a long matrix `A` that is read once, a block of rows
+//! at a time. This is the schedule; the blocks bring the arithmetic.
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayViewMut2, Axis};
+use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use super::block::{Block, DEPTH, Map};
 use super::cells::{Cells, Lookahead};
@@ -11,111 +12,210 @@ use super::tile::{STRIP, add_cross};
 use crate::error::Result;
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
+use crate::real::two_sum;
 
 /// Up to this order each task sums a result of its own; beyond it they share one.
 const PRIVATE_ORDER: usize = 1024;
 /// Blocks packed at once when the result is shared.
 const SHARED_BLOCKS: usize = 4;
+/// A block's product is cut into strips of at least this many multiply-adds, some 100 µs.
+const LEAST_STRIP: usize = 1 << 22;
 
-/// Fills a block with the given rows, and says where the rows after them lie.
-pub type Fill<'a, T> = &'a (dyn Fn(Range<usize>, &mut Block<T>) -> Lookahead + Sync);
-
-/// `AᵀA`, and the total of whatever `fill` adds to the blocks' sums.
-pub fn cross<T: Float>(
-    cx: &Ctx,
-    (rows, order): (usize, usize),
-    fill: Fill<T>,
-) -> Result<(Array2<f64>, Vec<f64>)> {
-    let split = Split::new(rows, order * order / 2 + 8 * order, 4 * order).aligned(8);
-    let (mut total, mut sums) = if order <= PRIVATE_ORDER && (split.count() > 1 || order < 128) {
-        by_rows(cx, split, order, fill)?
-    } else {
-        by_strips(cx, rows, order, fill)?
-    };
-    mirror_lower(cx, total.view_mut())?;
-    sums.resize(order, 0.0);
-    Ok((total, sums))
+/// Some rows of `A`, laid out for a kernel.
+pub(super) trait Packed: Send + Sync + Sized {
+    /// The most rows in a block.
+    const DEPTH: usize;
+    fn new(rows: usize, order: usize) -> Result<Self>;
+    /// Adds the `columns` of `blockᵀ·block` to `out`, at least on and below the diagonal.
+    fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead);
+    fn into_tally(self) -> Tally;
 }
 
-/// `AᵀA` of cells as they are.
+/// What was summed beside the products, for each column. Either may be empty.
+#[derive(Default)]
+pub struct Tally {
+    pub sums: Vec<f64>,
+    /// Sums of squares in two terms, which are far more accurate than the products' diagonal.
+    pub squares: Vec<[f64; 2]>,
+}
+
+impl Tally {
+    fn merge(mut self, other: Self) -> Self {
+        axpy(&mut self.sums, 1.0, &other.sums);
+        for ([high, low], [more, less]) in self.squares.iter_mut().zip(other.squares) {
+            let (sum, lost) = two_sum(*high, more);
+            (*high, *low) = (sum, *low + less + lost);
+        }
+        self
+    }
+}
+
+impl<T: Float> Packed for Block<T> {
+    const DEPTH: usize = DEPTH;
+
+    fn new(rows: usize, order: usize) -> Result<Self> {
+        Self::panels(rows, order)
+    }
+
+    fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead) {
+        add_cross(self, columns, out, ahead);
+    }
+
+    fn into_tally(self) -> Tally {
+        Tally { sums: self.sums, squares: self.squares }
+    }
+}
+
+/// Fills a block with the given rows, and says where the rows after them lie.
+pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
+
+fn split(rows: usize, order: usize) -> Split {
+    Split::new(rows, order * order / 2 + 8 * order, 4 * order).aligned(8)
+}
+
+pub(super) fn lower_cross<B: Packed>(
+    cx: &Ctx,
+    (rows, order): (usize, usize),
+    fill: Fill<B>,
+) -> Result<(Array2<f64>, Tally)> {
+    let split = split(rows, order);
+    if order <= PRIVATE_ORDER && (split.count() > 1 || order < 128) {
+        by_rows(cx, split, order, fill)
+    } else {
+        by_strips(cx, rows, order, fill)
+    }
+}
+
+/// `AᵀA` of cells as they are, with both triangles.
 pub fn cross_of<T: Float>(cx: &Ctx, cells: Cells) -> Result<Array2<f64>> {
     let fill = |rows: Range<usize>, block: &mut Block<T>| {
         block.load(cells.row_range(rows.clone()), Map::Copy);
         Lookahead::over(cells.row_range(rows.end..rows.end + rows.len()))
     };
-    Ok(cross(&cx.silent(), (cells.rows(), cells.columns()), &fill)?.0)
+    let mut total = lower_cross(&cx.silent(), (cells.rows(), cells.columns()), &fill)?.0;
+    mirror_lower(cx, total.view_mut())?;
+    Ok(total)
 }
 
-fn by_rows<T: Float>(
+/// Where to cut some columns of a triangle into two of equal area, if both are worth a task.
+fn middle(order: usize, depth: usize, columns: &Range<usize>) -> Option<usize> {
+    let [left, right] = [columns.start, columns.end].map(|column| (order - column).pow(2));
+    let cut = (order - ((left + right) / 2).isqrt() + STRIP / 2) / STRIP * STRIP;
+    let worthwhile = (left - right) / 2 * depth >= 2 * LEAST_STRIP;
+    (worthwhile && columns.start < cut && cut < columns.end).then_some(cut)
+}
+
+/// Adds a block's product in strips, which threads with no rows of their own can take.
+fn add_shared<B: Packed>(
+    cx: &Ctx,
+    block: &B,
+    columns: Range<usize>,
+    out: ArrayViewMut2<f64>,
+    ahead: Lookahead,
+) -> Result<()> {
+    let Some(cut) = middle(out.nrows(), B::DEPTH, &columns) else {
+        block.add_cross(columns, out, ahead);
+        return Ok(());
+    };
+    let ((left, right), [early, late]) =
+        (out.split_at(Axis(1), cut - columns.start), ahead.halves());
+    cx.join(
+        || add_shared(cx, block, columns.start..cut, left, early),
+        || add_shared(cx, block, cut..columns.end, right, late),
+    )?;
+    Ok(())
+}
+
+fn by_rows<B: Packed>(
     cx: &Ctx,
     split: Split,
     order: usize,
-    fill: Fill<T>,
-) -> Result<(Array2<f64>, Vec<f64>)> {
+    fill: Fill<B>,
+) -> Result<(Array2<f64>, Tally)> {
     let part = |rows: Range<usize>| {
         let mut total = zeros(order, order)?;
-        let mut block = Block::panels(DEPTH.min(rows.len()), order)?;
-        for piece in steps(rows.clone(), DEPTH) {
+        let mut block = B::new(B::DEPTH.min(rows.len()), order)?;
+        for piece in steps(rows.clone(), B::DEPTH) {
             let ahead = fill(piece, &mut block);
-            add_cross(&block, 0..order, total.view_mut(), ahead);
+            add_shared(cx, &block, 0..order, total.view_mut(), ahead)?;
             cx.check()?;
         }
         cx.advance(rows.len())?;
-        Ok((total, block.sums))
+        Ok((total, block.into_tally()))
     };
-    cx.reduce(split, part, |(mut total, mut sums), (other, other_sums)| {
+    cx.reduce(split, part, |(mut total, tally), (other, other_tally)| {
         for (i, (to, from)) in total.outer_iter_mut().zip(other.outer_iter()).enumerate() {
             let (to, from) = (to.into_slice().expect("a row"), from.to_slice().expect("a row"));
             axpy(&mut to[..=i], 1.0, from);
         }
-        axpy(&mut sums, 1.0, &other_sums);
-        Ok((total, sums))
+        Ok((total, tally.merge(other_tally)))
     })
 }
 
-fn by_strips<T: Float>(
+fn by_strips<B: Packed>(
     cx: &Ctx,
     rows: usize,
     order: usize,
-    fill: Fill<T>,
-) -> Result<(Array2<f64>, Vec<f64>)> {
+    fill: Fill<B>,
+) -> Result<(Array2<f64>, Tally)> {
     let mut total = zeros(order, order)?;
-    let count = SHARED_BLOCKS.min(rows.div_ceil(DEPTH));
+    let count = SHARED_BLOCKS.min(rows.div_ceil(B::DEPTH));
     let mut blocks =
-        (0..count).map(|_| Block::panels(DEPTH.min(rows), order)).collect::<Result<Vec<_>>>()?;
-    for batch in steps(0..rows, SHARED_BLOCKS * DEPTH) {
-        cx.each(steps(batch.clone(), DEPTH).zip(&mut blocks), |(piece, block)| {
+        (0..count).map(|_| B::new(B::DEPTH.min(rows), order)).collect::<Result<Vec<_>>>()?;
+    for batch in steps(0..rows, SHARED_BLOCKS * B::DEPTH) {
+        cx.each(steps(batch.clone(), B::DEPTH).zip(&mut blocks), |(piece, block)| {
             fill(piece, block);
             Ok(())
         })?;
-        let filled = &blocks[..batch.len().div_ceil(DEPTH)];
+        let filled = &blocks[..batch.len().div_ceil(B::DEPTH)];
         let strips = steps(0..order, STRIP).zip(total.axis_chunks_iter_mut(Axis(1), STRIP));
         cx.each(strips, |(columns, mut strip)| {
             for block in filled {
-                add_cross(block, columns.clone(), strip.view_mut(), Lookahead::none());
+                block.add_cross(columns.clone(), strip.view_mut(), Lookahead::none());
             }
             Ok(())
         })?;
         cx.advance(batch.len())?;
     }
-    let mut sums = vec![0.0; order];
-    blocks.iter().for_each(|block| axpy(&mut sums, 1.0, &block.sums));
-    Ok((total, sums))
+    Ok((total, blocks.into_iter().map(B::into_tally).reduce(Tally::merge).unwrap_or_default()))
 }
 
-/// Copies the lower triangle over the upper one.
+/// Copies the lower triangle of a matrix with contiguous rows over the upper one.
 pub fn mirror_lower(cx: &Ctx, mut matrix: ArrayViewMut2<f64>) -> Result<()> {
     const SIDE: usize = 32;
     let order = matrix.nrows();
-    for rows in steps(0..order, SIDE) {
-        cx.check()?;
-        for columns in steps(rows.start..order, SIDE) {
-            for i in rows.clone() {
-                for j in columns.start.max(i + 1)..columns.end {
-                    matrix[[i, j]] = matrix[[j, i]];
-                }
-            }
+    if order <= SIDE {
+        for i in 0..order {
+            (0..i).for_each(|j| matrix[[j, i]] = matrix[[i, j]]);
         }
+        return Ok(());
     }
-    Ok(())
+    let cx = &if order < 256 { cx.serial() } else { cx.clone() };
+    let (top, bottom) = matrix.split_at(Axis(0), (order / 2).next_multiple_of(8));
+    let half = top.nrows();
+    let ((first, mut upper), (lower, last)) =
+        (top.split_at(Axis(1), half), bottom.split_at(Axis(1), half));
+    let bands = steps(0..half, SIDE).zip(upper.axis_chunks_iter_mut(Axis(0), SIDE));
+    cx.each(bands, |(rows, mut band)| {
+        for columns in steps(0..order - half, SIDE) {
+            let from = lower.slice(s![columns.clone(), rows.clone()]);
+            band.slice_mut(s![.., columns]).assign(&from.t());
+        }
+        Ok(())
+    })?;
+    cx.join(|| mirror_lower(cx, first), || mirror_lower(cx, last)).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_of_images_feeds_64_threads() {
+        fn strips(columns: Range<usize>) -> usize {
+            middle(784, DEPTH, &columns)
+                .map_or(1, |cut| strips(columns.start..cut) + strips(cut..columns.end))
+        }
+        assert!(split(70_000, 784).count() * strips(0..784) >= 2 * 64);
+    }
 }

@@ -2,19 +2,19 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::product::{Gemm, Store};
-use super::simd::dot;
+use super::product::Store;
+use super::simd::{Float, dot};
 
 /// Finds the reflector that sends `(head, tail)` to `(beta, 0)`, with `v = (1, tail)` on return.
 /// Returns `(beta, τ)`.
 ///
 /// Callers scale their matrix to a norm near 1, so a tail whose square underflows is negligible.
 #[inline(always)]
-pub fn reflector(head: f64, tail: &mut [f64]) -> (f64, f64) {
+pub fn reflector<T: Float>(head: T, tail: &mut [T]) -> (T, T) {
     let squares = dot(tail, tail);
-    if squares < 1e-280 {
-        tail.fill(0.0);
-        return (head, 0.0);
+    if squares.wide() < T::PRECISION.pick(1e-28, 1e-280) {
+        tail.fill(T::zero());
+        return (head, T::zero());
     }
     let beta = -(head * head + squares).sqrt().copysign(head);
     let factor = (head - beta).recip();
@@ -23,14 +23,15 @@ pub fn reflector(head: f64, tail: &mut [f64]) -> (f64, f64) {
 }
 
 /// The upper triangular `T` with `H₀·H₁·… = I − Vᵀ·T·V`, for reflectors in the rows of `vectors`.
-pub fn block_factor(vectors: ArrayView2<f64>, taus: &[f64]) -> Array2<f64> {
+pub fn block_factor<T: Float>(vectors: ArrayView2<T>, taus: &[T]) -> Array2<T> {
     let count = taus.len();
     let (mut overlaps, mut factor) = (Array2::zeros((count, count)), Array2::zeros((count, count)));
-    f64::gemm(overlaps.view_mut(), Store::Replace, vectors, vectors.t());
+    T::gemm(overlaps.view_mut(), Store::Replace, vectors, vectors.t());
     for (j, &tau) in taus.iter().enumerate() {
+        let overlaps = overlaps.row(j).to_slice().expect("row-major");
         for i in 0..j {
-            let sum: f64 = (i..j).map(|l| factor[[i, l]] * overlaps[[j, l]]).sum();
-            factor[[i, j]] = -tau * sum;
+            let row = factor.row_mut(i).into_slice().expect("row-major");
+            row[j] = -tau * dot(&row[i..j], &overlaps[i..j]);
         }
         factor[[j, j]] = tau;
     }

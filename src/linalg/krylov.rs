@@ -3,6 +3,10 @@
 //! The basis is kept orthonormal, and restarted from its best Ritz vectors when it is full. The
 //! search goes by levels: a level ends early where it cannot vouch for what lies below, its vectors
 //! are locked, and the next level starts afresh in their complement.
+//!
+//! A small residual shows that a value is an eigenvalue, but not that none above it was missed. A
+//! random block finds as many copies of a repeated value as it has vectors, and no more. So a level
+//! also ends at any run of values about as long as the block, which its residuals cannot tell apart.
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
@@ -20,6 +24,10 @@ use crate::real::{Precision, largest};
 pub const BLOCK: usize = 8;
 /// A locked vector's residual over the largest value. Less would not be real.
 const LOCKED: f64 = 1e-15;
+
+/// The share of a warm start that is random. Without it, a new direction that is orthogonal to the
+/// old answer would never be found.
+const STIRRING: f64 = 1e-2;
 
 /// Multiplies vectors, in rows, by the operator.
 pub type Apply<'a> = &'a (dyn Fn(ArrayView2<f64>) -> Result<Array2<f64>> + Sync);
@@ -57,6 +65,8 @@ pub struct Found {
     pub end: End,
     /// The lowest Ritz value met: the operator has an eigenvalue at least this low.
     pub lowest: f64,
+    /// About how far the sum of the values may fall short.
+    pub error: f64,
 }
 
 impl Search {
@@ -80,7 +90,8 @@ impl Search {
         (4.0 * size + 400.0) * (self.block * self.order) as f64
     }
 
-    pub fn run(&self, cx: &Ctx, apply: Apply) -> Result<Found> {
+    /// `near` holds unit vectors, in rows, that may be near the answer.
+    pub fn run(&self, cx: &Ctx, apply: Apply, near: Option<ArrayView2<f64>>) -> Result<Found> {
         assert!(self.has_room());
         let rows = self.capacity().min(self.order - self.block) + self.block;
         ensure(12.0 * rows as f64 * self.order as f64, "ask for fewer components")?;
@@ -92,16 +103,17 @@ impl Search {
             random: Random::new(0),
             products: 0,
             lowest: f64::INFINITY,
+            error: 0.0,
         };
         let mut end = End::Converged;
         while state.locked.len() < self.count && end == End::Converged {
-            end = state.level(apply)?;
+            end = state.level(apply, near.filter(|_| state.locked.is_empty()))?;
         }
         let mut order: Vec<_> = (0..state.locked.len()).collect();
         order.sort_by(|&a, &b| state.locked[b].total_cmp(&state.locked[a]));
         let values = order.iter().map(|&i| state.locked[i]).collect();
         let pairs = Pairs { values, vectors: state.basis.select(Axis(0), &order) };
-        Ok(Found { pairs, end, lowest: state.lowest })
+        Ok(Found { pairs, end, lowest: state.lowest, error: state.error })
     }
 }
 
@@ -114,6 +126,7 @@ struct Lanczos<'a> {
     random: Random,
     products: usize,
     lowest: f64,
+    error: f64,
 }
 
 impl Lanczos<'_> {
@@ -151,11 +164,16 @@ impl Lanczos<'_> {
         Ok(())
     }
 
-    fn level(&mut self, apply: Apply) -> Result<End> {
+    fn level(&mut self, apply: Apply, near: Option<ArrayView2<f64>>) -> Result<End> {
         let Search { order, block, count, .. } = *self.search;
         let (first, wanted) = (self.locked.len(), count - self.locked.len());
         let capacity = self.basis.nrows() - first - block;
-        let start = Array2::from_shape_simple_fn((block, order), || self.random.signed());
+        let mut start = Array2::from_shape_simple_fn((block, order), || self.random.signed());
+        if let Some(near) = near {
+            start *= STIRRING / (order as f64).sqrt();
+            let mix = Array2::from_shape_simple_fn((block, near.nrows()), || self.random.signed());
+            product_into(self.cx, start.view_mut(), Store::Add, mix.view(), near)?;
+        }
         self.append(start, first)?;
         let mut projected = zeros::<f64>(capacity, capacity)?;
         // The newest block couples with the rows from `coupled` on, and by rounding alone with others.
@@ -216,6 +234,7 @@ impl Lanczos<'_> {
             };
             self.rotate(ritz.vectors.slice(s![..done, ..]))?;
             self.locked.extend(&ritz.values[..done]);
+            self.error += (0..done).map(|i| error(&ritz.values, &residuals, i, done)).sum::<f64>();
             return Ok(end);
         }
     }
@@ -231,35 +250,48 @@ impl Lanczos<'_> {
         if top <= overall * if resolves > 0.0 { 1e3 * NOISE } else { f64::EPSILON } {
             return Some((wanted, End::Converged));
         }
-        let tolerance = accuracy.pick(2e-6, 3e-9);
-        // A block finds at most its own width in copies of one value, so more may be hidden.
-        let crowded = (block..wanted).find(|&end| {
-            let near = |a: usize, b: usize| values[a] - values[b] <= 30.0 * tolerance * top;
-            near(end - block, end - 1)
-                && !near(end - 1, end)
-                && residuals[end - 1] <= tolerance * top
-        });
+        let tolerance = accuracy.pick(2e-6, 3e-9) * top;
+        let floor = if resolves > 0.0 { 0.0 } else { accuracy.pick(1e-9, 1e-13) * top };
+        let allowed = |i: usize| accuracy.pick(2e-5, 2e-10) * values[i].abs() + floor;
         let too_small = resolves > 0.0 && values[wanted - 1] < resolves * top;
-        if too_small || crowded.is_some() {
-            let settled = values.partition_point(|&value| !too_small || value >= SETTLED * top);
-            let done = settled.min(crowded.unwrap_or(wanted)).max(1);
-            if too_small && self.search.one_scale {
-                // Ritz values only rise, so wait until those above are near their limits.
-                let sure = residuals[..wanted].iter().all(|&r| r <= resolves * top);
-                return sure.then_some((0, End::TooSmall));
-            }
-            return residuals[..done]
-                .iter()
-                .all(|&r| r <= LOCKED * top)
-                .then_some((done, End::Converged));
+        if too_small && self.search.one_scale {
+            // Ritz values only rise, so wait until those above are near their limits.
+            let sure = residuals[..wanted].iter().all(|&r| r <= resolves * top);
+            return sure.then_some((0, End::TooSmall));
         }
-        let beyond = values[wanted] + residuals[wanted];
+        let settled = match too_small {
+            true => values.partition_point(|&value| value >= SETTLED * top).max(1),
+            false => wanted,
+        };
+        // The last two copies that a block can hold may lag far behind the others.
+        let run = block - 2;
+        let tied = |from: usize, to: usize| {
+            values[from] - values[to] <= 4.0 * largest(&residuals[from..=to]) + 64.0 * LOCKED * top
+        };
+        // More copies of a value matter only if they would displace a lower one.
+        let displaces = |i: usize| values[i] - values[wanted - 1] > allowed(wanted - 1);
+        let crowded =
+            (0..(settled + 1).saturating_sub(run)).find(|&i| displaces(i) && tied(i, i + run - 1));
+        if too_small || crowded.is_some() {
+            let done = crowded.map_or(settled, |first| first + run);
+            // Locking moves later values by no more than the norm of these residuals.
+            let harmless =
+                if too_small { 0.0 } else { tolerance.min(allowed(wanted - 1)) / wanted as f64 };
+            let locks = |r: &&f64| **r <= harmless.max(LOCKED * top);
+            let ready = residuals[..settled].iter().take_while(locks).count();
+            // Those further down are taken along, as far as they are copies too.
+            let more = (done..ready).take_while(|&i| tied(i - 1, i)).count();
+            return (ready >= done).then_some((done + more, End::Converged));
+        }
         let converged = (0..wanted).all(|i| {
-            let (residual, gap) = (residuals[i], values[i] - beyond);
-            let error = if gap > residual { residual * residual / gap } else { residual };
-            let scale = if resolves > 0.0 { values[i] } else { values[i].abs().max(1e-2 * top) };
-            residual <= tolerance * top && error <= accuracy.pick(2e-5, 2e-10) * scale
+            residuals[i] <= tolerance && error(values, residuals, i, wanted) <= allowed(i)
         });
         converged.then_some((wanted, End::Converged))
     }
+}
+
+/// How far Ritz value `i` may lie below its eigenvalue, when the first `count` are taken.
+fn error(values: &[f64], residuals: &[f64], i: usize, count: usize) -> f64 {
+    let (residual, gap) = (residuals[i], values[i] - (values[count] + residuals[count]));
+    if gap > residual { residual * residual / gap } else { residual }
 }

@@ -1,8 +1,10 @@
 //! Dense kernels and factorisations. No other module imports faer, nalgebra or pulp.
 
 mod block;
+mod bytes;
 mod cells;
 mod cross;
+mod deflate;
 mod eigh;
 mod elementary;
 mod floats;
@@ -13,6 +15,7 @@ pub mod lanes;
 mod orthonormal;
 mod product;
 mod qr;
+mod scatter;
 mod simd;
 mod svd;
 mod symmetric;
@@ -24,15 +27,17 @@ mod tile_avx2;
 mod triangular;
 
 pub use block::{Affine, Block, DEPTH, Map};
+pub use bytes::Bytes;
 pub use cells::{Cells, Kind, Lookahead};
-pub use cross::{cross, mirror_lower};
+pub use deflate::{can_deflate, cross};
 pub use eigh::{Pairs, eigh, eigh_cost};
 pub use elementary::Elementary;
 pub use floats::Floats;
 pub(crate) use floats::{with_floats, with_precision};
-pub use orthonormal::orthonormalize;
+pub use orthonormal::{orthonormalize, orthonormalize_after};
 pub use product::{Store, product, product_into};
 pub use qr::{FillColumns, triangular_factor, triangular_factor_of};
+pub use scatter::{LEAST_SLIP, Rounding, Scatter, worst_slip};
 pub use simd::{Float, axpy, dot, prefetch, vectorized};
 pub use svd::{SETTLED, nearest_orthogonal, squared_svd};
 pub use symmetric::Symmetric;

@@ -60,14 +60,78 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
     Err(Error::NotConverged)
 }
 
-/// `rows ← map·rows`.
+/// The same, where the first `sound` rows are orthonormal already.
+pub fn orthonormalize_after<T: Float>(
+    cx: &Ctx,
+    rows: ArrayViewMut2<T>,
+    sound: usize,
+) -> Result<()> {
+    let (head, mut tail) = rows.split_at(Axis(0), sound);
+    if tail.is_empty() {
+        return Ok(());
+    }
+    if sound == 0 {
+        return orthonormalize(cx, tail, 0);
+    }
+    for round in 0..MOST_STEPS {
+        let removed = remove_parts(cx, head.view(), tail.view_mut())?;
+        // Removing parts of size `c` from orthonormal rows spoils them by `c²`.
+        if round > 0 && removed.iter().all(|&square| square < T::PRECISION.pick(1e-7, 1e-15)) {
+            return Ok(());
+        }
+        // As above, a row that is still within the others' span will stay there.
+        for (mut row, square) in tail.outer_iter_mut().zip(removed) {
+            if round >= 2 && square > 0.5 {
+                row.fill(T::zero());
+            }
+        }
+        orthonormalize(cx, tail.view_mut(), round as u64)?;
+    }
+    Err(Error::NotConverged)
+}
+
+/// Takes from `rows` their parts along an orthonormal `basis`, and returns each one's squared length.
+fn remove_parts<T: Float>(
+    cx: &Ctx,
+    basis: ArrayView2<T>,
+    mut rows: ArrayViewMut2<T>,
+) -> Result<Vec<f64>> {
+    const WIDTH: usize = 512;
+    let shape = (rows.nrows(), basis.nrows());
+    let split = Split::new(rows.ncols(), shape.0 * shape.1, WIDTH);
+    let measure = |columns: std::ops::Range<usize>| {
+        let (mut total, mut part) = (zeros::<f64>(shape.0, shape.1)?, zeros(shape.0, shape.1)?);
+        for piece in steps(columns, WIDTH) {
+            let (rows, basis) = (rows.slice(s![.., piece.clone()]), basis.slice(s![.., piece]));
+            T::gemm(part.view_mut(), Store::Replace, rows, basis.t());
+            total.zip_mut_with(&part, |sum, value| *sum += value.wide());
+            cx.check()?;
+        }
+        Ok(total)
+    };
+    let parts = cx.reduce(split, measure, |a, b| Ok(a + b))?;
+    let amounts = parts.mapv(T::of);
+    let pieces =
+        rows.axis_chunks_iter_mut(Axis(1), WIDTH).zip(basis.axis_chunks_iter(Axis(1), WIDTH));
+    cx.each(pieces, |(rows, basis)| {
+        T::gemm(rows, Store::Subtract, amounts.view(), basis);
+        Ok(())
+    })?;
+    Ok(parts.outer_iter().map(|row| row.dot(&row)).collect())
+}
+
+/// `rows ← map·rows`, for a lower triangular `map`.
 fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> Result<()> {
     let split = Split::new(rows.ncols(), map.len(), 128);
     cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
         for mut piece in part.axis_chunks_iter_mut(Axis(1), 512) {
             let before = copy(piece.view())?;
-            T::gemm(piece.view_mut(), Store::Replace, map, before.view());
-            cx.check()?;
+            for band in steps(0..map.nrows(), 96) {
+                let (map, before) =
+                    (map.slice(s![band.clone(), ..band.end]), before.slice(s![..band.end, ..]));
+                T::gemm(piece.slice_mut(s![band, ..]), Store::Replace, map, before);
+                cx.check()?;
+            }
         }
         Ok(())
     })

@@ -48,13 +48,15 @@ pub trait Float: Real + Gemm + Elementary {
         b: Self::Vector<S>,
         c: Self::Vector<S>,
     ) -> Self::Vector<S>;
+    /// The sum of the lanes.
+    fn total<S: Simd>(simd: S, vector: Self::Vector<S>) -> Self;
     /// Reads fewer values than a vector holds; the other lanes are zero.
     fn load_some<S: Simd>(simd: S, values: &[Self]) -> Self::Vector<S>;
     fn store_some<S: Simd>(simd: S, values: &mut [Self], vector: Self::Vector<S>);
 }
 
 macro_rules! float {
-    ($type:ty, $vector:ident, $splat:ident, $fma:ident, $load:ident, $store:ident) => {
+    ($type:ty, $vector:ident, $splat:ident, $fma:ident, $total:ident, $load:ident, $store:ident) => {
         impl Float for $type {
             type Vector<S: Simd> = S::$vector;
             #[inline(always)]
@@ -64,6 +66,10 @@ macro_rules! float {
             #[inline(always)]
             fn fma<S: Simd>(simd: S, a: S::$vector, b: S::$vector, c: S::$vector) -> S::$vector {
                 simd.$fma(a, b, c)
+            }
+            #[inline(always)]
+            fn total<S: Simd>(simd: S, vector: S::$vector) -> Self {
+                simd.$total(vector)
             }
             #[inline(always)]
             fn load_some<S: Simd>(simd: S, values: &[Self]) -> S::$vector {
@@ -76,8 +82,24 @@ macro_rules! float {
         }
     };
 }
-float!(f32, f32s, splat_f32s, mul_add_e_f32s, partial_load_f32s, partial_store_f32s);
-float!(f64, f64s, splat_f64s, mul_add_e_f64s, partial_load_f64s, partial_store_f64s);
+float!(
+    f32,
+    f32s,
+    splat_f32s,
+    mul_add_e_f32s,
+    reduce_sum_f32s,
+    partial_load_f32s,
+    partial_store_f32s
+);
+float!(
+    f64,
+    f64s,
+    splat_f64s,
+    mul_add_e_f64s,
+    reduce_sum_f64s,
+    partial_load_f64s,
+    partial_store_f64s
+);
 
 /// The most values any vector holds.
 pub(super) const MOST_LANES: usize = 16;
@@ -117,16 +139,16 @@ pub fn prefetch<T>(address: *const T) {
 
 /// `Σ a[i]·b[i]`, in an order that does not depend on the instruction set.
 #[inline(always)]
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub fn dot<T: Real>(a: &[T], b: &[T]) -> T {
     let ((a_groups, a_rest), (b_groups, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-    let mut sums = [0.0; 16];
+    let mut sums = [T::zero(); 16];
     for (a, b) in a_groups.iter().zip(b_groups) {
         for lane in 0..16 {
             sums[lane] += a[lane] * b[lane];
         }
     }
-    let mut total = 0.0;
-    for (a, b) in a_rest.iter().zip(b_rest) {
+    let mut total = T::zero();
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
         total += a * b;
     }
     if a_groups.is_empty() {
@@ -140,8 +162,8 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 /// `y += factor·x`.
 #[inline(always)]
-pub fn axpy(y: &mut [f64], factor: f64, x: &[f64]) {
-    for (y, x) in y.iter_mut().zip(x) {
+pub fn axpy<T: Real>(y: &mut [T], factor: T, x: &[T]) {
+    for (y, &x) in y.iter_mut().zip(x) {
         *y += factor * x;
     }
 }

@@ -11,6 +11,7 @@ use super::tile::{Product, multiply};
 use crate::error::Result;
 use crate::memory::{zeroed, zeros};
 use crate::parallel::{Ctx, Split};
+use crate::real::Real;
 
 /// A tile is read twice in a product, once for its mirror image, so it must stay in cache.
 const SIDE: usize = 72;
@@ -100,7 +101,7 @@ impl Symmetric {
     }
 
     /// Both triangles, times `factor`.
-    pub fn to_full(&self, cx: &Ctx, factor: f64) -> Result<Array2<f64>> {
+    pub fn to_full<T: Real>(&self, cx: &Ctx, factor: f64) -> Result<Array2<T>> {
         let mut full = zeros(self.order, self.order)?;
         cx.each(full.axis_chunks_iter_mut(Axis(0), SIDE).enumerate(), |(strip, mut out)| {
             let row = strip * SIDE;
@@ -109,7 +110,7 @@ impl Symmetric {
                 let tile = self.tile(self.corners.partition_point(|c| (c.1, c.0) < place)).2;
                 let tile = if column > row { tile.reversed_axes() } else { tile };
                 let mut out = out.slice_mut(s![.., self.span(column)]);
-                out.zip_mut_with(&tile, |to, from| *to = factor * from);
+                out.zip_mut_with(&tile, |to, from| *to = T::of(factor * from));
             }
             Ok(())
         })?;

@@ -282,10 +282,9 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
     assert!(columns.start.is_multiple_of(STRIP) && columns.end <= len);
     assert_eq!(block.line_stride, width::<T, S>());
     let height = if roomy::<S, T>() { 8 } else { 4 };
-    let pace = ahead.pace(
-        (len.div_ceil(3 * lanes) * len.div_ceil(height)).div_ceil(2)
-            * block.lines.div_ceil(burst::<S>()),
-    );
+    let tiles = columns.len().div_ceil(3 * lanes)
+        * (len - columns.start - columns.len() / 2).div_ceil(height);
+    let pace = ahead.pace(tiles * block.lines.div_ceil(burst::<S>()));
     let (target, stride) = (out.as_mut_ptr(), out.strides()[0]);
     for entry in columns.clone().step_by(3 * lanes) {
         for row in (entry / height * height..len).step_by(height) {

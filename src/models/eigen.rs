@@ -6,11 +6,11 @@ use ndarray::{ArrayViewMut2, Axis, s};
 
 use crate::data::refuse_non_finite;
 use crate::error::{Result, require};
-use crate::linalg::{Block, Cells, Floats, Map, Symmetric};
+use crate::linalg::{Block, Cells, Float, Floats, Map, Pairs, Symmetric};
 use crate::memory::ensure;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, unit_for};
-use crate::spectrum::{leading_pairs, rules};
+use crate::spectrum::{eigh_bytes, leading_pairs, rules};
 
 /// Copies the lower triangle of a square matrix, times the power of two that brings its largest cell
 /// near 1, and returns that power too. A matrix that is not finite and symmetric is refused.
@@ -66,7 +66,7 @@ pub fn read_symmetric(cx: &Ctx, cells: Cells) -> Result<(Symmetric, f64)> {
     let fill = |rows: Range<usize>, columns: &Range<usize>, mut tile: ArrayViewMut2<f64>| {
         let part = cells.part(rows, columns.clone());
         for i in 0..part.rows() {
-            part.read_row(i, tile.slice_mut(s![i, ..]).into_slice().expect("a row"), 1);
+            part.read_run(i, tile.slice_mut(s![i, ..]).into_slice().expect("a row"));
         }
         tile *= unit;
         Ok(())
@@ -87,14 +87,33 @@ pub fn eigh(cx: &Ctx, cells: Cells, count: Option<usize>) -> Result<Eigen> {
     let count = count.unwrap_or(order);
     require!(count <= order, "k={count} must be at most the matrix's order, {order}");
     let (matrix, unit) = read_symmetric(cx, cells)?;
-    let mut found = leading_pairs(cx, (&matrix, 1.0), count, precision, [false, false])?;
-    rules::fix_signs(cx, found.pairs.vectors.view_mut(), precision)?;
-    let (mut first, mut last) = found.pairs.vectors.view_mut().split_at(Axis(0), count / 2);
-    cx.each(first.outer_iter_mut().zip(last.outer_iter_mut().rev()), |(mut a, mut b)| {
-        ndarray::Zip::from(&mut a).and(&mut b).for_each(std::mem::swap);
-        Ok(())
-    })?;
-    let vectors = Floats::from(found.pairs.vectors).into_precision(precision)?;
-    let values = found.pairs.values.iter().rev().map(|value| value / unit).collect();
-    Ok(Eigen { values, vectors, converged: found.converged })
+    // As in LAPACK, all of a float32 matrix is solved in float32, where it is large enough to gain.
+    if precision == Precision::Single && count == order && order >= 256 {
+        ensure(eigh_bytes(order) / 2.0, "ask for fewer eigenvalues")?;
+        let full = matrix.to_full::<f32>(cx, 1.0)?;
+        drop(matrix);
+        return Eigen::new(cx, crate::linalg::eigh(cx, full, &|_| count)?, unit, precision);
+    }
+    let found = leading_pairs(cx, (&matrix, 1.0), count, precision, [false, false])?;
+    Ok(Eigen { converged: found.converged, ..Eigen::new(cx, found.pairs, unit, precision)? })
+}
+
+impl Eigen {
+    fn new<T: Float>(
+        cx: &Ctx,
+        mut pairs: Pairs<T>,
+        unit: f64,
+        precision: Precision,
+    ) -> Result<Self> {
+        rules::fix_signs(cx, pairs.vectors.view_mut(), precision)?;
+        let (mut first, mut last) =
+            pairs.vectors.view_mut().split_at(Axis(0), pairs.values.len() / 2);
+        cx.each(first.outer_iter_mut().zip(last.outer_iter_mut().rev()), |(mut a, mut b)| {
+            ndarray::Zip::from(&mut a).and(&mut b).for_each(std::mem::swap);
+            Ok(())
+        })?;
+        let vectors = Floats::from(pairs.vectors).into_precision(precision)?;
+        let values = pairs.values.iter().rev().map(|value| value / unit).collect();
+        Ok(Self { values, vectors, converged: true })
+    }
 }

@@ -60,8 +60,8 @@ impl Gaussian {
             "PPCA models many columns without a full covariance",
         )?;
         let (prepared, cross) =
-            Prepared::new(cx, data.moments(cx, Detail::FULL)?, &request, data.precision())?;
-        let mut correlation = cross.expect("measured");
+            Prepared::new(data.moments(cx, Detail::FULL)?, &request, data.precision())?;
+        let mut correlation = cross.expect("measured").into_matrix(cx)?;
         let share = match shrinkage {
             Shrinkage::Fixed(share) => share,
             _ => ledoit_wolf(cx, data.cells, &prepared.frame, correlation.view())?,
@@ -96,7 +96,7 @@ impl Gaussian {
             "the covariance must be {order} by {order}, like the mean"
         );
         let (matrix, unit) = read_symmetric(cx, covariance)?;
-        let mut matrix = matrix.to_full(cx, 1.0)?;
+        let mut matrix = matrix.to_full::<f64>(cx, 1.0)?;
         require!(matrix.diag().iter().all(|&v| v >= 0.0), "the covariance has a negative variance");
         let roots =
             matrix.diag().mapv(|variance| if variance > 0.0 { variance.sqrt() } else { 1.0 });

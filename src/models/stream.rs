@@ -3,7 +3,7 @@
 //! A stream is its [`Moments`]. While it has fewer rows than columns, a matrix `F` with one row per
 //! row seen stands in for the scatter matrix `FᵀF`. Truncating `F` is the only inexact step.
 
-use ndarray::{Array2, ArrayView1, Axis};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
 
 use super::pca::Pca;
 use crate::data::{Dense, Frame, Matrix, Side};
@@ -29,7 +29,7 @@ pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: Cells) -> Result<(Moments,
     let mut rows = zeros::<f64>(batch.rows(), batch.columns())?;
     cx.each(rows.outer_iter_mut().enumerate(), |(i, row)| {
         let row = row.into_slice().expect("row-major");
-        batch.read_row(i, row, 1);
+        batch.read_run(i, row);
         frame.apply_to_row(row);
         Ok(())
     })?;
@@ -37,7 +37,7 @@ pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: Cells) -> Result<(Moments,
     // The centred rows sum to zero, so the link can be shared out among them.
     let link = link(seen.clone(), moments.clone())?;
     rows.scaled_add((batch.rows() as f64).sqrt().recip(), &ArrayView1::from(&link));
-    Ok((seen.merge(moments)?, rows))
+    Ok((seen.merge(cx, moments)?, rows))
 }
 
 /// Gives moments the scatter matrix that a factor stands for.
@@ -61,18 +61,21 @@ pub fn truncate(cx: &Ctx, factor: Cells, count: usize) -> Result<Array2<f64>> {
         * ArrayView1::from(&found.singular_values).insert_axis(Axis(1)))
 }
 
+/// `near` holds the axes of an earlier state of the stream, which a search starts from.
 pub fn decompose(
     cx: &Ctx,
     moments: Moments,
     factor: Option<Cells>,
     count: usize,
     precision: Precision,
+    near: Option<ArrayView2<f64>>,
 ) -> Result<Pca> {
+    let near = near
+        .filter(|near| near.ncols() == moments.columns() && near.iter().all(|x| x.abs() <= 1.0));
     require!(count <= moments.columns(), "n_components={count} exceeds the number of columns");
-    let (data, cross) =
-        Prepared::new(cx, moments, &Request::centred(Count::Fixed(count)), precision)?;
+    let (data, cross) = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?;
     let spectrum = match (cross, factor) {
-        (Some(cross), _) => Spectrum::of_cross(cx, data, cross, count)?,
+        (Some(cross), _) => Spectrum::of_cross(cx, data, cross, count, near)?,
         (None, Some(factor)) if factor.columns() == data.moments.columns() => {
             of_factor(cx, factor, count)?.standing_for(cx, data)?
         }

@@ -6,13 +6,14 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
-
 use super::{Detail, Moments, Storage, Table, ensure_scatter};
 use crate::data::{Dense, Frame, Loader, Matrix, Side, check_weights, refuse_non_finite};
 use crate::error::{Result, require};
-use crate::linalg::{Block, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision};
+use crate::linalg::{
+    Block, Bytes, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision,
+};
 use crate::parallel::{Ctx, Split, steps};
+use crate::random::spread;
 use crate::real::{Precision, two_sum, unit_for};
 
 /// Columns handled at once when only the diagonal is wanted.
@@ -28,7 +29,7 @@ impl Table for Dense<'_> {
     }
 
     fn storage(&self) -> Storage {
-        Storage::Dense
+        if self.bytes().is_some() { Storage::Bytes } else { Storage::Dense }
     }
 
     fn matrix<'a>(&'a self, _: &Ctx, frame: &'a Frame, side: Side) -> Result<Box<dyn Matrix + 'a>> {
@@ -42,6 +43,11 @@ impl Table for Dense<'_> {
         if detail.full {
             ensure_scatter(columns)?;
         }
+        if let Some(bytes) = self.bytes()
+            && let Some(exact) = of_bytes(cx, bytes, rows, detail.full)?
+        {
+            return Ok(exact);
+        }
         let compute = if self.weights.is_some() { Precision::Double } else { detail.compute };
         let wanted = if detail.full { 128 } else { ((1 << 16) / columns).clamp(12, 128) };
         let mut careful = self.weights.is_some();
@@ -49,7 +55,7 @@ impl Table for Dense<'_> {
         for _ in 0..4 {
             let blind = round_pilot(&mut frame, compute);
             let (found, offset) =
-                with_precision!(compute, T => self.pass::<T>(cx, &frame, detail.full)?);
+                with_precision!(compute, T => self.pass::<T>(cx, &frame, detail)?);
             // Where the sample was all zeros the unit is a guess, and squares may have underflowed.
             let faint = |&j: &usize| found.squares[j] < compute.pick(1e-20, 1e-250);
             let unsure = match detail.each_column {
@@ -65,8 +71,22 @@ impl Table for Dense<'_> {
                 return Ok(found);
             }
         }
-        Ok(self.pass::<f64>(cx, &frame, detail.full)?.0)
+        Ok(self.pass::<f64>(cx, &frame, detail)?.0)
     }
+}
+
+/// Integers need neither a pilot nor units.
+fn of_bytes(cx: &Ctx, bytes: Bytes, rows: usize, full: bool) -> Result<Option<Moments>> {
+    let (scatter, columns) = match full {
+        true => bytes.scatter(cx).map(|(scatter, columns)| (Some(scatter), Some(columns)))?,
+        false => (None, bytes.columns(cx)?),
+    };
+    Ok(columns.map(|columns| {
+        let (mean, rest) =
+            columns.whole.iter().zip(columns.part).map(|(&a, b)| two_sum(a, b)).unzip();
+        let (unit, squares) = (vec![1.0; columns.whole.len()], columns.squares);
+        Moments { weight: rows as f64, rows, unit, mean, rest, squares, scatter }
+    }))
 }
 
 /// Makes a pilot frame exact in `compute`, and returns the columns that it saw nothing of.
@@ -109,9 +129,6 @@ impl Dense<'_> {
     fn pilot(&self, cx: &Ctx, wanted: usize) -> Result<Frame> {
         let (rows, columns) = self.shape();
         let count = wanted.min(rows);
-        // Evenly spread, with a jitter so that periodic data is not met in one phase.
-        let stride = rows / count;
-        let row = |i: usize| i * stride + (i.wrapping_mul(0x9e37_79b9) >> 7) % stride;
         let mut frame = Frame::identity(columns);
         let finite = std::sync::atomic::AtomicBool::new(true);
         let parts = frame.unit.chunks_mut(WIDTH).zip(frame.mean.chunks_mut(WIDTH));
@@ -119,7 +136,7 @@ impl Dense<'_> {
             let cells = self.cells.part(0..rows, part.clone());
             let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
             let (mut weight, mut all_finite) = (0.0, true);
-            for row in (0..count).map(row) {
+            for row in spread(rows, count) {
                 cells.read_row(row, &mut values, 1);
                 all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
                 if self.weight(row) > 0.0 {
@@ -149,18 +166,17 @@ impl Dense<'_> {
     }
 
     /// The moments, and whether the frame's mean was too far off for them to be accurate.
-    fn pass<T: Float>(&self, cx: &Ctx, frame: &Frame, full: bool) -> Result<(Moments, bool)> {
+    fn pass<T: Float>(&self, cx: &Ctx, frame: &Frame, detail: Detail) -> Result<(Moments, bool)> {
         let (rows, columns) = self.shape();
         let loader = Loader::<T>::new(*self, frame)?;
-        let (scatter, squares, sums) = if full {
-            cx.begin("covariance", rows);
+        let (scatter, squares, sums) = if detail.full {
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 loader.summed_rows(part.clone(), 0..columns, block);
                 Lookahead::over(self.cells.row_range(part.end..part.end + part.len()))
             };
-            let (scatter, sums) = cross(cx, (rows, columns), &fill)?;
-            let squares = scatter.diag().to_vec();
-            (Some::<Array2<f64>>(scatter), squares, sums)
+            let (scatter, sums) = cross(cx, (rows, columns), &fill, detail.certify)?;
+            let squares = scatter.diagonal();
+            (Some(scatter), squares, sums)
         } else {
             let (squares, sums) = self.column_sums(cx, &loader)?;
             (None, squares, sums)

@@ -7,7 +7,7 @@ use ndarray::Array2;
 
 use crate::data::{Frame, Matrix, Side};
 use crate::error::{Error, Result, require};
-use crate::linalg::Floats;
+use crate::linalg::{Floats, Scatter};
 use crate::memory::ensure;
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
@@ -21,10 +21,13 @@ pub struct Detail {
     pub compute: Precision,
     /// Each column must be right on its own scale, not only next to the largest.
     pub each_column: bool,
+    /// The scatter matrix's small eigenvalues matter, so its rounding is kept low and measured.
+    pub certify: bool,
 }
 
 impl Detail {
-    pub const COLUMNS: Self = Self { full: false, compute: Precision::Double, each_column: true };
+    pub const COLUMNS: Self =
+        Self { full: false, compute: Precision::Double, each_column: true, certify: false };
     pub const FULL: Self = Self { full: true, ..Self::COLUMNS };
 }
 
@@ -32,6 +35,8 @@ impl Detail {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Storage {
     Dense,
+    /// Dense, with products that are summed exactly as integers.
+    Bytes,
     Sparse {
         stored: usize,
     },
@@ -63,7 +68,7 @@ pub struct Moments {
     /// Each column's sum of squared deviations.
     pub squares: Vec<f64>,
     /// All sums of products of deviations, if measured.
-    pub scatter: Option<Array2<f64>>,
+    pub scatter: Option<Scatter>,
 }
 
 /// Refuses a d×d result that cannot fit, with room for one more like it.
@@ -126,7 +131,7 @@ impl Moments {
             self.squares[j] = self.squares[j] * ratio * ratio;
         }
         if let Some(scatter) = &mut self.scatter {
-            scatter.indexed_iter_mut().for_each(|((i, j), x)| *x = *x * ratios[i] * ratios[j]);
+            scatter.scale(&ratios);
         }
         self.unit = unit.to_vec();
     }
@@ -134,8 +139,8 @@ impl Moments {
     /// Adds `weight·step·stepᵀ` to the scatter.
     fn add_outer(&mut self, weight: f64, step: &[f64]) {
         self.squares.iter_mut().zip(step).for_each(|(sum, x)| *sum += weight * (x * x));
-        for (mut row, x) in self.scatter.iter_mut().flat_map(|s| s.outer_iter_mut()).zip(step) {
-            row.iter_mut().zip(step).for_each(|(sum, y)| *sum += weight * (x * y));
+        if let Some(scatter) = &mut self.scatter {
+            scatter.add_outer(weight, step);
         }
     }
 
@@ -161,7 +166,7 @@ impl Moments {
     }
 
     /// The moments of both sets of rows together (Chan, Golub and LeVeque).
-    pub fn merge(mut self, mut other: Self) -> Result<Self> {
+    pub fn merge(mut self, cx: &Ctx, mut other: Self) -> Result<Self> {
         if self.weight < other.weight {
             std::mem::swap(&mut self, &mut other);
         }
@@ -174,7 +179,7 @@ impl Moments {
             (self.mean[j], self.rest[j]) = two_sum(mean, self.rest[j] + lost);
             self.squares[j] += other.squares[j];
         }
-        self.scatter = self.scatter.zip(other.scatter).map(|(a, b)| a + b);
+        self.scatter = self.scatter.zip(other.scatter).map(|(a, b)| a.plus(cx, &b)).transpose()?;
         self.add_outer(self.weight * (other.weight / weight), &step);
         Ok(Self { weight, rows: self.rows + other.rows, ..self })
     }
@@ -210,25 +215,28 @@ impl Moments {
     }
 
     /// Takes the scatter matrix, as it is for the framed data.
-    pub fn take_scatter(&mut self, cx: &Ctx, frame: &Frame) -> Result<Option<Array2<f64>>> {
-        let Some(mut scatter) = self.scatter.take() else { return Ok(None) };
-        for (mut row, left) in scatter.outer_iter_mut().zip(&frame.gain) {
-            row.iter_mut().zip(&frame.gain).for_each(|(x, right)| *x *= left * right);
-            cx.check()?;
-        }
-        Ok(Some(scatter))
+    pub fn take_scatter(&mut self, frame: &Frame) -> Option<Scatter> {
+        let mut scatter = self.scatter.take()?;
+        scatter.scale(&frame.gain);
+        Some(scatter)
     }
 
     /// Takes the scatter matrix, as a covariance in the data's units.
     pub fn take_covariance(&mut self, cx: &Ctx, ddof: f64) -> Result<Array2<f64>> {
-        let (divisor, mut scatter) = (self.divisor(ddof)?, self.scatter.take().expect("measured"));
-        for (row, &a) in scatter.outer_iter_mut().zip(&self.unit) {
-            for (value, &b) in row.into_iter().zip(&self.unit) {
-                *value = *value / divisor / a.max(b) / a.min(b);
-            }
-            cx.check()?;
-        }
-        Ok(scatter)
+        let (divisor, scatter) = (self.divisor(ddof)?, self.scatter.take().expect("measured"));
+        let sizes: Vec<_> = self.unit.iter().map(|unit| unit.recip()).collect();
+        scatter.into_matrix_with(
+            cx,
+            #[inline(always)]
+            |i, row| {
+                // The smaller size goes first, so that nothing overflows on the way.
+                for (value, &size) in row.iter_mut().zip(&sizes) {
+                    let (small, large) =
+                        if size < sizes[i] { (size, sizes[i]) } else { (sizes[i], size) };
+                    *value = *value / divisor * small * large;
+                }
+            },
+        )
     }
 
     /// Takes the scatter matrix, as correlations.
@@ -237,12 +245,13 @@ impl Moments {
         if let Some(column) = self.squares.iter().position(|&sum| sum <= 0.0) {
             return Err(Error::ConstantColumn { column });
         }
-        let mut matrix = self.take_scatter(cx, &self.standard_frame())?.expect("measured");
-        for mut row in matrix.outer_iter_mut() {
-            row.mapv_inplace(|value| value.clamp(-1.0, 1.0));
-            cx.check()?;
-        }
-        matrix.diag_mut().fill(1.0);
-        Ok(matrix)
+        self.take_scatter(&self.standard_frame()).expect("measured").into_matrix_with(
+            cx,
+            #[inline(always)]
+            |i, row| {
+                row.iter_mut().for_each(|value| *value = value.clamp(-1.0, 1.0));
+                row[i] = 1.0;
+            },
+        )
     }
 }

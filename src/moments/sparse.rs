@@ -13,7 +13,7 @@ impl Table for Sparse<'_> {
     }
 
     fn precision(&self) -> Precision {
-        self.precision
+        self.precision()
     }
 
     fn storage(&self) -> Storage {
@@ -26,7 +26,7 @@ impl Table for Sparse<'_> {
         frame: &'a Frame,
         side: Side,
     ) -> Result<Box<dyn Matrix + 'a>> {
-        Ok(Box::new(self.framed(cx, frame, side)?))
+        self.framed(cx, frame, side, self.precision())
     }
 
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
@@ -62,7 +62,8 @@ impl Table for Sparse<'_> {
         let mut found =
             Moments { weight, rows, unit, mean, rest, squares: squares.collect(), scatter: None };
         if detail.full {
-            let matrix = self.framed(cx, &found.frame(|_| 1.0), Side::Columns)?;
+            let matrix =
+                self.framed(cx, &found.frame(|_| 1.0), Side::Columns, Precision::Double)?;
             found.scatter = Some(matrix.cross(cx, Precision::Double)?);
         }
         Ok(found)

@@ -35,13 +35,19 @@ pub struct Progress {
 #[derive(Default)]
 struct Shared {
     stop: AtomicBool,
-    stage: Mutex<Progress>,
+    /// The stages that ended since the last report, and then the current one.
+    stages: Mutex<Vec<Progress>>,
     done: AtomicUsize,
 }
 
 impl Shared {
-    fn progress(&self) -> Progress {
-        Progress { done: self.done.load(Relaxed), ..*self.stage.lock().expect("never poisoned") }
+    /// Each stage that has not been reported as ended. There is always one.
+    fn report(&self) -> Vec<Progress> {
+        let mut stages = self.stages.lock().expect("never poisoned");
+        let now = Progress { done: self.done.load(Relaxed), ..stages.pop().unwrap_or_default() };
+        let mut report = std::mem::replace(&mut *stages, vec![now]);
+        report.push(now);
+        report
     }
 }
 
@@ -86,7 +92,7 @@ pub fn run_watched<R: Send>(
                 Err(mpsc::RecvTimeoutError::Disconnected) => finished = true,
                 _ => {}
             }
-            if !shared.stop.load(Relaxed) && !watch(shared.progress()) {
+            if !shared.stop.load(Relaxed) && !shared.report().into_iter().all(&mut watch) {
                 shared.stop.store(true, Relaxed);
             }
         }
@@ -125,9 +131,10 @@ impl Ctx {
     /// Starts a stage of `total` steps in the progress report.
     pub fn begin(&self, label: &'static str, total: usize) {
         if let Some(shared) = self.shared().filter(|_| !self.silent) {
-            let mut stage = shared.stage.lock().expect("never poisoned");
-            *stage = Progress { stage: stage.stage + 1, label, done: 0, total };
-            shared.done.store(0, Relaxed);
+            let mut stages = shared.stages.lock().expect("never poisoned");
+            let ended =
+                Progress { done: shared.done.swap(0, Relaxed), ..stages.pop().unwrap_or_default() };
+            stages.extend([ended, Progress { stage: ended.stage + 1, label, done: 0, total }]);
         }
     }
 

@@ -22,7 +22,7 @@ pub fn all_variances(
     let request = Request { center, scale, ..Request::centred(Count::All) };
     run(py, source.work(), |cx| {
         let (data, values) =
-            source.with_table(cx, weights.as_ref(), |table| all_values(cx, table, &request))?;
+            source.with_table(weights.as_ref(), |table| all_values(cx, table, &request))?;
         let curve = if with_evidence { evidence::curve(&data, &values) } else { Vec::new() };
         let variances: Vec<_> = values.iter().map(|value| value / data.divisor).collect();
         Ok((variances.into(), data.unit.recip(), curve.into()))

@@ -8,7 +8,6 @@ use pyo3::prelude::*;
 use crate::data::Frame;
 use crate::error::{Result, require};
 use crate::linalg::{Cells, Floats, Kind, with_floats};
-use crate::memory::zeros;
 use crate::real::Precision;
 
 /// An array of up to three dimensions, read in place. Missing leading dimensions have length 1.
@@ -77,12 +76,7 @@ impl Array {
 
     /// A float64 copy.
     pub fn matrix(&self) -> Result<Array2<f64>> {
-        let cells = self.cells();
-        let mut out = zeros(cells.rows(), cells.columns())?;
-        for (i, row) in out.outer_iter_mut().enumerate() {
-            cells.read_row(i, row.into_slice().expect("row-major"), 1);
-        }
-        Ok(out)
+        self.cells().to_array()
     }
 
     pub fn vector(&self) -> Result<Vec<f64>> {

@@ -4,11 +4,9 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
 use super::job::{run, work};
-use super::tables::Source;
-use crate::data::{Dense, Side};
-use crate::error::require;
-use crate::linalg::with_floats;
-use crate::real::Precision;
+use super::tables::{Source, sparse};
+use crate::data::Dense;
+use crate::error::Error;
 use crate::spectrum::Count;
 
 /// `frame(source)·axesᵀ + offset`.
@@ -29,20 +27,13 @@ pub fn project(
             Ok(crate::data::project(cx, cells, &frame, axes, offset.as_deref())?.into())
         });
     }
-    run(py, f64::INFINITY, |cx| {
-        source.with_table(cx, None, |table| {
-            let axes = axes.matrix()?;
-            require!(axes.ncols() == table.shape().1 && offset.is_none(), "the axes do not fit X");
-            let scores = table.matrix(cx, &frame, Side::Columns)?.lift(
-                cx,
-                Precision::Double,
-                axes.view(),
-            )?;
-            with_floats!(scores, scores => match scores.iter().all(|score| score.is_finite()) {
-                true => Ok(crate::memory::copy(scores.t())?.into()),
-                false => Err(crate::data::overflow()),
-            })
-        })
+    run(py, f64::INFINITY, |cx| match (&source, offset) {
+        (Source::Sparse(parts), None) => {
+            Ok(sparse(parts)?.project(cx, &frame, axes.cells())?.into())
+        }
+        _ => Err(Error::Invalid(
+            "only dense rows, or sparse ones with no offset, are projected".into(),
+        )),
     })
 }
 

@@ -46,7 +46,10 @@ mod _pcakit {
         linear::{distances, eigh, project, svd},
         pca::{pca_fit, whitener_fit},
         set_num_threads,
-        stream::{stream_complete, stream_decompose, stream_extend, stream_link, stream_truncate},
+        stream::{
+            stream_absorb, stream_complete, stream_decompose, stream_extend, stream_link,
+            stream_truncate,
+        },
         tables::{matrix_pass, merge_moments, moments, scatter},
     };
 

@@ -88,7 +88,7 @@ pub fn pca_fit<'py>(
         _ => source.work(),
     };
     let pca = run_with(py, work, progress, |cx| {
-        source.with_table(cx, weights.as_ref(), |table| Pca::fit(cx, table, &request))
+        source.with_table(weights.as_ref(), |table| Pca::fit(cx, table, &request))
     })?;
     state(py, pca)
 }
@@ -111,7 +111,7 @@ pub fn whitener_fit<'py>(
     let square = method == Whitening::Cholesky;
     let work = if square { source.work_on(Side::Columns) } else { source.work() };
     let fitted = run_with(py, work, None, |cx| {
-        source.with_table(cx, None, |table| Whitener::fit(cx, table, method, count, ridge))
+        source.with_table(None, |table| Whitener::fit(cx, table, method, count, ridge))
     })?;
     let found = state(py, fitted.pca)?;
     let [forward, backward] =

@@ -5,14 +5,31 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Out, precision};
 use super::job::{run, work};
 use super::pca::{State, state};
+use super::tables::{Packed, Source, packed};
 use crate::models::stream;
-use crate::moments::Moments;
+use crate::moments::{Detail, Moments};
 
+/// Adds a batch to a stream that has a scatter matrix.
 #[pyfunction]
-pub fn stream_extend(py: Python, seen: Option<Moments>, batch: Array) -> PyResult<(Moments, Out)> {
-    let (moments, rows) =
-        run(py, work(batch.cells(), 16), |cx| stream::extend(cx, seen, batch.cells()))?;
-    Ok((moments, rows.into()))
+pub fn stream_absorb(py: Python, seen: Moments, batch: Source) -> PyResult<Packed<Out>> {
+    let work = batch.work() + 64.0 * (seen.columns() as f64).powi(2);
+    run(py, work, |cx| {
+        let added = batch.with_table(None, |table| table.moments(cx, Detail::FULL))?;
+        packed(cx, seen.merge(cx, added)?)
+    })
+}
+
+/// Adds a batch to a stream that has a factor.
+#[pyfunction]
+pub fn stream_extend(
+    py: Python,
+    seen: Option<Moments>,
+    batch: Array,
+) -> PyResult<(Packed<Out>, Out)> {
+    run(py, work(batch.cells(), 16), |cx| {
+        let (moments, rows) = stream::extend(cx, seen, batch.cells())?;
+        Ok((packed(cx, moments)?, rows.into()))
+    })
 }
 
 #[pyfunction]
@@ -21,9 +38,9 @@ pub fn stream_link(a: Moments, b: Moments) -> PyResult<Out> {
 }
 
 #[pyfunction]
-pub fn stream_complete(py: Python, moments: Moments, factor: Array) -> PyResult<Moments> {
+pub fn stream_complete(py: Python, moments: Moments, factor: Array) -> PyResult<Packed<Out>> {
     run(py, work(factor.cells(), moments.columns()), |cx| {
-        stream::complete(cx, moments, factor.cells())
+        packed(cx, stream::complete(cx, moments, factor.cells())?)
     })
 }
 
@@ -39,10 +56,14 @@ pub fn stream_decompose(
     factor: Option<Array>,
     count: usize,
     single: bool,
+    near: Option<Array>,
 ) -> PyResult<State> {
     let work =
         8.0 * moments.columns() as f64 * (moments.columns().min(moments.rows) as f64).powi(2);
     let factor = factor.as_ref().map(Array::cells);
-    let pca = run(py, work, |cx| stream::decompose(cx, moments, factor, count, precision(single)))?;
+    let near = near.map(|near| near.matrix()).transpose()?;
+    let near = near.as_ref().map(|near| near.view());
+    let pca =
+        run(py, work, |cx| stream::decompose(cx, moments, factor, count, precision(single), near))?;
     state(py, pca)
 }

@@ -8,15 +8,21 @@ use super::arrays::{Array, Out, precision};
 use super::job::{Callback, run, work};
 use crate::data::{Dense, Frame, Matrix, Side, Sparse};
 use crate::error::{Error, Result, require};
-use crate::linalg::Floats;
+use crate::linalg::{Floats, Scatter, worst_slip};
 use crate::moments::{Detail, Moments, Storage, Table};
 use crate::parallel::Ctx;
 use crate::real::Precision;
 
+/// The shape, whether it is compressed by columns, and indptr, indices and data.
+type Compressed = ((usize, usize), bool, [Array; 3]);
+
+pub fn sparse((shape, by_columns, arrays): &Compressed) -> Result<Sparse<'_>> {
+    Sparse::new(*shape, *by_columns, arrays.each_ref().map(Array::cells))
+}
+
 pub enum Source {
     Dense(Array),
-    /// The shape, whether it is compressed by columns, and indptr, indices and data.
-    Sparse(Box<((usize, usize), bool, [Array; 3])>),
+    Sparse(Box<Compressed>),
     Remote(Remote),
 }
 
@@ -61,7 +67,6 @@ impl Source {
     /// A remote table applies its weights itself.
     pub fn with_table<R>(
         &self,
-        cx: &Ctx,
         weights: Option<&Array>,
         job: impl FnOnce(&dyn Table) -> Result<R>,
     ) -> Result<R> {
@@ -70,8 +75,7 @@ impl Source {
         match self {
             Self::Dense(array) => job(&Dense { cells: array.cells(), weights }),
             Self::Sparse(parts) => {
-                let mut sparse =
-                    Sparse::new(cx, parts.0, parts.1, parts.2.each_ref().map(Array::cells))?;
+                let mut sparse = sparse(parts)?;
                 sparse.weights = weights;
                 job(&sparse)
             }
@@ -81,7 +85,7 @@ impl Source {
 }
 
 /// Weight, rows, the four vectors of [`Moments`] in rows, and the scatter matrix.
-type Packed<A> = (f64, usize, A, Option<A>);
+pub type Packed<A> = (f64, usize, A, Option<A>);
 
 impl FromPyObject<'_, '_> for Moments {
     type Error = PyErr;
@@ -95,19 +99,15 @@ impl FromPyObject<'_, '_> for Moments {
         if !square || rows == 0 || unit.is_empty() {
             return Err(Error::Invalid("the moments' arrays do not fit each other".into()).into());
         }
+        let scatter = scatter.map(|matrix| Scatter::new(matrix, worst_slip(Precision::Double)));
         Ok(Self { weight, rows, unit, mean, rest, squares, scatter })
     }
 }
 
-impl<'py> IntoPyObject<'py> for Moments {
-    type Target = PyTuple;
-    type Output = Bound<'py, PyTuple>;
-    type Error = PyErr;
-
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        let vectors = Out::rows(&[&self.unit, &self.mean, &self.rest, &self.squares]);
-        (self.weight, self.rows, vectors, self.scatter.map(Out::from)).into_pyobject(py)
-    }
+pub fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
+    let vectors = Out::rows(&[&moments.unit, &moments.mean, &moments.rest, &moments.squares]);
+    let scatter = moments.scatter.map(|scatter| scatter.into_matrix(cx)).transpose()?;
+    Ok((moments.weight, moments.rows, vectors, scatter.map(Out::from)))
 }
 
 /// A table whose passes a Python object hands out to other machines.
@@ -132,7 +132,13 @@ impl Table for Remote {
 
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
         let arguments = (detail.full, detail.compute == Precision::Single);
-        self.object.call(cx, move |object| object.call_method1("moments", arguments)?.extract())
+        let mut moments: Moments = self
+            .object
+            .call(cx, move |object| object.call_method1("moments", arguments)?.extract())?;
+        if let Some(scatter) = moments.scatter.as_mut().filter(|_| arguments.1) {
+            scatter.rounding.add(worst_slip(Precision::Single), moments.squares.iter().copied());
+        }
+        Ok(moments)
     }
 
     fn matrix<'a>(&'a self, _: &Ctx, frame: &'a Frame, side: Side) -> Result<Box<dyn Matrix + 'a>> {
@@ -169,8 +175,8 @@ impl RemoteMatrix<'_> {
 }
 
 impl Matrix for RemoteMatrix<'_> {
-    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Array2<f64>> {
-        self.pass(cx, "cross", compute, None)
+    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
+        Ok(Scatter::new(self.pass(cx, "cross", compute, None)?, worst_slip(compute)))
     }
 
     fn normal(
@@ -203,15 +209,18 @@ pub fn moments(
     weights: Option<Array>,
     full: bool,
     single: bool,
-) -> PyResult<Moments> {
-    let detail = Detail { full, compute: precision(single), each_column: true };
+) -> PyResult<Packed<Out>> {
+    let detail = Detail { full, compute: precision(single), ..Detail::COLUMNS };
     let work = if full { source.work_on(Side::Columns) } else { source.work() };
-    run(py, work, |cx| source.with_table(cx, weights.as_ref(), |table| table.moments(cx, detail)))
+    run(py, work, |cx| {
+        source.with_table(weights.as_ref(), |table| packed(cx, table.moments(cx, detail)?))
+    })
 }
 
 #[pyfunction]
-pub fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Moments> {
-    Ok(py.detach(|| a.merge(b))?)
+pub fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>> {
+    let cells = a.scatter.as_ref().map_or(0, |scatter| scatter.order().pow(2));
+    run(py, 8.0 * cells as f64, |cx| packed(cx, a.merge(cx, b)?))
 }
 
 /// The covariance, or without `ddof` the correlation, in the data's precision.
@@ -223,7 +232,7 @@ pub fn scatter(
     ddof: Option<f64>,
 ) -> PyResult<(Out, bool)> {
     let (matrix, in_range) = run(py, source.work_on(Side::Columns), |cx| {
-        source.with_table(cx, weights.as_ref(), |table| crate::moments::covariance(cx, table, ddof))
+        source.with_table(weights.as_ref(), |table| crate::moments::covariance(cx, table, ddof))
     })?;
     Ok((matrix.into(), in_range))
 }
@@ -258,7 +267,7 @@ pub fn matrix_pass(
             ("lift", Some(vectors)) => matrix.lift(cx, compute, vectors)?.into(),
             ("remainder", Some(vectors)) => vec![matrix.remainder(cx, vectors)?].into(),
             ("factor", vectors) => matrix.factor(cx, vectors)?.into(),
-            _ => matrix.cross(cx, compute)?.into(),
+            _ => matrix.cross(cx, compute)?.into_matrix(cx)?.into(),
         })
     })
 }

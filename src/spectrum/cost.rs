@@ -4,8 +4,8 @@
 use super::Count;
 use crate::data::Side;
 use crate::error::Result;
-use crate::linalg::eigh_cost;
 use crate::linalg::krylov::{BLOCK, Search};
+use crate::linalg::{can_deflate, eigh_cost};
 use crate::memory::{ensure, fits};
 use crate::moments::Storage;
 use crate::real::Precision;
@@ -74,6 +74,26 @@ pub fn affordable(search: &Search, budget: f64) -> usize {
     ((budget / (search.product_work + search.upkeep())) as usize).min(MOST_PRODUCTS)
 }
 
+/// A search in a symmetric matrix that is held in memory, if that should beat the eigensolver.
+pub fn formed_search(order: usize, count: usize, accuracy: Precision) -> Option<Search> {
+    let mut search = Search {
+        order,
+        count,
+        block: BLOCK,
+        accuracy,
+        resolves: 0.0,
+        one_scale: false,
+        product_work: (order as f64).powi(2) * 16.0,
+        most_products: 0,
+    };
+    if count == 0 || !search.has_room() {
+        return None;
+    }
+    let budget = if fits(eigh_bytes(order)) { eigh_cost(order, count) } else { f64::INFINITY };
+    search.most_products = affordable(&search, budget);
+    (search_cost(&search) < budget).then_some(search)
+}
+
 impl Shape {
     pub fn short(&self) -> usize {
         self.rows.min(self.columns)
@@ -91,15 +111,29 @@ impl Shape {
         let (short, long) = (self.short() as f64, self.rows.max(self.columns) as f64);
         let cross = match self.storage {
             Storage::Sparse { stored } => stored as f64 * (16.0 * stored as f64 / long + 200.0),
-            _ => long * short * (0.55 * short + 20.0) * compute.pick(0.55, 1.0),
+            Storage::Bytes => long * short * (0.14 * short + 5.0),
+            Storage::Dense | Storage::Remote => {
+                long * short * (0.55 * short + 20.0) * compute.pick(0.55, 1.0)
+            }
         };
-        cross + eigh_cost(self.short(), count)
+        let search = formed_search(self.short(), count, self.precision);
+        cross + search.map_or(eigh_cost(self.short(), count), |search| search_cost(&search))
+    }
+
+    /// The cheapest precision for products with the data: float32 is worth trying where there are many.
+    pub fn cheapest(&self) -> Precision {
+        let many = self.rows as f64 * self.columns as f64 > 2e5;
+        if many && !matches!(self.storage, Storage::Sparse { .. }) {
+            self.precision
+        } else {
+            Precision::Double
+        }
     }
 
     pub fn search(&self, count: usize, side: Side, compute: Precision) -> Search {
         let cells = self.rows as f64 * self.columns as f64;
         let (block, product_work) = match self.storage {
-            Storage::Dense => {
+            Storage::Dense | Storage::Bytes => {
                 // Larger data comes from memory at every product, and wide data in short runs.
                 let each =
                     if cells > 1.2e7 { compute.pick(21.0, 36.0) } else { compute.pick(15.0, 32.0) };
@@ -129,13 +163,13 @@ impl Shape {
             Count::Fraction(_) => FIRST_GUESS.min(short / 2),
             Count::All | Count::Evidence => short,
         };
-        // Float32 products are worth trying where there are many, and no small variance is wanted.
-        let single = self.precision == Precision::Single
-            && !matches!(self.storage, Storage::Sparse { .. })
-            && count != Count::Evidence
-            && (2 * wanted <= short || short <= 32)
-            && self.rows as f64 * self.columns as f64 > 2e5;
-        let compute = if single { Precision::Single } else { Precision::Double };
+        // Small variances survive float32 products only in a long table that can be deflated.
+        let long = self.rows.max(self.columns);
+        let deflates =
+            self.storage == Storage::Dense && long >= 4 * short && can_deflate((long, short));
+        let may_suffice =
+            count != Count::Evidence && (2 * wanted <= short || short <= 32 || deflates);
+        let compute = if may_suffice { self.cheapest() } else { Precision::Double };
         let direct = if side == Side::Columns { Route::Covariance } else { Route::Gram };
         let search = self.search(wanted, side, compute);
         let can_search = wanted > 0 && search.has_room();

@@ -1,25 +1,26 @@
 //! The leading singular values and axes of centred data, by the cheapest exact route.
 
 mod cost;
+mod direct;
 pub mod evidence;
+mod lift;
 mod routes;
 pub mod rules;
 mod symmetric;
 
-use ndarray::{Array2, s};
+use ndarray::{ArrayView2, s};
 
-pub use cost::{RESOLVED, Route};
-pub use routes::Solution;
+pub use cost::{RESOLVED, Route, eigh_bytes};
 pub use symmetric::leading_pairs;
 
-use crate::data::{Frame, Matrix, Side};
+use crate::data::{Frame, Side};
 use crate::error::{Result, require};
-use crate::linalg::{Floats, SETTLED, orthonormalize, with_floats};
+use crate::linalg::{Floats, Scatter, eigh, with_floats};
 use crate::moments::{Detail, Moments, Table};
 use crate::parallel::Ctx;
 use crate::real::Precision;
 use cost::Shape;
-use routes::Problem;
+use routes::{Problem, Solution};
 
 /// How many components to keep.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -73,18 +74,17 @@ pub struct Prepared {
 impl Prepared {
     /// Also returns `ZᵀZ`, if the moments have a scatter matrix.
     pub fn new(
-        cx: &Ctx,
         moments: Moments,
         request: &Request,
         precision: Precision,
-    ) -> Result<(Self, Option<Array2<f64>>)> {
+    ) -> Result<(Self, Option<Scatter>)> {
         let divisor = moments.divisor(request.ddof)?;
         let mut moments = if request.center { moments } else { moments.uncentred() };
         let (frame, unit) = match request.scale {
             true => (moments.standard_frame(), divisor.sqrt().recip()),
             false => moments.common_frame(),
         };
-        let cross = moments.take_scatter(cx, &frame)?;
+        let cross = moments.take_scatter(&frame);
         let total = moments.squares.iter().zip(&frame.gain).map(|(sum, g)| sum * g * g).sum();
         let varying = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
         let most_rank = varying.min(moments.rows - usize::from(request.center));
@@ -140,29 +140,12 @@ fn solve<R>(
     let shape = Shape { rows, columns, storage: table.storage(), precision: table.precision() };
     let plan = shape.plan(request.count, request.route)?;
     let full = plan.route == Route::Covariance;
-    let detail = Detail { full, compute: plan.compute, each_column: request.scale };
-    let (data, cross) = Prepared::new(cx, table.moments(cx, detail)?, request, table.precision())?;
+    let detail = Detail { full, compute: plan.compute, each_column: request.scale, certify: true };
+    let (data, cross) = Prepared::new(table.moments(cx, detail)?, request, table.precision())?;
     let problem = Problem::new(cx, table, &data, shape, plan, request.count);
     let finished = finish(&problem, problem.solve(cross)?)?;
     drop(problem);
     Ok((data, finished))
-}
-
-/// The unit vectors on the long side of a matrix that go with a solution on its short side.
-fn lift(cx: &Ctx, matrix: &dyn Matrix, solution: &Solution) -> Result<Floats> {
-    let (mut vectors, values) = (solution.pairs.vectors.clone(), &solution.pairs.values);
-    let values = &values[..vectors.nrows()];
-    for (mut row, value) in vectors.outer_iter_mut().zip(values) {
-        row *= if *value > 0.0 { value.max(1e-20 * values[0]).sqrt().recip() } else { 0.0 };
-    }
-    let mut lifted = matrix.lift(cx, solution.compute, vectors.view())?;
-    // Two of them overlap by about `eps·λ[0]` over the product of their singular values.
-    let clean = solution.compute == Precision::Double
-        && values.last().is_none_or(|&least| least > SETTLED * values[0]);
-    if !clean && !values.is_empty() {
-        with_floats!(&mut lifted, rows => orthonormalize(&cx.silent(), rows.view_mut(), 0))?;
-    }
-    Ok(lifted)
 }
 
 impl Spectrum {
@@ -172,22 +155,43 @@ impl Spectrum {
                 let remainder = problem.remainder(&solution)?;
                 let axes = match problem.side {
                     Side::Columns => std::mem::take(&mut solution.pairs.vectors).into(),
-                    Side::Rows => lift(cx, problem.matrix()?, &solution)?,
+                    Side::Rows => problem.lift(&solution)?,
                 };
                 Ok((solution, axes, remainder))
             })?;
         Self::new(cx, data, solution, axes, remainder)
     }
 
-    /// From `ZᵀZ` alone, which resolves variances down to `1e-14` of the largest.
-    pub fn of_cross(cx: &Ctx, data: Prepared, cross: Array2<f64>, count: usize) -> Result<Self> {
-        let mut pairs = crate::linalg::eigh(cx, cross, &|_| count)?;
+    /// From `ZᵀZ` alone, which resolves variances down to `1e-14` of the largest. `near` holds the
+    /// axes of much the same data, if they are known.
+    pub fn of_cross(
+        cx: &Ctx,
+        data: Prepared,
+        cross: Scatter,
+        count: usize,
+        near: Option<ArrayView2<f64>>,
+    ) -> Result<Self> {
+        // A warm start hides a new direction better than a random one, so it gets the finer test.
+        let mut pairs = match direct::search(cx, &cross, count, Precision::Double, near)? {
+            Some(found) => found.pairs,
+            None => eigh(cx, cross.into_matrix(cx)?, &|_| count)?,
+        };
         routes::clear_impossible(&mut pairs.values, data.most_rank);
-        let (axes, remainder) =
-            (std::mem::take(&mut pairs.vectors), pairs.values[count..].iter().sum());
-        let solution = Solution::exact(pairs, Route::Covariance, Precision::Double);
+        let remainder = match pairs.values.len() > count || count >= data.most_rank {
+            true => pairs.values[count..].iter().sum(),
+            false => (data.total - pairs.values.iter().sum::<f64>()).max(0.0),
+        };
+        let (axes, route) = (std::mem::take(&mut pairs.vectors), Route::Covariance);
+        let solution = Solution {
+            pairs,
+            route,
+            compute: Precision::Double,
+            remainder: (remainder, 0.0),
+            converged: true,
+        };
         let mut found = Self::new(cx, data, solution, axes.into(), remainder)?;
-        let unresolved = found.values.partition_point(|&value| value > 4e-15 * found.values[0]);
+        let unresolved =
+            found.values.partition_point(|&value| value > direct::EIGH_ERROR * found.values[0]);
         found.null[unresolved..].fill(true);
         Ok(found)
     }
@@ -253,7 +257,7 @@ pub struct Svd {
 pub fn svd(cx: &Ctx, table: &dyn Table, count: Count) -> Result<Svd> {
     let request = Request { center: false, ddof: 0.0, ..Request::centred(count) };
     let (data, (solution, mut long, side)) = solve(cx, table, &request, |problem, solution| {
-        let long = lift(cx, problem.matrix()?, &solution)?;
+        let long = problem.lift(&solution)?;
         Ok((solution, long, problem.side))
     })?;
     let (count, mut short) = (solution.pairs.vectors.nrows(), solution.pairs.vectors);

@@ -1,17 +1,17 @@
-//! The routes to the eigenpairs of `AᵀA`, and the steps from a cheap one to a surer one.
+//! The routes to the eigenpairs of `AᵀA`.
 
 use std::sync::OnceLock;
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::ArrayView2;
 
-use super::cost::{FIRST_GUESS, Plan, RESOLVED, Route, Shape, affordable, search_cost};
+use super::cost::{FIRST_GUESS, Plan, Route, Shape, affordable, search_cost};
 use super::{Count, Prepared, evidence};
 use crate::data::{Matrix, Side};
 use crate::error::Result;
 use crate::linalg::krylov::End;
-use crate::linalg::{Pairs, SETTLED, eigh, orthonormalize, product, squared_svd};
+use crate::linalg::{Pairs, Scatter, orthonormalize, product, squared_svd};
 use crate::memory::zeros;
-use crate::moments::Table;
+use crate::moments::{Storage, Table};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
@@ -20,16 +20,11 @@ use crate::real::Precision;
 pub struct Solution {
     pub pairs: Pairs,
     pub route: Route,
+    /// The precision of the products that found them.
     pub compute: Precision,
-    /// Whether all the values are there, each to the promised accuracy.
-    complete: bool,
+    /// The sum of the values that are not kept, and a bound on its error.
+    pub(super) remainder: (f64, f64),
     pub converged: bool,
-}
-
-impl Solution {
-    pub(super) fn exact(pairs: Pairs, route: Route, compute: Precision) -> Self {
-        Self { pairs, route, compute, complete: true, converged: true }
-    }
 }
 
 /// Zeroes the values that are negative, or zero by construction.
@@ -40,12 +35,12 @@ pub(super) fn clear_impossible(values: &mut [f64], most_rank: usize) {
 }
 
 pub(super) struct Problem<'a> {
-    cx: &'a Ctx,
+    pub cx: &'a Ctx,
     table: &'a dyn Table,
-    data: &'a Prepared,
-    shape: Shape,
+    pub data: &'a Prepared,
+    pub shape: Shape,
     plan: Plan,
-    count: Count,
+    pub count: Count,
     pub side: Side,
     matrix: OnceLock<Box<dyn Matrix + 'a>>,
 }
@@ -71,10 +66,20 @@ impl<'a> Problem<'a> {
     }
 
     /// `cross` is `AᵀA` in the plan's precision, if that is known already.
-    pub fn solve(&self, cross: Option<Array2<f64>>) -> Result<Solution> {
+    pub fn solve(&self, cross: Option<Scatter>) -> Result<Solution> {
         let mut solution = match self.plan.route {
             Route::Covariance | Route::Gram => self.direct(cross, self.plan.compute)?,
-            Route::Qr => Solution::exact(self.by_qr(None)?, Route::Qr, Precision::Double),
+            Route::Qr => {
+                let pairs = self.by_qr(None)?;
+                let remainder = (self.sum_of_others(&pairs.values), 0.0);
+                Solution {
+                    pairs,
+                    route: Route::Qr,
+                    compute: Precision::Double,
+                    remainder,
+                    converged: true,
+                }
+            }
             Route::Krylov => match self.krylov()? {
                 Some(solution) => solution,
                 None => self.direct(None, self.plan.compute)?,
@@ -89,7 +94,7 @@ impl<'a> Problem<'a> {
     }
 
     /// How many components the count asks for, given the leading values.
-    fn kept(&self, values: &[f64]) -> usize {
+    pub fn kept(&self, values: &[f64]) -> usize {
         match self.count {
             Count::All => self.shape.short(),
             Count::Fixed(count) => count,
@@ -106,53 +111,19 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Through `AᵀA`, which is formed again in float64, or refined, if it cannot resolve a value.
-    fn direct(&self, cross: Option<Array2<f64>>, compute: Precision) -> Result<Solution> {
-        let route = if self.side == Side::Columns { Route::Covariance } else { Route::Gram };
-        let cross = cross.map_or_else(|| self.matrix()?.cross(self.cx, compute), Ok)?;
-        let diagonal = cross.diag().to_vec();
-        let needed = |values: &[f64]| match self.count {
-            Count::Evidence => values.len(),
-            _ => self.kept(values),
-        };
-        let resolves = |values: &[f64], count: usize| {
-            let least = values[..count.min(self.data.most_rank)].last();
-            self.data.precision == Precision::Single
-                || least.is_none_or(|&least| least >= RESOLVED * values[0])
-        };
-        let wanted = |values: &[f64]| match resolves(values, needed(values)) {
-            true => needed(values),
-            false => values.len(),
-        };
-        let mut pairs = eigh(self.cx, cross, &wanted)?;
-        if compute == Precision::Single && !self.single_suffices(&pairs, &diagonal) {
-            return self.direct(None, Precision::Double);
-        }
-        let refine = !resolves(&pairs.values, needed(&pairs.values));
-        if refine {
-            let settled = pairs.values.partition_point(|&value| value >= SETTLED * pairs.values[0]);
-            let low = self.by_qr(Some(pairs.vectors.slice(s![settled.., ..])))?;
-            pairs.values[settled..].copy_from_slice(&low.values);
-            pairs.vectors.slice_mut(s![settled.., ..]).assign(&low.vectors);
-            pairs.enforce_order();
-        }
-        let complete =
-            refine || (compute == Precision::Double && resolves(&pairs.values, usize::MAX));
-        Ok(Solution { complete, ..Solution::exact(pairs, route, compute) })
+    /// The sum of the values that are not kept, given all of them.
+    pub fn sum_of_others(&self, values: &[f64]) -> f64 {
+        values.iter().take(self.data.most_rank).skip(self.kept(values)).map(|v| v.max(0.0)).sum()
     }
 
-    /// Whether float32 products moved no kept value by more than half of what is promised.
-    fn single_suffices(&self, pairs: &Pairs, diagonal: &[f64]) -> bool {
-        let (top, kept) = (pairs.values[0], pairs.vectors.outer_iter().take(self.data.most_rank));
-        kept.zip(&pairs.values).all(|(vector, &value)| {
-            let spread: f64 = vector.iter().zip(diagonal).map(|(v, sum)| v * v * sum).sum();
-            value > 0.0
-                && 2e-6 * (top * spread).sqrt() <= 1e-4 * value + 1e-6 * (top * value).sqrt()
-        })
+    /// What the kept values leave of the total, when they come from products in `compute`.
+    fn left_over(&self, values: &[f64], compute: Precision) -> (f64, f64) {
+        let kept: f64 = values.iter().take(self.kept(values)).sum();
+        (self.data.total - kept, compute.pick(3e-7, 4e-15) * self.data.total)
     }
 
     /// The SVD of `A`, or of its projection on some orthonormal vectors, through its QR factor.
-    fn by_qr(&self, basis: Option<ArrayView2<f64>>) -> Result<Pairs> {
+    pub fn by_qr(&self, basis: Option<ArrayView2<f64>>) -> Result<Pairs> {
         let mut pairs = squared_svd(self.cx, self.matrix()?.factor(self.cx, basis)?)?;
         if let Some(basis) = basis {
             pairs.vectors = product(self.cx, pairs.vectors.view(), basis)?;
@@ -180,7 +151,7 @@ impl<'a> Problem<'a> {
                 self.cx.advance(1)?;
                 matrix.normal(self.cx, compute, vectors)
             };
-            let found = search.run(self.cx, &apply)?;
+            let found = search.run(self.cx, &apply, None)?;
             let (values, converged) = (&found.pairs.values, found.end == End::Converged);
             if found.end == End::TooSmall {
                 compute = Precision::Double;
@@ -195,12 +166,16 @@ impl<'a> Problem<'a> {
                 count += (more as usize).max(count);
                 budget -= search_cost(&search);
             } else {
-                let route = Route::Krylov;
+                // A sparse matrix's own copy is rounded to the data's precision.
+                let sparse = matches!(self.shape.storage, Storage::Sparse { .. });
+                let (sum, error) =
+                    self.left_over(values, if sparse { self.shape.precision } else { compute });
+                let (route, remainder) = (Route::Krylov, (sum, error + found.error));
                 return Ok(Some(Solution {
                     pairs: found.pairs,
                     route,
                     compute,
-                    complete: false,
+                    remainder,
                     converged,
                 }));
             }
@@ -225,21 +200,22 @@ impl<'a> Problem<'a> {
             orthonormalize(self.cx, basis.view_mut(), seed)?;
             self.cx.advance(1)?;
         }
-        let solution =
-            Solution::exact(self.by_qr(Some(basis.view()))?, self.plan.route, Precision::Double);
-        Ok(Solution { complete: false, ..solution })
+        let pairs = self.by_qr(Some(basis.view()))?;
+        let (route, remainder) =
+            (self.plan.route, self.left_over(&pairs.values, self.shape.precision));
+        Ok(Solution { pairs, route, compute: Precision::Double, remainder, converged: true })
     }
 
-    /// The sum of the values that are not kept. It is measured if a subtraction would cancel.
+    /// The sum of the values that are not kept. It is measured where too few of its digits are known.
     pub fn remainder(&self, solution: &Solution) -> Result<f64> {
-        let (kept, values) = (solution.pairs.vectors.nrows(), &solution.pairs.values);
-        if solution.complete || kept >= self.data.most_rank {
-            return Ok(values[kept..].iter().sum());
+        let (sum, error) = solution.remainder;
+        if solution.pairs.vectors.nrows() >= self.data.most_rank {
+            return Ok(0.0);
         }
-        let difference = self.data.total - values[..kept].iter().sum::<f64>();
-        if difference >= self.data.total * self.plan.compute.pick(1e-3, 1e-7) {
-            return Ok(difference);
+        if error <= self.shape.precision.pick(3e-4, 4e-8) * sum {
+            return Ok(sum);
         }
+        self.cx.begin("remainder", 0);
         self.matrix()?.remainder(self.cx, solution.pairs.vectors.view())
     }
 }

@@ -2,10 +2,10 @@
 
 use ndarray::{Array2, ArrayView2, Axis};
 
-use super::cost::{affordable, eigh_bytes, search_cost};
+use super::cost::{eigh_bytes, formed_search};
 use crate::error::Result;
-use crate::linalg::krylov::{BLOCK, End, Search};
-use crate::linalg::{Pairs, Symmetric, eigh, eigh_cost};
+use crate::linalg::krylov::End;
+use crate::linalg::{Pairs, Symmetric, eigh};
 use crate::memory::{copy, ensure, fits};
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -34,31 +34,19 @@ pub fn leading_pairs(
     [centre, direct]: [bool; 2],
 ) -> Result<Leading> {
     let order = matrix.order;
-    let mut search = Search {
-        order,
-        count,
-        block: BLOCK,
-        accuracy,
-        resolves: 0.0,
-        one_scale: false,
-        product_work: (order as f64).powi(2) * 16.0,
-        most_products: 0,
-    };
-    let budget = if fits(eigh_bytes(order)) { eigh_cost(order, count) } else { f64::INFINITY };
-    if !direct && search.has_room() && search_cost(&search) < budget {
-        search.most_products = affordable(&search, budget);
+    if let Some(search) = formed_search(order, count, accuracy).filter(|_| !direct) {
         let apply = |vectors: ArrayView2<f64>| match centre {
             true => Ok(centre_rows(matrix.times(cx, centre_rows(copy(vectors)?).view())?) * unit),
             false => Ok(matrix.times(cx, vectors)? * unit),
         };
-        let found = search.run(cx, &apply)?;
+        let found = search.run(cx, &apply, None)?;
         let converged = found.end == End::Converged;
-        if converged || budget.is_infinite() {
+        if converged || !fits(eigh_bytes(order)) {
             return Ok(Leading { pairs: found.pairs, lowest: found.lowest, converged });
         }
     }
     ensure(eigh_bytes(order), "ask for fewer components")?;
-    let mut full = matrix.to_full(cx, unit)?;
+    let mut full = matrix.to_full::<f64>(cx, unit)?;
     if centre {
         let means = full.sum_axis(Axis(1)) / order as f64;
         let overall = means.sum() / order as f64;

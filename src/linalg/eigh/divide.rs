@@ -8,13 +8,18 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 use super::secular::Root;
 use super::{Pairs, SMALL, Wanted, small};
 use crate::error::Result;
-use crate::linalg::product::{Gemm, Store};
-use crate::linalg::simd::{dot, vectorized};
+use crate::linalg::product::Store;
+use crate::linalg::simd::{Float, dot, vectorized};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split};
 use crate::real::{Precision, largest, unit_for};
 
-pub fn solve(cx: &Ctx, mut diagonal: Vec<f64>, beside: &[f64], wanted: Wanted) -> Result<Pairs> {
+pub fn solve<T: Float>(
+    cx: &Ctx,
+    mut diagonal: Vec<f64>,
+    beside: &[f64],
+    wanted: Wanted,
+) -> Result<Pairs<T>> {
     cx.check()?;
     let order = diagonal.len();
     if order <= SMALL {
@@ -26,7 +31,7 @@ pub fn solve(cx: &Ctx, mut diagonal: Vec<f64>, beside: &[f64], wanted: Wanted) -
         });
         let mut pairs = small(matrix.view())?;
         pairs.values.iter_mut().for_each(|value| *value /= unit);
-        return Ok(pairs);
+        return pairs.converted();
     }
     let half = order / 2;
     let link = beside[half - 1];
@@ -41,29 +46,34 @@ pub fn solve(cx: &Ctx, mut diagonal: Vec<f64>, beside: &[f64], wanted: Wanted) -
 }
 
 /// `diag(values) + ρ·z·zᵀ` in the basis of the rows of `basis`, all times `unit`.
-struct Torn {
+struct Torn<T> {
     values: Vec<f64>,
     z: Vec<f64>,
     rho: f64,
     unit: f64,
-    basis: Array2<f64>,
+    basis: Array2<T>,
     half: usize,
     /// Whether each row of `basis` has anything in the first half of its columns, and the second.
     spans: Vec<[bool; 2]>,
 }
 
-impl Torn {
-    fn new(cx: &Ctx, first: Pairs, second: Pairs, link: f64) -> Result<Self> {
+impl<T: Float> Torn<T> {
+    fn new(cx: &Ctx, first: Pairs<T>, second: Pairs<T>, link: f64) -> Result<Self> {
         let (half, order) = (first.values.len(), first.values.len() + second.values.len());
-        let mut basis = zeros(order, order)?;
+        let mut basis = zeros::<T>(order, order)?;
         let corners =
             <[_; 2]>::from(basis.multi_slice_mut((s![..half, ..half], s![half.., half..])));
         cx.each(corners.into_iter().zip([first.vectors, second.vectors]), |(mut to, from)| {
             to.assign(&from);
             Ok(())
         })?;
-        let edge =
-            |i| if i < half { basis[[i, half - 1]] } else { link.signum() * basis[[i, half]] };
+        let edge = |i| {
+            if i < half {
+                basis[[i, half - 1]].wide()
+            } else {
+                link.signum() * basis[[i, half]].wide()
+            }
+        };
         let z = (0..order).map(|i| edge(i) * std::f64::consts::FRAC_1_SQRT_2).collect();
         let mut values = [first.values, second.values].concat();
         let unit = unit_for(largest(&values).max(link.abs()), Precision::Double);
@@ -75,7 +85,7 @@ impl Torn {
     /// Sets aside the rows that are eigenvectors already: those with a negligible `z`, and one of
     /// each two with all but equal values. Returns the others, by rising value, and then those.
     fn deflate(&mut self) -> (Vec<usize>, Vec<usize>) {
-        let tolerance = 4.0 * f64::EPSILON * largest(&self.values).max(self.rho);
+        let tolerance = 4.0 * T::PRECISION.epsilon() * largest(&self.values).max(self.rho);
         let mut order: Vec<_> = (0..self.values.len()).collect();
         order.sort_by(|&a, &b| self.values[a].total_cmp(&self.values[b]));
         let (mut active, mut settled) = (Vec::<usize>::new(), Vec::new());
@@ -91,7 +101,7 @@ impl Torn {
                 if (gap * c * s).abs() <= tolerance {
                     let (mut a, mut b) = self.basis.multi_slice_mut((s![p, ..], s![i, ..]));
                     ndarray::azip!((a in &mut a, b in &mut b) {
-                        (*a, *b) = (c * *a - s * *b, s * *a + c * *b);
+                        (*a, *b) = (T::of(c) * *a - T::of(s) * *b, T::of(s) * *a + T::of(c) * *b);
                     });
                     self.values[p] += s * s * gap;
                     self.values[i] -= s * s * gap;
@@ -142,7 +152,7 @@ impl Torn {
         Ok((roots, z))
     }
 
-    fn mend(mut self, cx: &Ctx, wanted: Wanted) -> Result<Pairs> {
+    fn mend(mut self, cx: &Ctx, wanted: Wanted) -> Result<Pairs<T>> {
         let (active, settled) = self.deflate();
         let poles: Vec<_> = active.iter().map(|&i| self.values[i]).collect();
         let (roots, z) = self.roots(cx, &active, &poles)?;
@@ -179,8 +189,8 @@ impl Torn {
             let mixing = mixing(&roots, &poles, &z)?;
             for (side, rows) in [first.view(), second.view()].into_iter().enumerate() {
                 let out = out.slice_mut(s![..roots.len(), halves[side].clone()]);
-                let mixing: ArrayView2<f64> = mixing.slice(s![.., ranges[side].clone()]);
-                f64::gemm(out, Store::Replace, mixing, rows);
+                let mixing: ArrayView2<T> = mixing.slice(s![.., ranges[side].clone()]);
+                T::gemm(out, Store::Replace, mixing, rows);
             }
             // The products sit at the top; move them down to their places among the settled rows.
             let (cells, mut next) = (out.as_slice_mut().expect("row-major"), roots.len());
@@ -200,18 +210,18 @@ impl Torn {
 }
 
 /// The unit eigenvectors `z / (poles − root)` of the torn problem, in rows.
-fn mixing(roots: &[Root], poles: &[f64], z: &[f64]) -> Result<Array2<f64>> {
-    let mut vectors = zeros(roots.len(), poles.len())?;
+fn mixing<T: Float>(roots: &[Root], poles: &[f64], z: &[f64]) -> Result<Array2<T>> {
+    let (mut vectors, mut row) = (zeros(roots.len(), poles.len())?, vec![0.0; poles.len()]);
     vectorized(
         #[inline(always)]
         || {
-            for (root, row) in roots.iter().zip(vectors.outer_iter_mut()) {
-                let row = row.into_slice().expect("row-major");
+            for (root, out) in roots.iter().zip(vectors.outer_iter_mut()) {
                 for ((value, &pole), z) in row.iter_mut().zip(poles).zip(z) {
                     *value = z / root.below(pole);
                 }
-                let factor = dot(row, row).sqrt().recip();
-                row.iter_mut().for_each(|value| *value *= factor);
+                let (factor, out) =
+                    (dot(&row, &row).sqrt().recip(), out.into_slice().expect("row-major"));
+                out.iter_mut().zip(&row).for_each(|(to, value)| *to = T::of(value * factor));
             }
         },
     );

@@ -1,4 +1,4 @@
-//! The symmetric eigenproblem `A = Vᵀ·diag(values)·V`, in float64.
+//! The symmetric eigenproblem `A = Vᵀ·diag(values)·V`. Eigenvalues are always float64.
 
 mod divide;
 mod secular;
@@ -10,20 +10,21 @@ use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_
 use faer::{Par, Spec};
 use ndarray::{Array2, ArrayView2, s};
 
+use super::floats::Floats;
 use super::product::{as_faer, as_faer_mut};
-use super::simd::vectorized;
+use super::simd::{Float, vectorized};
 use crate::error::{Error, Result, require};
 use crate::parallel::Ctx;
-use crate::real::{Precision, unit_for};
+use crate::real::unit_for;
 
 /// Up to this order a library solves the whole problem: it is too short to thread or cancel, and
 /// below the size where faer's solver comes to depend on scale.
 const SMALL: usize = 32;
 
 /// Eigenvalues, falling, and eigenvectors in rows for the first of them.
-pub struct Pairs {
+pub struct Pairs<T = f64> {
     pub values: Vec<f64>,
-    pub vectors: Array2<f64>,
+    pub vectors: Array2<T>,
 }
 
 impl Pairs {
@@ -35,6 +36,10 @@ impl Pairs {
             values: order.iter().map(|&i| values[i]).collect(),
             vectors: Array2::from_shape_fn(vectors.dim(), |(i, j)| vectors[[order[i], j]]),
         }
+    }
+
+    fn converted<T: Float>(self) -> Result<Pairs<T>> {
+        Ok(Pairs { values: self.values, vectors: Floats::from(self.vectors).into_array()? })
     }
 
     /// Levels values from separate computations that rounding has put out of order.
@@ -64,24 +69,24 @@ pub fn eigh_cost(order: usize, count: usize) -> f64 {
 pub type Wanted<'a> = &'a (dyn Fn(&[f64]) -> usize + Sync);
 
 /// All eigenvalues of a symmetric, row-major matrix, and the `wanted` eigenvectors.
-pub fn eigh(cx: &Ctx, mut matrix: Array2<f64>, wanted: Wanted) -> Result<Pairs> {
+pub fn eigh<T: Float>(cx: &Ctx, mut matrix: Array2<T>, wanted: Wanted) -> Result<Pairs<T>> {
     let cells = matrix.as_slice_memory_order().expect("contiguous");
     // Magnitudes are ordered as their bits are, with NaN above all.
     let top = vectorized(
         #[inline(always)]
-        || f64::from_bits(cells.iter().fold(0, |top, value| value.abs().to_bits().max(top))),
+        || f64::from_bits(cells.iter().fold(0, |top, value| value.wide().abs().to_bits().max(top))),
     );
     require!(top.is_finite(), "an intermediate result overflowed");
-    let unit = unit_for(top, Precision::Double);
+    let unit = unit_for(top, T::PRECISION);
     if unit != 1.0 {
-        matrix *= unit;
+        matrix *= T::of(unit);
     }
     let unscaled = |values: &[f64]| values.iter().map(|value| value / unit).collect::<Vec<_>>();
     let wanted = |values: &[f64]| wanted(&unscaled(values)).min(values.len());
     let mut pairs = if matrix.nrows() <= SMALL {
-        let mut pairs = small(matrix.view())?;
+        let mut pairs = small(Floats::from(matrix).into_array()?.view())?;
         pairs.keep_vectors(wanted(&pairs.values));
-        pairs
+        pairs.converted()?
     } else {
         let reduced = tridiagonal::reduce(cx, matrix)?;
         let mut pairs = divide::solve(cx, reduced.diagonal.clone(), &reduced.beside, &wanted)?;

@@ -9,8 +9,8 @@ use pulp::{Simd, with_simd};
 
 use crate::error::Result;
 use crate::linalg::householder::{block_factor, reflector};
-use crate::linalg::product::{Gemm, Store};
-use crate::linalg::simd::{Cpu, axpy, dot, vectorized};
+use crate::linalg::product::Store;
+use crate::linalg::simd::{Cpu, Float, axpy, dot, lanes, load, vectorized};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
 
@@ -18,19 +18,19 @@ const PANEL: usize = 32;
 /// Reflectors applied at once on the way back.
 const RESTORE_PANEL: usize = 96;
 
-pub struct Reduced {
+pub struct Reduced<T> {
     pub diagonal: Vec<f64>,
     pub beside: Vec<f64>,
     /// Row `j` holds reflector `j`, which starts at column `j + 1`.
-    reflectors: Array2<f64>,
-    taus: Vec<f64>,
+    reflectors: Array2<T>,
+    taus: Vec<T>,
 }
 
-pub fn reduce(cx: &Ctx, mut matrix: Array2<f64>) -> Result<Reduced> {
+pub fn reduce<T: Float>(cx: &Ctx, mut matrix: Array2<T>) -> Result<Reduced<T>> {
     let order = matrix.nrows();
     let (mut diagonal, mut beside, mut taus) = (vec![0.0; order], vec![], vec![]);
     // Rows 2i and 2i + 1 hold the panel's pair (v, w); `swapped` holds (w, v).
-    let (mut pending, mut swapped) = (zeros::<f64>(2 * PANEL, order)?, zeros(2 * PANEL, order)?);
+    let (mut pending, mut swapped) = (zeros::<T>(2 * PANEL, order)?, zeros(2 * PANEL, order)?);
     for panel in steps(0..order - 1, PANEL) {
         for j in panel.clone() {
             let cells = matrix.as_slice_mut().expect("row-major");
@@ -47,11 +47,11 @@ pub fn reduce(cx: &Ctx, mut matrix: Array2<f64>) -> Result<Reduced> {
                     reflector(row[j + 1], &mut row[j + 2..])
                 },
             );
-            diagonal[j] = row[j];
-            beside.push(beta);
+            diagonal[j] = row[j].wide();
+            beside.push(beta.wide());
             taus.push(tau);
-            row[..=j].fill(0.0);
-            row[j + 1] = 1.0;
+            row[..=j].fill(T::zero());
+            row[j + 1] = T::one();
             let vector = &row[j + 1..];
             let image = trailing_product(cx, &below[j + 1..], order, vector)?;
             let (v_out, w_out) = current[..2 * order].split_at_mut(order);
@@ -66,7 +66,7 @@ pub fn reduce(cx: &Ctx, mut matrix: Array2<f64>) -> Result<Reduced> {
                         subtract_pair(w_out, (dot(w, vector), v), (dot(v, vector), w));
                     }
                     w_out.iter_mut().for_each(|value| *value *= tau);
-                    axpy(w_out, -0.5 * tau * dot(w_out, vector), vector);
+                    axpy(w_out, T::of(-0.5) * tau * dot(w_out, vector), vector);
                 },
             );
         }
@@ -79,23 +79,23 @@ pub fn reduce(cx: &Ctx, mut matrix: Array2<f64>) -> Result<Reduced> {
         cx.each(strips, |(rows, strip)| {
             let out = strip.slice_move(s![.., rows.start..]);
             let right = swapped.slice(s![..used, rows.start..]);
-            f64::gemm(out, Store::Subtract, pending.slice(s![..used, rows]).t(), right);
+            T::gemm(out, Store::Subtract, pending.slice(s![..used, rows]).t(), right);
             Ok(())
         })?;
     }
-    diagonal[order - 1] = matrix[[order - 1, order - 1]];
+    diagonal[order - 1] = matrix[[order - 1, order - 1]].wide();
     Ok(Reduced { diagonal, beside, reflectors: matrix, taus })
 }
 
 #[inline(always)]
-fn subtract_pair(y: &mut [f64], (a, x): (f64, &[f64]), (b, z): (f64, &[f64])) {
-    for ((y, x), z) in y.iter_mut().zip(x).zip(z) {
+fn subtract_pair<T: Float>(y: &mut [T], (a, x): (T, &[T]), (b, z): (T, &[T])) {
+    for ((y, &x), &z) in y.iter_mut().zip(x).zip(z) {
         *y -= a * x + b * z;
     }
 }
 
 /// `A·x` for the symmetric `A` whose upper triangle starts at `cells[0]`, rows `stride` apart.
-fn trailing_product(cx: &Ctx, cells: &[f64], stride: usize, x: &[f64]) -> Result<Vec<f64>> {
+fn trailing_product<T: Float>(cx: &Ctx, cells: &[T], stride: usize, x: &[T]) -> Result<Vec<T>> {
     let order = x.len();
     // Bands of equal area; their number depends on the order alone.
     let bands = match order {
@@ -107,12 +107,12 @@ fn trailing_product(cx: &Ctx, cells: &[f64], stride: usize, x: &[f64]) -> Result
         order - (order as f64 * (1.0 - band as f64 / bands as f64).sqrt()).round() as usize
     };
     let part = |band: Range<usize>| {
-        let mut y = vec![0.0; order];
+        let mut y = vec![T::zero(); order];
         add_band(cells, stride, edge(band.start)..edge(band.end), x, &mut y);
         Ok(y)
     };
     cx.reduce(Split::sized(bands, 1), part, |mut y, other| {
-        axpy(&mut y, 1.0, &other);
+        axpy(&mut y, T::one(), &other);
         Ok(y)
     })
 }
@@ -120,13 +120,13 @@ fn trailing_product(cx: &Ctx, cells: &[f64], stride: usize, x: &[f64]) -> Result
 /// Adds to `y` what the given rows of the upper triangle, and their mirror image, make of `x`.
 #[with_simd(add_band = Cpu)]
 #[inline(always)]
-fn add_band_on<S: Simd>(
+fn add_band_on<S: Simd, T: Float>(
     simd: S,
-    cells: &[f64],
+    cells: &[T],
     stride: usize,
     rows: Range<usize>,
-    x: &[f64],
-    y: &mut [f64],
+    x: &[T],
+    y: &mut [T],
 ) {
     const ROWS: usize = 4;
     let order = x.len();
@@ -137,8 +137,8 @@ fn add_band_on<S: Simd>(
             rows.start + ROWS * if order.is_multiple_of(2) { turn } else { groups - 1 - turn };
         let group = first..rows.end.min(first + ROWS);
         // The columns from `split` on are whole vectors, clear of the diagonal.
-        let whole = if group.len() == ROWS { (order - group.end) / S::F64_LANES } else { 0 };
-        let split = order - whole * S::F64_LANES;
+        let whole = if group.len() == ROWS { (order - group.end) / lanes::<T, S>() } else { 0 };
+        let split = order - whole * lanes::<T, S>();
         for i in group.clone() {
             let row = &cells[i * stride..][..split];
             let mut sum = row[i] * x[i];
@@ -151,33 +151,35 @@ fn add_band_on<S: Simd>(
         if whole == 0 {
             continue;
         }
-        let row =
-            |i: usize| &S::as_simd_f64s(&cells[(first + i) * stride..][split..order]).0[..whole];
-        let lines = [row(0), row(1), row(2), row(3)];
-        let mut sums = [simd.splat_f64s(0.0); ROWS];
+        let row = |i: usize| cells[(first + i) * stride..][split..order].as_ptr();
+        let (lines, xs, ys) =
+            ([row(0), row(1), row(2), row(3)], x[split..].as_ptr(), y[split..order].as_mut_ptr());
+        let mut sums = [T::splat(simd, T::zero()); ROWS];
         let mut factors = sums;
         for i in 0..ROWS {
-            factors[i] = simd.splat_f64s(x[first + i]);
+            factors[i] = T::splat(simd, x[first + i]);
         }
-        let xs = &S::as_simd_f64s(&x[split..]).0[..whole];
-        let ys = &mut S::as_mut_simd_f64s(&mut y[split..]).0[..whole];
-        for v in 0..whole {
-            let mut total = ys[v];
-            for i in 0..ROWS {
-                sums[i] = simd.mul_add_e_f64s(lines[i][v], xs[v], sums[i]);
-                total = simd.mul_add_e_f64s(lines[i][v], factors[i], total);
+        for at in (0..whole).map(|v| v * lanes::<T, S>()) {
+            // SAFETY: each pointer is that of a slice of `whole` vectors, and the accesses are unaligned.
+            unsafe {
+                let (own, mut total) = (load::<T, S>(xs.add(at)), load::<T, S>(ys.add(at)));
+                for i in 0..ROWS {
+                    let cells = load::<T, S>(lines[i].add(at));
+                    sums[i] = T::fma(simd, cells, own, sums[i]);
+                    total = T::fma(simd, cells, factors[i], total);
+                }
+                ys.add(at).cast::<T::Vector<S>>().write_unaligned(total);
             }
-            ys[v] = total;
         }
         for i in 0..ROWS {
-            y[first + i] += simd.reduce_sum_f64s(sums[i]);
+            y[first + i] += T::total(simd, sums[i]);
         }
     }
 }
 
-impl Reduced {
+impl<T: Float> Reduced<T> {
     /// Turns rows that are eigenvectors of `T` into eigenvectors of `A`.
-    pub fn restore(&self, cx: &Ctx, mut vectors: ArrayViewMut2<f64>) -> Result<()> {
+    pub fn restore(&self, cx: &Ctx, mut vectors: ArrayViewMut2<T>) -> Result<()> {
         let (count, order) = vectors.dim();
         let width = RESTORE_PANEL.min((count / 4).max(16));
         let mut panels: Vec<_> =
@@ -195,9 +197,9 @@ impl Reduced {
                 let tail = part.slice_mut(s![.., panel.start + 1..]);
                 let mut overlap = zeros(tail.nrows(), panel.len())?;
                 let mut amounts = zeros(tail.nrows(), panel.len())?;
-                f64::gemm(overlap.view_mut(), Store::Replace, tail.view(), reflectors(panel).t());
-                f64::gemm(amounts.view_mut(), Store::Replace, overlap.view(), factor.t());
-                f64::gemm(tail, Store::Subtract, amounts.view(), reflectors(panel));
+                T::gemm(overlap.view_mut(), Store::Replace, tail.view(), reflectors(panel).t());
+                T::gemm(amounts.view_mut(), Store::Replace, overlap.view(), factor.t());
+                T::gemm(tail, Store::Subtract, amounts.view(), reflectors(panel));
             }
             Ok(())
         })

@@ -192,13 +192,13 @@ impl KernelPca {
             let kernel = against(chunk.clone())?;
             require!(kernel.dim() == (chunk.len(), landmarks), "the kernel has the wrong shape");
             let moments = Dense::from(Cells::from(kernel.view())).moments(quiet, Detail::FULL)?;
-            total = Some(if let Some(total) = total { total.merge(moments)? } else { moments });
+            total = Some(if let Some(total) = total { total.merge(cx, moments)? } else { moments });
             cx.advance(chunk.len())?;
         }
         let mut total = total.expect("there are rows");
         let ((frame, unit), [mean, _]) = (total.common_frame(), total.mean_terms());
         let (scatter, framed) =
-            (total.take_scatter(cx, &frame)?.expect("measured"), &whitening / unit);
+            (total.take_scatter(&frame).expect("measured").into_matrix(cx)?, &whitening / unit);
         let features = product(cx, product(cx, framed.view(), scatter.view())?.view(), framed.t())?;
         let mut pairs = eigh(cx, (&features + &features.t()) * 0.5, &|_| outputs)?;
         let noise = 1e-12 * largest(&pairs.values);

@@ -1,0 +1,168 @@
+//! A sparse table, read in place a line at a time, and centred implicitly.
+//!
+//! A line is a row or a column, whichever the caller's matrix is compressed by.
+
+mod compressed;
+mod framing;
+mod operator;
+mod remainder;
+mod scores;
+
+use crate::error::{Error, Result, require};
+use crate::linalg::{Cells, Kind};
+use crate::parallel::{Ctx, Split};
+use crate::real::Precision;
+
+/// The stored cells of one line, by rising index, with no index twice.
+#[derive(Default)]
+struct Line {
+    indices: Vec<u32>,
+    values: Vec<f64>,
+}
+
+impl Line {
+    fn entries(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.indices.iter().zip(&self.values).map(|(&index, &value)| (index as usize, value))
+    }
+
+    fn clear(&mut self) {
+        self.indices.clear();
+        self.values.clear();
+    }
+
+    fn push(&mut self, index: usize, value: f64) {
+        self.indices.push(index as u32);
+        self.values.push(value);
+    }
+
+    /// Sorts the cells, and joins those of one index.
+    fn tidy(&mut self, join: fn(f64, f64) -> f64) {
+        let mut cells: Vec<_> = self.entries().collect();
+        cells.sort_by_key(|cell| cell.0);
+        self.clear();
+        for run in cells.chunk_by(|a, b| a.0 == b.0) {
+            self.push(run[0].0, run[1..].iter().fold(run[0].1, |all, cell| join(all, cell.1)));
+        }
+    }
+}
+
+/// The caller's arrays. Nothing in them is trusted: each line is checked as it is read.
+pub struct Sparse<'a> {
+    shape: (usize, usize),
+    by_columns: bool,
+    starts: Cells<'a>,
+    indices: Cells<'a>,
+    values: Cells<'a>,
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<'a> Sparse<'a> {
+    /// From compressed rows, or `by_columns` from compressed columns. Each array is one row of cells.
+    pub fn new(
+        shape: (usize, usize),
+        by_columns: bool,
+        [starts, indices, values]: [Cells<'a>; 3],
+    ) -> Result<Self> {
+        let sparse = Self { shape, by_columns, starts, indices, values, weights: None };
+        require!(
+            shape.0.max(shape.1) <= u32::MAX as usize,
+            "a sparse matrix's sides must be below 2³²"
+        );
+        require!(
+            starts.columns() == sparse.lines() + 1,
+            "the sparse matrix's indptr has the wrong length"
+        );
+        Ok(sparse)
+    }
+
+    pub fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.values.precision()
+    }
+
+    pub fn stored(&self) -> usize {
+        self.indices.columns().min(self.values.columns())
+    }
+
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    /// A row and a column from a line and an index, or the reverse.
+    fn orient<V>(&self, (a, b): (V, V)) -> (V, V) {
+        if self.by_columns { (b, a) } else { (a, b) }
+    }
+
+    fn lines(&self) -> usize {
+        self.orient(self.shape).0
+    }
+
+    /// Parts of the lines that outweigh a private result of `size` values.
+    fn split(&self, size: usize) -> Split {
+        let per_line = self.stored() / self.lines().max(1) + 1;
+        Split::new(self.lines(), 16 * per_line, (4 * size / per_line).max(1))
+    }
+
+    fn read(&self, line: usize, out: &mut Line) -> Result<()> {
+        let ((line_name, index_name), width) =
+            (self.orient(("row", "column")), self.orient(self.shape).1);
+        let (from, to) = (self.starts.get(0, line), self.starts.get(0, line + 1));
+        require!(
+            0.0 <= from && from <= to && to <= self.stored() as f64,
+            "the sparse matrix's indptr is out of range or order at {line_name} {line}"
+        );
+        let range = from as usize..to as usize;
+        out.indices.resize(range.len(), 0);
+        out.values.resize(range.len(), 0.0);
+        if !self.indices.part(0..1, range.clone()).read_indices(width, &mut out.indices) {
+            let mut indices = range.map(|at| self.indices.get(0, at));
+            let index =
+                indices.find(|index| !(0.0..width as f64).contains(index)).unwrap_or(f64::NAN);
+            return Err(Error::Invalid(format!(
+                "the sparse matrix's {index_name} index {index} in {line_name} {line} is out of range \
+                 for {width} {index_name}s"
+            )));
+        }
+        self.values.part(0..1, range).read_run(0, &mut out.values);
+        let later = out.indices.iter().skip(1);
+        if !out.indices.iter().zip(later).fold(true, |rising, (a, b)| rising & (a < b)) {
+            out.tidy(if self.values.kind() == Kind::Bool { f64::max } else { |a, b| a + b });
+        }
+        if !super::project::all_finite(&out.values) {
+            let (index, value) =
+                out.entries().find(|cell| !cell.1.is_finite()).expect("one is not");
+            let (row, column) = self.orient((line, index));
+            return Err(Error::NonFinite { row, column, value });
+        }
+        Ok(())
+    }
+
+    /// Calls `visit(column, value, weight)` on each stored cell of some lines, in rows that count.
+    fn visit(
+        &self,
+        cx: &Ctx,
+        lines: std::ops::Range<usize>,
+        mut visit: impl FnMut(usize, f64, f64),
+    ) -> Result<()> {
+        let mut cells = Line::default();
+        for line in lines {
+            self.read(line, &mut cells)?;
+            for (index, value) in cells.entries() {
+                let (row, column) = self.orient((line, index));
+                if self.weight(row) > 0.0 {
+                    visit(column, value, self.weight(row));
+                }
+            }
+            cx.check()?;
+        }
+        Ok(())
+    }
+
+    /// The same for all lines.
+    pub fn for_each(&self, cx: &Ctx, visit: impl FnMut(usize, f64, f64)) -> Result<()> {
+        self.visit(cx, 0..self.lines(), visit)
+    }
+}

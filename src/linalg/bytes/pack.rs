@@ -1,0 +1,221 @@
+//! Blocks of bytes, packed in 32-bit words for the integer tile.
+//!
+//! A word holds one column's cells in two successive rows, as 16-bit numbers. If every cell of the
+//! block is small, as counts, flags and genotypes are, it holds those of four rows as bytes instead.
+//! The words of a panel of columns lie side by side, line after line.
+
+use std::ops::Range;
+
+use ndarray::ArrayViewMut2;
+
+use super::tile::Isa;
+use crate::error::Result;
+use crate::linalg::cells::{Cells, Kind, Lookahead};
+use crate::linalg::cross::{Packed, Tally};
+use crate::linalg::simd::vectorized;
+use crate::memory::zeroed;
+
+/// Rows in a block.
+const DEPTH: usize = 512;
+/// The largest small cell. Half a block's products of two such cells sum within a signed 16 bits.
+const SMALL: u8 = 11;
+const _: () = assert!(DEPTH / 2 * (SMALL as usize).pow(2) <= i16::MAX as usize);
+const _: () = assert!(DEPTH * 255 * 255 <= i32::MAX as usize);
+
+/// Evaluates `$body` with `$value` bound to a function from a byte to the number it stands for.
+macro_rules! with_value {
+    ($kind:expr, $value:ident => $body:expr) => {
+        match $kind {
+            Kind::I8 => {
+                let $value = |byte: u8| i32::from(byte as i8);
+                $body
+            }
+            Kind::Bool => {
+                let $value = |byte: u8| i32::from(byte.min(1));
+                $body
+            }
+            _ => {
+                let $value = |byte: u8| i32::from(byte);
+                $body
+            }
+        }
+    };
+}
+
+pub(super) struct Words {
+    pub(super) isa: Isa,
+    cells: Vec<u32>,
+    /// Where the cache-line-aligned part of `cells` begins.
+    start: usize,
+    /// From one panel to the next. There are panels enough for a whole number of tiles.
+    pub(super) panel_stride: usize,
+    pub(super) lines: usize,
+    pub(super) len: usize,
+    /// Whether a word holds four cells.
+    pub(super) small: bool,
+    /// One row of words, on its way to the panels.
+    line: Vec<u32>,
+    sums: Vec<f64>,
+}
+
+impl Packed for Words {
+    const DEPTH: usize = DEPTH;
+
+    fn new(rows: usize, len: usize) -> Result<Self> {
+        let isa = Isa::best();
+        // The spare cache line keeps the panels out of each other's cache sets.
+        let panel_stride = (rows.div_ceil(2) * isa.lanes()).next_multiple_of(16) + 16;
+        let padded = len.next_multiple_of(2 * isa.lanes());
+        let cells: Vec<u32> = zeroed(padded / isa.lanes() * panel_stride + 16)?;
+        let (start, line) = (cells.as_ptr().align_offset(64).min(16), zeroed(padded)?);
+        let sums = zeroed(padded)?;
+        Ok(Self { isa, cells, start, panel_stride, lines: 0, len, small: false, line, sums })
+    }
+
+    fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead) {
+        self.isa.add_cross(self, columns, out, ahead);
+    }
+
+    fn into_tally(self) -> Tally {
+        Tally { sums: self.sums, squares: Vec::new() }
+    }
+}
+
+/// A row of one-byte cells that lie side by side.
+#[inline(always)]
+fn run<'a>(cells: &Cells<'a>, row: usize) -> &'a [u8] {
+    cells.run(row).expect("a contiguous row")
+}
+
+/// `CELLS` numbers in a word, the first lowest.
+#[inline(always)]
+fn word<const CELLS: usize>(cell: impl Fn(usize) -> i32) -> u32 {
+    let bits = 32 / CELLS;
+    (0..CELLS).fold(0, |word, i| word | (cell(i) as u32 & ((1 << bits) - 1)) << (bits * i))
+}
+
+/// Whether every cell is from 0 to [`SMALL`]. Cells in no contiguous run are not looked at.
+#[inline(always)]
+fn all_small(cells: Cells) -> bool {
+    let cells = if cells.strides[1] == 1 { cells } else { cells.t() };
+    if cells.kind == Kind::Bool || cells.strides[1] != 1 {
+        return cells.kind == Kind::Bool;
+    }
+    for row in 0..cells.rows() {
+        if run(&cells, row).iter().fold(0, |top, &byte| byte.max(top)) > SMALL {
+            return false;
+        }
+    }
+    true
+}
+
+impl Words {
+    #[inline(always)]
+    pub(super) fn panels(&self) -> &[u32] {
+        &self.cells[self.start..]
+    }
+
+    /// Replaces the contents with `cells`, and with `summed` adds up each column.
+    pub(super) fn load(&mut self, cells: Cells, summed: bool) {
+        assert!(cells.kind.size() == 1 && cells.columns() == self.len);
+        assert!(cells.rows().div_ceil(2) * self.isa.lanes() <= self.panel_stride);
+        vectorized(
+            #[inline(always)]
+            || {
+                self.small = all_small(cells);
+                macro_rules! pack {
+                    ($cells:literal, $lanes:literal) => {{
+                        with_value!(cells.kind, value => self.pack::<$cells, $lanes>(cells, value));
+                        if summed {
+                            self.add_sums::<$cells, $lanes>();
+                        }
+                    }};
+                }
+                match (self.small, self.isa.lanes()) {
+                    (true, 8) => pack!(4, 8),
+                    (false, 8) => pack!(2, 8),
+                    (true, _) => pack!(4, 16),
+                    (false, _) => pack!(2, 16),
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn pack<const CELLS: usize, const LANES: usize>(
+        &mut self,
+        cells: Cells,
+        value: impl Fn(u8) -> i32,
+    ) {
+        let (rows, len, stride) = (cells.rows(), self.len, self.panel_stride);
+        let (whole, panels) = (rows / CELLS, &mut self.cells[self.start..]);
+        self.lines = rows.div_ceil(CELLS);
+        let done = if cells.strides[1] == 1 && len >= 16 {
+            for line in 0..whole {
+                let runs: [_; CELLS] =
+                    std::array::from_fn(|i| &run(&cells, CELLS * line + i)[..len]);
+                for (j, to) in self.line[..len].iter_mut().enumerate() {
+                    *to = word::<CELLS>(|i| value(runs[i][j]));
+                }
+                for (panel, words) in self.line.as_chunks::<LANES>().0.iter().enumerate() {
+                    panels[panel * stride + line * LANES..][..LANES].copy_from_slice(words);
+                }
+            }
+            whole
+        } else if cells.strides[0] == 1 {
+            for j in 0..len {
+                let to = panels[j / LANES * stride..][..whole * LANES].as_chunks_mut::<LANES>().0;
+                for (to, bytes) in to.iter_mut().zip(run(&cells.t(), j).as_chunks::<CELLS>().0) {
+                    to[j % LANES] = word::<CELLS>(|i| value(bytes[i]));
+                }
+            }
+            whole
+        } else {
+            0
+        };
+        for j in 0..len {
+            // SAFETY: `j` and each row that is read are within the shape, and cells are bytes.
+            let cell = |row: usize| {
+                if row < rows { value(unsafe { cells.address(row, j).read() }) } else { 0 }
+            };
+            for line in done..self.lines {
+                panels[j / LANES * stride + line * LANES + j % LANES] =
+                    word::<CELLS>(|i| cell(CELLS * line + i));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_sums<const CELLS: usize, const LANES: usize>(&mut self) {
+        let (panels, bits) = (self.cells[self.start..].chunks(self.panel_stride), 32 / CELLS);
+        for (panel, totals) in panels.zip(self.sums.as_chunks_mut::<LANES>().0) {
+            let mut sums = [0; LANES];
+            for words in &panel.as_chunks::<LANES>().0[..self.lines] {
+                for i in 0..CELLS {
+                    for lane in 0..LANES {
+                        sums[lane] += (words[lane] << (bits * i)) as i32 >> (32 - bits);
+                    }
+                }
+            }
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += f64::from(sum));
+        }
+    }
+}
+
+/// Each column's sum and sum of squares, for at most 2¹⁵ contiguous rows.
+pub(super) fn sums_and_squares(cells: Cells) -> [Vec<i32>; 2] {
+    assert!(cells.rows() <= 1 << 15);
+    let (mut sums, mut squares) = (vec![0; cells.columns()], vec![0; cells.columns()]);
+    vectorized(
+        #[inline(always)]
+        || {
+            with_value!(cells.kind, value => for row in 0..cells.rows() {
+                for ((sum, square), &byte) in sums.iter_mut().zip(&mut squares).zip(run(&cells, row)) {
+                    *sum += value(byte);
+                    *square += value(byte) * value(byte);
+                }
+            })
+        },
+    );
+    [sums, squares]
+}

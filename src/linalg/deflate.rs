@@ -1,0 +1,231 @@
+//! Cross products of floats whose rounding is measured, and kept small on a steep spectrum.
+//!
+//! Products round in proportion to the columns' lengths, and in real data a few axes make up most of
+//! those. So a sample of rows gives the leading axes `Q`, and each block `Z` is split into
+//! `T = Z·Qᵀ` and `Y = Z − T·Q`. The products of `[Y T]` give those of `Z` exactly, whatever `Q`
+//! is, with errors that follow the short columns of `Y`.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, Axis, s};
+use pulp::{Simd, with_simd};
+
+use super::block::{Block, DEPTH, width};
+use super::cross::{Fill, cross_of, lower_cross};
+use super::eigh::eigh;
+use super::product::product;
+use super::scatter::{LEAST_SLIP, Scatter, worst_slip};
+use super::simd::{Cpu, Float, MOST_LANES, lanes, load, values};
+use crate::error::Result;
+use crate::memory::{copy, zeros};
+use crate::parallel::{Ctx, steps};
+use crate::real::{Precision, two_sum};
+
+/// Rows that the axes are estimated from.
+const SAMPLE: usize = 96;
+/// Deflation pays where the axes hold this share of the sample's sum of squares.
+const STEEP: f64 = 0.75;
+/// Fewer columns than this are too few samples of the rounding.
+const MEASURABLE: usize = 16;
+
+/// Whether a pass is long enough to repay a sample, and wide enough for a few more columns.
+pub fn can_deflate((rows, order): (usize, usize)) -> bool {
+    order >= 128 && rows >= SAMPLE && rows as f64 * (order as f64).powi(2) >= 1e9
+}
+
+/// `AᵀA`, and the total of whatever `fill` adds to the blocks' sums. Without `certify`, nothing is
+/// deflated or measured, and the worst rounding is assumed.
+pub fn cross<T: Float>(
+    cx: &Ctx,
+    (rows, order): (usize, usize),
+    fill: Fill<Block<T>>,
+    certify: bool,
+) -> Result<(Scatter, Vec<f64>)> {
+    if certify
+        && can_deflate((rows, order))
+        && let Some(axes) = leading_axes(&cx.silent(), (rows, order), fill)?
+        && let Some(found) = deflated(cx, rows, fill, axes.view())?
+    {
+        return Ok(found);
+    }
+    cx.begin(T::PRECISION.pick("float32 products", "float64 products"), rows);
+    let measured = certify && T::PRECISION == Precision::Single && order >= MEASURABLE;
+    let fill = |rows: Range<usize>, block: &mut Block<T>| {
+        let ahead = fill(rows, block);
+        if measured {
+            add_squares(block);
+        }
+        ahead
+    };
+    let (total, mut tally) = lower_cross(cx, (rows, order), &fill)?;
+    let slip = match measured {
+        true => slip::<T>(rows, &total, &tally.squares),
+        false => worst_slip(T::PRECISION),
+    };
+    tally.sums.resize(order, 0.0);
+    Ok((Scatter::new(total, slip), tally.sums))
+}
+
+/// The largest relative error on the diagonal. No other entry has larger partial sums, and rounding
+/// that leans one way comes from repeated cells, which repeat their squares too.
+fn slip<T: Float>(rows: usize, total: &Array2<f64>, squares: &[[f64; 2]]) -> f64 {
+    let unbiased = 5.0 * T::PRECISION.epsilon() / (rows.div_ceil(DEPTH) as f64).sqrt();
+    let errors = total.diag().into_iter().zip(squares).filter(|(_, exact)| exact[0] > 0.0);
+    let errors = errors.map(|(found, [high, low])| ((found - high) - low).abs() / high);
+    errors.fold(unbiased.max(LEAST_SLIP), f64::max)
+}
+
+/// As many axes as fill a panel, exact in `T`, if a sample of rows has a steep spectrum.
+fn leading_axes<T: Float>(
+    cx: &Ctx,
+    (rows, order): (usize, usize),
+    fill: Fill<Block<T>>,
+) -> Result<Option<Array2<f64>>> {
+    let (mut sample, mut block) = (zeros::<f64>(SAMPLE, order)?, Block::<T>::flat(1, order)?);
+    for (row, mut out) in crate::random::spread(rows, SAMPLE).zip(sample.outer_iter_mut()) {
+        fill(row..row + 1, &mut block);
+        out.iter_mut().zip(block.line(0)).for_each(|(to, from)| *to = from.wide());
+    }
+    let (gram, count) = (cross_of::<f64>(cx, sample.t().into())?, block.width);
+    let total = gram.diag().sum();
+    // The sum of the squared eigenvalues is at least this on a steep spectrum.
+    let least = (STEEP * total).powi(2) / count as f64;
+    if !least.is_normal() || gram.fold(0.0, |sum, value| sum + value * value) < least {
+        return Ok(None);
+    }
+    let mut pairs = eigh(cx, gram, &|_| count)?;
+    if pairs.values[..count].iter().sum::<f64>() < STEEP * total {
+        return Ok(None);
+    }
+    for (mut vector, value) in pairs.vectors.outer_iter_mut().zip(&pairs.values) {
+        vector *= if *value > 1e-12 * total { value.sqrt().recip() } else { 0.0 };
+    }
+    Ok(Some(product(cx, pairs.vectors.view(), sample.view())?.mapv(|x| T::of(x).wide())))
+}
+
+/// `None` if rows unlike the sample's, such as a spike, lengthened a column of `Y` so much that
+/// the column's own sum of squares was lost.
+fn deflated<T: Float>(
+    cx: &Ctx,
+    rows: usize,
+    fill: Fill<Block<T>>,
+    axes: ArrayView2<f64>,
+) -> Result<Option<(Scatter, Vec<f64>)>> {
+    cx.begin(T::PRECISION.pick("float32 products, deflated", "float64 products, deflated"), rows);
+    let (count, order) = axes.dim();
+    let padded = order.next_multiple_of(count);
+    let maps = PanelMaps::new(axes);
+    let fill = |rows: Range<usize>, block: &mut Block<T>| {
+        let ahead = fill(rows, block);
+        block.resize(block.lines, padded + count);
+        split_off(block, &maps);
+        add_squares(block);
+        ahead
+    };
+    let (total, mut tally) = lower_cross(cx, (rows, padded + count), &fill)?;
+    let slip = slip::<T>(rows, &total, &tally.squares);
+    // `ZᵀZ = YᵀY + Qᵀ·C + Cᵀ·Q`, with `C = TᵀY + ½·TᵀT·Q`.
+    let among = |(a, b): (usize, usize)| 0.5 * total[[padded + a.max(b), padded + a.min(b)]];
+    let halves = Array2::from_shape_fn((count, count), among);
+    let others = product(cx, halves.view(), axes)? + total.slice(s![padded.., ..order]);
+    let mut scatter = Scatter::new(copy(total.slice(s![..order, ..order]))?, slip);
+    let mut lengths = total.diag().slice(s![..order]).to_owned();
+    for (a, (axis, other)) in axes.axis_iter(Axis(0)).zip(others.outer_iter()).enumerate() {
+        let squares = total[[padded + a, padded + a]];
+        lengths.zip_mut_with(&axis, |length, entry| *length += entry * entry * squares);
+        scatter.add_deflated([axis.to_vec(), other.to_vec()], slip, squares);
+    }
+    let allowed = 4.0 * worst_slip(T::PRECISION);
+    let sound =
+        lengths.iter().zip(scatter.diagonal()).all(|(sum, own)| slip * sum <= allowed * own);
+    tally.sums.resize(order, 0.0);
+    Ok(sound.then_some((scatter, tally.sums)))
+}
+
+/// For each panel of `Z`, the square of `Qᵀ` that takes it to `T`, and that of `−Q` for the way back.
+struct PanelMaps<T>([Vec<T>; 2]);
+
+impl<T: Float> PanelMaps<T> {
+    fn new(axes: ArrayView2<f64>) -> Self {
+        let (count, order) = axes.dim();
+        let cell = |axis: usize, entry: usize| T::of(*axes.get((axis, entry)).unwrap_or(&0.0));
+        let places = 0..order.next_multiple_of(count) * count;
+        let back = |at: usize| -cell(at / count % count, at / count / count * count + at % count);
+        Self([
+            places.clone().map(|at| cell(at % count, at / count)).collect(),
+            places.map(back).collect(),
+        ])
+    }
+}
+
+/// Turns `[Z _]` into `[Y T]`, where `T` is the block's last panel.
+#[with_simd(split_off = Cpu)]
+#[inline(always)]
+fn split_off_on<S: Simd, T: Float>(simd: S, block: &mut Block<T>, maps: &PanelMaps<T>) {
+    let width = width::<T, S>();
+    let (panels, cells, stride) = (block.len / width - 1, block.lines * width, block.panel_stride);
+    let (data, scores) = block.panels_mut().split_at_mut(panels * stride);
+    let scores = &mut scores[..cells];
+    scores.fill(T::zero());
+    for (panel, map) in data.chunks_exact(stride).zip(maps.0[0].chunks_exact(width * width)) {
+        add_mapped(simd, scores, &panel[..cells], map);
+    }
+    for (panel, map) in data.chunks_exact_mut(stride).zip(maps.0[1].chunks_exact(width * width)) {
+        add_mapped(simd, &mut panel[..cells], scores, map);
+    }
+}
+
+/// `out += panel·map`, for two panels and a square.
+#[inline(always)]
+fn add_mapped<S: Simd, T: Float>(simd: S, out: &mut [T], panel: &[T], map: &[T]) {
+    let (width, lanes) = (width::<T, S>(), lanes::<T, S>());
+    for lane in (0..width).step_by(lanes) {
+        let mut rows = [T::splat(simd, T::zero()); MOST_LANES];
+        for i in 0..width {
+            rows[i] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(
+                &map[i * width + lane..][..lanes],
+            ));
+        }
+        for (out, line) in out.chunks_exact_mut(width).zip(panel.chunks_exact(width)) {
+            let out = &mut out[lane..lane + lanes];
+            // SAFETY: `out` is one vector long.
+            let mut sum = unsafe { load::<T, S>(out.as_ptr()) };
+            for i in 0..width {
+                sum = T::fma(simd, T::splat(simd, line[i]), rows[i], sum);
+            }
+            out.copy_from_slice(values::<T, S>(&sum));
+        }
+    }
+}
+
+/// Adds to the block's `squares`. Runs this short round some twenty times less than a whole block.
+#[with_simd(add_squares = Cpu)]
+#[inline(always)]
+fn add_squares_on<S: Simd, T: Float>(simd: S, block: &mut Block<T>) {
+    const RUN: usize = 8;
+    let lanes = lanes::<T, S>();
+    block.squares.resize(block.len.next_multiple_of(lanes), [0.0; 2]);
+    for entry in (0..block.len).step_by(lanes) {
+        let first = block.first().wrapping_add(block.offset::<S>(entry));
+        let (mut high, mut low) = ([0.0; MOST_LANES], [0.0; MOST_LANES]);
+        for run in steps(0..block.lines, RUN) {
+            let mut sum = T::splat(simd, T::zero());
+            for line in run {
+                // SAFETY: the line is in the block, whose panels hold whole vectors.
+                let cells = unsafe { load::<T, S>(first.add(line * block.line_stride)) };
+                sum = T::fma(simd, cells, cells, sum);
+            }
+            for (lane, value) in values::<T, S>(&sum).iter().enumerate() {
+                let (sum, lost) = two_sum(high[lane], value.wide());
+                high[lane] = sum;
+                if T::PRECISION == Precision::Double {
+                    low[lane] += lost;
+                }
+            }
+        }
+        for (lane, total) in block.squares[entry..entry + lanes].iter_mut().enumerate() {
+            let (sum, lost) = two_sum(total[0], high[lane]);
+            *total = [sum, total[1] + low[lane] + lost];
+        }
+    }
+}

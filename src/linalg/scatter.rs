@@ -1,0 +1,227 @@
+//! A matrix of cross products `AᵀA`, which knows how far rounding may have moved it.
+//!
+//! It is held as `G·(B + Σ (a·bᵀ + b·aᵀ))·G`, with `G` diagonal. The few terms take a mean's
+//! correction and any deflated axes. Adding them to `B` would round away the smallest variances,
+//! and cost a pass over the matrix each.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis};
+
+use super::cross::mirror_lower;
+use super::product::product;
+use super::simd::{axpy, dot, vectorized};
+use super::symmetric::Symmetric;
+use crate::error::Result;
+use crate::parallel::{Ctx, Split, steps};
+use crate::real::Precision;
+
+/// The slip of a float64 matrix that was exact before it was stored, corrected and multiplied.
+pub const LEAST_SLIP: f64 = 3.0 * f64::EPSILON;
+
+/// The slip to assume where none was measured. Equal terms round the same way all along a block,
+/// which comes to this many units in the last place.
+pub fn worst_slip(compute: Precision) -> f64 {
+    25.0 * compute.epsilon()
+}
+
+#[derive(Clone, Debug)]
+pub struct Scatter {
+    /// `B`. Only its lower triangle counts.
+    base: Array2<f64>,
+    terms: Vec<[Vec<f64>; 2]>,
+    gain: Option<Vec<f64>>,
+    pub rounding: Rounding,
+}
+
+/// The error of a scatter matrix along `v` is at most `Σ columns[j]·v[j]² + Σ (axis·v)²`.
+///
+/// The slip of summed products is the largest error of an entry, over the lengths of the two
+/// columns that made it. Such errors have unrelated signs, so as a matrix they have a norm of about
+/// `√order` times a typical one, which is a third of the largest.
+#[derive(Clone, Debug)]
+pub struct Rounding {
+    columns: Vec<f64>,
+    axes: Vec<Vec<f64>>,
+}
+
+impl Rounding {
+    fn level(slip: f64, order: usize) -> f64 {
+        slip * (1.0 + 0.75 * (order as f64).sqrt())
+    }
+
+    /// Adds the error of products whose columns have these sums of squares.
+    pub fn add(&mut self, slip: f64, squares: impl IntoIterator<Item = f64>) {
+        let level = Self::level(slip, self.columns.len());
+        self.columns.iter_mut().zip(squares).for_each(|(error, sum)| *error += level * sum.abs());
+    }
+
+    pub fn along(&self, vector: ArrayView1<f64>) -> f64 {
+        let vector = vector.to_slice().expect("a row");
+        let own: f64 = vector.iter().zip(&self.columns).map(|(v, error)| v * v * error).sum();
+        own + self.axes.iter().map(|axis| dot(axis, vector).powi(2)).sum::<f64>()
+    }
+
+    /// The sum of the errors along any orthonormal basis.
+    pub fn total(&self) -> f64 {
+        self.columns.iter().sum::<f64>() + self.axes.iter().map(|axis| dot(axis, axis)).sum::<f64>()
+    }
+}
+
+impl Scatter {
+    /// From the lower triangle of a row-major matrix.
+    pub fn new(base: Array2<f64>, slip: f64) -> Self {
+        let mut rounding = Rounding { columns: vec![0.0; base.nrows()], axes: Vec::new() };
+        rounding.add(slip, base.diag().iter().copied());
+        Self { base, terms: Vec::new(), gain: None, rounding }
+    }
+
+    pub fn order(&self) -> usize {
+        self.base.nrows()
+    }
+
+    /// Adds `a·bᵀ + b·aᵀ`, which is no larger than the rest. It must come before any scaling.
+    pub fn add_term(&mut self, term: [Vec<f64>; 2]) {
+        assert!(self.gain.is_none());
+        self.terms.push(term);
+    }
+
+    /// Adds `axis·otherᵀ + other·axisᵀ`, made from products with a column whose sum of squares is
+    /// `squares`.
+    pub(super) fn add_deflated(&mut self, [axis, other]: [Vec<f64>; 2], slip: f64, squares: f64) {
+        let root = (Rounding::level(slip, self.order()) * squares).sqrt();
+        self.rounding.axes.push(axis.iter().map(|value| value * root).collect());
+        self.add_term([axis, other]);
+    }
+
+    /// Adds `weight·step·stepᵀ`.
+    pub fn add_outer(&mut self, weight: f64, step: &[f64]) {
+        self.rounding.add(LEAST_SLIP, step.iter().map(|x| weight * x * x));
+        self.add_term([step.to_vec(), step.iter().map(|x| 0.5 * weight * x).collect()]);
+    }
+
+    /// Multiplies row and column `j` by `gain[j]`.
+    pub fn scale(&mut self, gain: &[f64]) {
+        let times = |values: &mut Vec<f64>| values.iter_mut().zip(gain).for_each(|(x, g)| *x *= g);
+        times(self.gain.get_or_insert_with(|| vec![1.0; gain.len()]));
+        times(&mut self.rounding.columns);
+        times(&mut self.rounding.columns);
+        self.rounding.axes.iter_mut().for_each(times);
+    }
+
+    /// Turns part of row `i` of `B` into that of the whole.
+    #[inline(always)]
+    fn complete(&self, i: usize, columns: Range<usize>, out: &mut [f64]) {
+        for [a, b] in &self.terms {
+            axpy(out, a[i], &b[columns.clone()]);
+            axpy(out, b[i], &a[columns.clone()]);
+        }
+        if let Some(gain) = &self.gain {
+            out.iter_mut().zip(&gain[columns]).for_each(|(x, other)| *x *= gain[i] * other);
+        }
+    }
+
+    #[inline(always)]
+    fn write(&self, i: usize, columns: Range<usize>, out: &mut [f64]) {
+        out.copy_from_slice(&self.base.row(i).to_slice().expect("row-major")[columns.clone()]);
+        self.complete(i, columns, out);
+    }
+
+    pub fn diagonal(&self) -> Vec<f64> {
+        let entry = |i: usize| {
+            let mut out = [0.0];
+            self.write(i, i..i + 1, &mut out);
+            out[0]
+        };
+        (0..self.order()).map(entry).collect()
+    }
+
+    /// The lower triangle. `finish(i, cells)` may change each row of it, and must be inlined.
+    fn into_lower(
+        mut self,
+        cx: &Ctx,
+        finish: impl Fn(usize, &mut [f64]) + Sync,
+    ) -> Result<Array2<f64>> {
+        let mut matrix = std::mem::take(&mut self.base);
+        let split = Split::new(matrix.nrows(), 4 * matrix.nrows(), 1);
+        let parts = split.parts().zip(matrix.axis_chunks_iter_mut(Axis(0), split.size));
+        cx.each(parts, |(rows, mut part)| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (i, row) in rows.zip(part.outer_iter_mut()) {
+                        let row = &mut row.into_slice().expect("row-major")[..=i];
+                        self.complete(i, 0..i + 1, row);
+                        finish(i, row);
+                    }
+                },
+            );
+            Ok(())
+        })?;
+        Ok(matrix)
+    }
+
+    /// Both triangles, after `finish` as in [`Self::into_lower`].
+    pub fn into_matrix_with(
+        self,
+        cx: &Ctx,
+        finish: impl Fn(usize, &mut [f64]) + Sync,
+    ) -> Result<Array2<f64>> {
+        let mut matrix = self.into_lower(cx, finish)?;
+        mirror_lower(cx, matrix.view_mut())?;
+        Ok(matrix)
+    }
+
+    pub fn into_matrix(self, cx: &Ctx) -> Result<Array2<f64>> {
+        self.into_matrix_with(cx, |_, _| {})
+    }
+
+    /// The sum of two, in one pass. Their roundings add up too.
+    pub fn plus(self, cx: &Ctx, other: &Self) -> Result<Self> {
+        let mut rounding = self.rounding.clone();
+        axpy(&mut rounding.columns, 1.0, &other.rounding.columns);
+        rounding.axes.extend_from_slice(&other.rounding.axes);
+        let base = self.into_lower(
+            cx,
+            #[inline(always)]
+            |i, row| {
+                let mut more = [0.0; 256];
+                for (part, columns) in row.chunks_mut(256).zip(steps(0..i + 1, 256)) {
+                    other.write(i, columns, &mut more[..part.len()]);
+                    axpy(part, 1.0, &more);
+                }
+            },
+        )?;
+        rounding.add(LEAST_SLIP, base.diag().iter().copied());
+        Ok(Self { base, terms: Vec::new(), gain: None, rounding })
+    }
+
+    /// A copy for products, whose own rounding is that of [`LEAST_SLIP`] on its diagonal.
+    pub fn to_symmetric(&self, cx: &Ctx) -> Result<Symmetric> {
+        let fill = |rows: Range<usize>, columns: &Range<usize>, mut tile: ArrayViewMut2<f64>| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (i, out) in rows.zip(tile.outer_iter_mut()) {
+                        self.write(i, columns.clone(), out.into_slice().expect("a row"));
+                    }
+                },
+            );
+            Ok(())
+        };
+        Symmetric::build(cx, self.order(), Ok, fill)
+    }
+
+    /// `basis·AᵀA·basisᵀ`, with no more error than [`Rounding`] says.
+    pub fn within(&mut self, cx: &Ctx, basis: ArrayView2<f64>) -> Result<Array2<f64>> {
+        let mut basis = crate::memory::copy(basis)?;
+        if let Some(gain) = &self.gain {
+            basis *= &ArrayView1::from(gain);
+        }
+        mirror_lower(cx, self.base.view_mut())?;
+        let base = product(cx, product(cx, basis.view(), self.base.view())?.view(), basis.t())?;
+        let along = |vector: &Vec<f64>| basis.dot(&ArrayView1::from(vector)).to_vec();
+        let terms = self.terms.iter().map(|term| term.each_ref().map(along)).collect();
+        Self { terms, ..Self::new(base, 0.0) }.into_matrix(cx)
+    }
+}

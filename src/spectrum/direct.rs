@@ -1,0 +1,227 @@
+//! The route through `AᵀA` itself: the cheapest step first, and a dearer one only for the values
+//! whose error bound breaks the promise.
+//!
+//! | step | resolves |
+//! |---|---|
+//! | a Krylov search or the eigensolver on the matrix | values down to about `1e-5` of the largest |
+//! | the eigensolver again, on the matrix seen from its low vectors | what the products' rounding left |
+//! | a QR decomposition of the data, seen from those vectors | all |
+
+use ndarray::{ArrayView2, s};
+
+use super::Count;
+use super::cost::{RESOLVED, Route, eigh_bytes, formed_search};
+use super::routes::{Problem, Solution};
+use crate::data::Side;
+use crate::error::Result;
+use crate::linalg::krylov::{End, Found, Search};
+use crate::linalg::{LEAST_SLIP, Pairs, Rounding, SETTLED, Scatter, eigh, product};
+use crate::memory::fits;
+use crate::parallel::Ctx;
+use crate::real::Precision;
+
+/// The eigensolver's error in a value, over the largest.
+pub const EIGH_ERROR: f64 = 4e-15;
+/// An error bound must be this many times under the promise.
+const MARGIN: f64 = 3.0;
+
+/// The leading pairs by Krylov search, unless the eigensolver is quicker.
+pub fn search(
+    cx: &Ctx,
+    cross: &Scatter,
+    count: usize,
+    accuracy: Precision,
+    near: Option<ArrayView2<f64>>,
+) -> Result<Option<Found>> {
+    let Some(search) = formed_search(cross.order(), count, accuracy) else { return Ok(None) };
+    let (matrix, search) = (cross.to_symmetric(cx)?, Search { resolves: RESOLVED, ..search });
+    cx.begin("Krylov products with the cross products", 0);
+    let apply = |vectors: ArrayView2<f64>| {
+        cx.advance(1)?;
+        matrix.times(cx, vectors)
+    };
+    Ok(Some(search.run(cx, &apply, near)?).filter(|found| found.end == End::Converged))
+}
+
+/// The pairs, and [`Solution::remainder`].
+type Answer = (Pairs, (f64, f64));
+
+/// The accuracy promise, for squared singular values.
+#[derive(Clone, Copy)]
+struct Promise {
+    precision: Precision,
+    top: f64,
+}
+
+impl Promise {
+    /// The largest error that a computed value may have.
+    fn allowed(self, value: f64) -> f64 {
+        let (own, shared) = self.precision.pick((1e-4, 1e-6), (1e-9, 1e-13));
+        let root = value.max(0.0).sqrt();
+        let slack = (own * root + shared * self.top.sqrt()) / MARGIN;
+        slack * root.max(slack).max(2.0 * root - slack)
+    }
+
+    /// Float64 products always resolve the larger values.
+    fn first_broken(self, values: &[f64], errors: &[f64]) -> Option<usize> {
+        let resolved =
+            |value: f64| self.precision == Precision::Double && value >= RESOLVED * self.top;
+        let breaks =
+            |(&value, &error): (&f64, &f64)| !resolved(value) && error > self.allowed(value);
+        values.iter().zip(errors).position(breaks)
+    }
+
+    /// How many leading pairs can stay while the others are solved again, given the first value that
+    /// is `broken` and the last that is needed. Two vectors with errors `a` and `b` leak about `a·b`
+    /// over their values' distance into each other.
+    fn staying(self, values: &[f64], errors: &[f64], [broken, last]: [usize; 2]) -> usize {
+        let worst = errors[broken..].iter().fold(0.0, |worst: f64, &error| worst.max(error));
+        let allowed = self.allowed(values[last] - worst);
+        let stays = |&(&value, &error): &(&f64, &f64)| {
+            let settled = self.precision == Precision::Double && value >= SETTLED * self.top;
+            settled
+                || (value >= 2.0 * (values[broken] + worst)
+                    && 2.0 * error * worst <= allowed * value)
+        };
+        values[..broken].iter().zip(errors).take_while(stays).count()
+    }
+}
+
+fn errors_along(rounding: &Rounding, vectors: ArrayView2<f64>, shared: f64) -> Vec<f64> {
+    vectors.outer_iter().map(|vector| rounding.along(vector) + shared).collect()
+}
+
+fn replace_tail(pairs: &mut Pairs, tail: Pairs) {
+    let first = pairs.values.len() - tail.values.len();
+    pairs.values[first..].copy_from_slice(&tail.values);
+    pairs.vectors.slice_mut(s![first.., ..]).assign(&tail.vectors);
+    pairs.enforce_order();
+}
+
+impl Problem<'_> {
+    fn promise(&self, values: &[f64]) -> Promise {
+        Promise { precision: self.data.precision, top: values[0].max(0.0) }
+    }
+
+    /// How many leading values decide the answer.
+    fn needed(&self, values: &[f64]) -> usize {
+        if self.count == Count::Evidence { values.len() } else { self.kept(values) }
+    }
+
+    fn first_broken(&self, values: &[f64], errors: &[f64]) -> Option<usize> {
+        let checked = self.needed(values).min(self.data.most_rank);
+        self.promise(values).first_broken(&values[..checked], errors)
+    }
+
+    /// `cross` is `AᵀA` from products in `compute`, if that is known already.
+    pub fn direct(&self, cross: Option<Scatter>, compute: Precision) -> Result<Solution> {
+        let cross = cross.map_or_else(|| self.matrix()?.cross(self.cx, compute), Ok)?;
+        let route = if self.side == Side::Columns { Route::Covariance } else { Route::Gram };
+        let found = match self.by_search(&cross)? {
+            Some((found, true)) => Some(found),
+            Some((_, false)) if compute == Precision::Single => None,
+            _ => self.by_eigh(cross, compute)?,
+        };
+        match found {
+            Some((pairs, remainder)) => {
+                Ok(Solution { pairs, route, compute, remainder, converged: true })
+            }
+            None => self.direct(None, Precision::Double),
+        }
+    }
+
+    /// If a search is cheap, its answer and whether that keeps the promise.
+    fn by_search(&self, cross: &Scatter) -> Result<Option<(Answer, bool)>> {
+        let Count::Fixed(count) = self.count else { return Ok(None) };
+        let Some(Found { pairs, error, .. }) =
+            search(self.cx, cross, count, self.data.precision, None)?
+        else {
+            return Ok(None);
+        };
+        let (mut rounding, diagonal) = (cross.rounding.clone(), cross.diagonal());
+        rounding.add(LEAST_SLIP, diagonal.iter().copied());
+        let errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
+        let (trace, kept) = (diagonal.iter().sum::<f64>(), pairs.values.iter().sum::<f64>());
+        let error = error + rounding.total() - errors.iter().sum::<f64>() + EIGH_ERROR * trace;
+        let sound = self.first_broken(&pairs.values, &errors).is_none();
+        Ok(Some(((pairs, (trace - kept, error)), sound)))
+    }
+
+    /// `None` if float32 products are better redone than mended.
+    fn by_eigh(&self, cross: Scatter, compute: Precision) -> Result<Option<Answer>> {
+        let (order, rounding) = (cross.order(), cross.rounding.clone());
+        // The eigensolver's error is far below that of float32 data.
+        let may_return = self.data.precision == Precision::Double && fits(1.25 * eigh_bytes(order));
+        let mut kept_cross = may_return.then(|| cross.clone());
+        let wanted = |values: &[f64]| {
+            let needed = self.needed(values);
+            let least = values[..needed.min(self.data.most_rank)].last();
+            let may_mend = match self.data.precision {
+                Precision::Single => compute == Precision::Single && 4 * needed > 3 * order,
+                Precision::Double => least.is_some_and(|&least| least < RESOLVED * values[0]),
+            };
+            if may_mend { order } else { needed }
+        };
+        let mut pairs = eigh(self.cx, cross.into_matrix(self.cx)?, &wanted)?;
+        let (promise, shared) = (self.promise(&pairs.values), EIGH_ERROR * pairs.values[0]);
+        let mut errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
+        let kept = self.kept(&pairs.values).min(errors.len());
+        let mut error = rounding.total() - errors[..kept].iter().sum::<f64>() + shared;
+        errors.iter_mut().for_each(|error| *error += shared);
+        let mut solved_from = 0;
+        while (compute, self.data.precision) != (Precision::Double, Precision::Single)
+            && let Some(broken) = self.first_broken(&pairs.values, &errors)
+        {
+            if errors.len() < order {
+                return Ok(None);
+            }
+            let last = self.needed(&pairs.values).min(self.data.most_rank) - 1;
+            let first = promise.staying(&pairs.values, &errors, [broken, last]);
+            let tail = pairs.vectors.slice(s![first.., ..]);
+            // The matrix can still help if it would pass but for the eigensolver.
+            let helps =
+                |i: usize| rounding.along(pairs.vectors.row(i)) < promise.allowed(pairs.values[i]);
+            if let Some(cross) =
+                kept_cross.as_mut().filter(|_| first > solved_from && helps(broken))
+            {
+                let low = eigh(self.cx, cross.within(self.cx, tail)?, &|all| all.len())?;
+                let low = Pairs { vectors: product(self.cx, low.vectors.view(), tail)?, ..low };
+                errors.truncate(first);
+                errors.extend(errors_along(
+                    &rounding,
+                    low.vectors.view(),
+                    EIGH_ERROR * low.values[0].abs(),
+                ));
+                replace_tail(&mut pairs, low);
+                solved_from = first;
+            } else if compute == Precision::Single && 4 * tail.nrows() > order {
+                return Ok(None);
+            } else {
+                let low = self.solve_tail(&pairs, first, errors[first])?;
+                replace_tail(&mut pairs, low);
+                errors[first..].fill(0.0);
+                break;
+            }
+        }
+        if errors.len() == order {
+            error = error.min(errors[self.kept(&pairs.values)..].iter().sum());
+        }
+        let remainder = (self.sum_of_others(&pairs.values), error);
+        Ok(Some((pairs, remainder)))
+    }
+
+    /// The pairs from `first` on, from another pass over the data.
+    fn solve_tail(&self, pairs: &Pairs, first: usize, error: f64) -> Result<Pairs> {
+        let (head, tail) = pairs.vectors.view().split_at(ndarray::Axis(0), first);
+        // Data of low rank has nothing outside a few vectors, and that is quicker to see.
+        if pairs.values[first] <= error && (1..tail.nrows() / 2).contains(&first) {
+            self.cx.begin("remainder", 0);
+            let outside = self.matrix()?.remainder(self.cx, head)?;
+            if outside <= self.promise(&pairs.values).allowed(0.0) {
+                let values = vec![outside / tail.nrows() as f64; tail.nrows()];
+                return Ok(Pairs { values, vectors: crate::memory::copy(tail)? });
+            }
+        }
+        self.by_qr(Some(tail))
+    }
+}
