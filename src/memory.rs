@@ -52,6 +52,15 @@ pub fn zeros<T: Pod>(rows: usize, columns: usize) -> Result<Array2<T>> {
 
 /// A row-major copy.
 pub fn copy<T: Pod>(matrix: ArrayView2<T>) -> Result<Array2<T>> {
+    if let Some(cells) = matrix.as_slice() {
+        let (mut out, bytes) = (Vec::new(), size_of_val(cells) as u64);
+        ensure(bytes as f64, GENERAL_ADVICE)?;
+        out.try_reserve_exact(cells.len())
+            .map_err(|_| Error::Memory { bytes, advice: GENERAL_ADVICE })?;
+        prefer_huge_pages(out.spare_capacity_mut());
+        out.extend_from_slice(cells);
+        return Ok(Array2::from_shape_vec(matrix.dim(), out).expect("the length matches the shape"));
+    }
     let mut out = zeros(matrix.nrows(), matrix.ncols())?;
     out.assign(&matrix);
     Ok(out)

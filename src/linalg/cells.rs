@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
 use super::simd::{prefetch, vectorized};
 use crate::error::Result;
-use crate::memory::zeros;
+use crate::memory::{copy, zeros};
 use crate::real::{Precision, Real};
 
 /// The number type of a matrix's cells, in native byte order.
@@ -215,6 +215,9 @@ impl<'a> Cells<'a> {
 
     /// A row-major float64 copy.
     pub fn to_array(self) -> Result<Array2<f64>> {
+        if let Some(view) = self.view::<f64>() {
+            return copy(view);
+        }
         let mut out = zeros(self.rows(), self.columns())?;
         for (i, row) in out.outer_iter_mut().enumerate() {
             self.read_run(i, row.into_slice().expect("row-major"));
@@ -274,6 +277,18 @@ impl Lookahead {
             (cells.rows(), bytes + Self::LINE - 1)
         };
         Self { run: cells.first, stride, runs, run_bytes, offset: 0 }
+    }
+
+    /// The memory that follows contiguous `cells`, for `times` their size. It need not exist.
+    pub fn after(cells: Cells, times: usize) -> Self {
+        let bytes = cells.rows() * cells.columns() * cells.kind.size();
+        Self {
+            run: cells.first.wrapping_add(bytes),
+            stride: 0,
+            runs: 1,
+            run_bytes: times * bytes,
+            offset: 0,
+        }
     }
 
     /// The same work in two parts, one after the other.

@@ -70,7 +70,9 @@ impl<T: Float> Packed for Block<T> {
 pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
 
 fn split(rows: usize, order: usize) -> Split {
-    Split::new(rows, order * order / 2 + 8 * order, 4 * order).aligned(8)
+    // A task must outweigh its own total, which costs less while that stays in cache.
+    let least = if order <= 160 { 2 * order } else { 4 * order };
+    Split::new(rows, order * order / 2 + 8 * order, least).aligned(8)
 }
 
 pub(super) fn lower_cross<B: Packed>(

@@ -12,7 +12,7 @@ use pulp::{Simd, with_simd};
 
 use super::block::{Block, DEPTH, width};
 use super::cross::{Fill, cross_of, lower_cross};
-use super::eigh::eigh;
+use super::eigh::eigh_top;
 use super::product::product;
 use super::scatter::{LEAST_SLIP, Scatter, worst_slip};
 use super::simd::{Cpu, Float, MOST_LANES, lanes, load, values};
@@ -24,7 +24,7 @@ use crate::real::{Precision, two_sum};
 /// Rows that the axes are estimated from.
 const SAMPLE: usize = 96;
 /// Deflation pays where the axes hold this share of the sample's sum of squares.
-const STEEP: f64 = 0.75;
+const STEEP: f64 = 0.6;
 /// Fewer columns than this are too few samples of the rounding.
 const MEASURABLE: usize = 16;
 
@@ -93,7 +93,7 @@ fn leading_axes<T: Float>(
     if !least.is_normal() || gram.fold(0.0, |sum, value| sum + value * value) < least {
         return Ok(None);
     }
-    let mut pairs = eigh(cx, gram, &|_| count)?;
+    let mut pairs = eigh_top(cx, gram, count, &|_| count)?.0;
     if pairs.values[..count].iter().sum::<f64>() < STEEP * total {
         return Ok(None);
     }

@@ -10,7 +10,7 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::eigh::{Pairs, eigh, eigh_cost};
+use super::eigh::{Pairs, eigh_cost, eigh_top};
 use super::orthonormal::orthonormalize;
 use super::product::{Store, product, product_into};
 use super::svd::{NOISE, SETTLED};
@@ -208,13 +208,14 @@ impl Lanczos<'_> {
             untested_work = 0.0;
             let keep = (wanted + (capacity - wanted) / 3).min(capacity - block);
             let vectors = if full { keep } else { wanted + 1 };
-            let ritz = eigh(self.cx, copy(projected.slice(s![..size, ..size]))?, &|_| vectors)?;
-            self.lowest = self.lowest.min(ritz.values[size - 1]);
+            let within = copy(projected.slice(s![..size, ..size]))?;
+            let (ritz, lowest) = eigh_top(self.cx, within, vectors, &|_| vectors)?;
+            self.lowest = self.lowest.min(lowest);
             let next = self.basis.slice(s![first + size..first + size + block, ..]);
             let link = product(self.cx, image.view(), next.t())?;
             let residuals = product(self.cx, ritz.vectors.slice(s![.., newest]), link.view())?;
             let residuals: Vec<_> = residuals.outer_iter().map(|r| r.dot(&r).sqrt()).collect();
-            let (done, end) = match self.judge(&ritz.values, &residuals, wanted) {
+            let (done, end) = match self.judge((&ritz.values, lowest), &residuals, wanted) {
                 Some(verdict) => verdict,
                 None if spent => (wanted, End::Slow),
                 None => {
@@ -240,9 +241,14 @@ impl Lanczos<'_> {
     }
 
     /// How many leading Ritz pairs to lock, if the level can end here.
-    fn judge(&self, values: &[f64], residuals: &[f64], wanted: usize) -> Option<(usize, End)> {
+    fn judge(
+        &self,
+        (values, lowest): (&[f64], f64),
+        residuals: &[f64],
+        wanted: usize,
+    ) -> Option<(usize, End)> {
         let Search { block, accuracy, resolves, .. } = *self.search;
-        let top = largest(values);
+        let top = values[0].abs().max(lowest.abs());
         let overall = top.max(largest(&self.locked));
         if values.len() <= wanted {
             return None;

@@ -49,7 +49,11 @@ impl Table for Dense<'_> {
             return Ok(exact);
         }
         let compute = if self.weights.is_some() { Precision::Double } else { detail.compute };
-        let wanted = if detail.full { 128 } else { ((1 << 16) / columns).clamp(12, 128) };
+        let wanted = if detail.full {
+            (rows / 32).clamp(32, 128)
+        } else {
+            ((1 << 16) / columns).clamp(12, 128)
+        };
         let mut careful = self.weights.is_some();
         let mut frame = self.pilot(cx, if careful { rows } else { wanted })?;
         for _ in 0..4 {
@@ -137,7 +141,7 @@ impl Dense<'_> {
             let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
             let (mut weight, mut all_finite) = (0.0, true);
             for row in spread(rows, count) {
-                cells.read_row(row, &mut values, 1);
+                cells.read_run(row, &mut values);
                 all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
                 if self.weight(row) > 0.0 {
                     weight += self.weight(row);

@@ -85,6 +85,8 @@ pub fn run_watched<R: Send>(
         let result = &mut result;
         // The job owns the only sender, so the channel closes when it returns or panics.
         scope.spawn(move |_| *result = job(&cx));
+        // A second thread wakes meanwhile, in time for the job's first fork.
+        scope.spawn(|_| ());
         let mut finished = false;
         while !finished {
             match errands.recv_timeout(WATCH_INTERVAL) {

@@ -15,7 +15,7 @@ use super::routes::{Problem, Solution};
 use crate::data::Side;
 use crate::error::Result;
 use crate::linalg::krylov::{End, Found, Search};
-use crate::linalg::{LEAST_SLIP, Pairs, Rounding, SETTLED, Scatter, eigh, product};
+use crate::linalg::{LEAST_SLIP, Pairs, Rounding, SETTLED, Scatter, eigh, eigh_top, product};
 use crate::memory::fits;
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -162,7 +162,10 @@ impl Problem<'_> {
             };
             if may_mend { order } else { needed }
         };
-        let mut pairs = eigh(self.cx, cross.into_matrix(self.cx)?, &wanted)?;
+        let matrix = cross.into_matrix(self.cx)?;
+        let (trace, count) =
+            (matrix.diag().sum(), if let Count::Fixed(count) = self.count { count } else { order });
+        let mut pairs = eigh_top(self.cx, matrix, count, &wanted)?.0;
         let (promise, shared) = (self.promise(&pairs.values), EIGH_ERROR * pairs.values[0]);
         let mut errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
         let kept = self.kept(&pairs.values).min(errors.len());
@@ -206,7 +209,10 @@ impl Problem<'_> {
         if errors.len() == order {
             error = error.min(errors[self.kept(&pairs.values)..].iter().sum());
         }
-        let remainder = (self.sum_of_others(&pairs.values), error);
+        let remainder = match pairs.values.len() == order {
+            true => (self.sum_of_others(&pairs.values), error),
+            false => (trace - pairs.values.iter().sum::<f64>(), error + EIGH_ERROR * trace),
+        };
         Ok(Some((pairs, remainder)))
     }
 

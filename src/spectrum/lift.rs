@@ -1,6 +1,6 @@
 //! From the vectors on the short side of a matrix to the orthonormal ones on its long side.
 
-use ndarray::{Array2, s};
+use ndarray::{Array2, ArrayView1, s};
 
 use super::routes::{Problem, Solution};
 use super::rules::null_share;
@@ -11,27 +11,27 @@ use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
 
-/// Random vectors in a test of orthonormality. The chance that they put a length at under a third
-/// of its size is below 1e-5.
+/// The vectors in a test of orthonormality.
 const PROBES: usize = 16;
+/// Of those, the ones that each measure a leading row's overlaps, which are the largest.
+const LEADING: usize = 4;
 
-/// Whether float32 rows are orthonormal to within a third of the promise. Each row of `V·Vᵀ − I` is
-/// at least as long as its largest entry, and its products with random vectors tell its length.
+/// Whether float32 rows are orthonormal to within half of the promise. Each row of `V·Vᵀ − I` is at
+/// least as long as its largest entry, and its products with random vectors tell its length. The
+/// chance that they halve both lengths that an overlap is part of is 2e-5.
 fn seem_orthonormal(cx: &Ctx, rows: Cells) -> Result<bool> {
+    const ALLOWED: f64 = 1e-5 / 2.0;
     let mut random = Random::new(0);
-    let probes =
-        Array2::from_shape_simple_fn((PROBES, rows.rows()), || f64::from(random.normal() as f32));
+    let probes = Array2::from_shape_fn((PROBES, rows.rows()), |(i, j)| match i.min(j) < LEADING {
+        true => f64::from(i == j),
+        false => f64::from(random.normal() as f32),
+    });
     let frame = Frame::identity(rows.columns());
-    let images = Dense::from(rows).framed(&frame, Side::Rows).normal(
-        cx,
-        Precision::Single,
-        probes.view(),
-    )?;
-    let errors = images - probes;
-    Ok(errors
-        .columns()
-        .into_iter()
-        .all(|error| (error.dot(&error) / PROBES as f64).sqrt() <= 1e-5 / 3.0))
+    let matrix = Dense::from(rows).framed(&frame, Side::Rows);
+    let errors = matrix.normal(cx, Precision::Single, probes.view())? - probes;
+    let short = |error: ArrayView1<f64>| error.dot(&error) <= ALLOWED.powi(2) * error.len() as f64;
+    Ok(errors.slice(s![..LEADING, ..]).iter().all(|error| error.abs() <= ALLOWED)
+        && errors.slice(s![LEADING.., LEADING..]).columns().into_iter().all(short))
 }
 
 impl Problem<'_> {
@@ -50,7 +50,7 @@ impl Problem<'_> {
             // With few rows, measuring every overlap is no dearer than the test.
             (Floats::Single(rows), ..) if values.len() > 6 * PROBES => {
                 let rank = above(null_share(Precision::Single));
-                if rank > 0 && seem_orthonormal(cx, rows.slice(s![..rank, ..]).into())? {
+                if rank > LEADING && seem_orthonormal(cx, rows.slice(s![..rank, ..]).into())? {
                     rank
                 } else {
                     0

@@ -15,7 +15,7 @@ pub use symmetric::leading_pairs;
 
 use crate::data::{Frame, Side};
 use crate::error::{Result, require};
-use crate::linalg::{Floats, Scatter, eigh, with_floats};
+use crate::linalg::{Floats, Scatter, eigh_top, with_floats};
 use crate::moments::{Detail, Moments, Table};
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -174,7 +174,7 @@ impl Spectrum {
         // A warm start hides a new direction better than a random one, so it gets the finer test.
         let mut pairs = match direct::search(cx, &cross, count, Precision::Double, near)? {
             Some(found) => found.pairs,
-            None => eigh(cx, cross.into_matrix(cx)?, &|_| count)?,
+            None => eigh_top(cx, cross.into_matrix(cx)?, count, &|_| count)?.0,
         };
         routes::clear_impossible(&mut pairs.values, data.most_rank);
         let remainder = match pairs.values.len() > count || count >= data.most_rank {

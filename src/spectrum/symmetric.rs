@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use super::cost::{eigh_bytes, formed_search};
 use crate::error::Result;
 use crate::linalg::krylov::End;
-use crate::linalg::{Pairs, Symmetric, eigh};
+use crate::linalg::{Pairs, Symmetric, eigh_top};
 use crate::memory::{copy, ensure, fits};
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -54,8 +54,7 @@ pub fn leading_pairs(
             row.zip_mut_with(&means, |value, other| *value -= (mean + other) - overall);
         }
     }
-    let mut pairs = eigh(cx, full, &|_| count)?;
-    let lowest = pairs.values[order - 1];
+    let (mut pairs, lowest) = eigh_top(cx, full, count, &|_| count)?;
     pairs.values.truncate(count);
     Ok(Leading { pairs, lowest, converged: true })
 }

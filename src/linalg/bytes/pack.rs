@@ -49,6 +49,7 @@ pub(super) struct Words {
     start: usize,
     /// From one panel to the next. There are panels enough for a whole number of tiles.
     pub(super) panel_stride: usize,
+    /// An even number, since the tile takes two at a time.
     pub(super) lines: usize,
     pub(super) len: usize,
     /// Whether a word holds four cells.
@@ -64,7 +65,7 @@ impl Packed for Words {
     fn new(rows: usize, len: usize) -> Result<Self> {
         let isa = Isa::best();
         // The spare cache line keeps the panels out of each other's cache sets.
-        let panel_stride = (rows.div_ceil(2) * isa.lanes()).next_multiple_of(16) + 16;
+        let panel_stride = rows.div_ceil(4) * 2 * isa.lanes() + 16;
         let padded = len.next_multiple_of(2 * isa.lanes());
         let cells: Vec<u32> = zeroed(padded / isa.lanes() * panel_stride + 16)?;
         let (start, line) = (cells.as_ptr().align_offset(64).min(16), zeroed(padded)?);
@@ -118,7 +119,7 @@ impl Words {
     /// Replaces the contents with `cells`, and with `summed` adds up each column.
     pub(super) fn load(&mut self, cells: Cells, summed: bool) {
         assert!(cells.kind.size() == 1 && cells.columns() == self.len);
-        assert!(cells.rows().div_ceil(2) * self.isa.lanes() <= self.panel_stride);
+        assert!(cells.rows().div_ceil(4) * 2 * self.isa.lanes() <= self.panel_stride);
         vectorized(
             #[inline(always)]
             || {
@@ -149,7 +150,7 @@ impl Words {
     ) {
         let (rows, len, stride) = (cells.rows(), self.len, self.panel_stride);
         let (whole, panels) = (rows / CELLS, &mut self.cells[self.start..]);
-        self.lines = rows.div_ceil(CELLS);
+        self.lines = rows.div_ceil(2 * CELLS) * 2;
         let done = if cells.strides[1] == 1 && len >= 16 {
             for line in 0..whole {
                 let runs: [_; CELLS] =

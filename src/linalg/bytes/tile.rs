@@ -185,18 +185,21 @@ fn tile<I: Integers, const SMALL: bool>(
 ) -> [[I::Register; 2]; MOST_ROWS] {
     let mut sums = [[isa.splat(0); 2]; MOST_ROWS];
     assert!(first + I::ROWS <= size_of::<I::Register>() / 4);
-    for (line, (&left, &right)) in a.iter().zip(left.iter().zip(right)) {
-        let words: &[u32] = &bytemuck::cast_slice(std::slice::from_ref(line))[first..][..I::ROWS];
-        for i in 0..I::ROWS {
-            let word = isa.splat(words[i]);
-            sums[i] = match SMALL {
-                true => {
-                    [isa.add_bytes(sums[i][0], word, left), isa.add_bytes(sums[i][1], word, right)]
+    let (a, left, right) =
+        (a.as_chunks::<2>().0, left.as_chunks::<2>().0, right.as_chunks::<2>().0);
+    for (lines, (left, right)) in a.iter().zip(left.iter().zip(right)) {
+        for half in 0..2 {
+            let words: &[u32] = &bytemuck::cast_slice(&lines[half..=half])[first..][..I::ROWS];
+            for i in 0..I::ROWS {
+                let word = isa.splat(words[i]);
+                for (sum, other) in sums[i].iter_mut().zip([left[half], right[half]]) {
+                    *sum = if SMALL {
+                        isa.add_bytes(*sum, word, other)
+                    } else {
+                        isa.add_pairs(*sum, word, other)
+                    };
                 }
-                false => {
-                    [isa.add_pairs(sums[i][0], word, left), isa.add_pairs(sums[i][1], word, right)]
-                }
-            };
+            }
         }
     }
     if SMALL {

@@ -31,6 +31,7 @@ pub fn solve<T: Float>(
         });
         let mut pairs = small(matrix.view())?;
         pairs.values.iter_mut().for_each(|value| *value /= unit);
+        pairs.keep_vectors(wanted(&pairs.values));
         return pairs.converted();
     }
     let half = order / 2;

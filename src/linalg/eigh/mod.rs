@@ -1,6 +1,7 @@
 //! The symmetric eigenproblem `A = Vᵀ·diag(values)·V`. Eigenvalues are always float64.
 
 mod divide;
+mod leading;
 mod secular;
 mod tridiagonal;
 
@@ -57,19 +58,25 @@ impl Pairs {
     }
 }
 
-/// The time for all eigenvalues and `count` eigenvectors, in multiply-adds at the kernels' best rate.
+/// Whether so few pairs are quicker to find one by one than by divide and conquer.
+fn few(order: usize, count: usize) -> bool {
+    order > 12 && 3 * count <= order && count * count <= 24 * order
+}
+
+/// The time for `count` leading eigenpairs, in multiply-adds at the kernels' best rate.
 pub fn eigh_cost(order: usize, count: usize) -> f64 {
-    let (order, count) = (order as f64, count as f64);
+    let (few, order, count) = (few(order, count), order as f64, count as f64);
     // The reduction slows as the matrix outgrows the caches.
-    let reduction = order * (1.0 + order / 3300.0).min(2.4);
-    order * order * (reduction + 2.5 * count + 2700.0)
+    let reduction = order * (0.8 + order / 3300.0).min(2.4) + 500.0;
+    let tridiagonal = if few { (count + 8.0) * (1500.0 + 25.0 * count) } else { 2200.0 * order };
+    order * (order * (reduction + 2.5 * count) + tridiagonal)
 }
 
 /// Given every eigenvalue, says how many leading vectors are wanted.
 pub type Wanted<'a> = &'a (dyn Fn(&[f64]) -> usize + Sync);
 
-/// All eigenvalues of a symmetric, row-major matrix, and the `wanted` eigenvectors.
-pub fn eigh<T: Float>(cx: &Ctx, mut matrix: Array2<T>, wanted: Wanted) -> Result<Pairs<T>> {
+/// Multiplies by the power of two that brings the largest cell near 1, and returns that.
+fn normalize<T: Float>(matrix: &mut Array2<T>) -> Result<f64> {
     let cells = matrix.as_slice_memory_order().expect("contiguous");
     // Magnitudes are ordered as their bits are, with NaN above all.
     let top = vectorized(
@@ -79,22 +86,66 @@ pub fn eigh<T: Float>(cx: &Ctx, mut matrix: Array2<T>, wanted: Wanted) -> Result
     require!(top.is_finite(), "an intermediate result overflowed");
     let unit = unit_for(top, T::PRECISION);
     if unit != 1.0 {
-        matrix *= T::of(unit);
+        *matrix *= T::of(unit);
     }
-    let unscaled = |values: &[f64]| values.iter().map(|value| value / unit).collect::<Vec<_>>();
-    let wanted = |values: &[f64]| wanted(&unscaled(values)).min(values.len());
-    let mut pairs = if matrix.nrows() <= SMALL {
-        let mut pairs = small(Floats::from(matrix).into_array()?.view())?;
-        pairs.keep_vectors(wanted(&pairs.values));
-        pairs.converted()?
-    } else {
-        let reduced = tridiagonal::reduce(cx, matrix)?;
-        let mut pairs = divide::solve(cx, reduced.diagonal.clone(), &reduced.beside, &wanted)?;
-        reduced.restore(cx, pairs.vectors.view_mut())?;
-        pairs
-    };
-    pairs.values = unscaled(&pairs.values);
-    Ok(pairs)
+    Ok(unit)
+}
+
+/// At least the `count` largest eigenvalues, the `wanted` eigenvectors, and the lowest eigenvalue.
+/// If `wanted` asks for more than `count` when it sees only those, it is asked again with all.
+pub fn eigh_top(
+    cx: &Ctx,
+    mut matrix: Array2<f64>,
+    count: usize,
+    wanted: Wanted,
+) -> Result<(Pairs, f64)> {
+    let order = matrix.nrows();
+    if count == 0 || !few(order, count) {
+        let pairs = eigh(cx, matrix, wanted)?;
+        let lowest = pairs.values[order - 1];
+        return Ok((pairs, lowest));
+    }
+    let unit = normalize(&mut matrix)?;
+    let reduced = tridiagonal::reduce(cx, matrix)?;
+    let tridiagonal = leading::Tridiagonal::new(&reduced.diagonal, &reduced.beside);
+    let places: Vec<_> = (order - count..order).rev().chain([0]).collect();
+    let scaled = tridiagonal.values(cx, &places)?;
+    let (values, lowest) = (unscaled(&scaled[..count], unit), scaled[count] / unit);
+    if wanted(&values) <= count
+        && let Some(mut vectors) = tridiagonal.vectors(cx, &scaled[..count])?
+    {
+        reduced.restore(cx, vectors.view_mut())?;
+        return Ok((Pairs { values, vectors }, lowest));
+    }
+    Ok((divide_and_restore(cx, &reduced, unit, wanted)?, lowest))
+}
+
+fn unscaled(values: &[f64], unit: f64) -> Vec<f64> {
+    values.iter().map(|value| value / unit).collect()
+}
+
+fn divide_and_restore<T: Float>(
+    cx: &Ctx,
+    reduced: &tridiagonal::Reduced<T>,
+    unit: f64,
+    wanted: Wanted,
+) -> Result<Pairs<T>> {
+    let wanted = |values: &[f64]| wanted(&unscaled(values, unit)).min(values.len());
+    let mut pairs = divide::solve(cx, reduced.diagonal.clone(), &reduced.beside, &wanted)?;
+    reduced.restore(cx, pairs.vectors.view_mut())?;
+    Ok(Pairs { values: unscaled(&pairs.values, unit), ..pairs })
+}
+
+/// All eigenvalues of a symmetric, row-major matrix, and the `wanted` eigenvectors.
+pub fn eigh<T: Float>(cx: &Ctx, mut matrix: Array2<T>, wanted: Wanted) -> Result<Pairs<T>> {
+    let unit = normalize(&mut matrix)?;
+    if matrix.nrows() > SMALL {
+        return divide_and_restore(cx, &tridiagonal::reduce(cx, matrix)?, unit, wanted);
+    }
+    let mut pairs = small(Floats::from(matrix).into_array()?.view())?;
+    pairs.values = unscaled(&pairs.values, unit);
+    pairs.keep_vectors(wanted(&pairs.values));
+    pairs.converted()
 }
 
 /// Solves a small problem whose largest cell is at most about 1.

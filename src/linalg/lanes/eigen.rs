@@ -2,6 +2,7 @@
 //! eigenvectors are in rows.
 
 use super::{Lanes, dot};
+use crate::linalg::cells::Lookahead;
 
 const EPSILON: Lanes = Lanes::all(f64::EPSILON);
 const ZERO: Lanes = Lanes::ZERO;
@@ -18,36 +19,60 @@ fn rotate(matrix: &mut [Lanes], order: usize, (p, q): (usize, usize), c: Lanes, 
     }
 }
 
-/// Diagonalises `a` by Jacobi rotations, which are applied to the rows of `vectors` too. On a
-/// matrix that is nearly diagonal, even the smallest eigenvalues keep their digits.
+/// The rotation that clears the entry `pq`: its cosine and sine, and the three entries after it.
+/// `None` if that entry is negligible in every lane.
 #[inline(always)]
-pub fn jacobi(a: &mut [Lanes], vectors: &mut [Lanes], order: usize) {
+fn clearing([pp, qq, pq]: [Lanes; 3]) -> Option<(Lanes, Lanes, [Lanes; 3])> {
+    let (square, negligible) = (pq * pq, (EPSILON * EPSILON * pp * qq).abs() + Lanes::all(1e-70));
+    if !square.any_above(negligible) {
+        return None;
+    }
+    let half_gap = Lanes::all(0.5) * (qq - pp);
+    let reach = (half_gap * half_gap + square).sqrt().with_sign_of(half_gap);
+    // The tangent is `pq / sum`. One division serves it, the cosine and the sine.
+    let (sum, twice) = (half_gap + reach, reach + reach);
+    let inverse = ONE / (twice * sum).sqrt().with_sign_of(sum);
+    let c = square.if_above(negligible, sum * inverse, ONE);
+    let s = square.if_above(negligible, pq * inverse, ZERO);
+    let shift = square.if_above(negligible, s * (twice * inverse) * pq, ZERO);
+    Some((c, s, [pp - shift, qq + shift, square.if_above(negligible, ZERO, pq)]))
+}
+
+/// Diagonalises `a` by Jacobi rotations, which are applied to the rows of `vectors` too. On a
+/// matrix that is nearly diagonal, even the smallest eigenvalues keep their digits. Only the upper
+/// triangle is kept up. The rotations wait on divisions, so `ahead` is fetched meanwhile.
+#[inline(always)]
+pub fn jacobi(a: &mut [Lanes], vectors: &mut [Lanes], order: usize, ahead: &mut Lookahead) {
+    let (a, vectors, pace) =
+        (&mut a[..order * order], &mut vectors[..order * order], ahead.pace(14).min(16));
+    let at = |i: usize, j: usize| i.min(j) * order + i.max(j);
+    macro_rules! turn {
+        ($p:expr, $q:expr) => {{
+            ahead.fetch(pace);
+            let (p, q, places) = ($p, $q, [at($p, $p), at($q, $q), at($p, $q)]);
+            let found = clearing([a[places[0]], a[places[1]], a[places[2]]]);
+            if let Some((c, s, entries)) = found {
+                [a[places[0]], a[places[1]], a[places[2]]] = entries;
+                for r in 0..order {
+                    if r != p && r != q {
+                        let (x, y) = (a[at(r, p)], a[at(r, q)]);
+                        (a[at(r, p)], a[at(r, q)]) = (c * x - s * y, s * x + c * y);
+                    }
+                }
+                rotate(vectors, order, (p, q), c, s);
+            }
+            found.is_some()
+        }};
+    }
     for _ in 0..MOST_ROUNDS {
         let mut rotated = false;
-        for p in 0..order {
-            for q in p + 1..order {
-                let (pp, qq, pq) = (a[p * order + p], a[q * order + q], a[p * order + q]);
-                let negligible = (EPSILON * EPSILON * pp * qq).abs() + Lanes::all(1e-70);
-                if !(pq * pq).any_above(negligible) {
-                    continue;
-                }
-                rotated = true;
-                let half_gap = Lanes::all(0.5) * (qq - pp);
-                let reach = (half_gap * half_gap + pq * pq).sqrt().with_sign_of(half_gap);
-                // The tangent is `pq / sum`. One division serves it, the cosine and the sine.
-                let (sum, twice) = (half_gap + reach, reach + reach);
-                let inverse = ONE / (twice * sum).sqrt().with_sign_of(sum);
-                let c = (pq * pq).if_above(negligible, sum * inverse, ONE);
-                let s = (pq * pq).if_above(negligible, pq * inverse, ZERO);
-                let t = (pq * pq).if_above(negligible, s * (twice * inverse), ZERO);
-                rotate(a, order, (p, q), c, s);
-                rotate(vectors, order, (p, q), c, s);
-                (a[p * order + p], a[q * order + q]) = (pp - t * pq, qq + t * pq);
-                a[q * order + p] = (pq * pq).if_above(negligible, ZERO, pq);
-                a[p * order + q] = a[q * order + p];
-                for r in 0..order {
-                    a[r * order + p] = a[p * order + r];
-                    a[r * order + q] = a[q * order + r];
+        if order == 3 {
+            // Points in space are the commonest batch. Written out, every index is a constant.
+            rotated = turn!(0, 1) | turn!(0, 2) | turn!(1, 2);
+        } else {
+            for p in 0..order {
+                for q in p + 1..order {
+                    rotated |= turn!(p, q);
                 }
             }
         }
@@ -165,7 +190,9 @@ pub fn sort_falling(values: &mut [Lanes], vectors: &mut [Lanes], count: usize) {
                     (back.if_above(front, back, front), back.if_above(front, front, back));
                 let (first, second) = vectors.split_at_mut(q * order);
                 for (a, b) in first[p * order..][..order].iter_mut().zip(&mut second[..order]) {
-                    (*a, *b) = (back.if_above(front, *b, *a), back.if_above(front, *a, *b));
+                    // Unless the old values are hidden, this becomes masked stores, which are slow.
+                    let [x, y] = std::hint::black_box([*a, *b]);
+                    (*a, *b) = (back.if_above(front, y, x), back.if_above(front, x, y));
                 }
             }
         }

@@ -5,9 +5,10 @@ use crate::linalg::cells::{Cells, with_reader};
 use crate::linalg::simd::prefetch;
 
 /// Writes each matrix, row after row, to its own lane of `out`. Cells past its end are left alone.
+/// With `fetching`, the memory after each is asked for on the way.
 #[inline(always)]
-pub fn interleave(members: &[Option<Cells>; LANES], out: &mut [Lanes]) {
-    let done = transpose_common(members, out);
+pub fn interleave(members: &[Option<Cells>; LANES], out: &mut [Lanes], fetching: bool) {
+    let done = transpose_common(members, out, fetching);
     for (lane, cells) in members.iter().enumerate() {
         let Some(cells) = cells else { continue };
         let (rows, columns) = (cells.rows(), cells.columns());
@@ -31,7 +32,7 @@ pub fn interleave(members: &[Option<Cells>; LANES], out: &mut [Lanes]) {
 /// register shuffles. Returns how many cells of each that was.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usize {
+fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes], fetching: bool) -> usize {
     use std::arch::x86_64::*;
 
     use crate::linalg::Kind;
@@ -66,7 +67,9 @@ fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usiz
                 macro_rules! read {
                     ($lane:expr) => {{
                         let from = starts[half + $lane].add(at * size);
-                        prefetch(from.wrapping_add(ahead));
+                        if fetching {
+                            prefetch(from.wrapping_add(ahead));
+                        }
                         match first.kind {
                             Kind::F64 => _mm256_loadu_pd(from.cast()),
                             _ => _mm256_cvtps_pd(_mm_loadu_ps(from.cast())),
@@ -89,7 +92,7 @@ fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes]) -> usiz
 
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
-fn transpose_common(_: &[Option<Cells>; LANES], _: &mut [Lanes]) -> usize {
+fn transpose_common(_: &[Option<Cells>; LANES], _: &mut [Lanes], _: bool) -> usize {
     let _ = prefetch::<u8>;
     0
 }

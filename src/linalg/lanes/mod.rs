@@ -6,6 +6,7 @@
 mod cholesky;
 mod eigen;
 mod interleave;
+mod moments;
 
 use std::hint::select_unpredictable;
 use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
@@ -13,6 +14,7 @@ use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 pub use cholesky::{cholesky, invert, packed, solve};
 pub use eigen::{jacobi, sort_falling, tridiagonal_ql};
 pub use interleave::interleave;
+pub use moments::{FEW, FewMoments, few_moments};
 
 pub const LANES: usize = 8;
 

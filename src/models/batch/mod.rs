@@ -14,7 +14,7 @@ use super::pca::Pca;
 use crate::data::Dense;
 use crate::error::{Error, Result, require};
 use crate::linalg::lanes::LANES;
-use crate::linalg::{Cells, with_floats};
+use crate::linalg::{Cells, vectorized, with_floats};
 use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
@@ -111,7 +111,13 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
         let cells = self.deviations.as_slice().expect("row-major");
         let part = |members: std::ops::Range<usize>| {
             let mut counts = [0; 3];
-            for member in cells[members.start * width..members.end * width].chunks_exact(width) {
+            let cells = &cells[members.start * width..members.end * width];
+            let plain = |d: f64| d.is_sign_positive() & ((d == 0.0) | T::PRECISION.holds(d * d));
+            let all_plain = vectorized(
+                #[inline(always)]
+                || cells.iter().fold(width > 1, |all, &d| all & plain(d)),
+            );
+            for member in cells.chunks_exact(width).take_while(|_| !all_plain) {
                 let kept = &member[..width - 1];
                 let nulls = kept.iter().filter(|deviation| deviation.is_sign_negative()).count();
                 let lost = kept.iter().any(|&d| d > 0.0 && !T::PRECISION.holds(d * d));

@@ -6,8 +6,11 @@
 use std::ops::Range;
 
 use super::{Batch, Members, Options, Part};
-use crate::linalg::lanes::{LANES, Lanes, jacobi, per_lane, sort_falling, tridiagonal_ql};
-use crate::linalg::vectorized;
+use crate::linalg::lanes::{
+    FEW, FewMoments, LANES, Lanes, few_moments, interleave, jacobi, per_lane, sort_falling,
+    tridiagonal_ql,
+};
+use crate::linalg::{Lookahead, vectorized};
 use crate::real::{Precision, Real, unit_for};
 use crate::spectrum::{RESOLVED, rules};
 
@@ -17,8 +20,9 @@ const ONE: Lanes = Lanes::ONE;
 /// Buffers that one task uses for all its members.
 #[derive(Default)]
 pub(super) struct Workspace {
-    /// The members' rows; past a member's end, zeros once centred.
+    /// The members' rows.
     data: Vec<Lanes>,
+    moments: FewMoments,
     scratch: Vec<Lanes>,
 }
 
@@ -36,6 +40,7 @@ struct Group<'a> {
     gain: &'a mut [Lanes],
     values: &'a mut [Lanes],
     work: &'a mut [Lanes],
+    ahead: Lookahead,
 }
 
 impl Workspace {
@@ -55,12 +60,11 @@ impl Workspace {
         at: usize,
     ) -> [bool; LANES] {
         let d = members.columns;
-        let mut chosen = [None; LANES];
-        for (slot, index) in chosen.iter_mut().zip(range) {
-            let cells = (members.get)(index);
-            *slot = (cells.rows() >= options.count.max(2) && Self::suits(cells.rows(), d))
-                .then_some(cells);
-        }
+        let chosen: [_; LANES] = std::array::from_fn(|lane| {
+            let cells = (members.get)((range.start + lane).min(range.end - 1));
+            let fits = cells.rows() >= options.count.max(2) && Self::suits(cells.rows(), d);
+            (fits && lane < range.len()).then_some(cells)
+        });
         let rows = per_lane!(lane => chosen[lane].map_or(0.0, |cells| cells.rows() as f64));
         let longest = rows.0.into_iter().fold(0.0, f64::max) as usize;
         if longest == 0 {
@@ -69,16 +73,28 @@ impl Workspace {
         // The covariance tiles read up to three columns past the end.
         self.data.resize(longest * d + 3, ZERO);
         self.scratch.resize(2 * d * d + 7 * d, ZERO);
-        let (data, scratch) = (&mut self.data[..], &mut self.scratch[..]);
+        let (data, scratch, moments) =
+            (&mut self.data[..], &mut self.scratch[..], &mut self.moments);
         vectorized(
             #[inline(always)]
             || {
-                crate::linalg::lanes::interleave(&chosen, data);
+                // The next tiny members usually follow in memory, and can be fetched during the solve.
+                let last =
+                    chosen[LANES - 1].filter(|_| (3..=FEW).contains(&d) && longest * d <= 144);
+                match last {
+                    Some(_) => interleave(&chosen, data, false),
+                    None => interleave(&chosen, data, true),
+                }
+                let mut ahead =
+                    last.map_or(Lookahead::none(), |cells| Lookahead::after(cells, LANES));
+                if d <= FEW {
+                    few_moments(&data[..longest * d], (rows, d), moments, &mut ahead);
+                }
                 macro_rules! with_order {
                     ($($order:literal)*) => {
                         match d {
-                            $($order => Group::new($order, rows, data, scratch).run(options, out, at),)*
-                            5.. => Group::new(d, rows, data, scratch).run(options, out, at),
+                            $($order => Group::new($order, rows, data, scratch, ahead).run(moments, options, out, at),)*
+                            5.. => Group::new(d, rows, data, scratch, ahead).run(moments, options, out, at),
                             0 => unreachable!("a batch has columns"),
                         }
                     };
@@ -91,7 +107,13 @@ impl Workspace {
 
 impl<'a> Group<'a> {
     #[inline(always)]
-    fn new(d: usize, rows: Lanes, data: &'a mut [Lanes], scratch: &'a mut [Lanes]) -> Self {
+    fn new(
+        d: usize,
+        rows: Lanes,
+        data: &'a mut [Lanes],
+        scratch: &'a mut [Lanes],
+        ahead: Lookahead,
+    ) -> Self {
         let (matrix, scratch) = scratch.split_at_mut(d * d);
         let (vectors, scratch) = scratch.split_at_mut(d * d);
         let (mean, scratch) = scratch.split_at_mut(d);
@@ -111,6 +133,7 @@ impl<'a> Group<'a> {
             gain,
             values,
             work: &mut scratch[..2 * d],
+            ahead,
         }
     }
 
@@ -119,16 +142,21 @@ impl<'a> Group<'a> {
         (self.data.len() - 3) / self.d
     }
 
-    /// Subtracts `mean`, and leaves in `rest` what is still left of it.
+    #[inline(always)]
+    fn adopt_products(&mut self, moments: &FewMoments) {
+        for p in 0..self.d {
+            for q in 0..self.d {
+                self.matrix[p * self.d + q] = moments.products[p.max(q)][p.min(q)];
+            }
+        }
+    }
+
+    /// Subtracts `mean`, and leaves in `rest` what is still left of it. Rows past a member's end
+    /// become zeros.
     #[inline(always)]
     fn centre(&mut self) {
         let (d, longest, share) = (self.d, self.longest(), ONE / self.rows.max(ONE));
-        // With few columns these stay in registers.
-        let mut near = [[ZERO; 4]; 2];
-        let [mean, rest] = match (d <= 4, &mut near) {
-            (true, [mean, rest]) => [&mut mean[..d], &mut rest[..d]],
-            (false, _) => <[_; 2]>::from(self.work.split_at_mut(d)),
-        };
+        let (mean, rest) = (&mut self.mean[..d], &mut self.rest[..d]);
         mean.fill(ZERO);
         rest.fill(ZERO);
         let ((first, later), mut index) = (self.data[..longest * d].split_at(d), ZERO);
@@ -149,8 +177,8 @@ impl<'a> Group<'a> {
             }
             index += ONE;
         }
-        for j in 0..d {
-            (self.mean[j], self.rest[j]) = (mean[j], rest[j] * share);
+        for rest in rest {
+            *rest *= share;
         }
     }
 
@@ -161,19 +189,17 @@ impl<'a> Group<'a> {
         self.matrix.fill(ZERO);
         for rows in crate::parallel::steps(0..longest, (512 / d).max(16)) {
             for (p, q) in (0..d).step_by(4).flat_map(|p| (0..=p).step_by(4).map(move |q| (p, q))) {
-                let (mut sums, side) = ([[ZERO; 4]; 4], d.min(4));
+                let mut sums = [[ZERO; 4]; 4];
                 for i in rows.clone() {
                     let (a, b) = (&self.data[i * d + p..][..4], &self.data[i * d + q..][..4]);
-                    for x in 0..side {
-                        for y in 0..side {
-                            if d > 4 || y <= x {
-                                sums[x][y] += a[x] * b[y];
-                            }
+                    for x in 0..4 {
+                        for y in 0..4 {
+                            sums[x][y] += a[x] * b[y];
                         }
                     }
                 }
-                for x in 0..side {
-                    for y in 0..side {
+                for x in 0..4 {
+                    for y in 0..4 {
                         if p + x < d && q + y <= p + x {
                             self.matrix[(p + x) * d + q + y] += sums[x][y];
                         }
@@ -224,7 +250,7 @@ impl<'a> Group<'a> {
 
     #[inline(always)]
     fn finish_by_jacobi(&mut self) {
-        jacobi(self.matrix, self.vectors, self.d);
+        jacobi(self.matrix, self.vectors, self.d, &mut self.ahead);
         for j in 0..self.d {
             self.values[j] = self.matrix[j * self.d + j];
         }
@@ -232,14 +258,15 @@ impl<'a> Group<'a> {
 
     /// Solves again, from the turned rows, in the lanes where `wanted` is 1.
     #[inline(always)]
-    fn refine(&mut self, wanted: Lanes) {
+    fn refine(&mut self, wanted: Lanes, moments: &mut FewMoments) {
         let (d, longest) = (self.d, self.longest());
         for (i, row) in self.data[..longest * d].chunks_exact_mut(d).enumerate() {
             let live = wanted * self.rows;
             for j in 0..d {
+                let deviation = if d <= FEW { row[j] - self.mean[j] } else { row[j] };
                 self.work[j] = live.if_above(
                     Lanes::all(i as f64),
-                    (row[j] - self.rest[j]) * self.gain[j],
+                    (deviation - self.rest[j]) * self.gain[j],
                     ZERO,
                 );
             }
@@ -247,24 +274,43 @@ impl<'a> Group<'a> {
                 *score = crate::linalg::lanes::dot(axis, self.work);
             }
         }
-        self.cross();
+        if d <= FEW {
+            // The rows are turned about their mean, and lanes that are not wanted are all zeros.
+            few_moments(&self.data[..longest * d], (self.rows, d), moments, &mut Lookahead::none());
+            self.adopt_products(moments);
+        } else {
+            self.cross();
+        }
         for j in 0..d {
             self.matrix[j * d + j] = wanted.if_above(ZERO, self.matrix[j * d + j], self.values[j]);
         }
         self.finish_by_jacobi();
     }
 
+    /// With few columns, `moments` are the members' own, and the data has not been centred.
     #[inline(always)]
-    fn run<T: Real>(mut self, options: Options, out: &mut Part<T>, at: usize) -> [bool; LANES] {
+    fn run<T: Real>(
+        mut self,
+        moments: &mut FewMoments,
+        options: Options,
+        out: &mut Part<T>,
+        at: usize,
+    ) -> [bool; LANES] {
         let (d, k, rows) = (self.d, options.count, self.rows);
-        self.centre();
-        self.cross();
+        if d <= FEW {
+            self.mean.copy_from_slice(&moments.mean[..d]);
+            self.rest.copy_from_slice(&moments.rest[..d]);
+            self.adopt_products(moments);
+        } else {
+            self.centre();
+            self.cross();
+        }
         let (unit, ordinary) = self.frame(options.scale);
         let mut total = ZERO;
         for j in 0..d {
             total += self.matrix[j * d + j];
         }
-        if d <= 4 {
+        if d <= FEW {
             self.finish_by_jacobi();
         } else {
             tridiagonal_ql(self.matrix, self.vectors, self.values, self.work);
@@ -282,7 +328,7 @@ impl<'a> Group<'a> {
                 );
             }
             if wanted.any_above(ZERO) {
-                self.refine(wanted);
+                self.refine(wanted, moments);
                 sort_falling(self.values, self.vectors, (k + 1).min(d));
             }
         }
@@ -322,11 +368,7 @@ impl<'a> Group<'a> {
             ($matrix:expr, $column:expr, $value:expr) => {{
                 // Unless it is hidden, the compiler moves roots and quotients into the loop, lane by lane.
                 let value: Lanes = std::hint::black_box($value);
-                for lane in 0..LANES {
-                    if lane < lanes {
-                        $matrix.0[lane * $matrix.1 + $column] = Real::of(value.0[lane]);
-                    }
-                }
+                put(&mut $matrix.0[$column..], $matrix.1, &value, lanes);
             }};
         }
         for j in 0..d {
@@ -374,5 +416,22 @@ impl<'a> Group<'a> {
         let noise =
             divisor.if_above(Lanes::all(k as f64), others.if_above(ZERO, noise, ZERO), ZERO);
         put!(out.deviations, k, noise);
+    }
+}
+
+/// Writes the first `count` lanes to `out`, `step` apart.
+#[inline(always)]
+fn put<T: Real>(out: &mut [T], step: usize, value: &Lanes, count: usize) {
+    if count < LANES {
+        return out
+            .iter_mut()
+            .step_by(step)
+            .zip(&value.0[..count])
+            .for_each(|(to, &x)| *to = T::of(x));
+    }
+    assert!(step.saturating_mul(LANES - 1) < out.len());
+    for lane in 0..LANES {
+        // SAFETY: the last place was just checked.
+        unsafe { *out.get_unchecked_mut(lane * step) = T::of(value.0[lane]) };
     }
 }

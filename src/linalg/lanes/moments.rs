@@ -1,0 +1,109 @@
+//! The mean and the cross products of a few columns, one table per lane, summed in registers.
+
+use pulp::{Simd, with_simd};
+
+use super::{LANES, Lanes};
+use crate::linalg::cells::Lookahead;
+use crate::linalg::simd::Cpu;
+
+/// The most columns whose sums fit in registers.
+pub const FEW: usize = 4;
+
+/// About the mean of the first pass: what is left of the mean, and the lower triangle of products.
+#[derive(Default)]
+pub struct FewMoments {
+    pub mean: [Lanes; FEW],
+    pub rest: [Lanes; FEW],
+    pub products: [[Lanes; FEW]; FEW],
+}
+
+/// Each lane has its own number of `rows` of `columns` cells. What lies past them is ignored.
+#[with_simd(few_moments = Cpu)]
+#[inline(always)]
+pub fn few_moments_on<S: Simd>(
+    simd: S,
+    data: &[Lanes],
+    (rows, columns): (Lanes, usize),
+    out: &mut FewMoments,
+    ahead: &mut Lookahead,
+) {
+    let ragged = Lanes::all((data.len() / columns) as f64).any_above(rows);
+    macro_rules! of_width {
+        ($($columns:literal)*) => {
+            match (columns, ragged) {
+                $(($columns, true) => sum::<S, $columns, true>(simd, data.as_chunks().0, rows, out, ahead),
+                ($columns, false) => sum::<S, $columns, false>(simd, data.as_chunks().0, rows, out, ahead),)*
+                _ => unreachable!("at most FEW columns"),
+            }
+        };
+    }
+    of_width!(1 2 3 4)
+}
+
+#[inline(always)]
+fn sum<S: Simd, const D: usize, const RAGGED: bool>(
+    simd: S,
+    data: &[[Lanes; D]],
+    rows: Lanes,
+    out: &mut FewMoments,
+    ahead: &mut Lookahead,
+) {
+    let (zero, one) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0));
+    for part in 0..LANES / S::F64_LANES {
+        let get = |lanes: &Lanes| bytemuck::cast_slice::<_, S::f64s>(&lanes.0)[part];
+        let set = |lanes: &mut Lanes, value| {
+            bytemuck::cast_slice_mut::<_, S::f64s>(&mut lanes.0)[part] = value
+        };
+        let (rows, mut index) = (get(&rows), zero);
+        macro_rules! deviation {
+            ($cell:expr, $from:expr) => {{
+                let deviation = simd.sub_f64s(get(&$cell), $from);
+                match RAGGED {
+                    true => simd.select_f64s(simd.less_than_f64s(index, rows), deviation, zero),
+                    false => deviation,
+                }
+            }};
+        }
+        // Deviations from the first row keep the mean of a constant column exact.
+        let (mut mean, mut sums) = ([zero; D], [zero; D]);
+        for j in 0..D {
+            mean[j] = get(&data[0][j]);
+        }
+        for row in data {
+            for j in 0..D {
+                sums[j] = simd.add_f64s(sums[j], deviation!(row[j], mean[j]));
+            }
+            index = simd.add_f64s(index, one);
+        }
+        let share = simd.div_f64s(one, simd.max_f64s(rows, one));
+        for j in 0..D {
+            mean[j] = simd.mul_add_e_f64s(sums[j], share, mean[j]);
+        }
+        let (mut sums, mut products) = ([zero; D], [[zero; D]; D]);
+        index = zero;
+        for pair in data.chunks(2) {
+            ahead.fetch(1);
+            for row in pair {
+                let mut cells = [zero; D];
+                for p in 0..D {
+                    cells[p] = deviation!(row[p], mean[p]);
+                    sums[p] = simd.add_f64s(sums[p], cells[p]);
+                    for q in 0..D {
+                        if q <= p {
+                            products[p][q] =
+                                simd.mul_add_e_f64s(cells[p], cells[q], products[p][q]);
+                        }
+                    }
+                }
+                index = simd.add_f64s(index, one);
+            }
+        }
+        for p in 0..D {
+            set(&mut out.mean[p], mean[p]);
+            set(&mut out.rest[p], simd.mul_f64s(sums[p], share));
+            for q in 0..D {
+                set(&mut out.products[p][q], products[p][q]);
+            }
+        }
+    }
+}
