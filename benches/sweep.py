@@ -1,4 +1,4 @@
-"""Checks the cost model: times the default route beside the exact ones, over a grid of shapes."""
+"""Checks the cost model: times the default route beside the exact ones, over shapes and spectra."""
 
 import argparse
 import itertools
@@ -20,10 +20,45 @@ COUNTS = (1, 5, 30, 200, None)
 ALLOWED = 1.3
 
 
+def with_deviations(deviations):
+    """Makes tables whose random axes have `deviations(i)`, for i from 1."""
+
+    def make(n, d, dtype):
+        rng, m = np.random.default_rng(0), min(n - 1, d)
+        scores = rng.standard_normal((n, m))
+        scores, axes = np.linalg.qr(scores - scores.mean(axis=0))[0], rng.standard_normal((d, m))
+        return ((scores * deviations(np.arange(1, m + 1))) @ np.linalg.qr(axes)[0].T).astype(dtype)
+
+    return make
+
+
+def counts(n, d, dtype):
+    """The gentle table, rounded to bytes or to three levels."""
+    X = data.table(n, d)
+    levels = 255 if dtype == np.uint8 else 2
+    return (
+        (levels * (0.5 + (X - X.mean(axis=0)) / (5 * X.std(axis=0))))
+        .round()
+        .clip(0, levels)
+        .astype(dtype)
+    )
+
+
+FLOATS = (np.float64, np.float32)
+#: For each kind of table: how to make it, and its dtypes.
+KINDS = {
+    "gentle": (data.table, FLOATS),
+    "steep": (with_deviations(lambda i: i**-1.0), FLOATS),
+    "flat": (lambda n, d, dtype: data.noise(n, d).astype(dtype), FLOATS),
+    "tied": (with_deviations(lambda i: 1 / ((i + 19) // 20)), FLOATS),
+    "integers": (counts, (np.uint8, np.int8)),
+}
+
+
 def fastest(fit):
-    """The least time of as many calls as fit in a tenth of a second, and at least two."""
+    """The least time of as many calls as fit in a twentieth of a second."""
     times = []
-    while sum(times) < 0.1 or len(times) < 2:
+    while sum(times) < 0.05:
         start = time.perf_counter()
         model = fit()
         times.append(time.perf_counter() - start)
@@ -36,7 +71,7 @@ def routes(n, d, k):
     return names + ["krylov"] * (k is not None and 4 * k < min(n, d))
 
 
-def check(X, k):
+def check(kind, X, k):
     """Prints one case, and returns the default's time over our best and over scikit-learn's."""
     default, times = pcakit.PCA(k).fit(X), {}
     # A second and third look, in turn, keep a burst of noise from deciding a case.
@@ -48,14 +83,15 @@ def check(X, k):
         if times[default.solver_] <= ALLOWED * min(times.values()):
             break
     ours, model = times[default.solver_], default
-    theirs, peer = fastest(partial(sk.PCA(k, random_state=0).fit, X))
+    floats = X if X.dtype.kind == "f" else X.astype(np.float32)
+    theirs, peer = fastest(partial(sk.PCA(k, random_state=0).fit, floats))
     time.sleep(measure.PAUSE)
-    exact, single = model.singular_values_, X.dtype == np.float32
+    exact, single = model.singular_values_, floats.dtype == np.float32
     allowed = 1e-4 * exact + 1e-6 * exact[0] if single else 1e-9 * exact + 1e-13 * exact[0]
     accurate = (np.abs(peer.singular_values_ - exact) <= 2 * allowed).all()
     lag, against = ours / min(times.values()), ours / theirs if accurate else 0
     print(
-        f"{X.dtype} {X.shape[0]}×{X.shape[1]} k={k}:",
+        f"{kind} {X.dtype} {X.shape[0]}×{X.shape[1]} k={k}:",
         *(f"{name} {1e3 * seconds:.3g}," for name, seconds in times.items()),
         f"scikit-learn {1e3 * theirs:.3g} ms{'' if accurate else ' (inexact)'}",
         "SLOW" if lag > ALLOWED or against > 1 else "",
@@ -67,12 +103,17 @@ def check(X, k):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=float, default=1e10, help="the most n·d·min(n, d)")
-    work = parser.parse_args().work
+    parser.add_argument("--least", type=float, default=0, help="the least n·d·min(n, d)")
+    parser.add_argument("kinds", nargs="*", help=f"any of {', '.join(KINDS)}; all by default")
+    options = parser.parse_args()
     measure.describe_machine()
-    found = []
-    for n, d, dtype in itertools.product(SIDES, SIDES, (np.float64, np.float32)):
-        if n * d <= 1e7 and n * d * min(n, d) <= work:
-            X = data.table(n, d, dtype)
-            found += [check(X, k) for k in COUNTS if k is None or k < min(n, d)]
-    lag, against = np.max(found, axis=0)
-    print(f"{len(found)} cases: at worst {lag:.2f}× our best route, {against:.2f}× scikit-learn")
+    for kind in options.kinds or KINDS:
+        (make, dtypes), found = KINDS[kind], []
+        for n, d, dtype in itertools.product(SIDES, SIDES, dtypes):
+            if n * d <= 1e7 and options.least <= n * d * min(n, d) <= options.work:
+                X = make(n, d, dtype)
+                found += [check(kind, X, k) for k in COUNTS if k is None or k < min(n, d)]
+        lag, against = np.max(found, axis=0)
+        print(
+            f"{kind}, {len(found)} cases: at worst {lag:.2f}× our best route, {against:.2f}× scikit-learn"
+        )

@@ -248,11 +248,21 @@ impl Framed<'_> {
         let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
         cx.each(parts, |(rows, mut out)| {
             let mut block = Block::panels(self.short, height)?;
-            for (piece, out) in
+            // The result's rows lie far apart, so sums are finished here first.
+            let mut near = zeros::<O>(vectors.nrows(), height)?;
+            for (piece, mut out) in
                 steps(rows.clone(), height).zip(out.axis_chunks_iter_mut(Axis(1), height))
             {
                 self.load(&loader, piece.clone(), true, &mut block);
-                multiply(vectors.view(), &block, out, Product::default(), self.after(&piece));
+                let mut near = near.slice_mut(s![.., ..piece.len()]);
+                multiply(
+                    vectors.view(),
+                    &block,
+                    near.view_mut(),
+                    Product::default(),
+                    self.after(&piece),
+                );
+                out.assign(&near);
                 cx.check()?;
             }
             cx.advance(rows.len())

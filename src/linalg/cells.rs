@@ -128,6 +128,7 @@ impl<'a> Cells<'a> {
         self.first.wrapping_offset(offset(row, 0)).wrapping_offset(offset(column, 1))
     }
 
+    #[inline]
     pub fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(rows.end <= self.rows() && columns.end <= self.columns());
         let first = self.address(rows.start, columns.start);
@@ -135,6 +136,7 @@ impl<'a> Cells<'a> {
     }
 
     /// The rows of `range` that exist.
+    #[inline]
     pub fn row_range(self, range: Range<usize>) -> Self {
         self.part(range.start..range.end.min(self.rows()), 0..self.columns())
     }

@@ -73,19 +73,29 @@ pub fn orthonormalize_after<T: Float>(
     if sound == 0 {
         return orthonormalize(cx, tail, 0);
     }
-    for round in 0..MOST_STEPS {
+    // A short tail is cheap to make orthonormal, and that usually saves a reading of the head.
+    let mut orthonormal = tail.nrows() < sound;
+    if orthonormal {
+        orthonormalize(cx, tail.view_mut(), 0)?;
+    }
+    for round in 1..MOST_STEPS {
         let removed = remove_parts(cx, head.view(), tail.view_mut())?;
         // Removing parts of size `c` from orthonormal rows spoils them by `c²`.
-        if round > 0 && removed.iter().all(|&square| square < T::PRECISION.pick(1e-7, 1e-15)) {
+        if orthonormal && removed.iter().all(|&square| square < T::PRECISION.pick(1e-7, 1e-15)) {
             return Ok(());
         }
         // As above, a row that is still within the others' span will stay there.
-        for (mut row, square) in tail.outer_iter_mut().zip(removed) {
-            if round >= 2 && square > 0.5 {
+        for (mut row, &square) in tail.outer_iter_mut().zip(&removed) {
+            if round > 2 && square > 0.5 {
                 row.fill(T::zero());
             }
         }
         orthonormalize(cx, tail.view_mut(), round as u64)?;
+        // Where little was removed, nothing has cancelled.
+        if orthonormal && removed.iter().sum::<f64>() < 0.25 {
+            return Ok(());
+        }
+        orthonormal = true;
     }
     Err(Error::NotConverged)
 }
@@ -96,14 +106,32 @@ fn remove_parts<T: Float>(
     basis: ArrayView2<T>,
     mut rows: ArrayViewMut2<T>,
 ) -> Result<Vec<f64>> {
-    const WIDTH: usize = 512;
+    const WIDTH: usize = 1024;
+    // A general product would spend longer packing the basis than using it.
+    let few = rows.nrows() <= 4;
     let shape = (rows.nrows(), basis.nrows());
     let split = Split::new(rows.ncols(), shape.0 * shape.1, WIDTH);
     let measure = |columns: std::ops::Range<usize>| {
         let (mut total, mut part) = (zeros::<f64>(shape.0, shape.1)?, zeros(shape.0, shape.1)?);
         for piece in steps(columns, WIDTH) {
             let (rows, basis) = (rows.slice(s![.., piece.clone()]), basis.slice(s![.., piece]));
-            T::gemm(part.view_mut(), Store::Replace, rows, basis.t());
+            if few {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (j, other) in basis.outer_iter().enumerate() {
+                            for (i, row) in rows.outer_iter().enumerate() {
+                                part[[i, j]] = dot(
+                                    row.to_slice().expect("a row"),
+                                    other.to_slice().expect("a row"),
+                                );
+                            }
+                        }
+                    },
+                );
+            } else {
+                T::gemm(part.view_mut(), Store::Replace, rows, basis.t());
+            }
             total.zip_mut_with(&part, |sum, value| *sum += value.wide());
             cx.check()?;
         }
@@ -113,8 +141,22 @@ fn remove_parts<T: Float>(
     let amounts = parts.mapv(T::of);
     let pieces =
         rows.axis_chunks_iter_mut(Axis(1), WIDTH).zip(basis.axis_chunks_iter(Axis(1), WIDTH));
-    cx.each(pieces, |(rows, basis)| {
-        T::gemm(rows, Store::Subtract, amounts.view(), basis);
+    cx.each(pieces, |(mut rows, basis)| {
+        if few {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (j, other) in basis.outer_iter().enumerate() {
+                        for (i, row) in rows.outer_iter_mut().enumerate() {
+                            let row = row.into_slice().expect("a row");
+                            axpy(row, -amounts[[i, j]], other.to_slice().expect("a row"));
+                        }
+                    }
+                },
+            );
+        } else {
+            T::gemm(rows, Store::Subtract, amounts.view(), basis);
+        }
         Ok(())
     })?;
     Ok(parts.outer_iter().map(|row| row.dot(&row)).collect())

@@ -1,4 +1,5 @@
-//! Chooses a route from the shape alone. Costs are in float64 multiply-adds at the kernels' best
+//! Chooses a route from the shape, for a gentle spectrum. A search that then meets a flat one gives
+//! way after a few products. Costs are in float64 multiply-adds at the kernels' best
 //! rate, so that a step bound by memory counts for more than its arithmetic.
 
 use super::Count;
@@ -12,8 +13,6 @@ use crate::real::Precision;
 
 /// One matrix of cross products resolves variances down to this share of the largest.
 pub const RESOLVED: f64 = 1e-5;
-/// Products after which a search that has no alternative stops and warns.
-const MOST_PRODUCTS: usize = 5000;
 /// Where the search for a variance fraction starts.
 pub const FIRST_GUESS: usize = 16;
 
@@ -61,37 +60,19 @@ pub fn eigh_bytes(order: usize) -> f64 {
     36.0 * (order as f64).powi(2)
 }
 
-pub fn search_cost(search: &Search) -> f64 {
-    let size = search.typical_products() * search.block as f64;
-    // Wider blocks converge after fewer solves of the projected matrix.
-    let solves = if search.block > BLOCK { 1.0 } else { 2.5 };
-    search.typical_products() * (search.product_work + search.upkeep())
-        + solves * eigh_cost(size as usize, search.count)
-}
-
-/// The products that `budget` pays for.
-pub fn affordable(search: &Search, budget: f64) -> usize {
-    ((budget / (search.product_work + search.upkeep())) as usize).min(MOST_PRODUCTS)
-}
-
 /// A search in a symmetric matrix that is held in memory, if that should beat the eigensolver.
 pub fn formed_search(order: usize, count: usize, accuracy: Precision) -> Option<Search> {
-    let mut search = Search {
+    let search = Search {
         order,
         count,
         block: BLOCK,
         accuracy,
         resolves: 0.0,
         one_scale: false,
-        product_work: (order as f64).powi(2) * 16.0,
-        most_products: 0,
+        product_work: (order as f64).powi(2) * if order > 2000 { 16.0 } else { 12.0 },
+        alternative: if fits(eigh_bytes(order)) { eigh_cost(order, count) } else { f64::INFINITY },
     };
-    if count == 0 || !search.has_room() {
-        return None;
-    }
-    let budget = if fits(eigh_bytes(order)) { eigh_cost(order, count) } else { f64::INFINITY };
-    search.most_products = affordable(&search, budget);
-    (search_cost(&search) < budget).then_some(search)
+    (count > 0 && search.has_room() && search.typical_cost() < search.alternative).then_some(search)
 }
 
 impl Shape {
@@ -117,7 +98,7 @@ impl Shape {
             }
         };
         let search = formed_search(self.short(), count, self.precision);
-        cross + search.map_or(eigh_cost(self.short(), count), |search| search_cost(&search))
+        cross + search.map_or(eigh_cost(self.short(), count), |search| search.typical_cost())
     }
 
     /// The cheapest precision for products with the data: float32 is worth trying where there are many.
@@ -152,7 +133,7 @@ impl Shape {
             resolves: compute.pick(2e-3, RESOLVED),
             one_scale: compute == Precision::Single,
             product_work,
-            most_products: MOST_PRODUCTS,
+            alternative: f64::INFINITY,
         }
     }
 
@@ -182,7 +163,7 @@ impl Shape {
             None => {
                 budget = self.direct_cost(wanted, compute);
                 let margin = if matches!(count, Count::Fraction(_)) { 6.0 } else { 1.0 };
-                if margin * search_cost(&search) < budget { Route::Krylov } else { direct }
+                if margin * search.typical_cost() < budget { Route::Krylov } else { direct }
             }
         };
         let side = match route {

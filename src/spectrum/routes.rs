@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use ndarray::ArrayView2;
 
-use super::cost::{FIRST_GUESS, Plan, Route, Shape, affordable, search_cost};
+use super::cost::{FIRST_GUESS, Plan, Route, Shape};
 use super::{Count, Prepared, evidence};
 use crate::data::{Matrix, Side};
 use crate::error::Result;
@@ -139,14 +139,14 @@ impl<'a> Problem<'a> {
         self.cx.begin("Krylov products", 0);
         loop {
             let mut search = self.shape.search(count, self.side, compute);
-            if !search.has_room() || search_cost(&search) > budget {
+            if !search.has_room() || search.typical_cost() > budget {
                 crate::memory::ensure(
                     super::cost::eigh_bytes(search.order),
                     "ask for fewer components",
                 )?;
                 return Ok(None);
             }
-            search.most_products = affordable(&search, 1.5 * budget);
+            search.alternative = budget;
             let apply = |vectors: ArrayView2<f64>| {
                 self.cx.advance(1)?;
                 matrix.normal(self.cx, compute, vectors)
@@ -164,7 +164,7 @@ impl<'a> Problem<'a> {
                 let lacking = fraction * self.data.total - values.iter().sum::<f64>();
                 let more = (1.5 * lacking / values[count - 1]).clamp(0.0, search.order as f64);
                 count += (more as usize).max(count);
-                budget -= search_cost(&search);
+                budget -= search.typical_cost();
             } else {
                 // A sparse matrix's own copy is rounded to the data's precision.
                 let sparse = matches!(self.shape.storage, Storage::Sparse { .. });

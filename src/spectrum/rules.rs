@@ -29,7 +29,12 @@ pub fn deciding_entry<T: Real>(vector: &[T], precision: Precision) -> usize {
         },
     );
     let tied = top * T::of(tie(precision));
-    vector.iter().position(|value| value.abs() >= tied).unwrap_or(0)
+    let reaches = |value: &T| value.abs() >= tied;
+    let group =
+        vector.chunks(64).position(|group| group.iter().fold(false, |any, x| any | reaches(x)));
+    group.map_or(0, |group| {
+        64 * group + vector[64 * group..].iter().position(reaches).expect("one does")
+    })
 }
 
 /// Which rows must be negated to make the deciding entry positive.

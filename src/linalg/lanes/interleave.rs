@@ -7,10 +7,9 @@ use crate::linalg::simd::prefetch;
 /// Writes each matrix, row after row, to its own lane of `out`. Cells past its end are left alone.
 /// With `fetching`, the memory after each is asked for on the way.
 #[inline(always)]
-pub fn interleave(members: &[Option<Cells>; LANES], out: &mut [Lanes], fetching: bool) {
+pub fn interleave(members: &[Cells; LANES], out: &mut [Lanes], fetching: bool) {
     let done = transpose_common(members, out, fetching);
     for (lane, cells) in members.iter().enumerate() {
-        let Some(cells) = cells else { continue };
         let (rows, columns) = (cells.rows(), cells.columns());
         if done == rows * columns {
             continue;
@@ -32,17 +31,17 @@ pub fn interleave(members: &[Option<Cells>; LANES], out: &mut [Lanes], fetching:
 /// register shuffles. Returns how many cells of each that was.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes], fetching: bool) -> usize {
+fn transpose_common(members: &[Cells; LANES], out: &mut [Lanes], fetching: bool) -> usize {
     use std::arch::x86_64::*;
 
     use crate::linalg::Kind;
 
-    let Some(first) = members[0].filter(|cells| matches!(cells.kind, Kind::F32 | Kind::F64)) else {
+    let first = &members[0];
+    if !matches!(first.kind, Kind::F32 | Kind::F64) {
         return 0;
-    };
+    }
     let (size, mut common, mut starts) = (first.kind.size(), out.len(), [first.first; LANES]);
     for (start, cells) in starts.iter_mut().zip(members) {
-        let Some(cells) = cells else { return 0 };
         if cells.kind != first.kind
             || cells.strides != [size * cells.columns(), size].map(|s| s as isize)
         {
@@ -92,7 +91,7 @@ fn transpose_common(members: &[Option<Cells>; LANES], out: &mut [Lanes], fetchin
 
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
-fn transpose_common(_: &[Option<Cells>; LANES], _: &mut [Lanes], _: bool) -> usize {
+fn transpose_common(_: &[Cells; LANES], _: &mut [Lanes], _: bool) -> usize {
     let _ = prefetch::<u8>;
     0
 }

@@ -60,12 +60,20 @@ impl Workspace {
         at: usize,
     ) -> [bool; LANES] {
         let d = members.columns;
-        let chosen: [_; LANES] = std::array::from_fn(|lane| {
-            let cells = (members.get)((range.start + lane).min(range.end - 1));
-            let fits = cells.rows() >= options.count.max(2) && Self::suits(cells.rows(), d);
-            (fits && lane < range.len()).then_some(cells)
-        });
-        let rows = per_lane!(lane => chosen[lane].map_or(0.0, |cells| cells.rows() as f64));
+        // A lane with no member, or with one that does not suit, has no rows.
+        let mut chosen = [(members.get)(range.start); LANES];
+        for (lane, cells) in chosen.iter_mut().enumerate() {
+            if (1..range.len()).contains(&lane) {
+                *cells = (members.get)(range.start + lane);
+            }
+            if lane >= range.len()
+                || cells.rows() < options.count.max(2)
+                || !Self::suits(cells.rows(), d)
+            {
+                *cells = cells.row_range(0..0);
+            }
+        }
+        let rows = per_lane!(lane => chosen[lane].rows() as f64);
         let longest = rows.0.into_iter().fold(0.0, f64::max) as usize;
         if longest == 0 {
             return [false; LANES];
@@ -79,14 +87,13 @@ impl Workspace {
             #[inline(always)]
             || {
                 // The next tiny members usually follow in memory, and can be fetched during the solve.
-                let last =
-                    chosen[LANES - 1].filter(|_| (3..=FEW).contains(&d) && longest * d <= 144);
-                match last {
-                    Some(_) => interleave(&chosen, data, false),
-                    None => interleave(&chosen, data, true),
-                }
-                let mut ahead =
-                    last.map_or(Lookahead::none(), |cells| Lookahead::after(cells, LANES));
+                let mut ahead = if (3..=FEW).contains(&d) && longest * d <= 144 {
+                    interleave(&chosen, data, false);
+                    Lookahead::after(chosen[LANES - 1], LANES)
+                } else {
+                    interleave(&chosen, data, true);
+                    Lookahead::none()
+                };
                 if d <= FEW {
                     few_moments(&data[..longest * d], (rows, d), moments, &mut ahead);
                 }

@@ -3,28 +3,25 @@
 //! The basis is kept orthonormal, and restarted from its best Ritz vectors when it is full. The
 //! search goes by levels: a level ends early where it cannot vouch for what lies below, its vectors
 //! are locked, and the next level starts afresh in their complement.
-//!
-//! A small residual shows that a value is an eigenvalue, but not that none above it was missed. A
-//! random block finds as many copies of a repeated value as it has vectors, and no more. So a level
-//! also ends at any run of values about as long as the block, which its residuals cannot tell apart.
+
+mod ritz;
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::eigh::{Pairs, eigh_cost, eigh_top};
 use super::orthonormal::orthonormalize;
 use super::product::{Store, product, product_into};
-use super::svd::{NOISE, SETTLED};
 use crate::error::Result;
 use crate::memory::{copy, ensure, zeros};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::{Precision, largest};
+use ritz::Ritz;
 
 /// Vectors per product: one AVX-512 register of float64.
 pub const BLOCK: usize = 8;
-/// A locked vector's residual over the largest value. Less would not be real.
-const LOCKED: f64 = 1e-15;
-
+/// Products after which a search that has no alternative stops.
+const MOST_PRODUCTS: usize = 5000;
 /// The share of a warm start that is random. Without it, a new direction that is orthogonal to the
 /// old answer would never be found.
 const STIRRING: f64 = 1e-2;
@@ -47,7 +44,9 @@ pub struct Search {
     pub one_scale: bool,
     /// Multiply-adds that one product is worth, which paces the convergence tests.
     pub product_work: f64,
-    pub most_products: usize,
+    /// Multiply-adds that another route would take, or infinity. The search gives way as soon as it
+    /// expects to need more than that to finish, or has taken twice as much.
+    pub alternative: f64,
 }
 
 /// How a search ended.
@@ -56,7 +55,7 @@ pub enum End {
     Converged,
     /// A wanted value is too small for a search on `one_scale`; there are no pairs.
     TooSmall,
-    /// Out of products; the pairs are the best so far.
+    /// It gave way, or ran out of products; the pairs are the best so far.
     Slow,
 }
 
@@ -79,15 +78,27 @@ impl Search {
         self.order >= 2 * self.count + 6 * self.block
     }
 
-    /// A guess at the products needed when values fall off like `1/i`.
-    pub fn typical_products(&self) -> f64 {
-        8.0 + 1.6 * (self.count as f64).sqrt() + 1.8 * self.count as f64 / self.block as f64
+    /// The products needed when values fall off like `1/i`.
+    fn typical_products(&self) -> f64 {
+        5.5 + 1.3 * (self.count as f64).sqrt() + 2.0 * self.count as f64 / self.block as f64
     }
 
-    /// Multiply-adds of upkeep for each product.
-    pub fn upkeep(&self) -> f64 {
-        let size = (self.typical_products() * self.block as f64).min(self.capacity() as f64);
-        (4.0 * size + 400.0) * (self.block * self.order) as f64
+    /// Multiply-adds for one product and its upkeep, `products` into a level.
+    fn step_cost(&self, products: f64) -> f64 {
+        let size = (products * self.block as f64).min(self.capacity() as f64);
+        self.product_work + (4.0 * size + 400.0) * (self.block * self.order) as f64
+    }
+
+    /// Multiply-adds for one test of convergence, `products` into a level.
+    fn test_cost(&self, products: f64) -> f64 {
+        let size = ((products * self.block as f64) as usize).min(self.capacity());
+        eigh_cost(size, (self.count + self.block).min(size))
+    }
+
+    /// Multiply-adds for a whole search, when values fall off like `1/i`.
+    pub fn typical_cost(&self) -> f64 {
+        let products = self.typical_products();
+        products * self.step_cost(0.75 * products) + 1.7 * self.test_cost(products)
     }
 
     /// `near` holds unit vectors, in rows, that may be near the answer.
@@ -102,6 +113,7 @@ impl Search {
             locked: Vec::new(),
             random: Random::new(0),
             products: 0,
+            work: 0.0,
             lowest: f64::INFINITY,
             error: 0.0,
         };
@@ -125,6 +137,7 @@ struct Lanczos<'a> {
     locked: Vec<f64>,
     random: Random,
     products: usize,
+    work: f64,
     lowest: f64,
     error: f64,
 }
@@ -177,8 +190,12 @@ impl Lanczos<'_> {
         self.append(start, first)?;
         let mut projected = zeros::<f64>(capacity, capacity)?;
         // The newest block couples with the rows from `coupled` on, and by rounding alone with others.
-        let (mut size, mut coupled, mut untested_work) = (0, 0, 0.0);
-        loop {
+        let (mut size, mut coupled) = (0, 0);
+        // A forecast needs a few blocks more than the wanted values fill.
+        let mut due = wanted.div_ceil(block) + 3;
+        // Whether the first block is still a random sample of all directions.
+        let mut random_start = near.is_none();
+        for made in 1.. {
             let newest = size..size + block;
             size += block;
             let mut image = apply(self.basis.slice(s![first + newest.start..first + size, ..]))?;
@@ -195,109 +212,55 @@ impl Lanczos<'_> {
             coupled = newest.start;
             self.append(copy(image.view())?, first + size)?;
 
-            untested_work += self.search.product_work + self.search.upkeep();
+            let step = self.search.step_cost(made as f64);
+            self.work += step;
             let full = size + block > capacity;
-            let spent = self.products >= self.search.most_products && size > wanted;
-            // This interval balances the cost of the tests against that of stopping late.
-            let so_far = self.products as f64 * self.search.product_work;
-            let due =
-                size > wanted && untested_work > 0.6 * (so_far * eigh_cost(size, wanted)).sqrt();
-            if !(full || spent || due) {
+            let spent = self.products >= MOST_PRODUCTS || self.work > 2.0 * self.search.alternative;
+            if size <= wanted || !(full || spent || made >= due) {
                 continue;
             }
-            untested_work = 0.0;
             let keep = (wanted + (capacity - wanted) / 3).min(capacity - block);
-            let vectors = if full { keep } else { wanted + 1 };
+            let vectors = if full { keep.max(wanted + 1) } else { (wanted + block).min(size) };
             let within = copy(projected.slice(s![..size, ..size]))?;
-            let (ritz, lowest) = eigh_top(self.cx, within, vectors, &|_| vectors)?;
-            self.lowest = self.lowest.min(lowest);
+            let (pairs, lowest) = eigh_top(self.cx, within, vectors, &|_| vectors)?;
+            let test = self.search.test_cost(made as f64);
+            (self.lowest, self.work) = (self.lowest.min(lowest), self.work + test);
             let next = self.basis.slice(s![first + size..first + size + block, ..]);
             let link = product(self.cx, image.view(), next.t())?;
-            let residuals = product(self.cx, ritz.vectors.slice(s![.., newest]), link.view())?;
-            let residuals: Vec<_> = residuals.outer_iter().map(|r| r.dot(&r).sqrt()).collect();
-            let (done, end) = match self.judge((&ritz.values, lowest), &residuals, wanted) {
-                Some(verdict) => verdict,
-                None if spent => (wanted, End::Slow),
-                None => {
-                    if full {
-                        self.rotate(ritz.vectors.view())?;
-                        let next =
-                            copy(self.basis.slice(s![first + size..first + size + block, ..]))?;
-                        self.basis
-                            .slice_mut(s![first + keep..first + keep + block, ..])
-                            .assign(&next);
-                        projected.fill(0.0);
-                        (0..keep).for_each(|i| projected[[i, i]] = ritz.values[i]);
-                        (size, coupled) = (keep, 0);
-                    }
-                    continue;
-                }
+            let residuals = product(self.cx, pairs.vectors.slice(s![.., newest]), link.view())?;
+            let residuals = residuals.outer_iter().map(|r| r.dot(&r).sqrt()).collect();
+            let ritz =
+                Ritz { search: self.search, wanted, values: &pairs.values, residuals, lowest };
+            // The start's weight on a Ritz vector tells how many eigenvalues that one stands for.
+            let crowding = |count: usize| {
+                let weight =
+                    pairs.vectors.slice(s![..count, ..block]).fold(0.0, |sum, x| sum + x * x);
+                weight * (order - first) as f64 / (block * count) as f64
             };
-            self.rotate(ritz.vectors.slice(s![..done, ..]))?;
-            self.locked.extend(&ritz.values[..done]);
-            self.error += (0..done).map(|i| error(&ritz.values, &residuals, i, done)).sum::<f64>();
-            return Ok(end);
+            let crowding = crowding(vectors.min(wanted + block)).min(crowding(wanted).powi(2));
+            let left = ritz.forecast(made, if random_start { crowding } else { 1.0 });
+            let to_finish = left * self.search.step_cost(made as f64 + 0.5 * left) + test;
+            let verdict = ritz.verdict(largest(&self.locked));
+            let slow = spent || to_finish > self.search.alternative;
+            if let Some((done, end)) = verdict.or(slow.then_some((wanted, End::Slow))) {
+                self.error += (0..done).map(|i| ritz.error(i, done)).sum::<f64>();
+                self.rotate(pairs.vectors.slice(s![..done, ..]))?;
+                self.locked.extend(&pairs.values[..done]);
+                return Ok(end);
+            }
+            // Cheap tests come often, so as not to stop late. Dear ones wait for the forecast.
+            let balanced = (made as f64 * test / step).sqrt();
+            let wait = if left >= 1.0 { (0.9 * left).min(3.0 * balanced) } else { 0.5 * balanced };
+            due = made + (wait.round() as usize).max(1);
+            if full {
+                self.rotate(pairs.vectors.slice(s![..keep, ..]))?;
+                let next = copy(self.basis.slice(s![first + size..first + size + block, ..]))?;
+                self.basis.slice_mut(s![first + keep..first + keep + block, ..]).assign(&next);
+                projected.fill(0.0);
+                (0..keep).for_each(|i| projected[[i, i]] = pairs.values[i]);
+                (size, coupled, random_start) = (keep, 0, false);
+            }
         }
+        unreachable!("a level ends after `MOST_PRODUCTS`")
     }
-
-    /// How many leading Ritz pairs to lock, if the level can end here.
-    fn judge(
-        &self,
-        (values, lowest): (&[f64], f64),
-        residuals: &[f64],
-        wanted: usize,
-    ) -> Option<(usize, End)> {
-        let Search { block, accuracy, resolves, .. } = *self.search;
-        let top = values[0].abs().max(lowest.abs());
-        let overall = top.max(largest(&self.locked));
-        if values.len() <= wanted {
-            return None;
-        }
-        if top <= overall * if resolves > 0.0 { 1e3 * NOISE } else { f64::EPSILON } {
-            return Some((wanted, End::Converged));
-        }
-        let tolerance = accuracy.pick(2e-6, 3e-9) * top;
-        let floor = if resolves > 0.0 { 0.0 } else { accuracy.pick(1e-9, 1e-13) * top };
-        let allowed = |i: usize| accuracy.pick(2e-5, 2e-10) * values[i].abs() + floor;
-        let too_small = resolves > 0.0 && values[wanted - 1] < resolves * top;
-        if too_small && self.search.one_scale {
-            // Ritz values only rise, so wait until those above are near their limits.
-            let sure = residuals[..wanted].iter().all(|&r| r <= resolves * top);
-            return sure.then_some((0, End::TooSmall));
-        }
-        let settled = match too_small {
-            true => values.partition_point(|&value| value >= SETTLED * top).max(1),
-            false => wanted,
-        };
-        // The last two copies that a block can hold may lag far behind the others.
-        let run = block - 2;
-        let tied = |from: usize, to: usize| {
-            values[from] - values[to] <= 4.0 * largest(&residuals[from..=to]) + 64.0 * LOCKED * top
-        };
-        // More copies of a value matter only if they would displace a lower one.
-        let displaces = |i: usize| values[i] - values[wanted - 1] > allowed(wanted - 1);
-        let crowded =
-            (0..(settled + 1).saturating_sub(run)).find(|&i| displaces(i) && tied(i, i + run - 1));
-        if too_small || crowded.is_some() {
-            let done = crowded.map_or(settled, |first| first + run);
-            // Locking moves later values by no more than the norm of these residuals.
-            let harmless =
-                if too_small { 0.0 } else { tolerance.min(allowed(wanted - 1)) / wanted as f64 };
-            let locks = |r: &&f64| **r <= harmless.max(LOCKED * top);
-            let ready = residuals[..settled].iter().take_while(locks).count();
-            // Those further down are taken along, as far as they are copies too.
-            let more = (done..ready).take_while(|&i| tied(i - 1, i)).count();
-            return (ready >= done).then_some((done + more, End::Converged));
-        }
-        let converged = (0..wanted).all(|i| {
-            residuals[i] <= tolerance && error(values, residuals, i, wanted) <= allowed(i)
-        });
-        converged.then_some((wanted, End::Converged))
-    }
-}
-
-/// How far Ritz value `i` may lie below its eigenvalue, when the first `count` are taken.
-fn error(values: &[f64], residuals: &[f64], i: usize, count: usize) -> f64 {
-    let (residual, gap) = (residuals[i], values[i] - (values[count] + residuals[count]));
-    if gap > residual { residual * residual / gap } else { residual }
 }

@@ -1,0 +1,111 @@
+//! What a level's Ritz pairs say: whether it can end, and if not, how long it will take.
+//!
+//! A small residual shows that a value is an eigenvalue, but not that none above it was missed. A
+//! random block finds as many copies of a repeated value as it has vectors, and no more. So a level
+//! ends at any run of values about as long as the block, which their residuals cannot tell apart.
+
+use super::{End, Search};
+use crate::linalg::svd::{NOISE, SETTLED};
+use crate::real::largest;
+
+/// A locked vector's residual over the largest value. Less would not be real.
+const LOCKED: f64 = 1e-15;
+
+pub(super) struct Ritz<'a> {
+    pub search: &'a Search,
+    /// How many pairs the level still has to find. There are residuals for at least one more.
+    pub wanted: usize,
+    pub values: &'a [f64],
+    pub residuals: Vec<f64>,
+    pub lowest: f64,
+}
+
+impl Ritz<'_> {
+    fn top(&self) -> f64 {
+        self.values[0].abs().max(self.lowest.abs())
+    }
+
+    /// The largest residual: a third or less of the promised one.
+    fn tolerance(&self) -> f64 {
+        self.search.accuracy.pick(2e-6, 3e-9) * self.top()
+    }
+
+    /// The largest error of value `i`: a tenth of the promised one.
+    fn allowed(&self, i: usize) -> f64 {
+        let Search { accuracy, resolves, .. } = *self.search;
+        let floor = if resolves > 0.0 { 0.0 } else { accuracy.pick(1e-9, 1e-13) * self.top() };
+        accuracy.pick(2e-5, 2e-10) * self.values[i].abs() + floor
+    }
+
+    /// How far value `i` may lie below its eigenvalue, when the first `count` are taken.
+    pub fn error(&self, i: usize, count: usize) -> f64 {
+        let gap = self.values[i] - (self.values[count] + self.residuals[count]);
+        let residual = self.residuals[i];
+        if gap > residual { residual * residual / gap } else { residual }
+    }
+
+    /// Whether the values from one place to another could all be copies of one.
+    fn tied(&self, from: usize, to: usize) -> bool {
+        let blur = 4.0 * largest(&self.residuals[from..=to]) + 64.0 * LOCKED * self.top();
+        self.values[from] - self.values[to] <= blur
+    }
+
+    /// How many leading pairs to lock, if the level can end here. `above` is the largest value that
+    /// is locked already.
+    pub fn verdict(&self, above: f64) -> Option<(usize, End)> {
+        let Self { search, wanted, values, ref residuals, .. } = *self;
+        let (top, resolves, last) = (self.top(), search.resolves, wanted - 1);
+        if top <= top.max(above) * if resolves > 0.0 { 1e3 * NOISE } else { f64::EPSILON } {
+            return Some((wanted, End::Converged));
+        }
+        let too_small = resolves > 0.0 && values[last] < resolves * top;
+        if too_small && search.one_scale {
+            // Ritz values only rise, so wait until those above are near their limits.
+            let sure = residuals[..wanted].iter().all(|&r| r <= resolves * top);
+            return sure.then_some((0, End::TooSmall));
+        }
+        let settled = match too_small {
+            true => values.partition_point(|&value| value >= SETTLED * top).max(1),
+            false => wanted,
+        };
+        // The last two copies that a block can hold may lag far behind the others.
+        let run = search.block - 2;
+        // More copies of a value matter only if they would displace a lower one.
+        let displaces = |i: usize| values[i] - values[last] > self.allowed(last);
+        let crowded = (0..(settled + 1).saturating_sub(run))
+            .find(|&i| displaces(i) && self.tied(i, i + run - 1));
+        if !too_small && crowded.is_none() {
+            let sound = |i: usize| {
+                residuals[i] <= self.tolerance() && self.error(i, wanted) <= self.allowed(i)
+            };
+            return (0..wanted).all(sound).then_some((wanted, End::Converged));
+        }
+        // Locking moves later values by no more than the norm of the locked residuals.
+        let harmless =
+            if too_small { 0.0 } else { self.tolerance().min(self.allowed(last)) / wanted as f64 };
+        let ready =
+            residuals[..settled].iter().take_while(|&&r| r <= harmless.max(LOCKED * top)).count();
+        let done = crowded.map_or(settled, |first| first + run);
+        let copies = (done..ready).take_while(|&i| self.tied(i - 1, i)).count();
+        (ready >= done).then_some((done + copies, End::Converged))
+    }
+
+    /// The products still needed after `made` of them, if residuals keep falling at the Chebyshev
+    /// rate for the gap below the wanted values.
+    ///
+    /// Early Ritz values lie too far apart where each stands for `crowding` eigenvalues. The power
+    /// that corrects for that is fitted to flat, spiked and power-law spectra of orders up to 3000.
+    pub fn forecast(&self, made: usize, crowding: f64) -> f64 {
+        let (values, last) = (self.values, self.wanted - 1);
+        let beyond = values[(last + self.search.block).min(values.len() - 1)];
+        let rate = (1.0 + 2.0 * (values[last] - beyond) / (beyond - self.lowest)).acosh();
+        let allowed = self.allowed(last);
+        let target =
+            (allowed * (values[last] - values[last + 1]).max(allowed)).sqrt().min(self.tolerance());
+        let steps =
+            (largest(&self.residuals[..self.wanted]) / target.max(LOCKED * self.top())).ln() / rate;
+        let left = (made as f64 + steps) * crowding.max(1.0).powf(0.38) - made as f64;
+        // A tight cluster has no gap, but need not be resolved either.
+        if steps > 0.0 { left.min(25.0 * made as f64) } else { 0.0 }
+    }
+}
