@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from real_data import patches
 from reference import DTYPES, assert_exact, table
 from scipy import sparse
 from sklearn import decomposition
@@ -123,3 +124,44 @@ def test_new_rows_replace_an_assigned_result(method):
     model = IncrementalPCA(2).fit(table(20, 4))
     model.components_ = None
     assert getattr(model, method)(table(20, 4, seed=1)).components_.shape == (2, 4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_small_batches_wait_and_every_reading_is_exact(form):
+    X, model = patches(1500, 10) / 255, IncrementalPCA(4)
+    model.partial_fit(X[:400])
+    for end in range(420, 1501, 20):
+        model.partial_fit(form(X[end - 20 : end]))
+        assert 0 <= sum(map(len, model._waiting)) < X.shape[1]
+        if end in (440, 460, 1000):
+            assert len(model._waiting) > 0
+            assert_allclose(model.var_, X[:end].var(axis=0))
+            assert_exact(model, X[:end], slack=1e-14)
+    assert model._start is not None
+    assert_exact(model, X, slack=1e-14)
+
+
+@pytest.mark.parametrize("excess", [1.0001, 100])
+def test_a_warm_start_finds_a_direction_that_it_has_no_part_in(excess):
+    X = np.c_[table(600, 399), np.zeros(600)]
+    model = IncrementalPCA(3).fit(X)
+    spike = np.eye(400)[-1] * excess * model.singular_values_[2] / 2**0.5
+    later = X.mean(axis=0) + np.array([spike, -spike])
+    assert model.partial_fit(later)._start is not None
+    assert_exact(model, np.r_[X, later], slack=1e-14)
+
+
+def test_waiting_batches_are_private_and_survive_saving_merging_and_bad_batches(tmp_path):
+    X = table(300, 100)
+    model, buffer = IncrementalPCA(4).fit(X[:200]), X[200:210].copy()
+    model.partial_fit(buffer)
+    buffer[:] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 0, column 0"):
+        model.partial_fit(buffer)
+    assert len(model._waiting) == 1
+    model.save(tmp_path / "stream")
+    loaded = pcakit.load(tmp_path / "stream")
+    for stream in (model, loaded):
+        stream.merge(fed(X[210:], 30))
+    assert_array_equal(loaded.components_, model.components_)
+    assert_exact(model, X, slack=1e-14)

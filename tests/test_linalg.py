@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose
 from reference import DTYPES, assert_signs, assert_spectrum, table, with_spectrum
 
@@ -38,7 +39,19 @@ def test_eigh_is_as_accurate_as_lapack(kind, d):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("d", "k"), [(6, 2), (200, 200), (900, 1), (900, 25)])
+def test_float32_eigh_is_as_accurate_as_lapack(kind):
+    A = symmetric(kind, 301).astype(np.float32)
+    A = np.tril(A) + np.tril(A, -1).T
+    exact, errors = np.linalg.eigvalsh(A.astype(float)), []
+    for w, V in (eigh(A), scipy.linalg.eigh(A, driver="evd")):
+        w, V, top = w.astype(float), V.astype(float), np.abs(exact).max() or 1
+        misfits = ((w - exact) / top, (A @ V - V * w) / top, V.T @ V - np.eye(301))
+        errors.append(np.array([np.abs(misfit).max() for misfit in misfits]))
+    assert (errors[0] <= 3 * errors[1] + 1e-6).all(), errors
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("d", "k"), [(6, 2), (13, 4), (97, 30), (200, 200), (900, 1), (900, 25)])
 def test_eigh_top(kind, d, k):
     A = symmetric(kind, d)
     (w, V), exact = eigh(A, k), np.linalg.eigvalsh(A)

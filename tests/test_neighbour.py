@@ -13,6 +13,7 @@ import pytest
 import threadpoolctl
 from catalogue import CALLS, ESTIMATORS, sources, use
 from numpy.testing import assert_array_equal
+from real_data import patches
 from reference import factors, table
 from scipy import sparse
 
@@ -23,6 +24,9 @@ LARGER = {
     "float32 strips": lambda: (
         pcakit.PCA(9).fit(table(2300, 1100, np.float32, np.ones(30))).components_
     ),
+    "deflated": lambda: pcakit.PCA(9).fit(patches(9000, 12).astype("f")).components_,
+    "bytes": lambda: pcakit.PCA(9).fit(patches(300, 40)).components_,
+    "float32 eigh": lambda: pcakit.linalg.eigh(pcakit.covariance(table(900, 500, "f")))[1],
     "wide": lambda: pcakit.PCA(9).fit(table(60, 30_000)).components_,
     "sparse": lambda: (
         pcakit.PCA(3)
@@ -206,6 +210,8 @@ def test_work_past_a_memory_cap_is_refused():
         ("rng.integers(256, size=(1_000_000, 100), dtype='u1')", "PCA(3).fit(X)", 0.15),
         ("table(6000, 3000, values=[9, 5, 3])[::-1]", "PCA(2, svd_solver='krylov').fit(X)", 0.15),
         ("rng.random((250_000, 64))", "diagnostics.spe(PCA(3).fit(X), X)", 0.15),
+        # One more copy of the entries, and the search's vectors.
+        ("sparse.random(20_000, 2000, 0.1, 'csr', random_state=rng)", "PCA(1).fit(X)", 1.3),
         ("factors(40_000, 100, 10, missing=0.2)[0]", "PPCA(10).fit(X)", 2),
     ],
 )
@@ -215,16 +221,18 @@ def test_input_is_read_in_place(make, fit, share):
         import ctypes, re, numpy as np
         from pcakit import *
         from reference import factors, table
+        from scipy import sparse
         def status(field):
             text = open("/proc/self/status").read()
             return 1024 * int(re.search(field + r":\\s*(\\d+)", text)[1])
         rng = np.random.default_rng(0)
         X = {make}
+        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
         ctypes.CDLL(None).malloc_trim(0)
         open("/proc/self/clear_refs", "w").write("5")
         before = status("VmRSS")
         {fit}
-        print((status("VmHWM") - before) / X.nbytes)
+        print((status("VmHWM") - before) / size)
         """,
         OMP_NUM_THREADS="2",
     )

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import DTYPES, assert_exact, table
+from real_data import fit_and_passes
+from reference import DTYPES, assert_exact, centred, table
 from scipy import sparse
 
 from pcakit import PCA, IncrementalPCA, KernelPCA, Whitener, covariance
@@ -128,3 +129,28 @@ def test_kernels_ignore_an_offset(kernel):
     assert_allclose(held.eigenvalues_, dense.eigenvalues_)
     for form in (np.asarray, sparse.csr_array):
         assert_allclose(held.transform(form(X[:5])), dense.transform(X[:5]), atol=1e-9)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("shape", [(1500, 400), (400, 1500)])
+def test_the_noise_variance_beside_a_column_of_timestamps(form, shape):
+    X = mostly_zero(*shape)
+    X[:, 3] = 1.7e9 + np.random.default_rng(0).uniform(0, 3e7, len(X))
+    model, passes = fit_and_passes(form(X), 5, svd_solver="krylov")
+    assert passes[:2] == ["Krylov products", "remainder"]
+    assert_exact(model, X)
+    others = np.linalg.svd(centred(X), compute_uv=False)[5:] ** 2 / (len(X) - 1)
+    assert_allclose(model.noise_variance_, others.mean(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("k", [1, 7, 50, 70])
+def test_scores_of_any_width(dtype, k):
+    X = mostly_zero(900, 300, dtype)
+    X[:, 0] += 1e4
+    model = PCA(k, scale=True).fit(X)
+    exact = centred(X, scale=True) @ model.components_.T
+    for form in (sparse.csr_array, sparse.csc_array):
+        assert_allclose(
+            model.transform(form(X)), exact, atol=2e-5 if dtype == np.float32 else 1e-11
+        )
