@@ -62,13 +62,14 @@ def real(make, n, size, k, calls=1):
     X = make(n, size)
     floats = X if X.dtype.kind == "f" else X.astype(np.float32)
     route = peers.covariance_pca if X.shape[0] >= X.shape[1] else peers.gram_pca
-    # Centring leaves wide data one variance of zero, which has no relative error.
-    exact = exact_variances(X, k)[: n - 1]
+    # Centring and repeated rows leave variances of zero, which have no relative error.
+    exact = exact_variances(X, k)
+    exact = exact[exact > 1e-12 * exact[0]]
     return Row(
         f"PCA({k or ''}), {n:,}×{X.shape[1]:,} {X.dtype}",
         variances(pcakit.PCA, X, k),
         {"scikit-learn": variances(sk.PCA, floats, k), "NumPy": lambda: route(floats, k)[0]},
-        lambda found: relative_to(exact)(found[: n - 1]),
+        lambda found: relative_to(exact)(found[: len(exact)]),
         calls=calls,
     )
 

@@ -54,7 +54,7 @@ KINDS = ["photo", "blurred", "mixed units", "counts", "spikes", "sorted rows", "
 
 
 def fit_and_passes(X, count, weights=None, **options):
-    """A PCA of `X`, and the names of the stages that it went through. Tiny fits report none."""
+    """A PCA of `X`, and the names of the stages that it went through."""
     stages = {}
     report = mock.Mock(side_effect=lambda stage, label, done, total: stages.update({stage: label}))
     with mock.patch("pcakit._progress._Bars", return_value=report):

@@ -206,12 +206,16 @@ def test_work_past_a_memory_cap_is_refused():
     [
         ("rng.random((2_000_000, 8))", "PCA(3).fit(X)", 0.15),
         ("rng.random((64, 250_000)).T", "PCA(10).fit(X)", 0.15),
-        ("rng.random((400, 100_000), 'f')", "PCA(3).fit(X)", 0.15),
+        ("rng.random((400, 200_000), 'f')", "PCA(3).fit(X)", 0.15),
         ("rng.integers(256, size=(1_000_000, 100), dtype='u1')", "PCA(3).fit(X)", 0.15),
         ("table(6000, 3000, values=[9, 5, 3])[::-1]", "PCA(2, svd_solver='krylov').fit(X)", 0.15),
         ("rng.random((250_000, 64))", "diagnostics.spe(PCA(3).fit(X), X)", 0.15),
         # One more copy of the entries, and the search's vectors.
-        ("sparse.random(20_000, 2000, 0.1, 'csr', random_state=rng)", "PCA(1).fit(X)", 1.3),
+        (
+            "sparse.csr_array(rng.random((9000, 900)) * (rng.random((9000, 900)) < 0.4))",
+            "PCA(1, svd_solver='krylov').fit(X)",
+            1.3,
+        ),
         ("factors(40_000, 100, 10, missing=0.2)[0]", "PPCA(10).fit(X)", 2),
     ],
 )

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::block::{Block, DEPTH, Map};
 use super::cells::{Cells, Lookahead};
@@ -201,11 +201,23 @@ pub fn mirror_lower(cx: &Ctx, mut matrix: ArrayViewMut2<f64>) -> Result<()> {
     cx.each(bands, |(rows, mut band)| {
         for columns in steps(0..order - half, SIDE) {
             let from = lower.slice(s![columns.clone(), rows.clone()]);
-            band.slice_mut(s![.., columns]).assign(&from.t());
+            transpose(from, band.slice_mut(s![.., columns]));
         }
         Ok(())
     })?;
     cx.join(|| mirror_lower(cx, first), || mirror_lower(cx, last)).map(drop)
+}
+
+/// For small matrices with contiguous rows.
+fn transpose(from: ArrayView2<f64>, mut to: ArrayViewMut2<f64>) {
+    assert_eq!(from.t().dim(), to.dim());
+    let (down, across) = (from.strides()[0], from.strides()[1]);
+    for (i, row) in to.outer_iter_mut().enumerate() {
+        for (j, cell) in row.into_slice().expect("a row").iter_mut().enumerate() {
+            // SAFETY: row `j` and column `i` are within `from`, whose shape was just checked.
+            *cell = unsafe { *from.as_ptr().offset(j as isize * down + i as isize * across) };
+        }
+    }
 }
 
 #[cfg(test)]

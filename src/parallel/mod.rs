@@ -14,8 +14,8 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 pub use pool::{num_threads, set_num_threads};
 
-/// A job of fewer multiply-adds than this costs less than waking the pool.
-const SMALL_JOB: f64 = 1.5e6;
+/// A job of fewer multiply-adds than this, about 0.7 ms, gains less than waking the pool costs.
+const SMALL_JOB: f64 = 1.5e7;
 /// A task of fewer multiply-adds than this costs less than handing it to another thread.
 const SMALL_TASK: f64 = 1.5e5;
 /// The most tasks one piece of work is cut into: four each for 64 threads.

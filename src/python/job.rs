@@ -28,6 +28,8 @@ pub fn run_with<R: Send>(
     progress: Option<Py<PyAny>>,
     job: impl FnOnce(&Ctx) -> Result<R> + Send,
 ) -> PyResult<R> {
+    // Only a job in the pool is watched.
+    let work = if progress.is_some() { f64::INFINITY } else { work };
     let watch = |now: crate::parallel::Progress| {
         let looked = Python::attach(|py| {
             py.check_signals()?;

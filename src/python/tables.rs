@@ -51,7 +51,10 @@ impl Source {
     pub fn work(&self) -> f64 {
         match self {
             Self::Dense(array) => {
-                work(array.cells(), 4 * array.cells().columns().min(array.cells().rows()))
+                let (rows, columns) = (array.cells().rows(), array.cells().columns());
+                // A wide table is read once more for its means, and again for its axes.
+                let passes = if rows < columns { 2 * rows + 48 } else { 3 * columns / 5 + 16 };
+                work(array.cells(), passes) + 4.0 * (rows.min(columns) as f64).powi(3)
             }
             _ => f64::INFINITY,
         }

@@ -1,6 +1,7 @@
 //! The symmetric eigenproblem `A = Vᵀ·diag(values)·V`. Eigenvalues are always float64.
 
 mod divide;
+mod fused;
 mod leading;
 mod secular;
 mod tridiagonal;

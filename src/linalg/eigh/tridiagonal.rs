@@ -1,12 +1,14 @@
 //! Blocked Householder reduction `A = Q·T·Qᵀ` to tridiagonal form, on the upper triangle.
 //!
 //! Within a panel the update `A − VᵀW − WᵀV` is kept pending, and applied by one product at its end.
+//! The last rows, which stay in cache, go to [`fused`].
 
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 use pulp::{Simd, with_simd};
 
+use super::fused;
 use crate::error::Result;
 use crate::linalg::householder::{block_factor, reflector};
 use crate::linalg::product::Store;
@@ -28,10 +30,11 @@ pub struct Reduced<T> {
 
 pub fn reduce<T: Float>(cx: &Ctx, mut matrix: Array2<T>) -> Result<Reduced<T>> {
     let order = matrix.nrows();
-    let (mut diagonal, mut beside, mut taus) = (vec![0.0; order], vec![], vec![]);
+    let blocked = order.saturating_sub(fused::MOST_ORDER).next_multiple_of(PANEL);
+    let (mut found, height) = (Vec::with_capacity(order), 2 * PANEL.min(blocked));
     // Rows 2i and 2i + 1 hold the panel's pair (v, w); `swapped` holds (w, v).
-    let (mut pending, mut swapped) = (zeros::<T>(2 * PANEL, order)?, zeros(2 * PANEL, order)?);
-    for panel in steps(0..order - 1, PANEL) {
+    let (mut pending, mut swapped) = (zeros::<T>(height, order)?, zeros(height, order)?);
+    for panel in steps(0..blocked, PANEL) {
         for j in panel.clone() {
             let cells = matrix.as_slice_mut().expect("row-major");
             let (row, below) = cells[j * order..].split_at_mut(order);
@@ -47,9 +50,7 @@ pub fn reduce<T: Float>(cx: &Ctx, mut matrix: Array2<T>) -> Result<Reduced<T>> {
                     reflector(row[j + 1], &mut row[j + 2..])
                 },
             );
-            diagonal[j] = row[j].wide();
-            beside.push(beta.wide());
-            taus.push(tau);
+            found.push([row[j], beta, tau]);
             row[..=j].fill(T::zero());
             row[j + 1] = T::one();
             let vector = &row[j + 1..];
@@ -83,7 +84,10 @@ pub fn reduce<T: Float>(cx: &Ctx, mut matrix: Array2<T>) -> Result<Reduced<T>> {
             Ok(())
         })?;
     }
-    diagonal[order - 1] = matrix[[order - 1, order - 1]].wide();
+    matrix.slice_mut(s![blocked.., ..blocked]).fill(T::zero());
+    fused::reduce(matrix.slice_mut(s![blocked.., blocked..]), &mut found);
+    let diagonal = found.iter().map(|step| step[0].wide()).collect();
+    let (beside, taus) = found[..order - 1].iter().map(|step| (step[1].wide(), step[2])).unzip();
     Ok(Reduced { diagonal, beside, reflectors: matrix, taus })
 }
 
