@@ -115,5 +115,6 @@ if __name__ == "__main__":
                 found += [check(kind, X, k) for k in COUNTS if k is None or k < min(n, d)]
         lag, against = np.max(found, axis=0)
         print(
-            f"{kind}, {len(found)} cases: at worst {lag:.2f}× our best route, {against:.2f}× scikit-learn"
+            f"{kind}, {len(found)} cases: at worst {lag:.2f}× our best route, "
+            f"{against:.2f}× scikit-learn"
         )

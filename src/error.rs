@@ -39,7 +39,7 @@ pub enum Error {
     /// The work does not fit in memory.
     #[non_exhaustive]
     Memory {
-        /// The size needed.
+        /// The size needed, or 0 if that is not known.
         bytes: u64,
         /// What to do instead.
         advice: &'static str,
@@ -88,8 +88,9 @@ impl fmt::Display for Error {
                 f,
                 "the covariance is singular: columns {columns:?} are constant or linearly dependent"
             ),
+            Self::Memory { bytes: 0, advice } => write!(f, "memory ran out; {advice}"),
             Self::Memory { bytes, advice } => {
-                let size = *bytes as f64 / f64::from(1 << 30);
+                let size = (*bytes as f64 / f64::from(1 << 30) * 100.0).ceil() / 100.0;
                 write!(f, "this needs {size:.2} GiB, more memory than is available; {advice}")
             }
             Self::Member { index, cause } => write!(f, "member {index}: {cause}"),

@@ -109,3 +109,23 @@ def test_separates_the_foetal_from_the_maternal_heartbeat():
     assert all(rate < 100 for rate in steady_rates(X))
     assert any(70 < rate < 90 for rate in rates)
     assert any(125 < rate < 145 for rate in rates)
+
+
+@pytest.mark.parametrize(("dtype", "span"), [("f", 1e8), ("d", 1e18)])
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
+def test_the_units_of_channels_do_not_matter(dtype, span, algorithm):
+    sources, mixing = mixture()
+    X = (sources @ mixing.T * np.geomspace(1, span, 4) / span**0.5).astype(dtype)
+    model = FastICA(algorithm=algorithm).fit(X)
+    found = model.transform(X)
+    assert np.abs(np.corrcoef(found.T, sources.T)[:4, 4:]).max(axis=0).min() > 0.99
+    assert (np.abs(model.inverse_transform(found) - X) < 1e-4 * X.std(axis=0)).all()
+
+
+@pytest.mark.parametrize("held_as", ["f", "d"])
+@pytest.mark.parametrize("offset", [0, 300])
+def test_float32_rounding_is_no_source(held_as, offset):
+    sources, mixing = mixture(d=9)
+    X = (sources @ mixing.T + offset).astype("f").astype(held_as)
+    with pytest.warns(UserWarning, match="rank 4"):
+        assert FastICA().fit(X).components_.shape == (4, 9)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import align, assert_signs, from_r, table
+from reference import DTYPES, align, assert_signs, centred, from_r, table
 from scipy import sparse
 from sklearn import decomposition
 from sklearn.exceptions import NotFittedError
@@ -161,3 +161,43 @@ def test_unusable_kernel_values():
         KernelPCA(2, kernel="precomputed", n_landmarks=5).fit(K)
     with pytest.raises(ValueError, match="kernel is not finite"):
         KernelPCA(2, kernel=lambda x, y: np.nan).fit(table(9, 2))
+
+
+def rbf_eigenvalues(X, gamma, count):
+    """From differences in long double, and `expm1`, which keeps the digits of a tiny gamma."""
+    X = X.astype(np.longdouble)
+    K = np.expm1(-gamma * ((X[:, None] - X) ** 2).sum(axis=2))
+    K -= K.mean(axis=0)
+    return np.linalg.eigvalsh((K - K.mean(axis=1, keepdims=True)).astype(float))[::-1][:count]
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("landmarks", [None, 150])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("trait", ["huge cell", "distant groups", "tiny gamma"])
+def test_small_rbf_eigenvalues_survive(trait, dtype, landmarks, hold):
+    X, gamma = table(150, 5), 1e-9 if trait == "tiny gamma" else 0.2
+    X[3, 1] += 1e12 * (trait == "huge cell")
+    X[::2] += (1e8 if dtype == np.float64 else 1e4) * (trait == "distant groups")
+    X = X.astype(dtype)
+    model = KernelPCA(5, kernel="rbf", gamma=gamma, n_landmarks=landmarks)
+    scores, expected = model.fit_transform(hold(X)), rbf_eigenvalues(X, gamma, 5)
+    assert_allclose(model.eigenvalues_, expected, rtol=1e-4)
+    assert_allclose(model.transform(hold(X)), scores, atol=1e-4 * np.abs(scores).max())
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("landmarks", [None, 20])
+@pytest.mark.parametrize(("dtype", "span"), [(np.float32, 1e4), (np.float64, 1e10)])
+def test_a_linear_kernel_keeps_columns_in_small_units(dtype, span, landmarks, hold):
+    X = (table(200, 6) * np.geomspace(1, span, 6)).astype(dtype)
+    expected = np.linalg.svd(centred(X), compute_uv=False)
+    found = KernelPCA(6, n_landmarks=landmarks).fit(hold(X)).eigenvalues_
+    assert_allclose(np.sqrt(found), expected, rtol=1e-4, atol=1e-13 * expected[0])
+
+
+def test_eigenvalues_lost_in_rounding_are_reported():
+    X = table(100, 4)
+    X[0, 0] = 1e9
+    with pytest.warns(UserWarning, match="lost in the kernel's rounding"):
+        KernelPCA(4, kernel="poly").fit(X)

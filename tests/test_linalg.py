@@ -119,3 +119,19 @@ def test_svd(dtype, k, X):
         rtol=0,
         atol=s[0] * (1e-5 if single else 1e-8 if k else 1e-12),
     )
+
+
+@pytest.mark.parametrize("d", [3, 4, 9, 30, 33, 120, 300])
+@pytest.mark.parametrize("decades", [40, 150, 300])
+@pytest.mark.parametrize("kind", ["tridiagonal", "full", "shuffled"])
+def test_eigh_of_steeply_graded_matrices(kind, decades, d):
+    rng, sizes = np.random.default_rng(d), np.logspace(0, -decades / 2, d)
+    A = rng.standard_normal((d, d))
+    A = np.triu(np.tril(A, 1), -1) if kind == "tridiagonal" else A
+    sizes = rng.permutation(sizes) if kind == "shuffled" else sizes
+    A = (A + A.T) * np.outer(sizes, sizes)
+    for matrix in (A, A[::-1, ::-1]):
+        (values, vectors), top = eigh(matrix), np.abs(matrix).max()
+        assert_allclose(values, np.linalg.eigvalsh(matrix), rtol=0, atol=1e-13 * top)
+        assert_allclose(matrix @ vectors, vectors * values, rtol=0, atol=1e-13 * top)
+        assert_allclose(vectors.T @ vectors, np.eye(d), rtol=0, atol=1e-13)

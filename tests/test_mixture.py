@@ -88,3 +88,30 @@ def test_samples_follow_the_pieces():
     rows = model.sample(50_000, 0)
     assert_allclose(np.bincount(model.predict(rows)) / 50_000, [0.75, 0.25], atol=0.01)
     assert_allclose(rows.mean(axis=0), X.mean(axis=0), atol=0.3)
+
+
+def clusters(distance, missing=0.0):
+    """Two lines with noise variances 0.01 and 0.04."""
+    rng = np.random.default_rng(0)
+    parts = [factors(300, 6, 1, noise, seed=i)[0] for i, noise in enumerate((0.1, 0.2))]
+    X = np.r_[parts[0], parts[1][:200] + distance]
+    return np.where(rng.random(X.shape) < missing, np.nan, X)
+
+
+@pytest.mark.parametrize("missing", [0, 0.15])
+@pytest.mark.parametrize(("distance", "dtype"), [(30, "d"), (1e4, "f"), (1e5, "d"), (1e9, "d")])
+def test_the_noise_does_not_depend_on_the_distance_between_pieces(distance, dtype, missing):
+    model = MixturePPCA().fit(clusters(distance, missing).astype(dtype))
+    assert model.converged_
+    assert_allclose(model.noise_variance_, [0.01, 0.04], rtol=0.15)
+
+
+@pytest.mark.parametrize("missing", [0, 0.15])
+@pytest.mark.parametrize("sentinel", [-999, 9999, 1e9])
+def test_a_sentinel_takes_a_piece_and_spoils_no_other(sentinel, missing):
+    X = clusters(30, missing)
+    X[7, 2] = sentinel
+    with pytest.warns(UserWarning, match=r"pieces \[2\], of \[1\] rows, have collapsed"):
+        model = MixturePPCA(3).fit(X)
+    assert not model.converged_
+    assert_allclose(model.noise_variance_[:2], [0.01, 0.04], rtol=0.15)

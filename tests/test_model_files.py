@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 import pytest
 from catalogue import ESTIMATORS, VARIANTS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal
+from processes import linux_only
 from reference import assert_exact
 from scipy import sparse
 from sklearn.base import clone
@@ -167,3 +170,58 @@ def test_damaged_bytes_are_refused_or_harmless(name, tmp_path):
         except ValueError:
             continue
         assert_array_equal(use(loaded, X), use(model, X))
+
+
+def test_no_flipped_bit_in_an_array_header_goes_unseen():
+    X, file = sources(30, 600), io.BytesIO()
+    model = PCA(4).fit(X)
+    model.save(file)
+    whole = np.frombuffer(file.getvalue(), np.uint8)
+    start = file.getvalue().index(b"\x93NUMPY", file.getvalue().index(b"components_.npy"))
+    for bit in range(8 * 80):
+        damaged = whole.copy()
+        damaged[start + bit // 8] ^= 1 << bit % 8
+        with pytest.raises(ValueError, match="damaged"):
+            pcakit.load(io.BytesIO(damaged))
+
+
+def test_file_objects(tmp_path):
+    model = PCA(2).fit(sources(30, 4))
+    with (tmp_path / "model").open("w+b") as file:
+        model.save(file)
+        file.seek(0)
+        assert_array_equal(pcakit.load(file).components_, model.components_)
+        assert not file.closed
+    assert_array_equal(pcakit.load(tmp_path / "model").components_, model.components_)
+    with pytest.raises(TypeError, match="binary"):
+        model.save(io.StringIO())
+
+
+@linux_only
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_keeps_permissions_and_links(mode, tmp_path):
+    path, link = tmp_path / "model", tmp_path / "link"
+    path.touch()
+    path.chmod(mode)
+    link.symlink_to(path)
+    PCA(3).save(link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == mode
+    assert pcakit.load(path).n_components == 3
+
+
+@linux_only
+def test_a_pipe_is_written_through(tmp_path):
+    model, pipe = PCA().fit(sources(200, 150)), tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(model.save, pipe)
+        assert_array_equal(pcakit.load(pipe).components_, model.components_)
+    assert pipe.is_fifo()
+
+
+def test_lack_of_memory_is_not_damage(tmp_path, monkeypatch):
+    PCA(2).fit(sources(30, 4)).save(tmp_path / "model")
+    monkeypatch.setattr(np.lib.format, "read_array", lambda *_, **__: np.empty(2**60, "u1"))
+    with pytest.raises(MemoryError):
+        pcakit.load(tmp_path / "model")

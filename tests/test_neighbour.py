@@ -1,11 +1,6 @@
 """Promises 2 and 6: the same bits on any threads, and living with the rest of the process."""
 
-import os
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -13,13 +8,13 @@ import pytest
 import threadpoolctl
 from catalogue import CALLS, ESTIMATORS, sources, use
 from numpy.testing import assert_array_equal
+from processes import linux_only, script
 from real_data import patches
 from reference import factors, table
 from scipy import sparse
 
 import pcakit
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it uses fork, signals or /proc")
 LARGER = {
     "float32 strips": lambda: (
         pcakit.PCA(9).fit(table(2300, 1100, np.float32, np.ones(30))).components_
@@ -37,20 +32,6 @@ LARGER = {
     "gaps": lambda: pcakit.PPCA(4).fit(factors(6000, 30, 4, missing=0.2)[0]).loadings_,
     "many members": lambda: pcakit.fit_batch(table(90_000, 5).reshape(-1, 30, 5)).components_,
 }
-
-
-def script(source, **environment):
-    """Runs Python in a new process, and returns what it printed."""
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(source)],
-        capture_output=True,
-        text=True,
-        timeout=200,
-        cwd=Path(__file__).parent,
-        env=os.environ | environment,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
 
 
 @pytest.mark.parametrize("name", [*CALLS, *(f"larger {name}" for name in LARGER)])
@@ -174,70 +155,20 @@ def test_ctrl_c_stops_a_fit(name):
 
 
 @linux_only
-def test_work_past_a_memory_cap_is_refused():
-    printed = script(
-        """
-        import re, resource, numpy as np
-        from pcakit import *
-        wide = np.random.default_rng(0).random((5, 30_000))
-        square, model = np.broadcast_to(wide[0], (30_000, 30_000)), PCA(2).fit(wide)
-        used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-        resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, resource.RLIM_INFINITY))
-        for act in [
-            lambda: covariance(wide), lambda: correlation(wide), lambda: linalg.eigh(square),
-            lambda: linalg.svd(square), lambda: PCA().fit(square), model.get_covariance,
-            lambda: Whitener("cholesky").fit(wide), lambda: Gaussian(shrinkage=0.1).fit(wide),
-            lambda: PPCA().fit(square), lambda: KernelPCA(2).fit(wide.T),
-            lambda: FastICA().fit(square),
-            lambda: fit_batch(np.broadcast_to(wide, (10**4, 5, 30_000))),
-        ]:
-            try:
-                act()
-            except MemoryError as error:
-                print("GiB" in str(error))
-        """
-    )
-    assert printed == ["True"] * 12
-
-
-@linux_only
-@pytest.mark.parametrize(
-    ("make", "fit", "share"),
-    [
-        ("rng.random((2_000_000, 8))", "PCA(3).fit(X)", 0.15),
-        ("rng.random((64, 250_000)).T", "PCA(10).fit(X)", 0.15),
-        ("rng.random((400, 200_000), 'f')", "PCA(3).fit(X)", 0.15),
-        ("rng.integers(256, size=(1_000_000, 100), dtype='u1')", "PCA(3).fit(X)", 0.15),
-        ("table(6000, 3000, values=[9, 5, 3])[::-1]", "PCA(2, svd_solver='krylov').fit(X)", 0.15),
-        ("rng.random((250_000, 64))", "diagnostics.spe(PCA(3).fit(X), X)", 0.15),
-        # One more copy of the entries, and the search's vectors.
-        (
-            "sparse.csr_array(rng.random((9000, 900)) * (rng.random((9000, 900)) < 0.4))",
-            "PCA(1, svd_solver='krylov').fit(X)",
-            1.3,
-        ),
-        ("factors(40_000, 100, 10, missing=0.2)[0]", "PPCA(10).fit(X)", 2),
-    ],
-)
-def test_input_is_read_in_place(make, fit, share):
+@pytest.mark.parametrize("first", ["sklearn.cluster", "pcakit"])
+def test_a_bound_openmp_runtime_does_not_confine_the_pool(first):
     printed = script(
         f"""
-        import ctypes, re, numpy as np
-        from pcakit import *
-        from reference import factors, table
-        from scipy import sparse
-        def status(field):
-            text = open("/proc/self/status").read()
-            return 1024 * int(re.search(field + r":\\s*(\\d+)", text)[1])
-        rng = np.random.default_rng(0)
-        X = {make}
-        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
-        ctypes.CDLL(None).malloc_trim(0)
-        open("/proc/self/clear_refs", "w").write("5")
-        before = status("VmRSS")
-        {fit}
-        print((status("VmHWM") - before) / size)
+        import os
+        allowed = os.sched_getaffinity(0)
+        import {first}, sklearn.cluster, numpy as np, pcakit
+        X = np.random.default_rng(0).random((100_000, 50))
+        before = set(os.listdir("/proc/self/task"))
+        pcakit.PCA(2).fit(X)
+        workers = set(os.listdir("/proc/self/task")) - before
+        print(len(workers) > 0, all(os.sched_getaffinity(int(w)) == allowed for w in workers))
         """,
+        OMP_PROC_BIND="true",
         OMP_NUM_THREADS="2",
     )
-    assert float(printed[0]) < share
+    assert printed == ["True", "True"]

@@ -77,3 +77,10 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"pcakit\[plot\]"):
         plot.scree(model)
+
+
+def test_a_biplot_draws_true_angles():
+    X = table(200, 4) * [30, 1, 5, 2]
+    ax = plot.biplot(PCA(2).fit(X), X)
+    ax.figure.savefig(io.BytesIO())
+    assert_allclose(*np.diff(ax.transData.transform([[0, 0], [1, 1]]), axis=0)[0], rtol=1e-6)

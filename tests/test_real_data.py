@@ -1,4 +1,4 @@
-"""Steep spectra keep the promise on the cheapest pass that can, and dearer ones run where it cannot."""
+"""Steep spectra keep the promise on the cheapest pass that can, and on a dearer one if not."""
 
 import mpmath
 import numpy as np

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import fit_and_passes
-from reference import DTYPES, assert_exact, centred, table
+from reference import DTYPES, align, assert_exact, centred, table
 from scipy import sparse
 
 from pcakit import PCA, IncrementalPCA, KernelPCA, Whitener, covariance
@@ -154,3 +154,11 @@ def test_scores_of_any_width(dtype, k):
         assert_allclose(
             model.transform(form(X)), exact, atol=2e-5 if dtype == np.float32 else 1e-11
         )
+
+
+@pytest.mark.parametrize("density", [0.01, 0.3])
+def test_arpack_with_no_tolerance_goes_on_to_rounding(density):
+    S = sparse.random(700, 500, density, "csr", random_state=np.random.default_rng(0))
+    expected = np.linalg.svd(centred(S.toarray()), full_matrices=False)[2][:10]
+    found = PCA(10, svd_solver="arpack").fit(S).components_
+    assert_allclose(align(found.T, expected.T), expected.T, rtol=0, atol=1e-12)

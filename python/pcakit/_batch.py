@@ -93,7 +93,7 @@ class _Members:
 
 def _group(groups: Any, rows: int) -> tuple[Array, Array, Array]:
     """The sorted labels, each row's position among them, and their counts."""
-    labels = np.asarray(groups)
+    labels = _input.as_array(groups)
     if labels.shape != (rows,):
         raise ValueError(
             f"groups must have one label for each of {rows} rows, but has the shape {labels.shape}."

@@ -34,10 +34,10 @@ class Choice:
 
 
 def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
-    variances, unit, _ = _pcakit.all_variances(rows, None, True, scale, False)
+    variances, unit, _, _ = _pcakit.all_variances(rows, None, True, scale, False)
     shuffled = []
     for _ in range(_SHUFFLES):
-        found, own_unit, _ = _pcakit.all_variances(
+        found, own_unit, _, _ = _pcakit.all_variances(
             generator.permuted(rows, axis=0), None, True, scale, False
         )
         shuffled.append(found * (own_unit / unit) ** 2)
@@ -106,9 +106,10 @@ def choose_n_components(
     if method != "cv" and np.isnan(rows).any():
         row, column = np.argwhere(np.isnan(rows))[0]
         labels = _input.labels_of(X)
+        advice = _columns.advice_on_gaps(X, "Use method='cv' for missing cells")
         raise ValueError(
             f"X contains NaN at row {row}, column {column}"
-            f"{f' ({labels[column]!r})' if labels else ''}. Use method='cv' for missing cells."
+            f"{f' ({labels[column]!r})' if labels else ''}. {advice}."
         )
     if method == "mle":
         return _columns.call(X, _evidence, rows, scale)

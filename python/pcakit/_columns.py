@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from ._input import Array, is_a, labels_of
+from ._input import Array, is_a, is_dask, is_frame, is_sparse, labels_of, matrix
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,13 +19,32 @@ def listing(items: Sequence[Any]) -> str:
     return shown if len(items) <= _MOST_NAMES else f"{shown} and {len(items) - _MOST_NAMES} more"
 
 
+def named(columns: Sequence[int], X: Any) -> str:
+    """Some columns of `X`, by label if it has any."""
+    labels = labels_of(X)
+    return listing([labels[j] for j in columns] if labels else list(columns))
+
+
+def advice_on_gaps(X: Any, remedy: str) -> str:
+    """`remedy`, unless some columns of `X` are empty, which no method can fit."""
+    if X is None or is_sparse(X) or np.ndim(X) != 2 or np.shape(X)[0] == 1:
+        return remedy
+    table = X if is_dask(X) else matrix(X)
+    # Only a column that starts with a gap can be empty.
+    suspects = np.flatnonzero(np.isnan(table[:1]).all(axis=0))
+    empty = [int(j) for j in np.compress(np.isnan(table[:, suspects]).all(axis=0), suspects)]
+    if not empty:
+        return remedy
+    return f"The columns [{named(empty, X)}] are empty, with no observed value: drop or fill them"
+
+
 def explain(error: ValueError, X: Any) -> None:
     """Add the column names of `X`, and a remedy, to an error of the core about its cells."""
     kind, columns, member = getattr(error, "details", ("invalid", [], None))
     if kind == "invalid":
         return
     labels = labels_of(X)
-    names = listing([labels[j] for j in columns] if labels else columns)
+    names = named(columns, X)
     text = str(error) + (f" ({names})" if labels else "")
     if kind == "singular":
         text = (
@@ -33,7 +52,9 @@ def explain(error: ValueError, X: Any) -> None:
             "dependent. Drop some of them, add rows, or use Gaussian(shrinkage=...)"
         )
     elif kind == "nan":
-        text += ". PPCA can fit and impute data with missing or masked cells"
+        text += ". " + advice_on_gaps(
+            X, "PPCA can fit and impute data with missing or masked cells"
+        )
     error.args = (f"{text}.",)
     error.details = ("invalid", columns, member)  # type: ignore[attr-defined]
 
@@ -95,9 +116,9 @@ def check_same_columns(expected: list[str] | None, X: Any) -> None:
 
 def like(X: Any, values: Array, name: str | None = None) -> Any:
     """`values` labelled as `X` is, if that is a data frame. A vector is named `name`."""
-    labels = labels_of(X)
-    if labels is None:
+    if not is_frame(X):
         return values
+    labels = labels_of(X)
     library = sys.modules[
         next(
             m

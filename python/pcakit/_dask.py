@@ -9,6 +9,7 @@ from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
+import cloudpickle
 import dask
 import numpy as np
 from dask.base import compute
@@ -156,6 +157,8 @@ def map_lazily(X: Any, function: Callable[[Array], Array], width: int | None) ->
     meta = np.empty((0,) if width is None else (0, width), _input.result_type([X.dtype]))
     shape = {"drop_axis": 1} if width is None else {"chunks": (X.chunks[0], (width,))}
     starts = list(accumulate(X.chunks[0], initial=0))
+    # The result belongs to the model as it is now, whatever happens to that meanwhile.
+    function = cloudpickle.loads(cloudpickle.dumps(function))
 
     def apply(block: Any, block_id: tuple[int, ...]) -> Array:
         try:

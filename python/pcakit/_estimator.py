@@ -1,6 +1,5 @@
 """What every estimator shares: checked parameters and columns, atomic fits, and model files."""
 
-import os
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _columns, _input, _model_file
+from ._archive import Place
 from ._input import Array
 from ._parameters import Rule, check
 
@@ -46,13 +46,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Take on a finished fit of `X`. Nothing before this changes the estimator."""
         labels = None if type(X) is np.ndarray else _input.labels_of(X)
         state.setdefault("_labels", None)
-        if labels is not None:
-            probe = BaseEstimator()
-            validate_data(probe, X, skip_check_array=True)
-            if hasattr(probe, "feature_names_in_"):
-                state["feature_names_in_"] = probe.feature_names_in_
-            else:
-                state["_labels"] = list(map(str, labels))
+        if labels is not None and _input.is_frame(X):
+            # scikit-learn refuses some mixtures of labels.
+            validate_data(BaseEstimator(), X, skip_check_array=True)
+        if labels is not None and all(type(label) is str for label in labels):
+            state["feature_names_in_"] = np.array(labels, object)
+        elif labels is not None:
+            state["_labels"] = list(map(str, labels))
         if "n_features_in_" in self.__dict__:
             stale = {*self._schema, "feature_names_in_"}
             state = {k: v for k, v in self.__dict__.items() if k not in stale} | state
@@ -69,7 +69,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Refuse `X` unless it has the columns of the fit."""
         plain = type(X) is np.ndarray and X.shape[1:] == (self.n_features_in_,)
         if not plain or "feature_names_in_" in self.__dict__:
-            if _input.labels_of(X) is None and not (_input.is_sparse(X) or _input.is_dask(X)):
+            if not _input.is_frame(X) and _input.labels_of(X) is not None:
+                # scikit-learn does not see these labels.
+                named = self._labels or "feature_names_in_" in self.__dict__
+                _columns.check_same_columns(self._feature_labels() if named else None, X)
+                X = _input.matrix(X)
+                if X.shape[1] == self.n_features_in_:
+                    return X
+            if not (_input.is_frame(X) or _input.is_sparse(X) or _input.is_dask(X)):
                 X = _input.matrix(X)
             _input.check_shape(X.shape)
             _columns.check_same_columns(self._labels, X)
@@ -86,10 +93,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", self._labels)
         return [f"x{j}" for j in range(self.n_features_in_)] if names is None else list(names)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Place) -> None:
         """Write the estimator to exactly `path`, as a pickle-free ``.npz`` for `pcakit.load`.
 
-        The file is replaced atomically: a failed save leaves an older one as it was.
+        A file is replaced atomically: a failed save leaves an older one as it was. `path` can also
+        be a binary file object, a pipe or a device.
         """
         _model_file.save(self, path)
 

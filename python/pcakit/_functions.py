@@ -30,14 +30,16 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
            [ 8., 16.]])
     """
     check("covariance", "ddof", ddof, number(0))
-    matrix, in_range = _columns.call(X, _pcakit.scatter, *_rows.source(X, sample_weight), ddof)
+    table, weights = _rows.source(X, sample_weight)
+    matrix, in_range = _columns.call(X, _pcakit.scatter, table, weights, ddof)
+    _rows.review_weights(table, weights, ddof)
     if not in_range:
         warn_out_of_range(matrix.dtype)
     return matrix
 
 
 def correlation(X: Any, *, sample_weight: Any = None) -> Array:
-    """The correlations of the columns of `X`. A constant column is an error.
+    """The correlations of the columns of `X`. One that varies only by rounding is an error.
 
     The arguments are those of `covariance`.
     """

@@ -29,6 +29,7 @@ class FastICA(Transformer):
 
     Sources are ordered by the falling norm of their column of `mixing_`, whose largest entry is
     positive, so the seed decides neither order nor sign. Data of lower rank is reduced to it.
+    The rank is judged on standardised channels, so their units do not matter.
 
     Parameters
     ----------
@@ -168,6 +169,12 @@ class FastICA(Transformer):
         rank = len(found["components"])
         if rank < count:
             warn(f"The data has rank {rank}, so {rank} sources are found, not {count}.")
+        if found["doubtful"]:
+            warn(
+                f"{found['doubtful']} of the sources are as weak as float32 rounding, and far "
+                "below the others. If the data was ever held in single precision, they are not "
+                f"real: set n_components={rank - found['doubtful']}."
+            )
         if not found["converged"]:
             warn_unconverged(
                 "FastICA did not converge. Consider increasing tolerance or the maximum number "

@@ -29,11 +29,31 @@ def is_dask(X: Any) -> bool:
     return is_a(X, "dask.array", "Array")
 
 
+def is_frame(X: Any) -> bool:
+    """Whether `X` is a data frame of a kind that results are given back in."""
+    return (
+        is_a(X, "pandas", "DataFrame")
+        or is_a(X, "polars", "DataFrame")
+        or is_a(X, "pyarrow", "Table")
+    )
+
+
 def labels_of(X: Any) -> list[Any] | None:
-    """The column labels of a data frame."""
-    if is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame"):
+    """The column labels of a labelled container."""
+    if is_a(X, "pyarrow", "Table") or is_a(X, "pyarrow", "RecordBatch"):
+        return list(X.schema.names)
+    if is_frame(X) or is_a(X, "dask.dataframe", "DataFrame"):
         return list(X.columns)
-    return list(X.column_names) if is_a(X, "pyarrow", "Table") else None
+    if is_a(X, "xarray", "DataArray") and X.ndim > 1 and X.dims[-1] in X.coords:
+        return list(X.get_index(X.dims[-1]))
+    return None
+
+
+def as_array(values: Any) -> Array:
+    """`np.asarray`, which would read a null in an Arrow dictionary column as one of its values."""
+    if is_a(getattr(values, "type", None), "pyarrow", "DictionaryType"):
+        values = values.cast(values.type.value_type)
+    return np.asarray(values)
 
 
 def result_type(dtypes: Iterable[Any]) -> np.dtype[Any]:
@@ -55,6 +75,29 @@ def _check_rounding(array: Array, what: str) -> None:
             )
 
 
+def _refuse_text(array: Array, what: str) -> None:
+    """Refuse cells that are no real numbers. One such as '?' turns a whole column of a file into
+    text, so it is named before any text that spells a number."""
+    spelled = None
+    for place, value in np.ndenumerate(array):
+        if isinstance(value, str | bytes | complex | np.datetime64 | np.timedelta64):
+            shown = value.item() if isinstance(value, np.character) else value
+            kind = "the text " * isinstance(value, str | bytes)
+            cell = f"{what} holds {kind}{shown!r} at {list(place)}"
+            try:
+                float(value if isinstance(value, str | bytes) else "")
+            except ValueError:
+                raise ValueError(f"{cell}, not a real number; it must be numeric.") from None
+            spelled = spelled or cell
+    if spelled:
+        raise ValueError(f"{spelled}, not a real number; convert it with .astype(float).")
+
+
+def _with_nan_for_missing(objects: Array) -> Array:
+    pandas = sys.modules.get("pandas")
+    return objects if pandas is None else np.where(pandas.isna(objects), np.nan, objects)
+
+
 def numbers(values: Any, what: str) -> Array:
     """Real numbers of any shape, NaN where masked. Copies only what the core cannot read."""
     if isinstance(values, list | tuple) and any(is_a(v, "numpy.ma", "MaskedArray") for v in values):
@@ -69,17 +112,24 @@ def numbers(values: Any, what: str) -> Array:
         return _pandas_column(values, what)
     if is_sparse(values):
         raise TypeError(f"{what} is sparse, and dense data is required here; use .toarray().")
-    array = np.asarray(values)
+    if is_a(values, "polars", "LazyFrame"):
+        raise TypeError(f"{what} is a polars LazyFrame; pass the result of its .collect().")
+    array = as_array(values)
     if array.dtype.kind in "iu" and array.dtype.itemsize == 8:
         _check_rounding(array, what)
     if array.dtype in _READABLE:
         return array
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} has the dtype {array.dtype}.")
+    if array.dtype.names:
+        raise ValueError(
+            f"{what} is a structured (record) array. Pass pandas.DataFrame of it, or "
+            "numpy.lib.recfunctions.structured_to_unstructured of it."
+        )
+    if array.dtype.kind in "OUST":
+        _refuse_text(array, what)
     if array.dtype.kind == "O":
-        for place, value in np.ndenumerate(array):
-            if isinstance(value, str | bytes | complex | np.datetime64 | np.timedelta64):
-                raise ValueError(f"{what} holds {value!r} at {list(place)}, not a real number.")
+        array = _with_nan_for_missing(array)
     elif array.dtype.kind not in "biuf":
         kind = {"U": "text", "S": "text", "T": "text", "M": "dates"}.get(array.dtype.kind, "values")
         raise ValueError(f"{what} holds {kind} of dtype {array.dtype}; it must be numeric.")
@@ -115,6 +165,8 @@ def _loose_column(values: Any, what: str) -> Array:
 
 def _frame(X: Any, labels: list[Any], name: str) -> Array:
     whats = [f"Column {label!r} of {name}" for label in labels]
+    if is_a(X, "dask.dataframe", "DataFrame"):
+        X = X.compute()
     if is_a(X, "pandas", "DataFrame"):
         dtypes = set(X.dtypes)
         if len(dtypes) == 1 and dtypes <= _READABLE:
@@ -127,7 +179,7 @@ def _frame(X: Any, labels: list[Any], name: str) -> Array:
         if is_a(X, "polars", "DataFrame"):
             # With nulls, polars would make float32 of small integers.
             held = [c.cast(float) if c.dtype.is_integer() and c.null_count() else c for c in X]
-        columns = [_loose_column(np.asarray(c), what) for c, what in zip(held, whats, strict=True)]
+        columns = [_loose_column(as_array(c), what) for c, what in zip(held, whats, strict=True)]
     table = np.empty((len(X), len(labels)), result_type(c.dtype for c in columns), order="F")
     for j, column in enumerate(columns):
         table[:, j] = column
@@ -136,9 +188,14 @@ def _frame(X: Any, labels: list[Any], name: str) -> Array:
 
 def check_shape(shape: tuple[Any, ...], name: str = "X") -> None:
     if len(shape) != 2:
+        how = {
+            0: "as a table",
+            1: f"with {name}.reshape(1, -1) for one sample, or {name}.reshape(-1, 1) for one "
+            "feature (for a Series, .to_frame().T or .to_frame())",
+        }.get(len(shape), f"with {name}.reshape(len({name}), -1) to make each sample one row")
         raise ValueError(
             f"Expected 2D array for {name}, got {len(shape)}D array instead, of shape {shape}. "
-            "Reshape your data so that rows are samples and columns are features."
+            f"Rows are samples and columns are features. Reshape your data {how}."
         )
     if shape[1] == 0:
         raise ValueError(
@@ -155,7 +212,10 @@ def matrix(X: Any, name: str = "X") -> Array:
                 "take; use .compute() if it fits in memory."
             )
         labels = labels_of(X)
-        X = numbers(X, name) if labels is None else _frame(X, labels, name)
+        if labels is None or is_a(X, "xarray", "DataArray"):
+            X = numbers(X, name)
+        else:
+            X = _frame(X, labels, name)
     if X.ndim != 2 or X.shape[1] == 0:
         check_shape(X.shape, name)
     return X  # type: ignore[no-any-return]

@@ -46,7 +46,8 @@ class KernelPCA(Transformer):
     fit_inverse_transform : bool
         Learn the map back to rows, by kernel ridge regression with the penalty `alpha`.
     eigen_solver : {"auto", "dense", "arpack", "randomized"}
-        "dense" rules out the Krylov search. All four are exact.
+        All four are exact. "dense" rules out a Krylov search in the kernel matrix, and "arpack"
+        with ``tol=0`` takes one on to rounding.
     remove_zero_eig : bool
         Drop components whose eigenvalue is zero.
     copy_X : bool
@@ -55,7 +56,7 @@ class KernelPCA(Transformer):
         For callable kernels and sparse rows only.
     verbose : bool
         Show the progress of a Nyström fit.
-    tol, max_iter, iterated_power
+    max_iter, iterated_power
         Accepted for scikit-learn's sake; they change nothing.
 
     Attributes
@@ -100,10 +101,12 @@ class KernelPCA(Transformer):
         "X_transformed_fit_": "real[b,k]!",
         "_restored_mean": "real[d]!",
         "_roots": "real[k]",
-        "_coefficients": "real[b,k]",
-        "_offsets": "real[k]",
+        "_coefficients": "real[b,k]?",
+        "_offsets": "real[k]?",
+        "_axes": "real[k,d]?",
         "_frame": "real[4,d]?",
     }
+    _additions: ClassVar[tuple[dict[str, Any], ...]] = ({"_axes": None},)
 
     eigenvalues_: Array
     eigenvectors_: Array
@@ -115,9 +118,11 @@ class KernelPCA(Transformer):
     _restored_mean: Array
     #: Those of the eigenvalues; they stay in range where the eigenvalues do not.
     _roots: Array
-    #: Scores are ``kernel(X, X_fit_) @ _coefficients - _offsets``.
+    #: Scores are ``kernel(X, X_fit_) @ _coefficients - _offsets``, unless there are `_axes`.
     _coefficients: Array
     _offsets: Array
+    #: The principal axes, where a linear kernel was solved from the rows themselves.
+    _axes: Array | None
     #: The origin of the core's kernels; None where kernel values come from outside the core.
     _frame: Array | None
 
@@ -173,7 +178,15 @@ class KernelPCA(Transformer):
     def _decompose(
         self, X: Any, rows: Any, chosen: Array | None, gamma: float
     ) -> tuple[dict[str, Any], bool, bool]:
-        options = (self.n_components, self.eigen_solver == "dense", rows.dtype == np.float32)
+        solver, (count, columns) = self.eigen_solver, rows.shape
+        how = (solver == "dense", solver == "arpack" and self.tol == 0, rows.dtype == np.float32)
+        options, basis = (self.n_components, *how), count if chosen is None else len(chosen)
+        most = min(self.n_components or basis, basis)
+        # The axes of very wide sparse rows could dwarf both the rows and their kernel matrix.
+        if self.kernel == "linear" and (
+            not _input.is_sparse(rows) or min(most, columns) * columns <= max(basis**2, 10**7)
+        ):
+            return _columns.call(X, _pcakit.kernel_fit_linear, _rows.source(rows)[0], (most, *how))
         given, foreign = (
             self.kernel == "precomputed",
             callable(self.kernel) or _input.is_sparse(rows),
@@ -245,11 +258,21 @@ class KernelPCA(Transformer):
         rank = np.count_nonzero(state["_roots"])
         if rank == 0:
             warn("The centred kernel has no positive eigenvalue: it cannot tell the rows apart.")
+        kept = rank if self.remove_zero_eig or self.n_components is None else len(state["_roots"])
+        if 0 < rank < kept and state["_axes"] is None and not indefinite:
+            warn(
+                f"{kept - rank} of the eigenvalues are lost in the kernel's rounding, and are "
+                f"given as 0. Either the kernel has rank {rank}, or it loses digits to an outlier, "
+                "to rows far from the origin or to a tiny gamma."
+            )
         check_range(state["eigenvalues_"][:rank], dtype, "An eigenvalue")
         for name in ("eigenvalues_", "eigenvectors_", "_roots", "_coefficients", "_offsets"):
-            kept = state[name][..., : rank if self.remove_zero_eig else None]
-            with np.errstate(over="ignore", under="ignore"):
-                state[name] = kept.astype(dtype if name.endswith("_") else "d", copy=False)
+            if state[name] is not None:
+                with np.errstate(over="ignore", under="ignore"):
+                    own = dtype if name.endswith("_") else "d"
+                    state[name] = np.ascontiguousarray(state[name][..., :kept], own)
+        if state["_axes"] is not None:
+            state["_axes"] = state["_axes"][:kept].copy()
         basis = rows[chosen] if chosen is not None else rows.copy() if self.copy_X else rows
         state |= {
             "X_fit_": basis,
@@ -317,6 +340,8 @@ class KernelPCA(Transformer):
         """The scores of the rows of `X`. For "precomputed", pass their kernel with the training
         rows."""
         rows = self._read(self._accept(X))
+        if self._axes is not None and self._frame is not None:
+            return _rows.project(rows, self._frame, self._axes)
         scores = _columns.call(X, self._kernel_product, rows) - self._offsets
         return scores.astype(_input.result_type([rows.dtype]), copy=False)
 

@@ -52,7 +52,7 @@ class Latent(Estimator):
         return self.tol, self.max_iter, seed_of(self.random_state)
 
     def _reviewed(self, state: dict[str, Any], rows: Array) -> dict[str, Any]:
-        if not state["converged_"]:
+        if not state.pop("settled"):
             warn_unconverged(
                 f"EM did not converge in max_iter={self.max_iter} steps; raise max_iter or tol."
             )

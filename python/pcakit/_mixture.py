@@ -8,6 +8,7 @@ from . import _input, _pcakit, _progress
 from ._input import Array
 from ._latent import RULES, SCHEMA, Latent, in_dtype, variances_of
 from ._parameters import Rule, Seed, integer
+from ._warnings import warn
 
 
 class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
@@ -38,7 +39,7 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
     means_ : array of shape (n_mixtures, n_features)
     loadings_ : array of shape (n_mixtures, n_features, n_latent)
     log_likelihood_, log_likelihood_history_, n_iter_, converged_
-        Those of the start that was kept.
+        Those of the start that was kept. It has not converged if a piece has collapsed.
     """
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
@@ -84,6 +85,13 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
         state = self._reviewed(
             _progress.fit(self, X, _pcakit.mixture_fit, rows, sizes, self._iteration()), rows
         )
+        if floored := state.pop("floored"):
+            held = [round(state["_weights"][i] * len(rows)) for i in floored]
+            warn(
+                f"The pieces {floored}, of {held} rows, have collapsed: they fit those exactly, "
+                "so their noise_variance_ is a floor. Those rows may be outliers, fill values or "
+                "copies; remove them, or use fewer pieces or a lower n_latent."
+            )
         _, mean, rest, gains = state["_frame"]
         state = in_dtype(
             state,

@@ -8,10 +8,8 @@ None, and ``!`` allows the attribute to be absent.
 import json
 import os
 import re
-import secrets
 import zipfile
 import zlib
-from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
@@ -20,7 +18,8 @@ from scipy import sparse
 
 import pcakit
 
-from . import _input, _rows
+from . import _archive, _input, _rows
+from ._archive import Place
 from ._input import Array
 
 _CLASSES = (
@@ -41,7 +40,6 @@ _DAMAGE = (
     AttributeError,
     EOFError,
     LookupError,
-    MemoryError,
     OSError,
     RuntimeError,
     SyntaxError,
@@ -123,7 +121,7 @@ def _decode(value: Any, arrays: Any) -> Any:
     )
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: Place) -> None:
     name = type(model).__name__
     if name not in _CLASSES or getattr(pcakit, name) is not type(model):
         raise TypeError(f"A model file can name only pcakit's own classes, not {name}. Use pickle.")
@@ -142,18 +140,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             getattr(model, "_sklearn_output_config", {}).get("transform"), "output", arrays
         ),
     }
-    target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, header=np.array(json.dumps(header)), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    _archive.write(path, {"header": np.array(json.dumps(header))} | arrays)
 
 
 def _fits(value: Any, kind: str, shape: list[str], sizes: dict[str, int]) -> bool | np.bool_:
@@ -230,15 +217,20 @@ def _build(header: dict[str, Any], arrays: Any) -> Any:
     return model
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that its `save` method wrote. No code in the file is ever run.
+def load(path: Place) -> Any:
+    """Read an estimator that its `save` method wrote, from a path or a binary file object.
 
-    Raises `ValueError` if the file is damaged, is not a pcakit model, or is from a newer release.
+    No code in the file is ever run. Raises `ValueError` if the file is damaged, is not a pcakit
+    model, or is from a newer release.
     """
-    with open(path, "rb") as file:
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else "The file"
+    with _archive.opened(path) as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                header = json.loads(str(arrays["header"])) if "header" in arrays else None
+                header = None
+                if arrays.zip and "header" in arrays:
+                    _archive.verify(arrays.zip)
+                    header = json.loads(str(arrays["header"]))
                 if not isinstance(header, dict) or header.get("format") != "pcakit":
                     problem = "is not a pcakit model file"
                 elif header["class"] not in _CLASSES or header["version"] < 1:
@@ -260,7 +252,5 @@ def load(path: str | os.PathLike[str]) -> Any:
                 if file.read(2) == b"PK"
                 else "is not a pcakit model file, or is damaged"
             )
-            raise ValueError(
-                f"{os.fspath(path)} {verdict} ({type(error).__name__}: {error})."
-            ) from error
-    raise ValueError(f"{os.fspath(path)} {problem}.")
+            raise ValueError(f"{name} {verdict} ({type(error).__name__}: {error}).") from error
+    raise ValueError(f"{name} {problem}.")

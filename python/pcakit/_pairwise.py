@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import pairwise_kernels
+from sklearn.utils.extmath import row_norms
 
 from . import _input
 from ._input import Array
+
+#: Up to this sum of two squared lengths, times gamma, a dot product gives their distance to 1e-12.
+_SHORT = 4096
 
 
 def _origin(basis: Any) -> Array:
@@ -22,17 +26,34 @@ def _moved(rows: Any, origin: Array) -> Any:
     return rows - sparse.csr_array(np.ones((rows.shape[0], 1))) @ sparse.csr_array(origin[None])
 
 
+def _mend_rbf(values: Array, rows: Any, basis: Any, origin: Array, gamma: float) -> None:
+    """Redo from their differences the pairs that are close but far from `origin`, where distances
+    from dot products have lost their digits."""
+    lengths = [gamma * row_norms(_moved(side, origin), squared=True) for side in (rows, basis)]
+    if sum(side.max() for side in lengths) <= _SHORT:
+        return
+    rows = sparse.csr_array(rows)
+    for i, length in enumerate(lengths[0]):
+        both = length + lengths[1]
+        close = np.flatnonzero((both > _SHORT) & (values[i] >= np.exp(-40 - 1e-12 * both)))
+        if len(close):
+            steps = basis[close] - rows[np.full(len(close), i)]
+            values[i, close] = np.exp(-gamma * row_norms(steps, squared=True))
+
+
 def kernel_values(rows: Any, basis: Any, kernel: Any, parameters: dict[str, Any]) -> Array:
     """The kernel between `rows` and `basis`, up to terms that centring removes. Without `rows` it
     is that of `basis` with itself."""
     if rows is not None and rows.shape[0] == 0:
         return np.empty((0, basis.shape[0]))
     sides = [side.astype(np.float64, copy=False) for side in (rows, basis) if side is not None]
-    if kernel in ("linear", "rbf") and (origin := _origin(sides[-1])).any():
-        sides = [_moved(side, origin) for side in sides]
+    origin = _origin(sides[-1]) if kernel in ("linear", "rbf") else np.zeros(1)
+    moved = [_moved(side, origin) for side in sides] if origin.any() else sides
     values = _input.matrix(
-        pairwise_kernels(*sides, metric=kernel, filter_params=True, **parameters)
+        pairwise_kernels(*moved, metric=kernel, filter_params=True, **parameters)
     )
+    if kernel == "rbf":
+        _mend_rbf(values, sides[0], sides[-1], origin, parameters["gamma"])
     if not np.isfinite(values).all():
         raise ValueError("The kernel is not finite: it gave NaN or infinity for some pair of rows.")
     return values

@@ -19,6 +19,7 @@ from ._parameters import (
     seed_of,
 )
 from ._principal import SCHEMA, Principal, reviewed
+from ._warnings import warn_out_of_range
 
 
 class PCA(Principal):
@@ -36,14 +37,17 @@ class PCA(Principal):
     svd_solver : {"auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"}
         "auto" picks the cheapest exact route. Only "randomized" is approximate.
     scale : bool
-        Divide each column by its standard deviation (divisor n - 1).
+        Divide each column by its standard deviation (divisor n - 1). One that varies only by
+        rounding counts as constant, and is divided by 1.
     center : bool
         Subtract the mean. Without it, `scale` uses the root mean square.
     iterated_power, n_oversamples, random_state
         The power iterations, spare vectors and seed of "randomized". None is a fixed seed.
     verbose : bool
         Show the progress of each pass.
-    copy, tol, power_iteration_normalizer
+    tol : float
+        With 0, "arpack" goes on to rounding. Otherwise it stops at the promised accuracy.
+    copy, power_iteration_normalizer
         Accepted for scikit-learn's sake; they change nothing.
 
     Attributes
@@ -86,6 +90,8 @@ class PCA(Principal):
         "verbose": BOOL | integer(0),
     }
     _schema: ClassVar[dict[str, str]] = SCHEMA
+    # scikit-learn's PCA takes no weights, so a pipeline routes them here only on request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
     def __init__(
         self,
@@ -129,10 +135,14 @@ class PCA(Principal):
             steps = None if isinstance(self.iterated_power, str) else self.iterated_power
             randomized = (self.n_oversamples, steps, seed_of(self.random_state))
         request, route = (
-            (count, self.center, self.scale),
+            (count, self.center, self.scale, solver == "arpack" and self.tol == 0),
             "krylov" if solver == "arpack" else solver,
         )
         found = _progress.fit(self, X, _pcakit.pca_fit, table, weights, request, route, randomized)
+        if sample_weight is not None:
+            _rows.review_weights(table, weights, 1)
+            if np.isinf(found[0]["singular_values_"]).any():
+                warn_out_of_range(found[0]["mean_"].dtype, "A weighted singular value")
         return self._adopt(reviewed(found, self.whiten), X)
 
     def _count_for_solver(

@@ -4,12 +4,53 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from . import _input, _maps, _pcakit, _progress, _rows
+from . import _columns, _input, _maps, _pcakit, _progress, _rows
 from ._estimator import Transformer
 from ._input import Array
 from ._latent import RULES, SCHEMA, Latent, in_dtype, variances_of
 from ._parameters import BOOL, NONE, Rule, Seed, integer, one_of
-from ._warnings import warn
+from ._warnings import warn, warn_unconverged
+
+
+def _review_support(
+    X: Any,
+    count: int,
+    floored: bool,
+    *,
+    overfit: bool,
+    unconfirmed: bool,
+    scarce: list[int],
+    unlinked: list[int],
+) -> None:
+    """Warn where the data cannot support the fit."""
+    if overfit:
+        warn(
+            f"{count} components overfit: there are too few rows or observed cells for them, so "
+            "noise_variance_ is far too low, and imputations are unreliable. Use fewer components, "
+            "or n_components='auto'."
+        )
+    elif scarce:
+        warn(
+            f"The columns [{_columns.named(scarce, X)}] have too few observed cells for {count} "
+            "components, which overfit them. Drop them, or use fewer components."
+        )
+    if floored:
+        warn(
+            f"{count} components leave no measurable noise, so the likelihood has no maximum and "
+            "noise_variance_ is a floor. Use fewer components, or scale=True if units differ."
+        )
+    if unlinked:
+        warn(
+            f"The columns [{_columns.named(unlinked, X)}] are never seen together with enough of "
+            f"the others: {count} components need {count} shared columns. Their covariances with "
+            "the others, and imputations across them, are arbitrary. Fit them apart, add rows that "
+            "have both, or use fewer components."
+        )
+    if unconfirmed and not (overfit or floored):
+        warn_unconverged(
+            "The likelihood has several local maxima, and only one of the starts reached this one, "
+            "so a higher one may exist. Use fewer components, or compare another random_state."
+        )
 
 
 class PPCA(Transformer, Latent):
@@ -21,8 +62,8 @@ class PPCA(Transformer, Latent):
     Parameters
     ----------
     n_components : int, "auto" or None
-        "auto" chooses by Minka's evidence, or by BIC where cells are missing. None keeps
-        ``min(n_samples - 1, n_features) - 1``.
+        "auto" chooses by Minka's evidence, or by BIC where cells are missing, among counts that
+        do not overfit. None keeps ``min(n_samples - 1, n_features) - 1``.
     solver : {"auto", "closed_form", "em"}
         "auto" uses the closed form unless a cell is missing.
     scale : bool
@@ -32,7 +73,8 @@ class PPCA(Transformer, Latent):
         EM stops when the mean log-likelihood per row gains less than this.
     max_iter : int
     random_state : int, RandomState, Generator or None
-        The start of EM on complete data. None is a fixed seed.
+        The start of EM on complete data, and further starts where gaps need them. None is a
+        fixed seed.
     verbose : bool
         Show progress.
 
@@ -45,7 +87,9 @@ class PPCA(Transformer, Latent):
     noise_variance_, log_likelihood_ : float
         The log-likelihood is summed over rows.
     log_likelihood_history_ : array of shape (n_iter_,)
-    n_components_, n_iter_, converged_
+    converged_ : bool
+        False if EM reached `max_iter`, or `noise_variance_` is only a floor.
+    n_components_, n_iter_
 
     Examples
     --------
@@ -100,14 +144,9 @@ class PPCA(Transformer, Latent):
         self._check_parameters()
         rows = _input.matrix(X)
         how = (self.n_components, self.solver, self.scale, self._iteration())
-        state, axes, noiseless = _progress.fit(self, X, _pcakit.ppca_fit, rows, *how)
+        state, axes, doubts = _progress.fit(self, X, _pcakit.ppca_fit, rows, *how)
         state = self._reviewed(state, rows) | {"_axes": axes, "n_components_": len(axes)}
-        if noiseless:
-            warn(
-                f"{len(axes)} components leave no measurable noise, so the likelihood has no "
-                "maximum and noise_variance_ is a floor. Use fewer components, "
-                "or scale=True if units differ."
-            )
+        _review_support(X, len(axes), bool(state.pop("floored")), **doubts)
         gains = state["_frame"][3]
         common = 1.0 if self.scale else gains[0]
         state = in_dtype(

@@ -106,7 +106,11 @@ class Principal(Transformer):
         count, columns = self.components_.shape
         noise, single = self._noise_deviation, self.components_.dtype == np.float32
         if invertible:
-            offsets = math.hypot(*(self._frame[1] * self._frame[3])) / math.sqrt(columns)
+            # Rounding reaches the noise from a column's part outside the axes. A constant column,
+            # which has no part in them, is exact.
+            inside = np.square(self.components_, dtype=float).sum(axis=0)
+            outside = np.sqrt((1 - inside).clip(0) / max(columns - count, 1)) * (inside > 1e-28)
+            offsets = math.hypot(*(self._frame[1] * outside * self._frame[3]))
             shares = _pcakit.null_shares(single, max(self._weight, self.n_samples_), columns)
             floor = (np.sqrt(shares) * (self._deviations.max(initial=0), offsets)).max()
             if self._null.any() or (count < columns and noise <= floor):

@@ -8,6 +8,7 @@ import numpy as np
 from . import _columns, _input, _pcakit
 from ._input import Array
 from ._maps import check_cells, plain_frame
+from ._warnings import warn
 
 #: The most cells of a sparse matrix that are written out at once.
 _BLOCK_CELLS = 1 << 21
@@ -25,6 +26,17 @@ def source(X: Any, sample_weight: Any = None) -> tuple[Any, Array | None]:
             return Remote(X, sample_weight), None
     X = _input.matrix(X)
     return X, _input.weights_of(sample_weight, len(X))
+
+
+def review_weights(table: Any, weights: Array | None, ddof: float) -> None:
+    """Warn if the weights of a `source` leave a divisor of nearly zero."""
+    weights = getattr(table, "weights", weights)
+    if weights is not None and (total := weights.sum(dtype=float)) < 1.1 * ddof:
+        warn(
+            f"sample_weight sums to {total:.6g}. Weights count rows, so variances are divided by "
+            f"{total - ddof:.3g} and come out far too large. Rescale the weights to sum to the "
+            "number of rows."
+        )
 
 
 def checked_sparse(X: Any) -> Any:

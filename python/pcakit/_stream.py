@@ -58,7 +58,8 @@ class Stream:
 
     def column_moments(self) -> Array:
         """The four vectors for all rows, without work on the scatter matrix."""
-        moments = (*self.moments[:3], None)
+        weight, rows, vectors, _ = self.moments
+        moments: _pcakit._Moments = (weight, rows, vectors, None)
         if self.waiting:
             added = _pcakit.moments(np.vstack(self.waiting), None, False, False)
             moments = _pcakit.merge_moments(moments, added)
@@ -108,7 +109,7 @@ def _has_room(rows: int, columns: int) -> bool:
 
 
 def _with_batch(stream: Stream, X: Any, table: Any) -> Stream:
-    """A stream that has a scatter matrix, with the rows of `X` added. `table` is `X` for the core."""
+    """A stream with a scatter matrix, and the rows of `X` added. `table` is `X` for the core."""
     if stream.columns >= _BUFFERED_COLUMNS:
         if _input.is_sparse(X):
             if X.shape[0] < _BUFFERED_SPARSE_ROWS:

@@ -1,6 +1,8 @@
-"""The thread limit, and its tie to threadpoolctl."""
+"""The thread limit, and its ties to threadpoolctl and OpenMP."""
 
+import ctypes
 import importlib.util
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -66,6 +68,23 @@ class _RegisterOnImport:
         return spec
 
 
+def _unbound_processors() -> list[int]:
+    """Those that the process had before an OpenMP runtime, such as scikit-learn's, bound this
+    thread to the first of its places."""
+    from threadpoolctl import ThreadpoolController
+
+    found = set(os.sched_getaffinity(0))
+    for runtime in ThreadpoolController().select(user_api="openmp").lib_controllers:
+        library = runtime.dynlib
+        for place in range(library.omp_get_num_places()):
+            processors = (ctypes.c_int * library.omp_get_place_num_procs(place))()
+            library.omp_get_place_proc_ids(place, processors)
+            found.update(processors)
+    return sorted(found)
+
+
+if sys.platform == "linux" and {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"} & {*os.environ}:
+    _pcakit.set_processors(_unbound_processors())
 if "threadpoolctl" in sys.modules:
     _register(sys.modules["threadpoolctl"])
 else:

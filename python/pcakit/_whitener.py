@@ -102,6 +102,14 @@ class Whitener(Transformer):
         self._check_fitted()
         return np.asarray(self._matrix(backward=False) * self._frame[3], self.mean_.dtype)
 
+    def __dir__(self) -> list[str]:
+        # Displays read every attribute that is listed, and this one would dwarf a wide model.
+        wide = "n_features_in_" in self.__dict__ and self._is_wide_zca()
+        names = [
+            name for name in object.__dir__(self) if not (wide and name == "whitening_matrix_")
+        ]
+        return [name for name in names if hasattr(self, name)]
+
     def _is_wide_zca(self) -> bool:
         return (
             self._triangle is None

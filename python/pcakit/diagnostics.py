@@ -14,6 +14,7 @@ from ._choose import Choice, choose_n_components
 from ._input import Array
 from ._parameters import BOOL, FRACTION, check, one_of
 from ._principal import Principal, fitted_pca
+from ._quadratic_form import upper_quantile
 from ._warnings import warn, warn_unconverged
 
 __all__ = [
@@ -110,23 +111,41 @@ def t2_contributions(model: Principal, X: Any) -> Any:
     return _contributions(model, X, residual=False)
 
 
-def _spe_limit(variances: Array, alpha: float) -> float:
+def _check_training_rows(model: Principal, variances: Array, unit: float, columns: Array) -> None:
+    """Refuse rows whose moments differ from the model's by more than a change of dtype explains."""
+    ours, size = model._deviations, _size(model)
+    theirs, (mean, rest, scale) = np.sqrt(variances) * unit, columns
+    slack, shift = 1e-3 * ours + 1e-5 * size, (mean - model._frame[1]) + (rest - model._frame[2])
+    storage = 2e-7 * np.abs(model._frame[1])
+    excess = theirs[: len(ours)] - ours
+    # An inexact fit finds too little variance along its axes, but knows the total.
+    inexact = model.solver_ == "randomized" or not getattr(model, "exact_", True)
+    share = float(model.explained_variance_ratio_[:1].sum())
+    differences = {
+        "mean differs": ((np.abs(shift) - storage) * model._frame[3] > 1e-3 * size).any(),
+        "column deviations differ": getattr(model, "scale", False)
+        and (np.abs(scale * model._frame[3] - 1) > 1e-3).any(),
+        "leading variances differ": (excess < -slack).any()
+        or (not inexact and (excess > slack).any()),
+        "total variance differs": share > 0
+        and abs(np.square(theirs / size).sum() * share - 1) > 3e-3,
+    }
+    for what in (what for what, differs in differences.items() if differs):
+        raise ValueError(
+            f"method='theory' needs the training rows, but X has other rows: its {what} from the "
+            "model's. For new rows that are known to be normal, use method='empirical'."
+        )
+
+
+def _t2_limit(n: float, k: int, alpha: float, rows: str, centred: bool) -> float:
     from scipy import stats
 
-    top = variances.max(initial=0.0)
-    if top == 0:
-        return 0.0
-    first, second, third = (float(((variances / top) ** power).sum()) for power in (1, 2, 3))
-    h = 1 - 2 * first * third / (3 * second**2)
-    base = (
-        1
-        + h * stats.norm.isf(alpha) * math.sqrt(2 * second) / first
-        + second * h * (h - 1) / first**2
-    )
-    if h < 1e-3 or base <= 0:
-        # Jackson and Mudholkar's power transform breaks down here; Box's scaled χ² does not.
-        return float(top * second / first * stats.chi2.isf(alpha, first**2 / second))
-    return float(top * first * base ** (1 / h))
+    if rows == "new":
+        return float(k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(alpha, k, n - k))
+    # Where the components span the training rows, all have the same T², and none is an alarm.
+    spare = n - k - centred
+    share = stats.beta.isf(alpha, k / 2, spare / 2) if spare > 0 else 1 + 1e-4
+    return float((n - 1) * (n - centred) / n * share)
 
 
 def _limits(model: Principal, t2: float, spe: float) -> Limits:
@@ -145,6 +164,7 @@ def control_limits(
     alpha: float = 0.01,
     method: str = "theory",
     sample_weight: Any = None,
+    rows: str = "new",
 ) -> Limits:
     """The values of T² and SPE that a normal row exceeds with probability `alpha`.
 
@@ -153,13 +173,14 @@ def control_limits(
     X : array or data frame
         For "theory", the training rows. For "empirical", held-out normal rows.
     method : {"theory", "empirical"}
-        "theory" gives the F limit for a new row and the Jackson–Mudholkar limit, which assume
-        independent Gaussian rows. "empirical" gives quantiles.
+        "theory" assumes independent Gaussian rows. "empirical" gives quantiles.
     sample_weight : array of shape (n_samples,), optional
         For "theory": the weights of the fit, if it had any.
+    rows : {"new", "training"}
+        For "theory": which rows will be judged. The T² of a new row has an F limit, and that of a
+        training row a lower, Beta one. The SPE limit is the same.
     """
-    from scipy import stats
-
+    check("control_limits", "rows", rows, one_of("new", "training"))
     check("control_limits", "alpha", alpha, FRACTION)
     check("control_limits", "method", method, one_of("theory", "empirical"))
     X = fitted_pca(model)._accept(X)
@@ -183,29 +204,30 @@ def control_limits(
         raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
     how = (getattr(model, "center", True), getattr(model, "scale", False), False)
     table, weights = _rows.source(X, sample_weight)
-    variances, unit, _ = _columns.call(X, _pcakit.all_variances, table, weights, *how)
-    rows = (table[0] if type(table) is tuple else table.shape)[0]
+    variances, unit, _, columns = _columns.call(X, _pcakit.all_variances, table, weights, *how)
+    count = (table[0] if type(table) is tuple else table.shape)[0]
     if sample_weight is not None:
-        rows = np.count_nonzero(np.broadcast_to(sample_weight, rows))
-    if rows != model.n_samples_:
+        count = np.count_nonzero(np.broadcast_to(sample_weight, count))
+    if count != model.n_samples_:
         raise ValueError(
             f"method='theory' needs the {model.n_samples_} training rows, but X has other rows. "
             "For new rows that are known to be normal, use method='empirical'."
         )
+    _check_training_rows(model, variances, unit, columns)
     if not 0 < k < n:
         raise ValueError(
             f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
         )
-    t2_limit = k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(alpha, k, n - k)
-    spe_limit = _spe_limit(variances[model.n_components_ :], alpha)
+    t2_limit = _t2_limit(n, k, alpha, rows, centred=bool(how[0]))
+    spe_limit = upper_quantile(variances[model.n_components_ :], alpha)
     return _limits(model, t2_limit, spe_limit * (unit / _size(model)) ** 2)
 
 
 def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:
     """Rotate loadings, of shape (n_features, n_components), so that each leans on few variables.
 
-    With `normalize`, every variable counts equally (Kaiser). Returns ``(rotated, rotation)``, with
-    ``rotated = loadings @ rotation``.
+    With `normalize`, every variable counts equally (Kaiser), but for those whose loadings are only
+    rounding. Returns ``(rotated, rotation)``, with ``rotated = loadings @ rotation``.
     """
     check("varimax", "normalize", normalize, BOOL)
     matrix = _input.matrix(loadings, "loadings")

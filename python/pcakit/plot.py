@@ -183,16 +183,21 @@ def biplot(
     components: tuple[int, int] = (0, 1),
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """`scores`, with an arrow along the loadings of each of the 12 leading variables."""
+    """`scores`, with an arrow along the loadings of each of the 12 leading variables.
+
+    Both axes have one scale, so angles between arrows are true.
+    """
     values, names = _fitted(model, "loadings_"), model._feature_labels()
     ax = scores(model, X, color=color, components=components, ax=ax)
     arrows = values[:, list(components)].astype(float)
     leading = np.argsort(-np.hypot(*arrows.T), kind="stable")[:_MOST_ARROWS]
     reach = np.abs([ax.get_xlim(), ax.get_ylim()]).max(axis=1)
+    # Labels are stacked, and need some height however flat the scores lie.
+    reach = np.maximum(reach, [0.8 * reach[1], 0.6 * reach[0]])
     tips = arrows[leading] * 0.65 / ((np.abs(arrows[leading]) / reach).max() or 1)
     # Long labels need room beyond the tips.
     room = reach[0] * max(1.0, 0.8 + max(len(short_label(names[j])) for j in leading) / 28)
-    ax.set(xlim=(-room, room), ylim=(-reach[1], reach[1]))
+    ax.set(xlim=(-room, room), ylim=(-reach[1], reach[1]), aspect="equal")
     for side in (-1, 1):
         # Labels on one side are stacked upward, each clear of the one below.
         floor = -math.inf

@@ -58,9 +58,9 @@ impl MixturePpca {
 macro_rules! common_methods {
     ($($model:ty),*) => {$(
         impl $model {
-            /// Whether EM met its tolerance before it ran out of steps.
+            /// Whether EM met its tolerance before it ran out of steps, with no noise variance at a floor.
             pub fn converged(&self) -> bool {
-                self.0.converged
+                self.0.converged()
             }
 
             /// The log density of each row's observed cells.

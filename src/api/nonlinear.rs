@@ -3,9 +3,11 @@
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use super::{Element, if_converged, project, run};
+use crate::data::Dense;
 use crate::error::Result;
+use crate::linalg::Cells;
 use crate::models::ica;
-use crate::models::kernel::{self, Evaluator, Kernel};
+use crate::models::kernel::{self, Evaluator, Kernel, Map};
 use crate::parallel;
 
 /// A fitted kernel PCA. An indefinite kernel keeps its positive part.
@@ -19,11 +21,20 @@ pub struct KernelPca {
 impl KernelPca {
     /// The exact fit, which holds half of the kernel matrix in memory.
     pub fn fit<T: Element>(rows: ArrayView2<T>, kernel: Kernel, count: usize) -> Result<Self> {
-        let options =
-            kernel::Options { count: Some(count), direct: false, precision: T::PRECISION };
+        let options = kernel::Options {
+            count: Some(count),
+            direct: false,
+            to_rounding: false,
+            precision: T::PRECISION,
+        };
         parallel::run(f64::INFINITY, |cx| {
             let evaluator = Evaluator::for_data(cx, kernel, rows.into())?;
-            let fitted = kernel::KernelPca::fit(cx, &evaluator, rows.into(), options)?;
+            let fitted = match kernel {
+                Kernel::Linear => {
+                    kernel::KernelPca::fit_linear(cx, &Dense::from(Cells::from(rows)), options)?
+                }
+                _ => kernel::KernelPca::fit(cx, &evaluator, rows.into(), options)?,
+            };
             if_converged(fitted.converged, Self { fitted, evaluator, rows: rows.mapv(T::wide) })
         })
     }
@@ -35,12 +46,15 @@ impl KernelPca {
 
     /// The scores of rows.
     pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        let (basis, coefficients) =
-            (self.evaluator.points(self.rows.view().into())?, self.fitted.coefficients.view());
+        let (coefficients, offsets) = match &self.fitted.map {
+            Map::Dual { coefficients, offsets } => (coefficients.view(), offsets),
+            Map::Primal { frame, axes } => return project(rows, frame, axes.view().into(), None),
+        };
+        let basis = self.evaluator.points(self.rows.view().into())?;
         let scores = parallel::run(f64::INFINITY, |cx| {
             self.evaluator.times(cx, rows.into(), &basis, coefficients.into())
         })?;
-        Ok((scores - &self.fitted.offsets).mapv(T::of))
+        Ok((scores - offsets).mapv(T::of))
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{Frame, Matrix, Side, remainder_by_blocks};
+use super::{Frame, Matrix, Side, allowing_for, remainder_by_blocks};
 use crate::error::{Error, Result};
 use crate::linalg::{
     Affine, Block, Bytes, Cells, Float, Floats, Lookahead, Map, Product, Scatter, cross, multiply,
@@ -12,6 +12,7 @@ use crate::linalg::{
 };
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
+use crate::random::spread;
 use crate::real::{Precision, Real, largest};
 
 /// The size of a block that is read twice, and so must stay in the second-level cache.
@@ -41,6 +42,25 @@ pub fn refuse_non_finite(cx: &Ctx, cells: Cells, unwanted: fn(f64) -> bool) -> R
         cx.check()?;
     }
     Ok(())
+}
+
+/// The precision that each column was rounded to. Float64 cells that float32 holds exactly were
+/// widened from it, unless they are too few to tell, or all small whole numbers.
+pub fn stored_precisions(cx: &Ctx, cells: Cells) -> Result<Vec<Precision>> {
+    const TELLING: usize = 128;
+    let (rows, columns) = (cells.rows(), cells.columns());
+    let stored = |j: usize| {
+        let sample = spread(rows, rows.min(TELLING)).map(|i| cells.get(i, j));
+        let (mut narrow, mut last_digits) = (rows >= 8, false);
+        for value in sample {
+            narrow &= f64::from(value as f32) == value;
+            last_digits |= (value.fract() != 0.0 || value.abs() > 2f64.powi(24))
+                && (value as f32).to_bits() & 1 == 1;
+        }
+        cx.check()?;
+        Ok(if narrow && last_digits { Precision::Single } else { cells.precision() })
+    };
+    (0..columns).map(stored).collect()
 }
 
 /// Brings parts of a table into blocks, framed, with each row times the root of its weight.
@@ -278,7 +298,7 @@ impl Matrix for Framed<'_> {
         {
             return Ok(exact);
         }
-        with_precision!(compute, T => {
+        with_precision!(allowing_for(self.data.weights, compute), T => {
             let loader = Loader::<T>::new(self.data, self.frame)?;
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 self.load(&loader, part.clone(), false, block);
@@ -294,12 +314,12 @@ impl Matrix for Framed<'_> {
         compute: Precision,
         vectors: ArrayView2<f64>,
     ) -> Result<Array2<f64>> {
-        with_precision!(compute, T => self.normal_in::<T>(cx, vectors))
+        with_precision!(allowing_for(self.data.weights, compute), T => self.normal_in::<T>(cx, vectors))
     }
 
     fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
         cx.begin("axes", self.long);
-        match (compute, self.data.cells.precision()) {
+        match (allowing_for(self.data.weights, compute), self.data.cells.precision()) {
             (Precision::Single, Precision::Single) => self.lift_in::<f32, f32>(cx, vectors),
             (_, Precision::Single) => self.lift_in::<f64, f32>(cx, vectors),
             (_, Precision::Double) => self.lift_in::<f64, f64>(cx, vectors),

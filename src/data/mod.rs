@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
-pub use dense::{Dense, Loader, refuse_non_finite};
+pub use dense::{Dense, Loader, refuse_non_finite, stored_precisions};
 pub use frame::Frame;
 pub use project::{distances, overflow, project};
 pub use sparse::Sparse;
@@ -17,7 +17,7 @@ pub use sparse::Sparse;
 use crate::error::{Result, require};
 use crate::linalg::{Block, FillColumns, Floats, Scatter, Store, product, product_into};
 use crate::parallel::{Ctx, Split, steps};
-use crate::real::Precision;
+use crate::real::{Precision, largest};
 
 /// The dimension of the centred data `Z` that a decomposition works in.
 #[derive(Clone, Copy, PartialEq)]
@@ -76,6 +76,11 @@ fn remainder_by_blocks(
         Ok(sum)
     };
     cx.reduce(Split::new(rows, 2 * vectors.len(), height), part, |a, b| Ok(a + b))
+}
+
+/// The precision for products of weighted rows. The squares of huge roots would overflow float32.
+pub fn allowing_for(weights: Option<&[f64]>, wanted: Precision) -> Precision {
+    if weights.is_some_and(|weights| largest(weights) > 1e10) { Precision::Double } else { wanted }
 }
 
 /// Checks that there is one usable weight per row.

@@ -76,6 +76,11 @@ impl Scatter {
         Self { base, terms: Vec::new(), gain: None, rounding }
     }
 
+    pub fn copy(&self) -> Result<Self> {
+        let (base, terms) = (crate::memory::copy(self.base.view())?, self.terms.clone());
+        Ok(Self { base, terms, gain: self.gain.clone(), rounding: self.rounding.clone() })
+    }
+
     pub fn order(&self) -> usize {
         self.base.nrows()
     }

@@ -6,6 +6,7 @@ use ndarray::{ArrayViewMut2, Axis, s};
 
 use crate::data::refuse_non_finite;
 use crate::error::{Result, require};
+use crate::linalg::krylov::Accuracy;
 use crate::linalg::{Block, Cells, Float, Floats, Map, Pairs, Symmetric};
 use crate::memory::ensure;
 use crate::parallel::{Ctx, Split, steps};
@@ -94,7 +95,7 @@ pub fn eigh(cx: &Ctx, cells: Cells, count: Option<usize>) -> Result<Eigen> {
         drop(matrix);
         return Eigen::new(cx, crate::linalg::eigh(cx, full, &|_| count)?, unit, precision);
     }
-    let found = leading_pairs(cx, (&matrix, 1.0), count, precision, [false, false])?;
+    let found = leading_pairs(cx, (&matrix, 1.0), count, Accuracy::of(precision), [false, false])?;
     Ok(Eigen { converged: found.converged, ..Eigen::new(cx, found.pairs, unit, precision)? })
 }
 

@@ -1,31 +1,50 @@
 //! The hyperplane of least perpendicular distance: it passes through the mean, and its normal is the
 //! last principal axis.
 
+use crate::data::{Dense, stored_precisions};
 use crate::error::{Result, require};
-use crate::moments::Table;
+use crate::linalg::Cells;
 use crate::parallel::Ctx;
-use crate::spectrum::{Count, Request, Spectrum};
+use crate::real::Precision;
+use crate::spectrum::{Count, Request, Spectrum, rules};
 
-/// Coefficients and intercept for the last column of `table` in terms of the others.
-pub fn fit(cx: &Ctx, table: &dyn Table) -> Result<(Vec<f64>, f64)> {
-    let (rows, columns) = table.shape();
+/// Whether the columns are independent, each beyond the rounding of its own precision and offset.
+fn independent(cx: &Ctx, cells: Cells, stored: &[Precision]) -> Result<bool> {
+    let request = Request { scale: true, ..Request::centred(Count::All) };
+    let Spectrum { data, values, axes, .. } = Spectrum::of(cx, &Dense::from(cells), &request)?;
+    let levels = rules::rounding_levels(&data, |j| stored[j]);
+    Ok(!rules::null_components((&values, &axes), data.precision, &levels).contains(&true))
+}
+
+/// Coefficients and intercept for the last column in terms of the others.
+pub fn fit(cx: &Ctx, cells: Cells) -> Result<(Vec<f64>, f64)> {
+    let (rows, columns) = (cells.rows(), cells.columns());
     require!(columns > 1, "X must have at least one column");
     require!(
         rows >= columns,
         "the hyperplane is not unique: there are {rows} rows, and it takes {columns}"
     );
-    let spectrum = Spectrum::of(cx, table, &Request::centred(Count::All))?;
-    let (last, precision) = (columns - 1, table.precision());
+    let spectrum = Spectrum::of(cx, &Dense::from(cells), &Request::centred(Count::All))?;
+    let (last, precision) = (columns - 1, cells.precision());
     let [top, next, least] = [0, last - 1, last].map(|i| spectrum.values[i].sqrt());
     let gap = next - least;
     require!(
         !spectrum.null[last - 1] && gap > precision.pick(1e-4, 1e-9) * next,
         "the hyperplane is not unique: the two smallest principal variances are equal"
     );
-    let axes = spectrum.axes.into_array::<f64>()?;
-    let normal = axes.row(last);
+    let stored = stored_precisions(cx, cells)?;
     require!(
-        normal[last].abs() > (8.0 * precision.epsilon() * top / gap).min(0.5),
+        independent(cx, cells.part(0..rows, 0..last), &stored)?,
+        "the best hyperplane is vertical: columns of X are constant or linearly dependent, to \
+         within their rounding"
+    );
+    let (data, axes) = (&spectrum.data, spectrum.axes.into_array::<f64>()?);
+    let normal = axes.row(last);
+    // Rounding turns the normal: the solver's, and that of cells far from the origin.
+    let offset = |j: usize| stored[j].epsilon() * (data.moments.mean[j] * data.frame.gain[j]).abs();
+    let rounding = (0..columns).map(offset).fold(precision.epsilon() * top, f64::max);
+    require!(
+        normal[last].abs() > (8.0 * rounding / gap).min(0.5),
         "the best hyperplane is vertical, so y is not a function of X along it"
     );
     let coefficients: Vec<_> = (0..last).map(|j| -normal[j] / normal[last]).collect();

@@ -3,33 +3,35 @@
 //! Pairs of factors are turned by their best angle in turn (Kaiser, 1958). Unlike the iteration on
 //! the gradient, this also leaves a start that is a minimum, as symmetric loadings are.
 
-use ndarray::{Array2, ArrayView2, Zip, s};
+use ndarray::{Array2, ArrayView1, Zip, s};
 
 use crate::error::{Result, require};
+use crate::linalg::Cells;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
+use crate::spectrum::rules::null_share;
 
 const MOST_SWEEPS: usize = 5000;
 
 /// The rotation for `loadings` (variables by factors), and whether it converged.
-pub fn rotation(
-    cx: &Ctx,
-    loadings: ArrayView2<f64>,
-    normalize: bool,
-) -> Result<(Array2<f64>, bool)> {
-    let (variables, count) = loadings.dim();
+pub fn rotation(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<(Array2<f64>, bool)> {
+    let (variables, count) = (loadings.rows(), loadings.columns());
     require!(
         count <= variables,
         "loadings has {count} components of only {variables} variables; it needs a row per \
          variable, as loadings_ or components_.T has"
     );
-    let mut factors =
-        crate::memory::copy(loadings.t())? * unit_for(largest(loadings), Precision::Double);
+    let mut factors = loadings.t().to_array()?;
+    factors *= unit_for(largest(&factors), Precision::Double);
+    let length = |variable: ArrayView1<f64>| variable.fold(0.0, |length: f64, &x| length.hypot(x));
+    // A row of rounding has no direction, and must not be given the weight of a real one.
+    let null = null_share(loadings.precision()).sqrt()
+        * factors.outer_iter().map(length).fold(0.0, f64::max);
     for mut variable in factors.columns_mut().into_iter().filter(|_| normalize) {
-        let length = variable.fold(0.0, |length: f64, &value| length.hypot(value));
-        variable /= if length > 0.0 { length } else { 1.0 };
+        let length = length(variable.view());
+        variable /= if length > null { length } else { f64::INFINITY };
     }
-    let mut turn = Array2::eye(count);
+    let mut turn = crate::memory::tabulate((count, count), |(i, j)| f64::from(i == j))?;
     for _ in 0..MOST_SWEEPS {
         let mut settled = true;
         for (p, q) in (0..count).flat_map(|p| (p + 1..count).map(move |q| (p, q))) {

@@ -64,7 +64,12 @@ impl Table for Dense<'_> {
             let faint = |&j: &usize| found.squares[j] < compute.pick(1e-20, 1e-250);
             let unsure = match detail.each_column {
                 true => blind.iter().any(faint),
-                false => blind.len() == columns && blind.iter().all(faint),
+                // That matters unless other columns vary by more, which a fill value does not.
+                false => blind.first().is_some_and(|&guessed| {
+                    let size =
+                        |j: usize| found.squares[j].sqrt() * (frame.unit[guessed] / frame.unit[j]);
+                    !(0..columns).any(|j| size(j) > compute.pick(1e-4, 1e-100))
+                }),
             };
             let finite = found.squares.iter().all(|sum| *sum < compute.pick(1e30, 1e250));
             if !careful && (!finite || unsure) {

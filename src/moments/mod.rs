@@ -81,12 +81,13 @@ fn ensure_scatter(columns: usize) -> Result<()> {
 /// every variance is within its range.
 pub fn covariance(cx: &Ctx, table: &dyn Table, ddof: Option<f64>) -> Result<(Floats, bool)> {
     let mut moments = table.moments(cx, Detail { compute: table.precision(), ..Detail::FULL })?;
+    let varying: Vec<_> = moments.squares.iter().map(|&sum| sum > 0.0).collect();
     let matrix = match ddof {
         Some(ddof) => moments.take_covariance(cx, ddof)?,
-        None => moments.take_correlation(cx)?,
+        None => moments.without_rounding(table.precision()).take_correlation(cx)?,
     };
-    let held = |(&variance, &sum): (&f64, &f64)| sum == 0.0 || table.precision().holds(variance);
-    let in_range = matrix.diag().iter().zip(&moments.squares).all(held);
+    let held = |(&variance, varies): (&f64, bool)| !varies || table.precision().holds(variance);
+    let in_range = matrix.diag().iter().zip(varying).all(held);
     Ok((Floats::from(matrix).into_precision(table.precision())?, in_range))
 }
 
@@ -182,6 +183,23 @@ impl Moments {
         self.scatter = self.scatter.zip(other.scatter).map(|(a, b)| a.plus(cx, &b)).transpose()?;
         self.add_outer(self.weight * (other.weight / weight), &step);
         Ok(Self { weight, rows: self.rows + other.rows, ..self })
+    }
+
+    /// The most of column `j`'s sum of squared deviations that storing its cells can have made.
+    pub fn rounding(&self, j: usize, stored: Precision) -> f64 {
+        let share = stored.storage_share(self.weight.max(self.rows as f64), self.columns());
+        let kept = 1.0 - (self.rows as f64).max(self.weight).recip();
+        share * kept * (self.squares[j] + self.weight * self.mean[j].powi(2))
+    }
+
+    /// Makes constant the columns that vary by rounding alone, which standardising would inflate.
+    pub fn without_rounding(mut self, stored: Precision) -> Self {
+        for j in 0..self.columns() {
+            if self.squares[j] <= self.rounding(j, stored) {
+                self.squares[j] = 0.0;
+            }
+        }
+        self
     }
 
     /// The moments about zero.

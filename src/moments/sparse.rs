@@ -3,7 +3,7 @@
 use super::{Detail, Moments, Storage, Table, ensure_scatter};
 use crate::data::{Frame, Matrix, Side, Sparse, check_weights};
 use crate::error::{Result, require};
-use crate::memory::zeroed;
+use crate::memory::{collect, zeroed};
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
 
@@ -40,23 +40,19 @@ impl Table for Sparse<'_> {
         let (rows, weight) = (counted.clone().count(), counted.sum::<f64>());
         // Per column: the largest magnitude, the stored cells' weight, and half their running mean.
         let mut seen = zeroed::<[f64; 3]>(columns)?;
-        self.for_each(cx, |column, value, weight| {
-            let [top, filled, mean] = &mut seen[column];
+        self.for_each(cx, |row, column, value| {
+            let ([top, filled, mean], weight) = (&mut seen[column], self.weight(row));
             (*top, *filled) = (top.max(value.abs()), *filled + weight);
             *mean += (0.5 * value - *mean) * (weight / *filled);
         })?;
         let unit: Vec<_> = seen.iter().map(|seen| unit_for(seen[0], Precision::Double)).collect();
+        let absent = self.absent_weights(cx, weight, |j| seen[j][1])?;
         let pilot = |j: usize| seen[j][2] * unit[j] * 2.0 * (seen[j][1] / weight);
-        // Per column: the pilot mean, and the sum of the deviations from it and of their squares.
-        let absent = |j: usize| (weight - seen[j][1]) * pilot(j);
-        let mut sums: Vec<_> =
-            (0..columns).map(|j| [pilot(j), -absent(j), absent(j) * pilot(j)]).collect();
-        self.for_each(cx, |column, value, weight| {
-            let [pilot, sum, squares] = &mut sums[column];
-            let deviation = value * unit[column] - *pilot;
-            *sum += weight * deviation;
-            *squares += weight * deviation * deviation;
-        })?;
+        let mut sums = self.deviations(cx, &unit, &absent, pilot)?;
+        // Past this share, the correction would cancel more than a digit.
+        if sums.iter().any(|&[_, sum, squares]| sum * (sum / weight) > 0.75 * squares) {
+            sums = self.deviations(cx, &unit, &absent, |j| sums[j][0] + sums[j][1] / weight)?;
+        }
         let (mean, rest) = sums.iter().map(|&[pilot, sum, _]| two_sum(pilot, sum / weight)).unzip();
         let squares = sums.iter().map(|&[_, sum, squares]| (squares - sum * sum / weight).max(0.0));
         let mut found =
@@ -67,5 +63,53 @@ impl Table for Sparse<'_> {
             found.scatter = Some(matrix.cross(cx, Precision::Double)?);
         }
         Ok(found)
+    }
+}
+
+impl Sparse<'_> {
+    /// For each column, the weight of the rows that store no cell in it.
+    fn absent_weights(
+        &self,
+        cx: &Ctx,
+        total: f64,
+        filled: impl Fn(usize) -> f64,
+    ) -> Result<Vec<f64>> {
+        let mut absent = collect((0..self.shape().1).map(|j| total - filled(j)))?;
+        let Some(weights) = self.weights else { return Ok(absent) };
+        // In a column that is mostly filled that subtraction cancels, so its gaps are added up.
+        let mut next = collect(absent.iter().map(|&absent| (2.0 * absent < total).then_some(0)))?;
+        absent
+            .iter_mut()
+            .zip(&next)
+            .filter(|(_, next)| next.is_some())
+            .for_each(|(sum, _)| *sum = 0.0);
+        let mut skip_to = |row: usize, column: usize| {
+            if let Some(next) = &mut next[column] {
+                absent[column] +=
+                    weights[std::mem::replace(next, row + 1)..row].iter().sum::<f64>();
+            }
+        };
+        self.for_each(cx, |row, column, _| skip_to(row, column))?;
+        (0..self.shape().1).for_each(|column| skip_to(weights.len(), column));
+        Ok(absent)
+    }
+
+    /// For each column: its pilot mean, and the sum of the deviations from that and of their squares.
+    fn deviations(
+        &self,
+        cx: &Ctx,
+        unit: &[f64],
+        absent: &[f64],
+        pilot: impl Fn(usize) -> f64,
+    ) -> Result<Vec<[f64; 3]>> {
+        let zeros = |j: usize| [pilot(j), -absent[j] * pilot(j), absent[j] * pilot(j) * pilot(j)];
+        let mut sums = collect((0..unit.len()).map(zeros))?;
+        self.for_each(cx, |row, column, value| {
+            let [pilot, sum, squares] = &mut sums[column];
+            let deviation = value * unit[column] - *pilot;
+            *sum += self.weight(row) * deviation;
+            *squares += self.weight(row) * deviation * deviation;
+        })?;
+        Ok(sums)
     }
 }

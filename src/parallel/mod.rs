@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-pub use pool::{num_threads, set_num_threads};
+pub use pool::{num_threads, set_num_threads, set_processors};
 
 /// A job of fewer multiply-adds than this, about 0.7 ms, gains less than waking the pool costs.
 const SMALL_JOB: f64 = 1.5e7;
@@ -68,6 +68,8 @@ pub fn run_watched<R: Send>(
     mut watch: impl FnMut(Progress) -> bool,
     job: impl FnOnce(&Ctx) -> Result<R> + Send,
 ) -> Result<R> {
+    let job = |cx: &Ctx| job(cx).and_then(|result| crate::memory::check().map(|()| result));
+    crate::memory::check()?;
     if work < SMALL_JOB {
         return job(&Ctx::default());
     }
@@ -112,11 +114,11 @@ impl Ctx {
         self.caller.as_ref().map(|caller| &*caller.0)
     }
 
-    /// Fails once the caller has asked to stop. Every long loop calls this.
+    /// Fails once the caller has asked to stop, or memory has run out. Every long loop calls this.
     pub fn check(&self) -> Result<()> {
         match self.shared() {
             Some(shared) if shared.stop.load(Relaxed) => Err(Error::Interrupted),
-            _ => Ok(()),
+            _ => crate::memory::check(),
         }
     }
 

@@ -3,13 +3,21 @@
 //! No lock is held here, because a lock held at the moment of a fork stays held in the child.
 
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::memory::reservable;
+
 /// Requests for more threads than this get this many.
 const MOST_THREADS: usize = 1024;
 
+/// A thread's stack and first allocations. One that starts without them aborts the process.
+const THREAD_BYTES: usize = 3 << 20;
+
+/// The processors for our threads, where they must not inherit those of their creator.
+static PROCESSORS: OnceLock<Vec<usize>> = OnceLock::new();
 /// The thread limit; 0 until first read.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
 /// A pool that nobody is using, or null.
@@ -23,11 +31,39 @@ pub fn num_threads() -> usize {
         let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|list| {
             list.split(',').next()?.trim().parse().ok().filter(|&count: &usize| count > 0)
         });
-        set_num_threads(
-            asked.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
-        );
+        set_num_threads(asked.unwrap_or_else(processor_count));
     }
     LIMIT.load(SeqCst)
+}
+
+fn processor_count() -> usize {
+    let count = || {
+        unbind();
+        std::thread::available_parallelism().map_or(1, usize::from)
+    };
+    match PROCESSORS.get() {
+        None => count(),
+        Some(_) => {
+            std::thread::Builder::new().spawn(count).ok().and_then(|t| t.join().ok()).unwrap_or(1)
+        }
+    }
+}
+
+/// Lets our threads run on these processors. An OpenMP runtime can bind the thread that starts them
+/// to a single one.
+pub fn set_processors(processors: Vec<usize>) {
+    PROCESSORS.get_or_init(|| processors);
+}
+
+fn unbind() {
+    #[cfg(target_os = "linux")]
+    if let Some(processors) = PROCESSORS.get() {
+        let (bits, last) = (libc::c_ulong::BITS as usize, processors.iter().max());
+        let mut mask: Vec<libc::c_ulong> = vec![0; last.map_or(0, |last| last / bits + 1)];
+        processors.iter().for_each(|processor| mask[processor / bits] |= 1 << (processor % bits));
+        // SAFETY: the call reads the given number of bytes of the mask. If it fails, nothing changes.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr().cast()) };
+    }
 }
 
 /// Limits later computations to `count` threads, from 1 to 1024. No result depends on it.
@@ -74,8 +110,9 @@ impl Lease {
         let size = (num_threads() / count_callers(1)).max(1);
         let idle = exchange(None).filter(|pool| pool.threads.current_num_threads() == size);
         Self(idle.or_else(|| {
+            let size = [size, 1].into_iter().find(|size| reservable(size * THREAD_BYTES))?;
             let builder = ThreadPoolBuilder::new().thread_name(|i| format!("pcakit-{i}"));
-            let threads = builder.num_threads(size).build().ok()?;
+            let threads = builder.start_handler(|_| unbind()).num_threads(size).build().ok()?;
             Some(Box::new(Pool { process: std::process::id(), threads }))
         }))
     }

@@ -8,12 +8,14 @@ use pyo3::prelude::*;
 use crate::data::Frame;
 use crate::error::{Result, require};
 use crate::linalg::{Cells, Floats, Kind, with_floats};
+use crate::memory::Reserve;
 use crate::real::Precision;
 
 /// An array of up to three dimensions, read in place. Missing leading dimensions have length 1.
 pub struct Array {
     /// Keeps the cells alive.
     _owner: Py<PyAny>,
+    _reserve: Reserve,
     first: usize,
     kind: Kind,
     shape: [usize; 3],
@@ -50,7 +52,8 @@ impl FromPyObject<'_, '_> for Array {
         // SAFETY: the pointer is that of a live NumPy array, and this thread is attached.
         let first = unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }
             .expose_provenance();
-        Ok(Self { _owner: object.to_owned().unbind(), first, kind, shape, strides })
+        let _reserve = Reserve::covering(if array.ndim() > 1 { shape[2] } else { 0 })?;
+        Ok(Self { _owner: object.to_owned().unbind(), _reserve, first, kind, shape, strides })
     }
 }
 

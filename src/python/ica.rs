@@ -57,6 +57,7 @@ pub fn ica_fit(
         "whitening" => Out::from(found.whitening),
         "components" => Out::from(found.components),
         "mixing" => Out::from(found.mixing),
+        "doubtful" => found.doubtful,
         "steps" => found.steps,
         "converged" => found.converged,
     ))

@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict, precision};
 use super::job::{Callback, run, run_with, work};
-use crate::models::kernel::{self, Evaluator, Kernel, KernelPca, Options};
+use super::tables::Source;
+use crate::models::kernel::{self, Among, Evaluator, Kernel, KernelPca, Map, Options};
 
 /// From the name, gamma, degree and constant term.
 impl FromPyObject<'_, '_> for Kernel {
@@ -24,13 +25,13 @@ impl FromPyObject<'_, '_> for Kernel {
     }
 }
 
-/// From the count, whether to solve directly, and whether the data is float32.
+/// From the count, whether to solve directly or to rounding, and whether the data is float32.
 impl FromPyObject<'_, '_> for Options {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (count, direct, single) = object.extract()?;
-        Ok(Self { count, direct, precision: precision(single) })
+        let (count, direct, to_rounding, single) = object.extract()?;
+        Ok(Self { count, direct, to_rounding, precision: precision(single) })
     }
 }
 
@@ -38,13 +39,20 @@ fn state(
     py: Python,
     (found, evaluator): (KernelPca, Option<Evaluator>),
 ) -> PyResult<(Dict, bool, bool)> {
+    let (coefficients, offsets, axes, frame) = match found.map {
+        Map::Dual { coefficients, offsets } => {
+            (Some(coefficients), Some(offsets), None, evaluator.map(|e| e.frame))
+        }
+        Map::Primal { frame, axes } => (None, None, Some(axes), Some(frame)),
+    };
     let attributes = dict!(py,
         "eigenvalues_" => Out::from(found.values),
         "_roots" => Out::from(found.roots),
         "eigenvectors_" => Out::from(found.vectors),
-        "_coefficients" => Out::from(found.coefficients),
-        "_offsets" => Out::from(found.offsets),
-        "_frame" => evaluator.map(|evaluator| Out::frame(&evaluator.frame)),
+        "_coefficients" => coefficients.map(Out::from),
+        "_offsets" => offsets.map(Out::from),
+        "_axes" => axes.map(Out::from),
+        "_frame" => frame.as_ref().map(Out::frame),
     );
     Ok((attributes, found.converged, found.indefinite))
 }
@@ -53,6 +61,18 @@ fn state(
 #[pyfunction]
 pub fn kernel_ensure(rows: usize, count: Option<usize>) -> PyResult<()> {
     Ok(kernel::ensure_exact(rows, count, true)?)
+}
+
+#[pyfunction]
+pub fn kernel_fit_linear(
+    py: Python,
+    source: Source,
+    options: Options,
+) -> PyResult<(Dict, bool, bool)> {
+    let found = run(py, f64::INFINITY, |cx| {
+        source.with_table(None, |table| KernelPca::fit_linear(cx, table, options))
+    })?;
+    state(py, (found, None))
 }
 
 /// Without a kernel, `rows` is the kernel matrix.
@@ -107,7 +127,9 @@ pub fn kernel_fit_nystrom(
                     Ok(f.call1((range.start, range.end))?.extract::<Array>()?.matrix()?)
                 })
             };
-            Ok((KernelPca::fit_nystrom(cx, *rows, among.matrix()?, &against, options)?, None))
+            let among =
+                Among { matrix: among.matrix()?, constant: 0.0, known: among.cells().precision() };
+            Ok((KernelPca::fit_nystrom(cx, *rows, among, &against, options)?, None))
         }
     })?;
     state(py, found)

@@ -1,34 +1,39 @@
 //! Probabilistic PCA and its mixtures.
 
-use ndarray::{Array2, Axis};
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict};
 use super::job::{run, run_with, work};
 use crate::error::{Result, require};
 use crate::linalg::with_precision;
-use crate::models::latent::ppca::{self, Ppca, Solver};
+use crate::memory::{copy, tabulate};
+use crate::models::latent::ppca::{self, Doubts, Ppca, Solver};
 use crate::models::latent::{Fitted, Model, Piece, Stopping, Wanted, infer, mixture};
 use crate::spectrum::Count;
 
-/// The pieces' loadings lie one above another in `_loadings`.
+/// The pieces' loadings lie one above another in `_loadings`. `settled` and `floored` say why a fit
+/// has not converged.
 fn state(py: Python, fitted: Fitted) -> PyResult<Dict> {
     let pieces = &fitted.model.pieces;
     let each = |term: fn(&Piece) -> f64| Out::from(pieces.iter().map(term).collect::<Vec<_>>());
-    let stack = |views: Vec<_>| -> Array2<f64> {
-        ndarray::concatenate(Axis(0), &views).expect("pieces of one shape")
-    };
+    let (latent, columns) = pieces[0].loadings.dim();
+    let means = tabulate((pieces.len(), columns), |(m, j)| pieces[m].mean[j])?;
+    let loadings = tabulate((pieces.len() * latent, columns), |(i, j)| {
+        pieces[i / latent].loadings[[i % latent, j]]
+    })?;
     Ok(dict!(py,
         "n_features_in_" => fitted.model.frame.columns(),
         "n_iter_" => fitted.history.len(),
-        "converged_" => fitted.converged,
+        "converged_" => fitted.converged(),
+        "settled" => fitted.settled,
+        "floored" => &fitted.floored,
         "log_likelihood_" => fitted.log_likelihood(),
         "log_likelihood_history_" => Out::from(fitted.history.clone()),
         "_frame" => Out::frame(&fitted.model.frame),
         "_weights" => each(|piece| piece.weight),
         "_noises" => each(|piece| piece.noise),
-        "_means" => Out::from(stack(pieces.iter().map(|piece| piece.mean.view().insert_axis(Axis(0))).collect())),
-        "_loadings" => Out::from(stack(pieces.iter().map(|piece| piece.loadings.view()).collect())),
+        "_means" => Out::from(means),
+        "_loadings" => Out::from(loadings),
     ))
 }
 
@@ -40,17 +45,19 @@ fn model([frame, weights, noises, means, loadings]: &[Array; 5]) -> Result<Model
         "the model's arrays do not fit each other"
     );
     let latent = loadings.nrows() / count;
-    let piece = |m: usize| Piece {
-        weight: weights[m],
-        noise: noises[m],
-        mean: means.row(m).to_owned(),
-        loadings: loadings.slice(ndarray::s![m * latent..(m + 1) * latent, ..]).to_owned(),
+    let piece = |m: usize| {
+        Ok(Piece {
+            weight: weights[m],
+            noise: noises[m],
+            mean: means.row(m).to_owned(),
+            loadings: copy(loadings.slice(ndarray::s![m * latent..(m + 1) * latent, ..]))?,
+        })
     };
-    Ok(Model { frame: frame.frame()?, pieces: (0..count).map(piece).collect() })
+    Ok(Model { frame: frame.frame()?, pieces: (0..count).map(piece).collect::<Result<_>>()? })
 }
 
-/// `iteration` is the tolerance, the most steps and the seed. Also returns the axes, and whether
-/// the noise variance is only a floor.
+/// `iteration` is the tolerance, the most steps and the seed. Also returns the axes, and the
+/// [`Doubts`].
 #[pyfunction]
 pub fn ppca_fit<'py>(
     py: Python<'py>,
@@ -60,7 +67,7 @@ pub fn ppca_fit<'py>(
     scale: bool,
     iteration: (f64, usize, u64),
     progress: Option<Py<PyAny>>,
-) -> PyResult<(Dict<'py>, Out, bool)> {
+) -> PyResult<(Dict<'py>, Out, Dict<'py>)> {
     let solver = match solver {
         "closed_form" => Solver::ClosedForm,
         "em" => Solver::Em,
@@ -70,7 +77,9 @@ pub fn ppca_fit<'py>(
     let options =
         ppca::Options { count, solver, scale, stop: Stopping { tolerance, most_steps }, seed };
     let found = run_with(py, f64::INFINITY, progress, |cx| Ppca::fit(cx, rows.cells(), options))?;
-    Ok((state(py, found.fitted)?, found.axes.into(), found.noiseless))
+    let Doubts { overfit, unconfirmed, scarce, unlinked } = found.doubts;
+    let doubts = dict!(py, "overfit" => overfit, "unconfirmed" => unconfirmed, "scarce" => scarce, "unlinked" => unlinked);
+    Ok((state(py, found.fitted)?, found.axes.into(), doubts))
 }
 
 /// `sizes` are the pieces, their dimension and the starts.

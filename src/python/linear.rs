@@ -28,7 +28,7 @@ pub fn project(
         });
     }
     run(py, f64::INFINITY, |cx| match (&source, offset) {
-        (Source::Sparse(parts), None) => {
+        (Source::Sparse(parts, _), None) => {
             Ok(sparse(parts)?.project(cx, &frame, axes.cells())?.into())
         }
         _ => Err(Error::Invalid(

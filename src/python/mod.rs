@@ -25,6 +25,11 @@ fn set_num_threads(count: usize) {
     crate::set_num_threads(count);
 }
 
+#[pyfunction]
+fn set_processors(processors: Vec<usize>) {
+    crate::parallel::set_processors(processors);
+}
+
 /// Whether this many bytes can be had.
 #[pyfunction]
 fn fits(bytes: f64) -> bool {
@@ -41,11 +46,14 @@ mod _pcakit {
         gaussian::{gaussian_fit, gaussian_from, gaussian_part},
         get_num_threads,
         ica::ica_fit,
-        kernel::{kernel_ensure, kernel_fit, kernel_fit_nystrom, kernel_pre_image, kernel_times},
+        kernel::{
+            kernel_ensure, kernel_fit, kernel_fit_linear, kernel_fit_nystrom, kernel_pre_image,
+            kernel_times,
+        },
         latent::{latent_infer, mixture_fit, ppca_fit},
         linear::{distances, eigh, project, svd},
         pca::{pca_fit, whitener_fit},
-        set_num_threads,
+        set_num_threads, set_processors,
         stream::{
             stream_absorb, stream_complete, stream_decompose, stream_extend, stream_link,
             stream_truncate,

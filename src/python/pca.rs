@@ -60,13 +60,14 @@ pub fn state(py: Python, pca: Pca) -> PyResult<State> {
     Ok((attributes, pca.converged, in_range))
 }
 
-/// `randomized` holds the oversamples, the iterations and the seed.
+/// `request` is the count, and whether to centre, to scale and to search to rounding. `randomized`
+/// holds the oversamples, the iterations and the seed.
 #[pyfunction]
 pub fn pca_fit<'py>(
     py: Python<'py>,
     source: Source,
     weights: Option<Array>,
-    request: (Count, bool, bool),
+    request: (Count, bool, bool, bool),
     solver: &str,
     randomized: Option<(usize, Option<usize>, u64)>,
     progress: Option<Py<PyAny>>,
@@ -79,8 +80,9 @@ pub fn pca_fit<'py>(
         iterations,
         seed,
     });
-    let (count, center, scale) = request;
-    let request = Request { count, route: named.or(randomized), center, scale, ddof: 1.0 };
+    let (count, center, scale, to_rounding) = request;
+    let request =
+        Request { count, route: named.or(randomized), center, scale, ddof: 1.0, to_rounding };
     let work = match named {
         Some(Route::Covariance) => source.work_on(Side::Columns),
         Some(Route::Gram) => source.work_on(Side::Rows),

@@ -9,6 +9,7 @@ use super::job::{Callback, run, work};
 use crate::data::{Dense, Frame, Matrix, Side, Sparse};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Floats, Scatter, worst_slip};
+use crate::memory::{Reserve, copy};
 use crate::moments::{Detail, Moments, Storage, Table};
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -22,7 +23,7 @@ pub fn sparse((shape, by_columns, arrays): &Compressed) -> Result<Sparse<'_>> {
 
 pub enum Source {
     Dense(Array),
-    Sparse(Box<Compressed>),
+    Sparse(Box<Compressed>, #[expect(dead_code, reason = "it is held for its drop")] Reserve),
     Remote(Remote),
 }
 
@@ -33,14 +34,16 @@ impl FromPyObject<'_, '_> for Source {
         if object.is_instance_of::<numpy::PyUntypedArray>() {
             Ok(Self::Dense(object.extract()?))
         } else if object.is_instance_of::<PyTuple>() {
-            Ok(Self::Sparse(Box::new(object.extract()?)))
+            let reserve = Reserve::covering(object.get_item(0)?.get_item(1)?.extract()?)?;
+            Ok(Self::Sparse(Box::new(object.extract()?), reserve))
         } else {
-            let (shape, single) =
+            let (shape, single): ((usize, usize), bool) =
                 (object.getattr("shape")?.extract()?, object.getattr("single")?.extract()?);
             Ok(Self::Remote(Remote {
                 object: object.extract()?,
                 shape,
                 precision: precision(single),
+                _reserve: Reserve::covering(shape.1)?,
             }))
         }
     }
@@ -77,7 +80,7 @@ impl Source {
         let weights = weights.as_deref();
         match self {
             Self::Dense(array) => job(&Dense { cells: array.cells(), weights }),
-            Self::Sparse(parts) => {
+            Self::Sparse(parts, _) => {
                 let mut sparse = sparse(parts)?;
                 sparse.weights = weights;
                 job(&sparse)
@@ -118,6 +121,7 @@ pub struct Remote {
     object: Callback,
     shape: (usize, usize),
     precision: Precision,
+    _reserve: Reserve,
 }
 
 impl Table for Remote {
@@ -163,7 +167,7 @@ impl RemoteMatrix<'_> {
         compute: Precision,
         vectors: Option<ArrayView2<f64>>,
     ) -> Result<Array2<f64>> {
-        let vectors = vectors.map(|vectors| Out::from(vectors.to_owned()));
+        let vectors = vectors.map(copy).transpose()?.map(Out::from);
         let arguments = (
             name,
             Out::frame(self.frame),

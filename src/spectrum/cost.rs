@@ -5,7 +5,7 @@
 use super::Count;
 use crate::data::Side;
 use crate::error::Result;
-use crate::linalg::krylov::{BLOCK, Search};
+use crate::linalg::krylov::{Accuracy, BLOCK, Search};
 use crate::linalg::{can_deflate, eigh_cost};
 use crate::memory::{ensure, fits};
 use crate::moments::Storage;
@@ -61,7 +61,7 @@ pub fn eigh_bytes(order: usize) -> f64 {
 }
 
 /// A search in a symmetric matrix that is held in memory, if that should beat the eigensolver.
-pub fn formed_search(order: usize, count: usize, accuracy: Precision) -> Option<Search> {
+pub fn formed_search(order: usize, count: usize, accuracy: Accuracy) -> Option<Search> {
     let search = Search {
         order,
         count,
@@ -97,7 +97,7 @@ impl Shape {
                 long * short * (0.55 * short + 20.0) * compute.pick(0.55, 1.0)
             }
         };
-        let search = formed_search(self.short(), count, self.precision);
+        let search = formed_search(self.short(), count, Accuracy::of(self.precision));
         cross + search.map_or(eigh_cost(self.short(), count), |search| search.typical_cost())
     }
 
@@ -129,7 +129,7 @@ impl Shape {
             order: self.order(side),
             count,
             block,
-            accuracy: self.precision,
+            accuracy: Accuracy::of(self.precision),
             resolves: compute.pick(2e-3, RESOLVED),
             one_scale: compute == Precision::Single,
             product_work,

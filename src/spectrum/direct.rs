@@ -14,7 +14,7 @@ use super::cost::{RESOLVED, Route, eigh_bytes, formed_search};
 use super::routes::{Problem, Solution};
 use crate::data::Side;
 use crate::error::Result;
-use crate::linalg::krylov::{End, Found, Search};
+use crate::linalg::krylov::{Accuracy, End, Found, Search};
 use crate::linalg::{LEAST_SLIP, Pairs, Rounding, SETTLED, Scatter, eigh, eigh_top, product};
 use crate::memory::fits;
 use crate::parallel::Ctx;
@@ -30,7 +30,7 @@ pub fn search(
     cx: &Ctx,
     cross: &Scatter,
     count: usize,
-    accuracy: Precision,
+    accuracy: Accuracy,
     near: Option<ArrayView2<f64>>,
 ) -> Result<Option<Found>> {
     let Some(search) = formed_search(cross.order(), count, accuracy) else { return Ok(None) };
@@ -133,8 +133,7 @@ impl Problem<'_> {
     /// If a search is cheap, its answer and whether that keeps the promise.
     fn by_search(&self, cross: &Scatter) -> Result<Option<(Answer, bool)>> {
         let Count::Fixed(count) = self.count else { return Ok(None) };
-        let Some(Found { pairs, error, .. }) =
-            search(self.cx, cross, count, self.data.precision, None)?
+        let Some(Found { pairs, error, .. }) = search(self.cx, cross, count, self.accuracy, None)?
         else {
             return Ok(None);
         };
@@ -152,7 +151,7 @@ impl Problem<'_> {
         let (order, rounding) = (cross.order(), cross.rounding.clone());
         // The eigensolver's error is far below that of float32 data.
         let may_return = self.data.precision == Precision::Double && fits(1.25 * eigh_bytes(order));
-        let mut kept_cross = may_return.then(|| cross.clone());
+        let mut kept_cross = may_return.then(|| cross.copy()).transpose()?;
         let wanted = |values: &[f64]| {
             let needed = self.needed(values);
             let least = values[..needed.min(self.data.most_rank)].last();

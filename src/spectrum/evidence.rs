@@ -3,29 +3,61 @@
 use std::f64::consts::{PI, TAU};
 
 use super::Prepared;
-use super::rules::{null_share, storage_share};
+use super::rules::{null_share, rounding_levels};
+
+/// The log evidence by which components must beat none at all, for the rest to count as noise.
+const DECISIVE: f64 = 3.0;
+/// Where most directions are null, noise must show as this many values, this many times lower than
+/// the last component. The few values of exactly flat data seldom look so.
+const PLATEAU: usize = 4;
 
 /// The log evidence for 1, 2, … components, up to a constant, from all squared singular values.
 ///
-/// Wide data is taken as its transpose, whose noise fills every direction. If some values are null,
-/// the data is exactly flat, and the curve ends at its rank with infinity.
+/// Wide data is taken as its transpose, whose noise fills every direction. Constant columns are left
+/// out, and the evidence is judged within the data's span. If some directions are null and the others
+/// show no noise, the data is exactly flat: the curve ends at its rank with infinity.
 pub fn curve(data: &Prepared, values: &[f64]) -> Vec<f64> {
-    let (moments, columns) = (&data.moments, data.moments.columns());
+    let moments = &data.moments;
+    let columns = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
     let samples = moments.weight.max(moments.rows as f64);
     let spanned = moments.rows - usize::from(data.most_rank < moments.rows);
     let (n, d) = if columns <= spanned { (samples, columns) } else { (columns as f64, spanned) };
-    let offsets =
-        moments.mean.iter().zip(&data.frame.gain).map(|(mean, gain)| (mean * gain).powi(2));
-    let stored =
-        storage_share(data.precision, samples, columns) * data.divisor * offsets.sum::<f64>();
-    let floor = (null_share(data.precision) * values[0]).max(stored / columns as f64);
-    let rank = values[..d].partition_point(|&value| value > floor);
-    if rank < d {
-        return (1..=rank)
-            .map(|k| if k < rank { f64::NEG_INFINITY } else { f64::INFINITY })
-            .collect();
+    let rank = rank(data, &values[..d]);
+    if rank == 0 {
+        return Vec::new();
     }
-    let values: Vec<_> = values[..d].iter().map(|value| value / values[0]).collect();
+    let (none, curve) = within_span(&values[..rank], n);
+    let count = best(&curve);
+    let noisy = || {
+        let plateau =
+            rank - count >= PLATEAU && values[count - 1] >= PLATEAU as f64 * values[count];
+        curve[count - 1] > none + DECISIVE && (2 * rank > d || plateau)
+    };
+    if rank == d || (count + 1 < rank && noisy()) {
+        return curve;
+    }
+    (1..=rank).map(|k| if k < rank { f64::NEG_INFINITY } else { f64::INFINITY }).collect()
+}
+
+/// How many values are not null, without their axes. Each column's rounding can explain one value.
+fn rank(data: &Prepared, values: &[f64]) -> usize {
+    let mut levels = rounding_levels(data, |_| data.precision);
+    for ((level, sum), gain) in levels.iter_mut().zip(&data.moments.squares).zip(&data.frame.gain) {
+        // A column that dwarfs the others together has little part in the lower axes.
+        let own = sum * gain * gain;
+        *level *= (4.0 * (data.total - own).max(f64::EPSILON * own) / own).min(1.0);
+    }
+    levels.sort_by(|a, b| b.total_cmp(a));
+    let null =
+        |(&value, &level): (&f64, &f64)| value <= level.max(null_share(data.precision) * values[0]);
+    (0..values.len())
+        .find(|&rank| values[rank..].iter().zip(&levels).all(null))
+        .unwrap_or(values.len())
+}
+
+/// The log evidence for no components, and for 1, 2, …, from `n` samples with these positive values.
+fn within_span(values: &[f64], n: f64) -> (f64, Vec<f64>) {
+    let (d, values) = (values.len(), values.iter().map(|v| v / values[0]).collect::<Vec<_>>());
     // log Γ(p/2), by Γ(x + 1) = x·Γ(x).
     let mut log_gamma = vec![0.0, 0.5 * PI.ln(), 0.0];
     (3..=d).for_each(|p| log_gamma.push(log_gamma[p - 2] + (0.5 * (p - 2) as f64).ln()));
@@ -53,7 +85,7 @@ pub fn curve(data: &Prepared, values: &[f64]) -> Vec<f64> {
             - 0.5 * n * (log_values + (d - k) as f64 * noise.ln())
             + 0.5 * k as f64 * (TAU / n).ln().min(-0.01)
     };
-    (1..d).map(evidence).collect()
+    (-0.5 * n * d as f64 * (tails[0] / d as f64).ln(), (1..d).map(evidence).collect())
 }
 
 /// The first count at which a curve peaks; 1 for an empty one.

@@ -15,6 +15,7 @@ pub use symmetric::leading_pairs;
 
 use crate::data::{Frame, Side};
 use crate::error::{Result, require};
+use crate::linalg::krylov::Accuracy;
 use crate::linalg::{Floats, Scatter, eigh_top, with_floats};
 use crate::moments::{Detail, Moments, Table};
 use crate::parallel::Ctx;
@@ -47,11 +48,13 @@ pub struct Request {
     pub scale: bool,
     /// The divisor of a variance is the sum of the weights less this.
     pub ddof: f64,
+    /// A Krylov search goes on past the promise, until only rounding is left.
+    pub to_rounding: bool,
 }
 
 impl Request {
     pub fn centred(count: Count) -> Self {
-        Self { count, route: None, center: true, scale: false, ddof: 1.0 }
+        Self { count, route: None, center: true, scale: false, ddof: 1.0, to_rounding: false }
     }
 }
 
@@ -79,7 +82,11 @@ impl Prepared {
         precision: Precision,
     ) -> Result<(Self, Option<Scatter>)> {
         let divisor = moments.divisor(request.ddof)?;
-        let mut moments = if request.center { moments } else { moments.uncentred() };
+        let mut moments = match (request.center, request.scale) {
+            (false, _) => moments.uncentred(),
+            (true, true) => moments.without_rounding(precision),
+            (true, false) => moments,
+        };
         let (frame, unit) = match request.scale {
             true => (moments.standard_frame(), divisor.sqrt().recip()),
             false => moments.common_frame(),
@@ -92,6 +99,11 @@ impl Prepared {
         let prepared =
             Self { moments, frame, unit, divisor, total, most_rank, dimension, precision };
         Ok((prepared, cross))
+    }
+
+    fn null_components(&self, values: &[f64], axes: &Floats) -> Vec<bool> {
+        let levels = rules::rounding_levels(self, |_| self.precision);
+        rules::null_components((values, axes), self.precision, &levels)
     }
 
     /// Each column's divisor under `scale`; 1 for a constant column.
@@ -142,7 +154,7 @@ fn solve<R>(
     let full = plan.route == Route::Covariance;
     let detail = Detail { full, compute: plan.compute, each_column: request.scale, certify: true };
     let (data, cross) = Prepared::new(table.moments(cx, detail)?, request, table.precision())?;
-    let problem = Problem::new(cx, table, &data, shape, plan, request.count);
+    let problem = Problem::new(cx, table, &data, shape, plan, request);
     let finished = finish(&problem, problem.solve(cross)?)?;
     drop(problem);
     Ok((data, finished))
@@ -159,7 +171,15 @@ impl Spectrum {
                 };
                 Ok((solution, axes, remainder))
             })?;
-        Self::new(cx, data, solution, axes, remainder)
+        let mut found = Self::new(cx, data, solution, axes, remainder)?;
+        if let Count::Fraction(_) = request.count {
+            // Rounding can leave the sum of all real ratios under a share that is just under 1.
+            let kept = found.null.iter().rposition(|null| !null).map_or(1, |last| last + 1);
+            found.remainder += found.values.drain(kept..).sum::<f64>();
+            found.null.truncate(kept);
+            with_floats!(&mut found.axes, rows => rows.slice_collapse(s![..kept, ..]));
+        }
+        Ok(found)
     }
 
     /// From `ZᵀZ` alone, which resolves variances down to `1e-14` of the largest. `near` holds the
@@ -172,10 +192,11 @@ impl Spectrum {
         near: Option<ArrayView2<f64>>,
     ) -> Result<Self> {
         // A warm start hides a new direction better than a random one, so it gets the finer test.
-        let mut pairs = match direct::search(cx, &cross, count, Precision::Double, near)? {
-            Some(found) => found.pairs,
-            None => eigh_top(cx, cross.into_matrix(cx)?, count, &|_| count)?.0,
-        };
+        let mut pairs =
+            match direct::search(cx, &cross, count, Accuracy::of(Precision::Double), near)? {
+                Some(found) => found.pairs,
+                None => eigh_top(cx, cross.into_matrix(cx)?, count, &|_| count)?.0,
+            };
         routes::clear_impossible(&mut pairs.values, data.most_rank);
         let remainder = match pairs.values.len() > count || count >= data.most_rank {
             true => pairs.values[count..].iter().sum(),
@@ -205,7 +226,8 @@ impl Spectrum {
     ) -> Result<Self> {
         let values = found.pairs.values[..axes.cells().rows()].to_vec();
         with_floats!(&mut axes, rows => rules::fix_signs(cx, rows.view_mut(), data.precision))?;
-        let null = with_floats!(&axes, rows => rules::null_components(&data, &values, rows.view()));
+        with_floats!(&mut axes, rows => rules::clear_constant(&data, rows.view_mut()));
+        let null = data.null_components(&values, &axes);
         Ok(Self {
             data,
             values,
@@ -227,7 +249,7 @@ impl Spectrum {
         let lacking = data.total - convert(self.data.total);
         let remainder =
             convert(self.remainder) + if lacking > 1e-13 * data.total { lacking } else { 0.0 };
-        let null = with_floats!(&self.axes, rows => rules::null_components(&data, &self.values, rows.view()));
+        let null = data.null_components(&self.values, &self.axes);
         Ok(Self { data, remainder, null, ..self })
     }
 
@@ -248,15 +270,20 @@ pub fn all_values(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<(Pre
 
 /// A thin singular value decomposition, with both sets of vectors in rows.
 pub struct Svd {
+    pub data: Prepared,
     pub left: Floats,
     pub values: Vec<f64>,
     pub right: Floats,
     pub converged: bool,
 }
 
+/// That of a table as it is.
 pub fn svd(cx: &Ctx, table: &dyn Table, count: Count) -> Result<Svd> {
-    let request = Request { center: false, ddof: 0.0, ..Request::centred(count) };
-    let (data, (solution, mut long, side)) = solve(cx, table, &request, |problem, solution| {
+    svd_of(cx, table, &Request { center: false, ddof: 0.0, ..Request::centred(count) })
+}
+
+pub fn svd_of(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<Svd> {
+    let (data, (solution, mut long, side)) = solve(cx, table, request, |problem, solution| {
         let long = problem.lift(&solution)?;
         Ok((solution, long, problem.side))
     })?;
@@ -273,5 +300,13 @@ pub fn svd(cx: &Ctx, table: &dyn Table, count: Count) -> Result<Svd> {
     let (left, right) = side.orient((long, Floats::from(short).into_precision(data.precision)?));
     let values =
         solution.pairs.values[..count].iter().map(|value| value.sqrt() / data.unit).collect();
-    Ok(Svd { left, values, right, converged: solution.converged })
+    Ok(Svd { data, left, values, right, converged: solution.converged })
+}
+
+impl Svd {
+    /// Which values cannot be told from rounding.
+    pub fn null(&self) -> Vec<bool> {
+        let framed: Vec<_> = self.values.iter().map(|s| (s * self.data.unit).powi(2)).collect();
+        self.data.null_components(&framed, &self.right)
+    }
 }

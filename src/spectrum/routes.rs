@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use ndarray::ArrayView2;
 
 use super::cost::{FIRST_GUESS, Plan, Route, Shape};
-use super::{Count, Prepared, evidence};
+use super::{Count, Prepared, Request, evidence};
 use crate::data::{Matrix, Side};
 use crate::error::Result;
-use crate::linalg::krylov::End;
+use crate::linalg::krylov::{Accuracy, End};
 use crate::linalg::{Pairs, Scatter, orthonormalize, product, squared_svd};
 use crate::memory::zeros;
 use crate::moments::{Storage, Table};
@@ -41,6 +41,7 @@ pub(super) struct Problem<'a> {
     pub shape: Shape,
     plan: Plan,
     pub count: Count,
+    pub accuracy: Accuracy,
     pub side: Side,
     matrix: OnceLock<Box<dyn Matrix + 'a>>,
 }
@@ -52,9 +53,21 @@ impl<'a> Problem<'a> {
         data: &'a Prepared,
         shape: Shape,
         plan: Plan,
-        count: Count,
+        request: &Request,
     ) -> Self {
-        Self { cx, table, data, shape, plan, count, side: plan.side, matrix: OnceLock::new() }
+        let Request { count, to_rounding, .. } = *request;
+        let accuracy = Accuracy { precision: data.precision, to_rounding };
+        Self {
+            cx,
+            table,
+            data,
+            shape,
+            plan,
+            count,
+            accuracy,
+            side: plan.side,
+            matrix: OnceLock::new(),
+        }
     }
 
     pub fn matrix(&self) -> Result<&dyn Matrix> {
@@ -89,7 +102,7 @@ impl<'a> Problem<'a> {
             }
         };
         clear_impossible(&mut solution.pairs.values, self.data.most_rank);
-        solution.pairs.keep_vectors(self.kept(&solution.pairs.values));
+        solution.pairs.keep_vectors(self.kept(&solution.pairs.values))?;
         Ok(solution)
     }
 
@@ -146,7 +159,7 @@ impl<'a> Problem<'a> {
                 )?;
                 return Ok(None);
             }
-            search.alternative = budget;
+            (search.alternative, search.accuracy) = (budget, self.accuracy);
             let apply = |vectors: ArrayView2<f64>| {
                 self.cx.advance(1)?;
                 matrix.normal(self.cx, compute, vectors)

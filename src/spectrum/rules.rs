@@ -4,9 +4,9 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::Prepared;
 use crate::error::Result;
-use crate::linalg::vectorized;
+use crate::linalg::{Floats, vectorized, with_floats};
 use crate::parallel::{Ctx, Split};
-use crate::real::{Precision, Real};
+use crate::real::{Precision, Real, largest};
 
 /// Entries at least this share of the largest are tied with it.
 pub fn tie(precision: Precision) -> f64 {
@@ -64,25 +64,34 @@ pub fn null_share(precision: Precision) -> f64 {
     precision.pick(1e-12, 1e-26)
 }
 
-/// A variance up to this share of the uncentred mean square along its axis is null: storing the
-/// cells may have made it.
-pub fn storage_share(precision: Precision, rows: f64, columns: usize) -> f64 {
-    (2.0 * precision.epsilon() * (1.0 + (columns as f64 / rows).sqrt())).powi(2)
+/// For each column of `Z`, the sum of squares that storing it in `stored(j)` can have made.
+pub fn rounding_levels(data: &Prepared, stored: impl Fn(usize) -> Precision) -> Vec<f64> {
+    let level = |(j, gain): (usize, &f64)| data.moments.rounding(j, stored(j)) * gain * gain;
+    data.frame.gain.iter().enumerate().map(level).collect()
 }
 
-pub fn null_components<T: Real>(data: &Prepared, values: &[f64], axes: ArrayView2<T>) -> Vec<bool> {
-    let (moments, gain) = (&data.moments, &data.frame.gain);
-    let mean_square = |j: usize| {
-        (moments.squares[j] / moments.weight + moments.mean[j].powi(2)) * gain[j] * gain[j]
+/// Which components cannot be told from the solver's rounding, or from the columns' `levels`.
+pub fn null_components(
+    (values, axes): (&[f64], &Floats),
+    precision: Precision,
+    levels: &[f64],
+) -> Vec<bool> {
+    let most = largest(levels);
+    let along = |i: usize| with_floats!(axes, axes => axes.row(i).iter().zip(levels).map(|(v, level)| v.wide().powi(2) * level).sum::<f64>());
+    let is_null = |(i, &value): (usize, &f64)| {
+        value <= null_share(precision) * values[0] || (value <= most && value <= along(i))
     };
-    let rows = moments.weight.max(moments.rows as f64);
-    let share = storage_share(data.precision, rows, moments.columns()) * data.divisor;
-    let most = (0..moments.columns()).map(mean_square).fold(0.0, f64::max);
-    let is_null = |(&value, axis): (&f64, ndarray::ArrayView1<T>)| {
-        let along =
-            || axis.iter().enumerate().map(|(j, v)| v.wide().powi(2) * mean_square(j)).sum::<f64>();
-        value <= null_share(data.precision) * values[0]
-            || (value <= share * most && value <= share * along())
-    };
-    values.iter().zip(axes.outer_iter()).map(is_null).collect()
+    values.iter().enumerate().map(is_null).collect()
+}
+
+/// Removes what rounding has left of constant columns in the axes. A fill value would magnify it.
+pub fn clear_constant<T: Real>(data: &Prepared, mut axes: ArrayViewMut2<T>) {
+    // Removing an entry changes the axes' overlaps by its square.
+    let slight = T::of(data.precision.pick(1e-4, 1e-7));
+    let constant: Vec<_> = (0..axes.ncols()).filter(|&j| data.frame.gain[j] == 0.0).collect();
+    for mut axis in axes.outer_iter_mut() {
+        for &j in &constant {
+            axis[j] = if axis[j].abs() < slight { T::zero() } else { axis[j] };
+        }
+    }
 }

@@ -4,11 +4,10 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use super::cost::{eigh_bytes, formed_search};
 use crate::error::Result;
-use crate::linalg::krylov::End;
+use crate::linalg::krylov::{Accuracy, End};
 use crate::linalg::{Pairs, Symmetric, eigh_top};
 use crate::memory::{copy, ensure, fits};
 use crate::parallel::Ctx;
-use crate::real::Precision;
 
 pub struct Leading {
     pub pairs: Pairs,
@@ -30,7 +29,7 @@ pub fn leading_pairs(
     cx: &Ctx,
     (matrix, unit): (&Symmetric, f64),
     count: usize,
-    accuracy: Precision,
+    accuracy: Accuracy,
     [centre, direct]: [bool; 2],
 ) -> Result<Leading> {
     let order = matrix.order;

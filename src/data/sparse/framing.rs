@@ -7,10 +7,10 @@
 use super::compressed::Compressed;
 use super::operator::Framed;
 use super::{Line, Sparse};
-use crate::data::{Frame, Matrix, Side};
+use crate::data::{Frame, Matrix, Side, allowing_for};
 use crate::error::{Result, require};
 use crate::linalg::{axpy, with_precision};
-use crate::memory::zeroed;
+use crate::memory::{collect, zeroed};
 use crate::parallel::Ctx;
 use crate::real::Precision;
 
@@ -30,7 +30,7 @@ impl<'a> Framing<'a> {
         require!(frame.columns() == columns, "X has {columns} columns, not {}", frame.columns());
         let count = |lines| {
             let mut filled = zeroed::<f64>(columns)?;
-            sparse.visit(cx, lines, |column, _, weight| filled[column] += weight)?;
+            sparse.visit(cx, lines, |row, column, _| filled[column] += sparse.weight(row))?;
             Ok(filled)
         };
         let filled = cx.reduce(sparse.split(4 * columns), count, |mut a, b| {
@@ -42,7 +42,7 @@ impl<'a> Framing<'a> {
         Ok(Self {
             sparse,
             frame,
-            left: (0..rows).map(|row| sparse.weight(row).sqrt()).collect(),
+            left: collect((0..rows).map(|row| sparse.weight(row).sqrt()))?,
             right: (0..columns)
                 .map(|j| if is_full(j) { 0.0 } else { -frame.apply(j, 0.0) })
                 .collect(),
@@ -118,7 +118,7 @@ impl Sparse<'_> {
             Ok(())
         };
         let (transposed, precision) = (self.by_columns != (side == Side::Rows), self.precision());
-        with_precision!(stored, V => {
+        with_precision!(allowing_for(self.weights, stored), V => {
             let matrix = Compressed::<V>::new(side.orient(self.shape), transposed, &lines)?;
             let (left, right) = side.orient((framing.left, framing.right));
             Ok(Box::new(Framed { matrix, left, right, precision }))

@@ -140,12 +140,12 @@ impl<'a> Sparse<'a> {
         Ok(())
     }
 
-    /// Calls `visit(column, value, weight)` on each stored cell of some lines, in rows that count.
+    /// Calls `visit(row, column, value)` on each stored cell of some lines, in rows that count.
     fn visit(
         &self,
         cx: &Ctx,
         lines: std::ops::Range<usize>,
-        mut visit: impl FnMut(usize, f64, f64),
+        mut visit: impl FnMut(usize, usize, f64),
     ) -> Result<()> {
         let mut cells = Line::default();
         for line in lines {
@@ -153,7 +153,7 @@ impl<'a> Sparse<'a> {
             for (index, value) in cells.entries() {
                 let (row, column) = self.orient((line, index));
                 if self.weight(row) > 0.0 {
-                    visit(column, value, self.weight(row));
+                    visit(row, column, value);
                 }
             }
             cx.check()?;
@@ -162,7 +162,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// The same for all lines.
-    pub fn for_each(&self, cx: &Ctx, visit: impl FnMut(usize, f64, f64)) -> Result<()> {
+    pub fn for_each(&self, cx: &Ctx, visit: impl FnMut(usize, usize, f64)) -> Result<()> {
         self.visit(cx, 0..self.lines(), visit)
     }
 }

@@ -29,9 +29,9 @@ pub fn solve<T: Float>(
             1 => unit * beside[i.min(j)],
             _ => 0.0,
         });
-        let mut pairs = small(matrix.view())?;
+        let mut pairs = small(matrix.view());
         pairs.values.iter_mut().for_each(|value| *value /= unit);
-        pairs.keep_vectors(wanted(&pairs.values));
+        pairs.keep_vectors(wanted(&pairs.values))?;
         return pairs.converted();
     }
     let half = order / 2;

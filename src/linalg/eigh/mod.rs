@@ -12,10 +12,13 @@ use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_
 use faer::{Par, Spec};
 use ndarray::{Array2, ArrayView2, s};
 
+use super::cells::Lookahead;
 use super::floats::Floats;
+use super::lanes::{Lanes, jacobi};
 use super::product::{as_faer, as_faer_mut};
 use super::simd::{Float, vectorized};
-use crate::error::{Error, Result, require};
+use crate::error::{Result, require};
+use crate::memory::copy;
 use crate::parallel::Ctx;
 use crate::real::unit_for;
 
@@ -52,10 +55,11 @@ impl Pairs {
     }
 
     /// Drops all but the first `count` vectors.
-    pub fn keep_vectors(&mut self, count: usize) {
+    pub fn keep_vectors(&mut self, count: usize) -> Result<()> {
         if count < self.vectors.nrows() {
-            self.vectors = self.vectors.slice(s![..count, ..]).to_owned();
+            self.vectors = copy(self.vectors.slice(s![..count, ..]))?;
         }
+        Ok(())
     }
 }
 
@@ -143,27 +147,44 @@ pub fn eigh<T: Float>(cx: &Ctx, mut matrix: Array2<T>, wanted: Wanted) -> Result
     if matrix.nrows() > SMALL {
         return divide_and_restore(cx, &tridiagonal::reduce(cx, matrix)?, unit, wanted);
     }
-    let mut pairs = small(Floats::from(matrix).into_array()?.view())?;
+    let mut pairs = small(Floats::from(matrix).into_array()?.view());
     pairs.values = unscaled(&pairs.values, unit);
-    pairs.keep_vectors(wanted(&pairs.values));
+    pairs.keep_vectors(wanted(&pairs.values))?;
     pairs.converted()
 }
 
 /// Solves a small problem whose largest cell is at most about 1.
-fn small(matrix: ArrayView2<f64>) -> Result<Pairs> {
+fn small(matrix: ArrayView2<f64>) -> Pairs {
+    // On a steeply graded matrix, the libraries' shifts are lost to underflow. Jacobi's has none.
+    let graded = matrix.iter().any(|cell| *cell != 0.0 && cell.abs() < 1e-60);
+    (!graded).then(|| by_library(matrix)).flatten().unwrap_or_else(|| by_jacobi(matrix))
+}
+
+fn by_jacobi(matrix: ArrayView2<f64>) -> Pairs {
+    let order = matrix.nrows();
+    let spread =
+        |matrix: ArrayView2<f64>| matrix.iter().map(|&x| Lanes::all(x)).collect::<Vec<_>>();
+    let (mut cells, mut vectors) = (spread(matrix), spread(Array2::eye(order).view()));
+    jacobi(&mut cells, &mut vectors, order, &mut Lookahead::none());
+    let values: Vec<_> = cells.iter().step_by(order + 1).map(|cell| cell.0[0]).collect();
+    let vectors = Array2::from_shape_fn((order, order), |(i, j)| vectors[i * order + j].0[0]);
+    Pairs::sorted(&values, vectors.view())
+}
+
+/// `None` if the iteration does not converge.
+fn by_library(matrix: ArrayView2<f64>) -> Option<Pairs> {
     const MOST_SWEEPS: usize = 200;
     let order = matrix.nrows();
     macro_rules! on_the_stack {
         ($order:literal) => {{
             let fixed = nalgebra::SMatrix::<f64, $order, $order>::from_fn(|i, j| matrix[[i, j]]);
-            let found = fixed.try_symmetric_eigen(f64::EPSILON, MOST_SWEEPS);
-            let found = found.ok_or(Error::NotConverged)?;
+            let found = fixed.try_symmetric_eigen(f64::EPSILON, MOST_SWEEPS)?;
             let vectors = ArrayView2::from_shape(($order, $order), found.eigenvectors.as_slice());
-            return Ok(Pairs::sorted(found.eigenvalues.as_slice(), vectors.expect("square")));
+            return Some(Pairs::sorted(found.eigenvalues.as_slice(), vectors.expect("square")));
         }};
     }
     match order {
-        0 | 1 => return Ok(Pairs::sorted(&matrix.diag().to_vec(), Array2::eye(order).view())),
+        0 | 1 => return Some(Pairs::sorted(&matrix.diag().to_vec(), Array2::eye(order).view())),
         2 => on_the_stack!(2),
         3 => on_the_stack!(3),
         4 => on_the_stack!(4),
@@ -180,6 +201,6 @@ fn small(matrix: ArrayView2<f64>) -> Result<Pairs> {
         MemStack::new(&mut MemBuffer::new(scratch)),
         Spec::default(),
     )
-    .map_err(|_| Error::NotConverged)?;
-    Ok(Pairs::sorted(&values, vectors.view()))
+    .ok()?;
+    Some(Pairs::sorted(&values, vectors.view()))
 }

@@ -6,13 +6,13 @@
 
 mod ritz;
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayView2, s};
 
 use super::eigh::{Pairs, eigh_cost, eigh_top};
 use super::orthonormal::orthonormalize;
 use super::product::{Store, product, product_into};
 use crate::error::Result;
-use crate::memory::{copy, ensure, zeros};
+use crate::memory::{copy, ensure, select, zeros};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::{Precision, largest};
@@ -30,13 +30,26 @@ const STIRRING: f64 = 1e-2;
 pub type Apply<'a> = &'a (dyn Fn(ArrayView2<f64>) -> Result<Array2<f64>> + Sync);
 
 #[derive(Clone, Copy)]
+pub struct Accuracy {
+    /// Which row of the accuracy promise to meet.
+    pub precision: Precision,
+    /// Go on past the promise, until the residuals are that precision's rounding.
+    pub to_rounding: bool,
+}
+
+impl Accuracy {
+    pub fn of(precision: Precision) -> Self {
+        Self { precision, to_rounding: false }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Search {
     pub order: usize,
     pub count: usize,
     /// Vectors per product.
     pub block: usize,
-    /// Which row of the accuracy promise to meet.
-    pub accuracy: Precision,
+    pub accuracy: Accuracy,
     /// For an operator `AᵀA`: the share of the largest value that one level resolves. With 0, small
     /// values are accurate only next to the largest.
     pub resolves: f64,
@@ -124,7 +137,7 @@ impl Search {
         let mut order: Vec<_> = (0..state.locked.len()).collect();
         order.sort_by(|&a, &b| state.locked[b].total_cmp(&state.locked[a]));
         let values = order.iter().map(|&i| state.locked[i]).collect();
-        let pairs = Pairs { values, vectors: state.basis.select(Axis(0), &order) };
+        let pairs = Pairs { values, vectors: select(state.basis.view(), &order)? };
         Ok(Found { pairs, end, lowest: state.lowest, error: state.error })
     }
 }
@@ -181,7 +194,8 @@ impl Lanczos<'_> {
         let Search { order, block, count, .. } = *self.search;
         let (first, wanted) = (self.locked.len(), count - self.locked.len());
         let capacity = self.basis.nrows() - first - block;
-        let mut start = Array2::from_shape_simple_fn((block, order), || self.random.signed());
+        let mut start = zeros(block, order)?;
+        start.mapv_inplace(|_| self.random.signed());
         if let Some(near) = near {
             start *= STIRRING / (order as f64).sqrt();
             let mix = Array2::from_shape_simple_fn((block, near.nrows()), || self.random.signed());

@@ -4,7 +4,7 @@
 //! random block finds as many copies of a repeated value as it has vectors, and no more. So a level
 //! ends at any run of values about as long as the block, which their residuals cannot tell apart.
 
-use super::{End, Search};
+use super::{Accuracy, End, Search};
 use crate::linalg::svd::{NOISE, SETTLED};
 use crate::real::largest;
 
@@ -27,14 +27,15 @@ impl Ritz<'_> {
 
     /// The largest residual: a third or less of the promised one.
     fn tolerance(&self) -> f64 {
-        self.search.accuracy.pick(2e-6, 3e-9) * self.top()
+        let Accuracy { precision, to_rounding } = self.search.accuracy;
+        self.top() * if to_rounding { precision.epsilon() } else { precision.pick(2e-6, 3e-9) }
     }
 
     /// The largest error of value `i`: a tenth of the promised one.
     fn allowed(&self, i: usize) -> f64 {
         let Search { accuracy, resolves, .. } = *self.search;
-        let floor = if resolves > 0.0 { 0.0 } else { accuracy.pick(1e-9, 1e-13) * self.top() };
-        accuracy.pick(2e-5, 2e-10) * self.values[i].abs() + floor
+        let floor = if resolves > 0.0 { 0.0 } else { 10.0 * LOCKED * self.top() };
+        accuracy.precision.pick(2e-5, 2e-10) * self.values[i].abs() + floor
     }
 
     /// How far value `i` may lie below its eigenvalue, when the first `count` are taken.

@@ -223,14 +223,17 @@ impl<'a> Group<'a> {
 
     /// Frames the covariance to a norm near 1. Returns the frame's unit, and 1 for ordinary members.
     #[inline(always)]
-    fn frame(&mut self, scale: bool) -> (Lanes, Lanes) {
+    fn frame(&mut self, scale: bool, precision: Precision) -> (Lanes, Lanes) {
         let (d, small, large) = (self.d, Lanes::all(1e-200), Lanes::all(1e200));
         let (mut sum, mut ordinary) = (ZERO, ONE);
         for j in 0..d {
             self.squares[j] = self.matrix[j * d + j] - self.rows * self.rest[j] * self.rest[j];
             sum += self.squares[j];
             if scale {
-                ordinary = self.squares[j].if_above(small, ordinary, ZERO);
+                // A column that may vary by rounding alone is left to the single fit.
+                let share = Lanes::all(precision.storage_share(1.0, d));
+                let rounding = share * self.rows * self.mean[j] * self.mean[j];
+                ordinary = self.squares[j].if_above(small + rounding, ordinary, ZERO);
             }
         }
         let ordinary = sum.if_above(small, large.if_above(sum, ordinary, ZERO), ZERO);
@@ -312,7 +315,7 @@ impl<'a> Group<'a> {
             self.centre();
             self.cross();
         }
-        let (unit, ordinary) = self.frame(options.scale);
+        let (unit, ordinary) = self.frame(options.scale, T::PRECISION);
         let mut total = ZERO;
         for j in 0..d {
             total += self.matrix[j * d + j];
@@ -385,9 +388,10 @@ impl<'a> Group<'a> {
             if options.scale {
                 put!(out.scale, j, (self.squares[j] / divisor).sqrt());
             }
-            self.work[j] = (self.squares[j] / rows + mean * mean) * self.gain[j] * self.gain[j];
+            let (gain, framed) = (self.gain[j], mean * self.gain[j]);
+            self.work[j] = self.squares[j] / rows * gain * gain + framed * framed;
         }
-        let stored = per_lane!(i => rules::storage_share(precision, rows.0[i], d)) * divisor;
+        let stored = per_lane!(i => precision.storage_share(rows.0[i], d)) * divisor;
         let least = self.values[0] * Lanes::all(rules::null_share(precision));
         for (i, axis) in self.vectors.chunks_exact(d).take(k).enumerate() {
             let value = divisor.if_above(Lanes::all(i as f64), self.values[i].max(ZERO), ZERO);

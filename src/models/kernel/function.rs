@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use crate::data::{Frame, refuse_non_finite};
 use crate::error::{Result, require};
 use crate::linalg::{Block, Cells, Elementary, Lookahead, Product, dot, multiply, vectorized};
-use crate::memory::zeros;
+use crate::memory::{zeroed, zeros};
 use crate::parallel::{Ctx, Split, steps};
+use crate::real::{Precision, largest, unit_for};
 
 /// A measure of likeness between two rows `x` and `y`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -42,27 +43,51 @@ pub enum Kernel {
 }
 
 /// Rows in float64, moved and scaled so that the kernel is a function of their dot products.
-pub struct Points {
+pub struct Points<'a> {
+    /// The rows as they were given.
+    cells: Cells<'a>,
     rows: Array2<f64>,
     /// Squared lengths.
-    lengths: Array1<f64>,
+    lengths: Vec<f64>,
 }
 
 /// Some points as the columns of a tile.
 pub struct Columns<'a> {
+    cells: Cells<'a>,
     block: Block<f64>,
     lengths: &'a [f64],
+    longest: f64,
 }
 
-impl Points {
+impl Points<'_> {
     pub fn len(&self) -> usize {
         self.rows.nrows()
     }
 
     pub fn columns(&self, range: Range<usize>) -> Result<Columns<'_>> {
         let block = Block::of(self.rows.slice(s![range.clone(), ..]).t().into())?;
-        Ok(Columns { block, lengths: &self.lengths.as_slice().expect("contiguous")[range] })
+        let (cells, lengths) = (self.cells.row_range(range.clone()), &self.lengths[range]);
+        Ok(Columns { cells, block, lengths, longest: largest(lengths) })
     }
+}
+
+/// Up to this sum of two squared lengths, their dot product gives an RBF exponent to 1e-13.
+const SHORT: f64 = 256.0;
+/// Below this exponent, an RBF kernel is under the rounding of its constant.
+const VANISHING: f64 = -40.0;
+
+/// The RBF exponent from the rows' differences, for a pair that is close but far from the origin.
+#[inline(never)]
+fn exact_exponent(gamma: f64, [a, b]: [Cells; 2]) -> f64 {
+    let (mut first, mut second, mut sum) = ([0.0; 64], [0.0; 64], 0.0);
+    for part in steps(0..a.columns(), 64) {
+        let (first, second) = (&mut first[..part.len()], &mut second[..part.len()]);
+        a.part(0..1, part.clone()).read_run(0, first);
+        b.part(0..1, part).read_run(0, second);
+        first.iter_mut().zip(second).for_each(|(x, y)| *x = (*x - *y) * gamma.sqrt());
+        sum += dot(first, first);
+    }
+    -sum
 }
 
 /// A kernel, with the origin that rows are measured from.
@@ -73,11 +98,6 @@ pub struct Evaluator {
 }
 
 impl Kernel {
-    /// Whether moving all rows alike leaves the centred kernel as it is.
-    pub fn ignores_origin(self) -> bool {
-        matches!(self, Self::Linear | Self::Rbf { .. })
-    }
-
     /// What tiles lack of the true kernel. Centring removes any constant, and leaving the 1 out of a
     /// wide RBF kernel keeps the digits that remain.
     pub fn constant(self) -> f64 {
@@ -87,10 +107,10 @@ impl Kernel {
 
 impl Evaluator {
     /// Non-finite cells pass through, to be found in the results.
-    pub fn points(&self, cells: Cells) -> Result<Points> {
+    pub fn points<'a>(&self, cells: Cells<'a>) -> Result<Points<'a>> {
         let columns = self.frame.columns();
         require!(cells.columns() == columns, "X has {} columns, not {columns}", cells.columns());
-        let (mut rows, mut lengths) = (zeros(cells.rows(), columns)?, Array1::zeros(cells.rows()));
+        let (mut rows, mut lengths) = (zeros(cells.rows(), columns)?, zeroed(cells.rows())?);
         for (i, row) in rows.outer_iter_mut().enumerate() {
             let row = row.into_slice().expect("row-major");
             cells.read_row(i, row, 1);
@@ -98,10 +118,7 @@ impl Evaluator {
             let factor = match self.kernel {
                 Kernel::Rbf { gamma } => gamma.sqrt(),
                 Kernel::Cosine => {
-                    let unit = crate::real::unit_for(
-                        crate::real::largest(&*row),
-                        crate::real::Precision::Double,
-                    );
+                    let unit = unit_for(largest(&*row), Precision::Double);
                     row.iter_mut().for_each(|value| *value *= unit);
                     dot(row, row).sqrt().max(f64::MIN_POSITIVE).recip()
                 }
@@ -111,7 +128,7 @@ impl Evaluator {
             lengths[i] = dot(row, row);
         }
         require!(lengths.iter().all(|length: &f64| length.is_finite()), "{OVERFLOW}");
-        Ok(Points { rows, lengths })
+        Ok(Points { cells, rows, lengths })
     }
 
     /// The kernel, less its constant, between some of `points` and `columns`.
@@ -132,6 +149,25 @@ impl Evaluator {
                     let line = line.into_slice().expect("contiguous");
                     match self.kernel {
                         Kernel::Linear | Kernel::Cosine => {}
+                        Kernel::Rbf { gamma } if points.lengths[i] + columns.longest > SHORT => {
+                            let length = points.lengths[i];
+                            for (j, (value, other)) in
+                                line.iter_mut().zip(columns.lengths).enumerate()
+                            {
+                                *value = (*value - length) + (*value - other);
+                                let both = length + other;
+                                if both > SHORT && *value > VANISHING - 1e-12 * both {
+                                    let pair = [
+                                        points.cells.row_range(i..i + 1),
+                                        columns.cells.row_range(j..j + 1),
+                                    ];
+                                    *value = exact_exponent(gamma, pair);
+                                } else if *value > -1e-15 * length {
+                                    *value = 0.0;
+                                }
+                            }
+                            line.iter_mut().for_each(|value| *value = value.exp_m1_negative());
+                        }
                         Kernel::Rbf { .. } => {
                             let length = points.lengths[i];
                             for (value, other) in line.iter_mut().zip(columns.lengths) {

@@ -132,11 +132,13 @@ impl Sums {
         let ((columns, order), rows) = (self.cross.dim(), self.rows());
         let (latent, weight) = (order - 1, (rows / all_rows).max(1e-100));
         if rows < 1e-6 {
-            return Ok(Piece { weight, ..piece.clone() });
+            return Ok(Piece { weight, ..piece.copy()? });
         }
         let solved = self.regress(cx, piece)?;
         let cells = self.second.slice(s![..columns, packed(order) - 1]).sum();
-        let noise = ((self.squares - (&solved * &self.cross).sum()) / cells).max(floor);
+        let explained =
+            ndarray::Zip::from(&solved).and(&self.cross).fold(0.0, |sum, a, b| sum + a * b);
+        let noise = ((self.squares - explained) / cells).max(piece.floor(floor));
         let overall = &self.second.row(columns) / rows;
         let centre: Array1<f64> = overall.slice(s![packed(latent)..packed(order) - 1]).to_owned();
         let loadings = solved.slice(s![.., ..latent]);
@@ -195,51 +197,52 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
 
 /// The point `a + 2t·(b − a) + t²·(c − 2b + a)` beyond three successive models, with the `t` of
 /// Varadhan and Roland's SQUAREM. `None` if that is no further than `c`.
-fn extrapolate([a, b, c]: [&[Piece]; 3], floor: f64) -> Option<Vec<Piece>> {
-    let flat = |pieces: &[Piece]| -> Array1<f64> {
-        let terms = |p: &Piece| {
-            [p.weight.sqrt(), p.noise.sqrt()]
-                .into_iter()
-                .chain(p.mean.clone())
-                .chain(p.loadings.clone())
-        };
-        pieces.iter().flat_map(terms).collect()
-    };
-    let (start, middle) = (flat(a), flat(b));
-    let (step, bend) = (&middle - &start, flat(c) - &middle * 2.0 + &start);
-    let t = (step.dot(&step) / bend.dot(&bend)).sqrt().min(64.0);
-    let mut terms = (start + step * (2.0 * t) + bend * (t * t)).into_iter();
-    let mut pieces = c.to_vec();
+fn extrapolate([a, b, c]: [&[Piece]; 3], floor: f64) -> Result<Option<Vec<Piece>>> {
+    fn flat(pieces: &[Piece]) -> impl Iterator<Item = f64> {
+        pieces.iter().flat_map(|piece| {
+            let arrays = piece.mean.iter().chain(&piece.loadings).copied();
+            [piece.weight.sqrt(), piece.noise.sqrt()].into_iter().chain(arrays)
+        })
+    }
+    let moves = || flat(a).zip(flat(b)).zip(flat(c)).map(|((a, b), c)| (a, b - a, c - 2.0 * b + a));
+    let squares =
+        moves().fold((0.0, 0.0), |sum, (_, step, bend)| (sum.0 + step * step, sum.1 + bend * bend));
+    let t = f64::min(f64::sqrt(squares.0 / squares.1), 64.0);
+    let mut terms = moves().map(|(start, step, bend)| start + step * (2.0 * t) + bend * (t * t));
+    let mut pieces = c.iter().map(Piece::copy).collect::<Result<Vec<_>>>()?;
     for piece in &mut pieces {
-        (piece.weight, piece.noise) =
-            (terms.next()?.powi(2).max(1e-100), terms.next()?.powi(2).max(floor));
-        piece
-            .mean
-            .iter_mut()
-            .chain(&mut piece.loadings)
-            .zip(&mut terms)
-            .for_each(|(to, from)| *to = from);
+        let [weight, noise] = [(); 2].map(|()| terms.next().expect("one shape").powi(2));
+        let arrays = piece.mean.iter_mut().chain(&mut piece.loadings);
+        arrays.zip(&mut terms).for_each(|(to, from)| *to = from);
+        (piece.weight, piece.noise) = (weight.max(1e-100), noise.max(piece.floor(floor)));
     }
     let total: f64 = pieces.iter().map(|piece| piece.weight).sum();
     pieces.iter_mut().for_each(|piece| piece.weight /= total);
-    (t > 1.5).then_some(pieces)
+    Ok((t > 1.5).then_some(pieces))
 }
 
-/// Climbs from `model`. `offset` converts a framed log-likelihood to the data's units, and no noise
-/// variance falls below `floor`.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    /// Converts a framed log-likelihood to the data's units.
+    pub offset: f64,
+    /// No noise variance falls below this.
+    pub floor: f64,
+}
+
+/// Climbs from `model`.
 pub fn climb(
     cx: &Ctx,
     cells: Cells,
     mut model: Model,
     stop: Stopping,
-    [offset, floor]: [f64; 2],
+    Bounds { offset, floor }: Bounds,
 ) -> Result<Fitted> {
     let quiet = &cx.silent();
     let mut totals = expect(quiet, cells, &model)?;
     let rows: f64 = totals.pieces.iter().map(Sums::rows).sum();
-    let (mut history, mut converged, mut earlier) = (Vec::new(), false, None::<Vec<Piece>>);
+    let (mut history, mut settled, mut earlier) = (Vec::new(), false, None::<Vec<Piece>>);
     cx.begin("EM", stop.most_steps);
-    while !converged && history.len() < stop.most_steps {
+    while !settled && history.len() < stop.most_steps {
         let step = |(sums, piece): (&Sums, &Piece)| sums.maximise(quiet, piece, rows, floor);
         let plain =
             totals.pieces.iter().zip(&model.pieces).map(step).collect::<Result<Vec<_>>>()?;
@@ -247,9 +250,9 @@ pub fn climb(
         let (before, mut leapt) = (totals.log_likelihood, false);
         // Every second step tries a leap, and keeps it only if it gains more than the tolerance.
         match earlier.take() {
-            None => earlier = Some(present.clone()),
+            None => earlier = Some(present),
             Some(first) => {
-                if let Some(pieces) = extrapolate([&first, &present, &model.pieces], floor) {
+                if let Some(pieces) = extrapolate([&first, &present, &model.pieces], floor)? {
                     let leap = Model { frame: model.frame.clone(), pieces };
                     let found = expect(quiet, cells, &leap)?;
                     if found.log_likelihood - before > stop.tolerance * rows {
@@ -261,13 +264,14 @@ pub fn climb(
         if !leapt {
             totals = expect(quiet, cells, &model)?;
         }
-        converged = totals.log_likelihood - before <= stop.tolerance * rows;
-        if totals.log_likelihood < before {
-            // Only rounding can cause this, at the top.
-            (model.pieces, totals.log_likelihood) = (present, before);
-        }
+        // A fall is no arrival, unless it is rounding: the sum's own, or that of a piece at its floor.
+        let (gain, least) = (totals.log_likelihood - before, stop.tolerance * rows);
+        let rounding = 1e-10 * (before.abs() + rows * cells.columns() as f64);
+        let floored = model.pieces.iter().any(|piece| piece.is_floored(floor));
+        settled = gain <= least && (gain >= -least.max(rounding) || floored);
         history.push(totals.log_likelihood + offset);
         cx.advance(1)?;
     }
-    Ok(Fitted { model, history, converged })
+    let floored = (0..model.pieces.len()).filter(|&i| model.pieces[i].is_floored(floor)).collect();
+    Ok(Fitted { model, history, settled, floored })
 }

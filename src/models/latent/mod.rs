@@ -7,6 +7,9 @@ pub mod mixture;
 mod observed;
 mod posterior;
 pub mod ppca;
+mod restart;
+mod seeding;
+mod support;
 
 use ndarray::{Array1, Array2};
 
@@ -14,6 +17,9 @@ pub use infer::{Wanted, infer};
 
 use crate::data::Frame;
 use crate::error::{Result, require};
+
+/// EM finds the noise variance by a subtraction, which resolves this share of the variance.
+const EM_FLOOR: f64 = 1e-12;
 
 /// One flat Gaussian, in framed units.
 #[derive(Debug, Clone)]
@@ -47,7 +53,31 @@ pub struct Fitted {
     pub model: Model,
     /// The log-likelihood after each step, summed over rows, in the data's units.
     pub history: Vec<f64>,
-    pub converged: bool,
+    /// The steps ended by the tolerance, and not by their limit.
+    pub settled: bool,
+    /// The pieces whose noise variance is only a floor.
+    pub floored: Vec<usize>,
+}
+
+impl Piece {
+    fn copy(&self) -> Result<Self> {
+        Ok(Self {
+            loadings: crate::memory::copy(self.loadings.view())?,
+            mean: self.mean.clone(),
+            ..*self
+        })
+    }
+
+    /// The least noise variance, given one for the whole table. EM finds it by a subtraction from the
+    /// piece's own variance.
+    fn floor(&self, least: f64) -> f64 {
+        least.max(EM_FLOOR * self.loadings.fold(0.0, |sum, x| sum + x * x) / self.mean.len() as f64)
+    }
+
+    /// The floor moves a little with the loadings, and the last steps to it are slow.
+    fn is_floored(&self, least: f64) -> bool {
+        self.noise <= 4.0 * self.floor(least)
+    }
 }
 
 impl Model {
@@ -81,6 +111,11 @@ impl Model {
 }
 
 impl Fitted {
+    /// Whether this is a maximum, and none that a floor made.
+    pub fn converged(&self) -> bool {
+        self.settled && self.floored.is_empty()
+    }
+
     pub fn log_likelihood(&self) -> f64 {
         self.history[self.history.len() - 1]
     }

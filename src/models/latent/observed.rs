@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, Axis};
 
 use super::Piece;
 use super::ppca::closed_form;
@@ -18,8 +18,8 @@ use crate::spectrum::{Count, Request, Spectrum};
 pub struct Observed {
     /// Centres on the observed means. Unlike other frames it keeps constant columns' gains.
     pub frame: Frame,
-    /// The framed data, with zeros in missing cells: rough, but only starts are taken from it.
-    pub filled: Array2<f32>,
+    /// The observed cells of each column.
+    pub counts: Vec<f64>,
     /// The share of cells that are observed.
     pub density: f64,
     /// The mean variance of the framed columns.
@@ -118,7 +118,23 @@ impl Observed {
         }
         let moments =
             Moments { weight: rows as f64, rows, unit, mean, rest, squares, scatter: None };
+        let moments = if scale { moments.without_rounding(cells.precision()) } else { moments };
         let frame = frame(&moments, scale)?;
+        let framed = |j: usize| framed_variance(&moments, &frame, j);
+        Ok(Self {
+            density: counts.iter().sum::<f64>() / (rows as f64 * columns as f64),
+            variance: (0..columns).map(framed).sum::<f64>() / columns as f64,
+            offset: (0..columns)
+                .map(|j| counts[j] * (frame.unit[j].ln() + frame.gain[j].ln()))
+                .sum(),
+            frame,
+            counts,
+        })
+    }
+
+    /// The framed data, with zeros in missing cells: rough, but only starts are taken from it.
+    pub fn filled(&self, cx: &Ctx, cells: Cells) -> Result<Array2<f32>> {
+        let (rows, columns, frame) = (cells.rows(), cells.columns(), &self.frame);
         let mut filled = zeros(rows, columns)?;
         let split = Split::new(rows, 16 * columns, 1);
         cx.each(
@@ -136,45 +152,28 @@ impl Observed {
                 Ok(())
             },
         )?;
-        let framed = |j: usize| framed_variance(&moments, &frame, j);
-        Ok(Self {
-            density: counts.iter().sum::<f64>() / (rows as f64 * columns as f64),
-            variance: (0..columns).map(framed).sum::<f64>() / columns as f64,
-            offset: (0..columns)
-                .map(|j| counts[j] * (frame.unit[j].ln() + frame.gain[j].ln()))
-                .sum(),
-            frame,
-            filled,
-        })
+        Ok(filled)
     }
+}
 
-    /// The closed form for some filled rows, corrected for the zeros among them.
-    pub fn guess(
-        &self,
-        cx: &Ctx,
-        rows: ArrayView2<f32>,
-        latent: usize,
-        floor: f64,
-    ) -> Result<Piece> {
-        let count = latent.min(rows.nrows());
-        let request = Request { ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
-        let spectrum = Spectrum::of(&cx.silent(), &Dense::from(Cells::from(rows)), &request)?;
-        let (unit, [mean, _]) = (spectrum.data.unit, spectrum.data.moments.mean_terms());
-        let variances = spectrum.values.iter().map(|value| value / spectrum.data.divisor).collect();
-        let total = spectrum.remainder / spectrum.data.divisor;
-        let (lengths, noise, _) = closed_form(variances, total, rows.ncols(), floor * unit * unit);
-        let mut loadings = zeros(latent, rows.ncols())?;
-        for ((mut to, axis), length) in loadings
-            .outer_iter_mut()
-            .zip(spectrum.axes.into_array::<f64>()?.outer_iter())
-            .zip(lengths)
-        {
-            // An axis of length zero could never grow.
-            to.assign(&(&axis * (length.max(0.03 * noise.sqrt()) / unit / self.density)));
-        }
-        let mean = ndarray::Array1::from(mean) / self.density;
-        Ok(Piece { weight: 1.0, mean, loadings, noise: noise / unit / unit / self.density })
+/// The closed form for rows with zeros in their gaps, corrected for those.
+pub fn guess(cx: &Ctx, rows: Cells, density: f64, latent: usize, floor: f64) -> Result<Piece> {
+    let count = latent.min(rows.rows());
+    let request = Request { ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
+    let spectrum = Spectrum::of(&cx.silent(), &Dense::from(rows), &request)?;
+    let (unit, [mean, _]) = (spectrum.data.unit, spectrum.data.moments.mean_terms());
+    let variances = spectrum.values.iter().map(|value| value / spectrum.data.divisor).collect();
+    let total = spectrum.remainder / spectrum.data.divisor;
+    let (lengths, noise, _) = closed_form(variances, total, rows.columns(), floor * unit * unit);
+    let mut loadings = zeros(latent, rows.columns())?;
+    for ((mut to, axis), length) in
+        loadings.outer_iter_mut().zip(spectrum.axes.into_array::<f64>()?.outer_iter()).zip(lengths)
+    {
+        // An axis of length zero could never grow.
+        to.assign(&(&axis * (length.max(0.03 * noise.sqrt()) / unit / density)));
     }
+    let mean = ndarray::Array1::from(mean) / density;
+    Ok(Piece { weight: 1.0, mean, loadings, noise: noise / unit / unit / density })
 }
 
 /// A column's variance, with divisor n, in a [`frame`].

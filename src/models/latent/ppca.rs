@@ -4,21 +4,19 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
-use super::em::climb;
 use super::observed::{Observed, frame, framed_variance};
-use super::{Fitted, Model, Piece, Stopping};
+use super::restart::Search;
+use super::support::{Counts, Freedom};
+use super::{EM_FLOOR, Fitted, Model, Piece, Stopping};
 use crate::data::{Dense, Matrix, Side};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, eigh, orthonormalize, product};
-use crate::memory::zeros;
+use crate::memory::{copy, zeros};
 use crate::moments::{Detail, Moments, Table};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
 use crate::spectrum::{Count, Request, Spectrum, rules, svd};
-
-/// EM finds the noise variance by a subtraction, which resolves this share of the data's variance.
-const EM_FLOOR: f64 = 1e-12;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Solver {
@@ -41,8 +39,20 @@ pub struct Ppca {
     /// Its one piece has orthogonal loadings, falling in length.
     pub fitted: Fitted,
     pub axes: Array2<f64>,
-    /// The data leaves no noise that could be measured, and the variance is a floor.
-    pub noiseless: bool,
+    pub doubts: Doubts,
+}
+
+/// Where the data does not support the fit.
+#[derive(Debug, Clone, Default)]
+pub struct Doubts {
+    /// There are too few cells for this many components.
+    pub overfit: bool,
+    /// The likelihood has several maxima, and only one start reached this one.
+    pub unconfirmed: bool,
+    /// Columns that are fitted exactly, since they have so few cells.
+    pub scarce: Vec<usize>,
+    /// Columns that are too seldom seen together with the others.
+    pub unlinked: Vec<usize>,
 }
 
 /// The best loading lengths and noise variance for axes with these variances, when `outside` is the
@@ -83,21 +93,28 @@ impl Ppca {
             }
             _ => Count::Fixed(most),
         };
+        let overfits = |count: usize| Freedom::of_complete((rows, columns), count).overfits();
+        let supported = match options.count {
+            Count::Evidence => (1..most).find(|count| overfits(count + 1)).unwrap_or(most),
+            _ => most,
+        };
         let complete = match (options.solver, options.count) {
             (Solver::Em, Count::Fixed(count)) => Self::by_subspaces(cx, cells, count, options),
-            _ => Self::in_closed_form(cx, cells, most, options),
+            _ => Self::in_closed_form(cx, cells, supported, options),
         };
-        match complete {
+        let mut found = match complete {
             Err(Error::NonFinite { value, .. })
                 if value.is_nan() && options.solver != Solver::ClosedForm =>
             {
-                Self::with_missing(cx, cells, most, options)
+                return Self::with_missing(cx, cells, most, options);
             }
             Ok(found) if options.solver == Solver::Em && options.count == Count::Evidence => {
                 Self::by_subspaces(cx, cells, found.axes.nrows(), options)
             }
             result => result,
-        }
+        }?;
+        found.doubts.overfit = overfits(found.axes.nrows());
+        Ok(found)
     }
 
     /// From orthonormal axes, and variances in the units of [`frame`].
@@ -110,17 +127,16 @@ impl Ppca {
     ) -> Result<Self> {
         let (frame, columns) = (frame(moments, options.scale)?, moments.columns());
         let (lengths, noise, per_row) = closed_form(variances, outside, columns, floor);
-        let loadings = &axes * &Array1::from(lengths).insert_axis(Axis(1));
+        let mut loadings = copy(axes.view())?;
+        loadings *= &Array1::from(lengths).insert_axis(Axis(1));
         let model = Model {
             frame,
             pieces: vec![Piece { weight: 1.0, mean: Array1::zeros(columns), loadings, noise }],
         };
         let history = vec![moments.weight * (per_row + model.log_gains().iter().sum::<f64>())];
-        Ok(Self {
-            fitted: Fitted { model, history, converged: true },
-            axes,
-            noiseless: noise <= floor,
-        })
+        let floored = Vec::from_iter((noise <= floor).then_some(0));
+        let fitted = Fitted { model, history, settled: true, floored };
+        Ok(Self { fitted, axes, doubts: Doubts::default() })
     }
 
     fn in_closed_form(cx: &Ctx, cells: Cells, most: usize, options: Options) -> Result<Self> {
@@ -148,6 +164,8 @@ impl Ppca {
     fn by_subspaces(cx: &Ctx, cells: Cells, count: usize, options: Options) -> Result<Self> {
         let (data, (rows, columns)) = (Dense::from(cells), (cells.rows() as f64, cells.columns()));
         let moments = data.moments(cx, Detail::COLUMNS)?;
+        let moments =
+            if options.scale { moments.without_rounding(cells.precision()) } else { moments };
         let frame = frame(&moments, options.scale)?;
         let total: f64 = (0..columns).map(|j| framed_variance(&moments, &frame, j)).sum();
         let (matrix, mut random) = (data.framed(&frame, Side::Columns), Random::new(options.seed));
@@ -167,10 +185,10 @@ impl Ppca {
             let mut found =
                 Self::on_axes(&moments, options, axes, variances, [bounds[0].max(0.0), bounds[1]])?;
             let before = history.last().copied().unwrap_or(f64::NEG_INFINITY);
-            history.push(found.fitted.log_likelihood().max(before));
-            found.fitted.converged =
+            history.push(found.fitted.log_likelihood());
+            found.fitted.settled =
                 found.fitted.log_likelihood() - before <= options.stop.tolerance * rows;
-            if found.fitted.converged || history.len() >= options.stop.most_steps {
+            if found.fitted.settled || history.len() >= options.stop.most_steps {
                 found.fitted.history = history;
                 return Ok(found);
             }
@@ -181,12 +199,9 @@ impl Ppca {
 
     fn with_missing(cx: &Ctx, cells: Cells, most: usize, options: Options) -> Result<Self> {
         let observed = Observed::new(cx, cells, options.scale)?;
-        let floor = EM_FLOOR * observed.variance;
-        let fit = |count: usize, stop: Stopping| {
-            let start = observed.guess(cx, observed.filled.view(), count, floor)?;
-            let model = Model { frame: observed.frame.clone(), pieces: vec![start] };
-            climb(cx, cells, model, stop, [observed.offset, floor])
-        };
+        let counts = Counts::new(cx, cells, &observed.counts)?;
+        let search = Search::new(cx, cells, &observed, EM_FLOOR * observed.variance, options.seed)?;
+        let fit = |count, stop| search.run(count, stop, counts.start_is_safe(cx, cells, count)?);
         let count = match options.count {
             Count::Fixed(count) => count,
             _ => {
@@ -194,22 +209,35 @@ impl Ppca {
                 let (rough, mut best) =
                     (Stopping { tolerance: 1e-4, most_steps: 100 }, (f64::INFINITY, 1));
                 for count in 1..=most {
-                    let parameters = (count * cells.columns() - count * (count - 1) / 2) as f64;
-                    if count > best.1 + 3
-                        || parameters > 0.8 * observed.density * observed.filled.len() as f64
-                    {
+                    let freedom = counts.freedom(count);
+                    if count > best.1 + 3 || freedom.overfits() {
                         break;
                     }
-                    let bic = parameters * (cells.rows() as f64).ln()
-                        - 2.0 * fit(count, rough)?.log_likelihood();
+                    let found = fit(count, rough)?.0;
+                    if collapsed(&found, freedom, observed.variance) {
+                        break;
+                    }
+                    let parameters = (count * cells.columns() - count * (count - 1) / 2) as f64;
+                    let bic =
+                        parameters * (cells.rows() as f64).ln() - 2.0 * found.log_likelihood();
                     best = if bic < best.0 { (bic, count) } else { best };
                 }
                 best.1
             }
         };
-        let mut fitted = fit(count, options.stop)?;
+        let ((mut fitted, confirmed), freedom) = (fit(count, options.stop)?, counts.freedom(count));
+        let collapsed = collapsed(&fitted, freedom, observed.variance);
+        if collapsed {
+            fitted.floored = vec![0];
+        }
+        let doubts = Doubts {
+            overfit: collapsed || (count > 0 && freedom.overfits()),
+            unconfirmed: !confirmed,
+            scarce: counts.scarce(count),
+            unlinked: counts.unlinked(cx, cells, count)?,
+        };
         let piece = &mut fitted.model.pieces[0];
-        let (axes, noiseless) = (piece.straighten(cx, cells.precision())?, piece.noise <= floor);
+        let axes = piece.straighten(cx, cells.precision())?;
         let (frame, shift) = (
             &mut fitted.model.frame,
             std::mem::replace(&mut piece.mean, Array1::zeros(cells.columns())),
@@ -218,8 +246,13 @@ impl Ppca {
             (frame.mean[j], frame.rest[j]) =
                 crate::real::two_sum(frame.mean[j], frame.rest[j] + shift / frame.gain[j]);
         }
-        Ok(Self { fitted, axes, noiseless })
+        Ok(Self { fitted, axes, doubts })
     }
+}
+
+/// Whether the noise variance is on its way to zero only because the cells can be interpolated.
+fn collapsed(fitted: &Fitted, freedom: Freedom, variance: f64) -> bool {
+    freedom.share <= 0.0 && fitted.model.pieces[0].noise < 1e-7 * variance
 }
 
 impl Piece {
@@ -232,7 +265,8 @@ impl Piece {
         let found = svd(&cx.silent(), &Dense::from(Cells::from(self.loadings.view())), Count::All)?;
         let mut axes = found.right.into_array::<f64>()?;
         rules::fix_signs(cx, axes.view_mut(), precision)?;
-        self.loadings = &axes * &ArrayView1::from(&found.values).insert_axis(Axis(1));
+        self.loadings.assign(&axes);
+        self.loadings *= &ArrayView1::from(&found.values).insert_axis(Axis(1));
         Ok(axes)
     }
 }

@@ -1,22 +1,24 @@
 //! FastICA (Hyvärinen, 1999): on whitened rows `x`, each unmixing vector moves to
 //! `E[x·g(wᵀx)] − E[g′(wᵀx)]·w`, and the vectors are made orthonormal again.
 
+mod whitening;
+
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
-use super::pca::Pca;
-use crate::data::{Dense, Frame, Loader, refuse_non_finite};
+use crate::data::{Frame, Loader, refuse_non_finite};
 use crate::error::{Result, require};
 use crate::linalg::{
     Block, Cells, Float, Lookahead, Product, multiply, nearest_orthogonal, orthonormalize, product,
     vectorized, with_precision,
 };
-use crate::memory::zeros;
+use crate::memory::{select, tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
 use crate::real::Precision;
-use crate::spectrum::{Count, Request, rules};
+use crate::spectrum::rules;
+use whitening::Whitening;
 
 /// Rows in a block.
 const HEIGHT: usize = 96;
@@ -57,6 +59,8 @@ pub struct Ica {
     pub components: Array2<f64>,
     /// Its pseudo-inverse, transposed.
     pub mixing: Array2<f64>,
+    /// How many of the whitened directions are as weak as float32 rounding, and far below the rest.
+    pub doubtful: usize,
     pub steps: usize,
     pub converged: bool,
 }
@@ -98,7 +102,7 @@ impl<T: Float> White<T> {
     ) -> Result<Array2<f64>> {
         let ((rows, order), count) = (self.0.dim(), vectors.nrows());
         let (sums, slopes) = if let Contrast::Custom(function) = contrast {
-            let data = self.0.mapv(T::wide);
+            let data = Cells::from(self.0.view()).to_array()?;
             let (values, slopes) = function(product(cx, vectors, data.t())?)?;
             require!(
                 values.dim() == (count, rows) && slopes.len() == count,
@@ -253,33 +257,26 @@ fn bend<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
     (quarter(0) + quarter(1)) + (quarter(2) + quarter(3))
 }
 
-/// The frame, the whitening matrix and its pseudo-inverse, transposed.
-fn whiten(cx: &Ctx, cells: Cells, count: usize) -> Result<(Frame, Array2<f64>, Array2<f64>)> {
-    let pca = Pca::fit(cx, &Dense::from(cells), &Request::centred(Count::Fixed(count)))?;
-    let real: Vec<_> = (0..count).filter(|&i| !pca.null[i]).collect();
-    require!(!real.is_empty(), "all rows are equal, so there are no sources to find");
-    let (frame, axes) = (pca.frame(), pca.axes.into_array::<f64>()?.select(Axis(0), &real));
-    // Each axis starts with a positive entry, so that a given start means what it does in scikit-learn.
-    let deviation = |(at, &i): (usize, &usize)| {
-        (pca.singular_values[i] / pca.weight.sqrt()).copysign(axes[[at, 0]])
-    };
-    let deviations = Array1::from_iter(real.iter().enumerate().map(deviation)).insert_axis(Axis(1));
-    Ok((frame, &axes / &deviations, &axes * &deviations))
-}
-
 impl Ica {
     pub fn fit(cx: &Ctx, cells: Cells, options: &Options) -> Result<Self> {
         let columns = cells.columns();
-        let (frame, whitening, colouring) = if options.whiten {
-            whiten(cx, cells, options.count)?
-        } else {
-            refuse_non_finite(cx, cells, |value| !value.is_finite())?;
-            crate::memory::ensure(
-                80.0 * (columns as f64).powi(2),
-                "whiten, and ask for fewer components",
-            )?;
-            (Frame::identity(columns), Array2::eye(columns), Array2::eye(columns))
-        };
+        let Whitening { frame, forward: whitening, backward: colouring, doubtful } =
+            if options.whiten {
+                Whitening::fit(cx, cells, options.count)?
+            } else {
+                refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+                crate::memory::ensure(
+                    80.0 * (columns as f64).powi(2),
+                    "whiten, and ask for fewer components",
+                )?;
+                let identity = || tabulate((columns, columns), |(i, j)| f64::from(i == j));
+                Whitening {
+                    frame: Frame::identity(columns),
+                    forward: identity()?,
+                    backward: identity()?,
+                    doubtful: 0,
+                }
+            };
         let (order, mut random) = (whitening.nrows(), Random::new(options.seed));
         let start = match options.start {
             Some(start) => {
@@ -314,9 +311,17 @@ impl Ica {
                 .map(|&flip| if flip { -1.0 } else { 1.0 }),
         );
         let arrange = |matrix: Array2<f64>| {
-            (matrix * signs.view().insert_axis(Axis(1))).select(Axis(0), &places)
+            select((matrix * signs.view().insert_axis(Axis(1))).view(), &places)
         };
-        let components = product(cx, arrange(rotation).view(), whitening.view())?;
-        Ok(Self { frame, whitening, components, mixing: arrange(mixing), steps, converged })
+        let components = product(cx, arrange(rotation)?.view(), whitening.view())?;
+        Ok(Self {
+            frame,
+            whitening,
+            components,
+            mixing: arrange(mixing)?,
+            doubtful,
+            steps,
+            converged,
+        })
     }
 }

@@ -1,0 +1,124 @@
+//! Allocation that fails with an error. A failed Rust allocation would abort the process, and an
+//! overcommitted one would get it killed later.
+
+mod available;
+mod reserve;
+
+use bytemuck::Pod;
+use ndarray::{Array2, ArrayView2};
+
+#[cfg(feature = "python")]
+pub use reserve::Reserve;
+
+use crate::error::{Error, Result};
+
+/// Requests below this are not worth asking the operating system about.
+const WORTH_CHECKING: f64 = (128 << 20) as f64;
+const GENERAL_ADVICE: &str = "use fewer rows, columns or components at a time";
+const CAP_ADVICE: &str =
+    "raise the process's memory limit, or use fewer rows, columns or components";
+
+/// Whether `bytes` can be had now, under physical memory and any cap on the address space. Where the
+/// system does not tell, the work goes ahead.
+pub fn fits(bytes: f64) -> bool {
+    let free = || available::available().is_none_or(|free| bytes <= free as f64);
+    bytes < WORTH_CHECKING || (free() && reservable(bytes as usize))
+}
+
+/// Whether the address space has room for `bytes`.
+pub fn reservable(bytes: usize) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let reserved = reserve::sparing(|| probe.try_reserve_exact(bytes).is_ok());
+    std::hint::black_box(&probe);
+    reserved
+}
+
+/// Fails once a plain allocation has had to fall back on the reserve.
+pub fn check() -> Result<()> {
+    if reserve::exhausted() { Err(Error::Memory { bytes: 0, advice: CAP_ADVICE }) } else { Ok(()) }
+}
+
+fn fallibly<R>(bytes: f64, allocate: impl FnOnce() -> Option<R>) -> Result<R> {
+    check()?;
+    ensure(bytes, GENERAL_ADVICE)?;
+    reserve::sparing(allocate).ok_or(Error::Memory { bytes: bytes as u64, advice: GENERAL_ADVICE })
+}
+
+/// Refuses work that needs more than there is, before any of it is done.
+pub fn ensure(bytes: f64, advice: &'static str) -> Result<()> {
+    if fits(bytes) { Ok(()) } else { Err(Error::Memory { bytes: bytes as u64, advice }) }
+}
+
+/// A zeroed vector.
+pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
+    let bytes = len as f64 * size_of::<T>() as f64;
+    let mut cells = fallibly(bytes, || bytemuck::allocation::try_zeroed_vec(len).ok())?;
+    prefer_huge_pages(&mut cells);
+    Ok(cells)
+}
+
+/// A zeroed row-major matrix.
+pub fn zeros<T: Pod>(rows: usize, columns: usize) -> Result<Array2<T>> {
+    let cells = zeroed(rows.saturating_mul(columns))?;
+    Ok(Array2::from_shape_vec((rows, columns), cells).expect("the length matches the shape"))
+}
+
+/// A row-major copy.
+pub fn copy<T: Pod>(matrix: ArrayView2<T>) -> Result<Array2<T>> {
+    if let Some(cells) = matrix.as_slice() {
+        let mut out = with_capacity(cells.len())?;
+        out.extend_from_slice(cells);
+        return Ok(Array2::from_shape_vec(matrix.dim(), out).expect("the length matches the shape"));
+    }
+    let mut out = zeros(matrix.nrows(), matrix.ncols())?;
+    out.assign(&matrix);
+    Ok(out)
+}
+
+/// Some rows, in the order given.
+pub fn select<T: Pod>(matrix: ArrayView2<T>, rows: &[usize]) -> Result<Array2<T>> {
+    let mut out = zeros(rows.len(), matrix.ncols())?;
+    out.outer_iter_mut().zip(rows).for_each(|(mut to, &row)| to.assign(&matrix.row(row)));
+    Ok(out)
+}
+
+/// A matrix with `cell((row, column))` in each place.
+pub fn tabulate<T: Pod>(
+    (rows, columns): (usize, usize),
+    mut cell: impl FnMut((usize, usize)) -> T,
+) -> Result<Array2<T>> {
+    let mut out = zeros(rows, columns)?;
+    out.indexed_iter_mut().for_each(|(place, to)| *to = cell(place));
+    Ok(out)
+}
+
+/// `Iterator::collect`.
+pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut out = with_capacity(items.len())?;
+    out.extend(items);
+    Ok(out)
+}
+
+fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let mut out = Vec::new();
+    fallibly(len as f64 * size_of::<T>() as f64, || out.try_reserve_exact(len).ok())?;
+    prefer_huge_pages(out.spare_capacity_mut());
+    Ok(out)
+}
+
+/// First touch of 4 kB pages can cost more than the arithmetic that fills them.
+#[cfg(target_os = "linux")]
+pub fn prefer_huge_pages<T>(cells: &mut [T]) {
+    const PAGE: usize = 1 << 16;
+    let (bytes, first) = (size_of_val(cells), cells.as_mut_ptr().cast::<u8>());
+    if bytes >= 4 << 20 {
+        let skip = first.align_offset(PAGE);
+        // SAFETY: the range lies inside an allocation we own, and the advice changes no contents.
+        unsafe {
+            libc::madvise(first.add(skip).cast(), (bytes - skip) / PAGE * PAGE, libc::MADV_HUGEPAGE)
+        };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn prefer_huge_pages<T>(_: &mut [T]) {}

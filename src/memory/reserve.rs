@@ -1,0 +1,206 @@
+//! Address space that is held back, so that a plain allocation under a cap fails the call and not
+//! the process.
+//!
+//! Matrices, and vectors with a value per row, are allocated by functions that can fail. Vectors
+//! with a value per column, and those of libraries, are not. If the system refuses one, the
+//! allocator gives up a reserve and asks again, and the job stops at its next check.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// The reserves that were given up, and whose calls have not ended.
+static SPENT: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// Whether this thread is in an allocation that can fail by itself.
+    static FALLIBLE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the process is living on a reserve.
+pub fn exhausted() -> bool {
+    SPENT.load(SeqCst) > 0
+}
+
+/// Runs an allocation whose failure is handled, and so must not cost a reserve.
+pub fn sparing<R>(allocate: impl FnOnce() -> R) -> R {
+    FALLIBLE.set(true);
+    let result = allocate();
+    FALLIBLE.set(false);
+    result
+}
+
+#[cfg(all(feature = "python", target_os = "linux"))]
+pub use capped::Reserve;
+
+/// Other systems enforce no such cap.
+#[cfg(all(feature = "python", not(target_os = "linux")))]
+pub struct Reserve;
+
+#[cfg(all(feature = "python", not(target_os = "linux")))]
+impl Reserve {
+    pub fn covering(_columns: usize) -> crate::error::Result<Self> {
+        Ok(Self)
+    }
+}
+
+#[cfg(all(feature = "python", target_os = "linux"))]
+mod capped {
+    use std::alloc::{GlobalAlloc, Layout, System};
+    use std::cell::RefCell;
+    use std::ptr::null_mut;
+    use std::sync::atomic::AtomicPtr;
+    use std::sync::{Arc, Weak};
+
+    use super::{FALLIBLE, SPENT, SeqCst};
+    use crate::error::{Error, Result};
+
+    /// The most that is allocated between two checks: for each column, and besides.
+    const PER_COLUMN: usize = 16 * size_of::<f64>();
+    const FIXED: usize = 8 << 20;
+    /// Marks a slot whose reserve was given up.
+    const GIVEN_UP: *mut usize = std::ptr::dangling_mut();
+
+    /// Each is null, [`GIVEN_UP`], or a mapping that starts with its own size.
+    static SLOTS: [AtomicPtr<usize>; 64] = [const { AtomicPtr::new(null_mut()) }; 64];
+
+    thread_local! {
+        static CURRENT: RefCell<Weak<Held>> = const { RefCell::new(Weak::new()) };
+    }
+
+    /// One call's reserve, which all its arguments share.
+    pub struct Reserve(#[expect(dead_code, reason = "it is held for its drop")] Arc<Held>);
+
+    struct Held {
+        columns: usize,
+        slot: Option<&'static AtomicPtr<usize>>,
+    }
+
+    fn is_capped() -> bool {
+        [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+            let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+            // SAFETY: the call only writes to `limit`.
+            unsafe { libc::getrlimit(resource, &mut limit) };
+            limit.rlim_cur != libc::RLIM_INFINITY
+        })
+    }
+
+    /// # Safety
+    /// `mapping` must come from [`Held::new`], and be in no slot.
+    unsafe fn unmap(mapping: *mut usize) {
+        // SAFETY: the caller's guarantee; the mapping starts with its size.
+        unsafe { libc::munmap(mapping.cast(), mapping.read()) };
+    }
+
+    impl Held {
+        fn new(columns: usize) -> Result<Self> {
+            if !is_capped() {
+                return Ok(Self { columns: usize::MAX, slot: None });
+            }
+            let bytes = columns.saturating_mul(PER_COLUMN).saturating_add(FIXED);
+            let (access, kind) =
+                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+            // SAFETY: a new anonymous mapping overlaps nothing.
+            let mapping = unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) };
+            if mapping == libc::MAP_FAILED {
+                return Err(Error::Memory {
+                    bytes: bytes as u64,
+                    advice: super::super::CAP_ADVICE,
+                });
+            }
+            let mapping = mapping.cast::<usize>();
+            // SAFETY: the mapping is writable, aligned and ours.
+            unsafe { mapping.write(bytes) };
+            let claim = |slot: &&AtomicPtr<usize>| {
+                slot.compare_exchange(null_mut(), mapping, SeqCst, SeqCst).is_ok()
+            };
+            let slot = SLOTS.iter().find(claim);
+            if slot.is_none() {
+                // SAFETY: no slot took it. The other calls' reserves serve this one too.
+                unsafe { unmap(mapping) };
+            }
+            Ok(Self { columns, slot })
+        }
+    }
+
+    impl Drop for Held {
+        fn drop(&mut self) {
+            match self.slot.map(|slot| slot.swap(null_mut(), SeqCst)) {
+                None => {}
+                Some(GIVEN_UP) => drop(SPENT.fetch_sub(1, SeqCst)),
+                // SAFETY: the swap took the mapping out of its slot.
+                Some(mapping) => unsafe { unmap(mapping) },
+            }
+        }
+    }
+
+    impl Reserve {
+        /// Under a cap, holds back enough for work on this many columns.
+        pub fn covering(columns: usize) -> Result<Self> {
+            if let Some(held) =
+                CURRENT.with_borrow(Weak::upgrade).filter(|held| held.columns >= columns)
+            {
+                return Ok(Self(held));
+            }
+            let held = Arc::new(Held::new(columns)?);
+            CURRENT.set(Arc::downgrade(&held));
+            Ok(Self(held))
+        }
+    }
+
+    /// Asks again after giving up the reserves. Another thread may be about to free one.
+    #[cold]
+    fn retry(allocate: impl Fn() -> *mut u8) -> *mut u8 {
+        for _ in (0..100).take_while(|_| !FALLIBLE.get()) {
+            for slot in &SLOTS {
+                let give_up =
+                    |held: *mut usize| (!held.is_null() && held != GIVEN_UP).then_some(GIVEN_UP);
+                if let Ok(mapping) = slot.fetch_update(SeqCst, SeqCst, give_up) {
+                    SPENT.fetch_add(1, SeqCst);
+                    // SAFETY: the update took the mapping out of its slot.
+                    unsafe { unmap(mapping) };
+                }
+            }
+            let found = allocate();
+            if !found.is_null() {
+                return found;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        null_mut()
+    }
+
+    #[inline(always)]
+    fn insist(allocate: impl Fn() -> *mut u8) -> *mut u8 {
+        let found = allocate();
+        if found.is_null() { retry(allocate) } else { found }
+    }
+
+    struct Allocator;
+
+    #[global_allocator]
+    static ALLOCATOR: Allocator = Allocator;
+
+    // SAFETY: every call goes to the system's allocator as it came, and one that failed has changed
+    // nothing, so it can be repeated.
+    unsafe impl GlobalAlloc for Allocator {
+        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            // SAFETY: the caller's guarantee.
+            insist(|| unsafe { System.alloc(layout) })
+        }
+
+        unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+            // SAFETY: the caller's guarantee.
+            insist(|| unsafe { System.alloc_zeroed(layout) })
+        }
+
+        unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+            // SAFETY: the caller's guarantee.
+            insist(|| unsafe { System.realloc(block, layout, size) })
+        }
+
+        unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+            // SAFETY: the caller's guarantee.
+            unsafe { System.dealloc(block, layout) }
+        }
+    }
+}

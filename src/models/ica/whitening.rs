@@ -1,0 +1,80 @@
+//! Whitens channels for ICA. It uses their own principal axes, as scikit-learn does, unless those
+//! lose a source to the channels' units or gain one from rounding.
+
+use ndarray::{Array1, Array2, Axis};
+
+use crate::data::{Dense, Frame, stored_precisions};
+use crate::error::{Result, require};
+use crate::linalg::Cells;
+use crate::memory::{copy, select};
+use crate::models::pca::Pca;
+use crate::parallel::Ctx;
+use crate::real::Precision;
+use crate::spectrum::{Count, Request, Spectrum, rules};
+
+/// A fall in variance between two axes that marks the start of rounding.
+const CLIFF: f64 = 1e6;
+
+pub struct Whitening {
+    pub frame: Frame,
+    /// From centred rows to white ones, and its inverse, transposed.
+    pub forward: Array2<f64>,
+    pub backward: Array2<f64>,
+    /// As in [`super::Ica`].
+    pub doubtful: usize,
+}
+
+/// The components that stand above the rounding of cells that were stored in `precision`.
+fn real(spectrum: &Spectrum, precision: Precision) -> Vec<usize> {
+    let levels = rules::rounding_levels(&spectrum.data, |_| precision);
+    let null = rules::null_components((&spectrum.values, &spectrum.axes), precision, &levels);
+    (0..null.len()).filter(|&i| !null[i]).collect()
+}
+
+impl Whitening {
+    pub fn fit(cx: &Ctx, cells: Cells, count: usize) -> Result<Self> {
+        let (table, request) = (Dense::from(cells), Request::centred(Count::Fixed(count)));
+        let plain = Spectrum::of(cx, &table, &request)?;
+        // Rounding the axes leaks the largest variance into those under this share of it.
+        let accurate =
+            |i: usize| plain.values[i] > cells.precision().pick(1e-6, 1e-18) * plain.values[0];
+        let mut kept = real(&plain, Precision::Single);
+        if kept.len() == count && (count < cells.columns() || accurate(count - 1)) {
+            return Self::on_axes(plain, &kept, false, 0);
+        }
+        let stored = stored_precisions(cx, cells)?;
+        let mut varying =
+            stored.iter().zip(&plain.data.frame.gain).filter(|(_, gain)| **gain > 0.0);
+        let widened = varying.all(|(&stored, _)| stored == Precision::Single);
+        let precision = if widened { Precision::Single } else { cells.precision() };
+        let standard = Spectrum::of(cx, &table, &Request { scale: true, ..request })?;
+        let (sources, coarse) =
+            (real(&standard, precision), real(&standard, Precision::Single).len());
+        let falls = |i: usize| i > 0 && standard.values[i - 1] > CLIFF * standard.values[i];
+        let doubtful =
+            if coarse < sources.len() && falls(coarse) { sources.len() - coarse } else { 0 };
+        kept = real(&plain, precision);
+        kept.truncate(sources.len());
+        match kept.len() == sources.len() && kept.iter().all(|&i| accurate(i)) {
+            true => Self::on_axes(plain, &kept, false, doubtful),
+            false => Self::on_axes(standard, &sources, true, doubtful),
+        }
+    }
+
+    fn on_axes(spectrum: Spectrum, kept: &[usize], scaled: bool, doubtful: usize) -> Result<Self> {
+        require!(!kept.is_empty(), "all rows are equal, so there are no sources to find");
+        let pca = Pca::new(spectrum, scaled);
+        let axes = select(pca.axes.into_array::<f64>()?.view(), kept)?;
+        // Each axis starts with a positive entry, so that a given start means what it does in scikit-learn.
+        let deviation = |(at, &i): (usize, &usize)| {
+            (pca.singular_values[i] / pca.weight.sqrt()).copysign(axes[[at, 0]])
+        };
+        let deviations =
+            Array1::from_iter(kept.iter().enumerate().map(deviation)).insert_axis(Axis(1));
+        let ([mean, rest], ones) = (pca.mean, vec![1.0; axes.ncols()]);
+        let scale = Array1::from(pca.scale.unwrap_or_else(|| ones.clone()));
+        let forward = copy(axes.view())? / &deviations / &scale;
+        let frame = Frame::centred(mean, rest, ones);
+        Ok(Self { frame, forward, backward: axes * &deviations * &scale, doubtful })
+    }
+}

@@ -1,0 +1,114 @@
+//! The highest maximum of PPCA's likelihood, where gaps give it several.
+//!
+//! At a lower maximum, groups of columns that are seldom seen together have loadings that are turned
+//! against each other. Spare dimensions let them turn back, so each new start climbs with two more
+//! components, drops the weakest two, and climbs again.
+
+use ndarray::{Array1, Array2, s};
+
+use super::em::{Bounds, climb};
+use super::observed::{Observed, guess};
+use super::{Fitted, Model, Piece, Stopping};
+use crate::error::Result;
+use crate::linalg::Cells;
+use crate::memory::{copy, tabulate, zeros};
+use crate::parallel::Ctx;
+use crate::random::Random;
+use crate::real::Precision;
+
+const SPARE: usize = 2;
+/// The search ends when this many starts have reached the best maximum, or all have been tried.
+const AGREEING: usize = 3;
+const MOST_STARTS: usize = 16;
+/// The climb with spare components only has to show the way.
+const ROUGH: Stopping = Stopping { tolerance: 1e-4, most_steps: 150 };
+
+pub struct Search<'a> {
+    cx: &'a Ctx,
+    cells: Cells<'a>,
+    observed: &'a Observed,
+    filled: Array2<f32>,
+    bounds: Bounds,
+    seed: u64,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        cx: &'a Ctx,
+        cells: Cells<'a>,
+        observed: &'a Observed,
+        floor: f64,
+        seed: u64,
+    ) -> Result<Self> {
+        let bounds = Bounds { offset: observed.offset, floor };
+        Ok(Self { cx, cells, observed, filled: observed.filled(cx, cells)?, bounds, seed })
+    }
+
+    fn climb(&self, start: Piece, stop: Stopping) -> Result<Fitted> {
+        let model = Model { frame: self.observed.frame.clone(), pieces: vec![start] };
+        climb(self.cx, self.cells, model, stop, self.bounds)
+    }
+
+    fn principal(&self, count: usize) -> Result<Piece> {
+        guess(self.cx, self.filled.view().into(), self.observed.density, count, self.bounds.floor)
+    }
+
+    /// A piece with random loadings of about this deviation below its own, up to `count` in all.
+    fn widened(piece: &Piece, count: usize, deviation: f64, random: &mut Random) -> Result<Piece> {
+        let cell = |place| {
+            piece.loadings.get(place).copied().unwrap_or_else(|| deviation * random.normal())
+        };
+        let loadings = tabulate((count, piece.mean.len()), cell)?;
+        Ok(Piece { loadings, mean: piece.mean.clone(), ..*piece })
+    }
+
+    /// The fit from the PCA of the filled cells, and more starts unless that one is `safe`. Also says
+    /// whether the maximum is confirmed.
+    pub fn run(&self, count: usize, stop: Stopping, safe: bool) -> Result<(Fitted, bool)> {
+        let mut best = self.climb(self.principal(count)?, stop)?;
+        if safe {
+            return Ok((best, true));
+        }
+        let (rows, columns) = self.filled.dim();
+        // One maximum, met from two sides, differs by this much where the climbs stop.
+        let same = 0.1 + 100.0 * stop.tolerance.min(1e-4) * rows as f64;
+        let rough = Stopping { most_steps: ROUGH.most_steps.min(stop.most_steps), ..ROUGH };
+        let (wider, mut random) = ((count + SPARE).min(columns), Random::new(self.seed));
+        let noise = 0.5 * self.observed.variance;
+        let blank = Piece {
+            weight: 1.0,
+            mean: Array1::zeros(columns),
+            loadings: zeros(0, columns)?,
+            noise,
+        };
+        let (mut reached, mut improved) = (1, false);
+        for start in 1..MOST_STARTS {
+            let start = match &best.model.pieces[0] {
+                _ if start == 1 => self.principal(wider)?,
+                // A new best may lie near a better one still. Meeting it again from there proves nothing.
+                piece if improved => {
+                    Self::widened(piece, wider, 0.3 * piece.noise.sqrt(), &mut random)?
+                }
+                _ => Self::widened(&blank, wider, (noise / wider as f64).sqrt(), &mut random)?,
+            };
+            let mut piece = self.climb(start, rough)?.model.pieces.remove(0);
+            piece.straighten(self.cx, Precision::Double)?;
+            // The spare components may have taken up all the noise, and EM cannot leave zero.
+            let dropped = piece.loadings.slice(s![count.., ..]).fold(0.0, |sum, x| sum + x * x);
+            piece.noise += dropped / columns as f64;
+            piece.loadings = copy(piece.loadings.slice(s![..count, ..]))?;
+            let found = self.climb(piece, stop)?;
+            let gain = found.log_likelihood() - best.log_likelihood();
+            reached =
+                if gain > same { 1 } else { reached + usize::from(gain >= -same && !improved) };
+            improved = gain > same;
+            if gain > 0.0 {
+                best = found;
+            }
+            if reached >= AGREEING {
+                break;
+            }
+        }
+        Ok((best, reached > 1))
+    }
+}

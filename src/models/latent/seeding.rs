@@ -1,0 +1,150 @@
+//! Starts for a mixture.
+//!
+//! A start fits each piece to the neighbours of a seed row. There are two kinds of seed: far from the
+//! flats so far, with few neighbours, which finds flats that cross; and far from their means, with
+//! many, which finds clusters. All of it is local, so distant clusters and outliers cost no digits.
+
+use ndarray::{Array1, Array2, ArrayView1, Axis};
+
+use super::Piece;
+use super::observed::{Observed, guess};
+use crate::error::Result;
+use crate::linalg::Cells;
+use crate::memory::{select, zeros};
+use crate::parallel::Ctx;
+use crate::random::{Random, spread};
+
+/// Starts are drawn from at most this many rows.
+const SAMPLE: usize = 4000;
+/// Seeds tried for each piece; the one that leaves least unexplained is kept.
+const CANDIDATES: usize = 4;
+/// The rows whose nearest neighbours give the data's grain.
+const PROBES: usize = 32;
+
+/// Some framed rows, with NaN in their gaps.
+pub struct Sample(Array2<f64>);
+
+impl Sample {
+    pub fn draw(
+        cells: Cells,
+        observed: &Observed,
+        pieces: usize,
+        random: &mut Random,
+    ) -> Result<Self> {
+        let (all, count) = (cells.rows(), cells.rows().min(SAMPLE.max(20 * pieces)));
+        let mut rows = zeros(count, cells.columns())?;
+        for (i, row) in rows.outer_iter_mut().enumerate() {
+            let row = row.into_slice().expect("row-major");
+            cells.read_run(if count == all { i } else { random.below(all) }, row);
+            observed.frame.apply_to_row(row);
+        }
+        Ok(Self(rows))
+    }
+
+    /// Each row's mean squared distance, over the cells it shares with `centre`, from the flat through
+    /// that along unit `axes`. It is NaN where they share none.
+    fn distances(
+        &self,
+        cx: &Ctx,
+        centre: ArrayView1<f64>,
+        axes: &[Array1<f64>],
+    ) -> Result<Vec<f64>> {
+        let distance = |row: ArrayView1<f64>| {
+            cx.check()?;
+            let mut step = &row - &centre;
+            let shared = step.iter().filter(|x| !x.is_nan()).count();
+            step.mapv_inplace(|x| if x.is_nan() { 0.0 } else { x });
+            let along: f64 = axes.iter().map(|axis| axis.dot(&step).powi(2)).sum();
+            Ok((step.dot(&step) - along).max(0.0) / shared as f64)
+        };
+        self.0.outer_iter().map(distance).collect()
+    }
+
+    /// The typical squared distance, per cell, from a row to the nearest that differs from it.
+    pub fn grain(&self, cx: &Ctx) -> Result<Option<f64>> {
+        let mut nearest = Vec::new();
+        for i in spread(self.0.nrows(), PROBES.min(self.0.nrows())) {
+            let distances = self.distances(cx, self.0.row(i), &[])?;
+            nearest.extend(distances.into_iter().filter(|&d| d > 0.0).min_by(f64::total_cmp));
+        }
+        nearest.sort_by(f64::total_cmp);
+        Ok(nearest.get(nearest.len().saturating_sub(1) / 2).copied())
+    }
+
+    /// A piece for the rows nearest to one.
+    fn around(
+        &self,
+        cx: &Ctx,
+        seed: usize,
+        [count, latent]: [usize; 2],
+        floor: f64,
+    ) -> Result<Piece> {
+        let distances = self.distances(cx, self.0.row(seed), &[])?;
+        let mut nearest: Vec<_> = (0..distances.len()).collect();
+        nearest.sort_by(|&a, &b| distances[a].abs().total_cmp(&distances[b].abs()));
+        let (mut rows, mut cells) = (select(self.0.view(), &nearest[..count])?, 0);
+        let centre = rows.map_axis_mut(Axis(0), |mut column| {
+            let seen = || column.iter().filter(|x| !x.is_nan());
+            let (count, sum) = (seen().count(), seen().sum::<f64>());
+            let mean = sum / count.max(1) as f64;
+            column.mapv_inplace(|x| if x.is_nan() { 0.0 } else { x - mean });
+            cells += count;
+            mean
+        });
+        // A few rows can lie on a flat by chance.
+        let floor = floor.max(1e-4 * rows.fold(0.0, |sum, x| sum + x * x) / rows.len() as f64);
+        let density = cells.max(1) as f64 / rows.len() as f64;
+        Ok(Piece { mean: centre, ..guess(cx, rows.view().into(), density, latent, floor)? })
+    }
+
+    pub fn start(
+        &self,
+        cx: &Ctx,
+        [count, latent]: [usize; 2],
+        flats: bool,
+        floor: f64,
+        random: &mut Random,
+    ) -> Result<Vec<Piece>> {
+        let (rows, columns) = self.0.dim();
+        let neighbours = (rows / count / if flats { 8 } else { 2 }).max(2 * latent + 3).min(rows);
+        let known =
+            |distances: Vec<f64>| distances.into_iter().map(|d| d.max(0.0)).collect::<Vec<_>>();
+        let mut unexplained = known(self.distances(cx, Array1::zeros(columns).view(), &[])?);
+        let mut pieces = Vec::new();
+        while pieces.len() < count {
+            let mut best: Option<(f64, Vec<f64>, Piece)> = None;
+            for candidate in 0..CANDIDATES {
+                // Every second seed is drawn by a root of the distance, or one outlier would get all.
+                let power = if candidate % 2 == 0 { 1.0 } else { 0.25 };
+                let mut left =
+                    random.uniform() * unexplained.iter().map(|d| d.powf(power)).sum::<f64>();
+                let passed = |distance: &f64| {
+                    left -= distance.powf(power);
+                    left < 0.0
+                };
+                let seed =
+                    unexplained.iter().position(passed).unwrap_or_else(|| random.below(rows));
+                let piece = self.around(cx, seed, [neighbours, latent], floor)?;
+                let unit =
+                    |axis: ArrayView1<f64>| &axis / axis.dot(&axis).sqrt().max(f64::MIN_POSITIVE);
+                let axes: Vec<_> =
+                    piece.loadings.outer_iter().filter(|_| flats).map(unit).collect();
+                let mut after = known(self.distances(cx, piece.mean.view(), &axes)?);
+                if !pieces.is_empty() {
+                    after.iter_mut().zip(&unexplained).for_each(|(new, old)| *new = new.min(*old));
+                }
+                // Roots, so that fitting some rows closely beats fitting all of them loosely.
+                let cost: f64 = after.iter().map(|distance| distance.powf(0.25)).sum();
+                if best.as_ref().is_none_or(|best| cost < best.0) {
+                    best = Some((cost, after, piece));
+                }
+            }
+            let (_, after, mut piece) = best.expect("there was a candidate");
+            // The neighbours show a flat's direction, but not how far it reaches.
+            piece.loadings *= if flats { 3.0 } else { 1.0 };
+            unexplained = after;
+            pieces.push(Piece { weight: (count as f64).recip(), ..piece });
+        }
+        Ok(pieces)
+    }
+}

@@ -1,0 +1,141 @@
+//! What a pattern of observed cells can support, whatever the cells hold.
+
+use ndarray::Array2;
+
+use crate::data::Dense;
+use crate::error::Result;
+use crate::linalg::{Cells, Kind};
+use crate::memory::{collect, zeroed, zeros};
+use crate::parallel::{Ctx, Split};
+use crate::spectrum::{Count, Request, Spectrum};
+
+/// With this many observed cells for each parameter, a likelihood has a sound maximum even where it
+/// is unbounded elsewhere.
+const AMPLE: f64 = 10.0;
+/// Rows and columns that a test of the gaps' structure looks at.
+const SAMPLE: [usize; 2] = [2000, 200];
+
+/// How many cells each row and each column has.
+pub struct Counts {
+    pub rows: Vec<usize>,
+    pub columns: Vec<usize>,
+}
+
+/// How a rank fits the counts.
+#[derive(Clone, Copy)]
+pub struct Freedom {
+    /// Of the cells that the rows' scores leave over, the share that the loadings leave over too.
+    /// The noise variance comes out at about this share of the true one.
+    pub share: f64,
+    cells_per_parameter: f64,
+}
+
+impl Freedom {
+    fn new(count: usize, columns: usize, [cells, in_scores, in_loadings]: [f64; 3]) -> Self {
+        let parameters = ((count + 1) * columns - count * count.saturating_sub(1) / 2) as f64;
+        let spare = cells - in_scores;
+        let left = spare - (in_loadings - (count * (count + 1)) as f64).max(0.0);
+        Self { share: left / spare.max(1.0), cells_per_parameter: cells / parameters }
+    }
+
+    pub fn of_complete((rows, columns): (usize, usize), count: usize) -> Self {
+        let sizes = [rows * columns, rows * count, columns * (count + 1).min(rows)];
+        Self::new(count, columns, sizes.map(|size| size as f64))
+    }
+
+    /// Whether the loadings would take up more than half of the noise.
+    pub fn overfits(self) -> bool {
+        self.share < 0.5 && self.cells_per_parameter < AMPLE
+    }
+}
+
+impl Counts {
+    pub fn new(cx: &Ctx, cells: Cells, columns: &[f64]) -> Result<Self> {
+        let (mut rows, split) =
+            (zeroed(cells.rows())?, Split::new(cells.rows(), 8 * cells.columns(), 1));
+        cx.each(split.parts().zip(rows.chunks_mut(split.size)), |(part, counts)| {
+            let mut row = vec![0.0; cells.columns()];
+            for (i, count) in part.zip(counts) {
+                cells.read_run(i, &mut row);
+                *count = row.iter().filter(|x| !x.is_nan()).count();
+            }
+            Ok(())
+        })?;
+        Ok(Self { rows, columns: collect(columns.iter().map(|&count| count as usize))? })
+    }
+
+    pub fn freedom(&self, count: usize) -> Freedom {
+        let used = |counts: &[usize], most: usize| counts.iter().map(|&c| c.min(most) as f64).sum();
+        let sizes =
+            [used(&self.rows, usize::MAX), used(&self.rows, count), used(&self.columns, count + 1)];
+        Freedom::new(count, self.columns.len(), sizes)
+    }
+
+    /// The columns whose cells are too few to leave anything over for the noise.
+    pub fn scarce(&self, count: usize) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&j| count > 0 && self.columns[j] <= count + 1).collect()
+    }
+
+    /// Whether the PCA of the cells, with means in the gaps, starts EM near the maximum. That needs
+    /// gaps that fall independently, and plenty of cells for each score and loading.
+    pub fn start_is_safe(&self, cx: &Ctx, cells: Cells, count: usize) -> Result<bool> {
+        let (rows, columns) = (self.rows.len(), self.columns.len());
+        let observed = self.rows.iter().sum::<usize>();
+        let fewest = self.columns.iter().copied().min().unwrap_or(0);
+        let plenty = observed >= 4 * count * rows && fewest >= (10 * count).max(2 * rows / 5);
+        if count == 0 || !plenty || 20 * (rows * columns - observed) < rows {
+            return Ok(count == 0 || plenty);
+        }
+        let [height, width] = [rows.min(SAMPLE[0]), columns.min(SAMPLE[1])];
+        let mut gaps = zeros::<u8>(height, width)?;
+        let place = |i: usize, count: usize, len: usize| i * len / count;
+        for ((i, j), gap) in gaps.indexed_iter_mut() {
+            *gap = cells.get(place(i, height, rows), place(j, width, columns)).is_nan().into();
+        }
+        independent(cx, &gaps)
+    }
+
+    /// The columns that no chain of rows ties to the fullest row's. A column is tied once it has been
+    /// seen together with `count` others that are; with fewer, its loadings can turn freely.
+    pub fn unlinked(&self, cx: &Ctx, cells: Cells, count: usize) -> Result<Vec<usize>> {
+        let (rows, columns) = (self.rows.len(), self.columns.len());
+        let fullest = (0..rows).max_by_key(|&i| self.rows[i]).expect("there are rows");
+        let (mut linked, mut others): (Vec<_>, Vec<_>) =
+            (0..columns).partition(|&j| !cells.get(fullest, j).is_nan());
+        if count == 0 || others.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut seen, mut row) = (zeros::<u64>(columns, rows.div_ceil(64))?, vec![0.0; columns]);
+        for i in 0..rows {
+            cells.read_run(i, &mut row);
+            let words = seen.column_mut(i / 64).into_iter().zip(&row);
+            words.for_each(|(word, x)| *word |= u64::from(!x.is_nan()) << (i % 64));
+            cx.check()?;
+        }
+        let (mut ties, mut next) = (vec![0; columns], 0);
+        while next < linked.len() && !others.is_empty() {
+            let known = seen.row(linked[next]);
+            others.retain(|&j| {
+                ties[j] += usize::from(known.iter().zip(seen.row(j)).any(|(a, b)| a & b != 0));
+                linked.extend((ties[j] >= count).then_some(j));
+                ties[j] < count
+            });
+            next += 1;
+            cx.check()?;
+        }
+        Ok(others)
+    }
+}
+
+/// Whether the leading variance of a table of flags is no more than chance gives (Marchenko and
+/// Pastur's edge, with a margin).
+fn independent(cx: &Ctx, gaps: &Array2<u8>) -> Result<bool> {
+    let (rows, columns) = gaps.dim();
+    // SAFETY: the shape and strides are those of `gaps`, which is row-major and outlives the cells.
+    let cells =
+        unsafe { Cells::new(gaps.as_ptr(), Kind::U8, [rows, columns], [columns as isize, 1]) };
+    let found =
+        Spectrum::of(&cx.silent(), &Dense::from(cells), &Request::centred(Count::Fixed(1)))?;
+    let edge = (1.0 + (columns as f64 / rows as f64).sqrt()).powi(2);
+    Ok(found.values[0] <= 1.5 * edge * found.data.total / columns as f64)
+}
