@@ -62,7 +62,10 @@ def centred(X, scale=False, center=True):
         Z = Z - Z.mean(axis=0)
     if scale:
         deviations = np.sqrt((Z * Z).sum(axis=0) / (len(Z) - 1))
-        Z = Z / np.where(deviations > 0, deviations, 1)
+        eps = np.finfo(np.float32 if X.dtype == np.float32 else np.float64).eps
+        sizes = np.sqrt(np.square(X, dtype=np.longdouble).mean(axis=0))
+        rounding = 2 * eps * (1 + np.sqrt(Z.shape[1] / len(Z))) * sizes
+        Z = Z / np.where(deviations > rounding, deviations, np.inf)
     return Z.astype(np.float64)
 
 

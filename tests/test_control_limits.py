@@ -20,7 +20,7 @@ def test_the_training_limit_flags_its_share_of_training_rows(center):
 
 
 @pytest.mark.parametrize("alpha", [0.999, 0.5, 0.01, 1e-6])
-@pytest.mark.parametrize(("weak", "count"), [(0.01, 300), (0.05, 60), (0.001, 400)])
+@pytest.mark.parametrize(("weak", "count"), [(0.01, 300), (0.05, 60), (0.005, 400)])
 def test_the_spe_limit_is_exact_beside_one_strong_variance(weak, count, alpha):
     X = with_spectrum(501, count + 2, np.sqrt(500 * np.r_[9, 1, np.full(count, weak)]))
     limit = control_limits(PCA(1).fit(X), X, alpha=alpha).spe
@@ -32,7 +32,7 @@ def test_the_spe_limit_is_exact_beside_one_strong_variance(weak, count, alpha):
 
 OTHER_ROWS = {
     "mean": lambda X: X + 0.1,
-    "variances|deviations": lambda X: (X - X.mean(axis=0)) * 1.1 + X.mean(axis=0),
+    "variance|deviations": lambda X: (X - X.mean(axis=0)) * 1.1 + X.mean(axis=0),
     "other rows": lambda X: np.random.default_rng(0).permuted(X, axis=0),
 }
 

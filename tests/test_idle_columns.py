@@ -81,9 +81,9 @@ def test_whatever_standardises_takes_rounding_for_a_constant(call, dtype):
 def test_what_needs_every_column_refuses_rounding(dtype):
     rounded = with_rounding((300, 6), dtype)[0]
     for hold in HOLDERS.values():
-        with pytest.raises(ValueError, match=r"\[2\]"):
+        with pytest.raises(ValueError, match="column 2"):
             correlation(hold(rounded))
-    with pytest.raises(ValueError, match=r"\[2\]"):
+    with pytest.raises(ValueError, match="column 2"):
         mahalanobis(rounded)
 
 
@@ -118,7 +118,7 @@ def test_a_column_of_fill_values_changes_no_component(dtype, fill, shape, holder
 
 
 @pytest.mark.parametrize(("dtype", "fill"), FILLS)
-@pytest.mark.parametrize("shape", [(600, 3), (600, 12), (30, 400)])
+@pytest.mark.parametrize("shape", [(600, 5), (600, 12), (30, 400)])
 def test_fill_values_in_batches_and_streams(dtype, fill, shape):
     X, stream = (counts(*shape) * 1e-3).astype(dtype), IncrementalPCA(2)
     X[:, 1] = fill

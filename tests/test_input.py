@@ -32,7 +32,7 @@ def test_every_layout_gives_the_same_bits(name, dtype, d):
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.filterwarnings("ignore:FastICA did not converge")
+@pytest.mark.filterwarnings("ignore:FastICA did not converge", "ignore:.*have collapsed")
 def test_every_dtype_and_frame_gives_the_float64_result(name):
     X = np.round(np.clip(sources(150, 4) * 10 + 50, 0, 100))
     frame = pd.DataFrame(X, columns=list("abcd"))

@@ -123,7 +123,7 @@ def test_every_cap_gives_a_result_or_a_memory_error(name):
         with_gaps = lambda X: np.where(X > 1.3, np.nan, X)
         thinned = lambda X: sparse.csr_array(X * (X > 1))
         # OpenBLAS ends the process if it cannot have its buffer, so it takes that now.
-        square @ square
+        square @ square.T
         room, status = 2**18, 1
         while status and room < 2**31:
             if os.fork() == 0:

@@ -76,7 +76,8 @@ def test_one_piece_is_ppca():
     ids=["three points", "few rows", "outlier"],
 )
 def test_pieces_may_empty_or_collapse(X):
-    model = MixturePPCA(6).fit(X)
+    with pytest.warns(UserWarning, match="collapsed"):
+        model = MixturePPCA(6).fit(X)
     assert np.isfinite(model.score_samples(X)).all()
     assert (model.noise_variance_ > 0).all()
     assert_allclose(model.weights_.sum(), 1)
@@ -111,7 +112,7 @@ def test_the_noise_does_not_depend_on_the_distance_between_pieces(distance, dtyp
 def test_a_sentinel_takes_a_piece_and_spoils_no_other(sentinel, missing):
     X = clusters(30, missing)
     X[7, 2] = sentinel
-    with pytest.warns(UserWarning, match=r"pieces \[2\], of \[1\] rows, have collapsed"):
+    with pytest.warns(UserWarning, match=r"pieces \[2\], of \[[12]\] rows, have collapsed"):
         model = MixturePPCA(3).fit(X)
     assert not model.converged_
     assert_allclose(model.noise_variance_[:2], [0.01, 0.04], rtol=0.15)

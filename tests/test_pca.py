@@ -92,10 +92,8 @@ def test_matches_scikit_learn(whiten, count):
 @pytest.mark.parametrize("load", ["iris", "wine", "digits", "breast_cancer", "diabetes"])
 def test_mle_agrees_with_scikit_learn_on_its_data(load):
     X = getattr(datasets, f"load_{load}")().data
-    assert (
-        PCA("mle").fit(X).n_components_
-        == decomposition.PCA("mle", svd_solver="full").fit(X).n_components_
-    )
+    expected = decomposition.PCA("mle", svd_solver="full").fit(X[:, X.std(axis=0) > 0])
+    assert PCA("mle").fit(X).n_components_ == expected.n_components_
 
 
 @pytest.mark.parametrize("solver", EXACT)

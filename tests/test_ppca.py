@@ -52,6 +52,7 @@ def test_em_reaches_the_closed_form(shape, scale, k):
 
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("k", [0, 3, 18])
+@pytest.mark.filterwarnings("ignore:18 components overfit")
 def test_every_row_matches_the_gaussian_formulas(scale, k):
     X = factors(101, 30, 3, missing=0.3)[0] * np.linspace(1, 3, 30)
     model = PPCA(k, scale=scale, tol=1e-2).fit(X)

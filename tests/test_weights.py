@@ -33,6 +33,7 @@ def weighted(X, weights):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(120, 14), (24, 60)])
 @pytest.mark.parametrize("kind", WEIGHTS)
+@pytest.mark.filterwarnings("ignore:All rows are equal", "ignore:A variance is outside")
 def test_extreme_weights(kind, shape, dtype):
     X, weights = (counts(*shape) / 7).astype(dtype), WEIGHTS[kind](shape[0])
     Z, divisor = weighted(X, weights)
@@ -41,9 +42,10 @@ def test_extreme_weights(kind, shape, dtype):
             model = PCA(3, svd_solver=solver).fit(hold(X), sample_weight=weights)
             assert_spectrum(Z, model.singular_values_, model.components_)
             values = model.singular_values_.astype(float)
-            assert_allclose(model.explained_variance_, values**2 / divisor, rtol=1e-6)
+            assert_allclose(model.explained_variance_, values**2 / divisor, rtol=1e-6, atol=1e-37)
         found, expected = covariance(hold(X), sample_weight=weights), Z.T @ Z / divisor
-        assert_allclose(found, expected, atol=100 * np.finfo(dtype).eps * expected.max(), rtol=0)
+        allowed = 100 * np.finfo(dtype).eps * expected.max()
+        assert_allclose(found, expected, atol=allowed, rtol=0)
 
 
 @pytest.mark.parametrize("hold", HOLDERS)

@@ -85,8 +85,8 @@ pub fn orthonormalize_after<T: Float>(
             return Ok(());
         }
         // As above, a row that is still within the others' span will stay there.
-        for (mut row, &square) in tail.outer_iter_mut().zip(&removed) {
-            if round > 2 && square > 0.5 {
+        for mut row in tail.outer_iter_mut().filter(|_| round > 2) {
+            if row.fold(0.0, |sum, x| sum + x.wide().powi(2)) < T::epsilon().wide() {
                 row.fill(T::zero());
             }
         }

@@ -27,9 +27,11 @@ pub fn rotation(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<(Array2<f6
     // A row of rounding has no direction, and must not be given the weight of a real one.
     let null = null_share(loadings.precision()).sqrt()
         * factors.outer_iter().map(length).fold(0.0, f64::max);
+    let mut counted = variables as f64;
     for mut variable in factors.columns_mut().into_iter().filter(|_| normalize) {
         let length = length(variable.view());
         variable /= if length > null { length } else { f64::INFINITY };
+        counted -= f64::from(length <= null && counted > 1.0);
     }
     let mut turn = crate::memory::tabulate((count, count), |(i, j)| f64::from(i == j))?;
     for _ in 0..MOST_SWEEPS {
@@ -45,8 +47,8 @@ pub fn rotation(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<(Array2<f6
                 size += u * u + v * v;
             });
             let [u, v, real, imaginary] = sums;
-            let sine = imaginary - 2.0 * u * v / variables as f64;
-            let cosine = real - (u * u - v * v) / variables as f64;
+            let sine = imaginary - 2.0 * u * v / counted;
+            let cosine = real - (u * u - v * v) / counted;
             if sine.abs() <= 1e-12 * size && cosine >= -1e-12 * size {
                 continue;
             }

@@ -1,6 +1,6 @@
 //! The sign rule, and the rule for which components are null.
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::Prepared;
 use crate::error::Result;
@@ -86,12 +86,22 @@ pub fn null_components(
 
 /// Removes what rounding has left of constant columns in the axes. A fill value would magnify it.
 pub fn clear_constant<T: Real>(data: &Prepared, mut axes: ArrayViewMut2<T>) {
-    // Removing an entry changes the axes' overlaps by its square.
-    let slight = T::of(data.precision.pick(1e-4, 1e-7));
+    // Removing an entry changes the overlaps of two such axes by its square.
+    let (slight, harmless) = data.precision.pick((1e-4, 1e-7), (1e-7, 1e-13));
     let constant: Vec<_> = (0..axes.ncols()).filter(|&j| data.frame.gain[j] == 0.0).collect();
-    for mut axis in axes.outer_iter_mut() {
-        for &j in &constant {
-            axis[j] = if axis[j].abs() < slight { T::zero() } else { axis[j] };
+    let is_clear = |&i: &usize| constant.iter().all(|&j| axes[[i, j]].wide().abs() < slight);
+    let (clear, along_constant): (Vec<_>, Vec<_>) = (0..axes.nrows()).partition(is_clear);
+    for i in clear {
+        let take = |&j: &usize| std::mem::replace(&mut axes[[i, j]], T::zero()).wide();
+        let removed: Vec<_> = constant.iter().map(take).collect();
+        if removed.iter().map(|x| x * x).sum::<f64>() < harmless * harmless {
+            continue;
+        }
+        // The null axes that lie along those columns must turn with it.
+        for &null in &along_constant {
+            let (axis, mut other) = axes.multi_slice_mut((s![i, ..], s![null, ..]));
+            let lost = constant.iter().zip(&removed).map(|(&j, x)| other[j].wide() * x).sum();
+            other.scaled_add(T::of(lost), &axis);
         }
     }
 }

@@ -128,13 +128,14 @@ fn fill<T: Real>(
             );
         }
         for (i, &share) in post.shares.iter().enumerate().filter(|(_, share)| **share > 0.0) {
+            let earlier = weights[i] / (weights[i] + share);
             weights[i] += share;
             for j in 0..columns {
                 let value = piece.mean[j] + rows.fitted[[j, i]];
                 let step = value - means[[j, i]];
                 means[[j, i]] += step * (share / weights[i]);
                 variances[[j, i]] +=
-                    share * (own[[j, i]].max(0.0) + piece.noise + step * (value - means[[j, i]]));
+                    share * (own[[j, i]].max(0.0) + piece.noise + earlier * step * step);
             }
         }
     }
