@@ -22,4 +22,5 @@ def script(source, **environment):
         env=os.environ | environment,
     )
     assert done.returncode == 0, done.stderr
+    sys.stderr.write(done.stderr)
     return done.stdout.split()

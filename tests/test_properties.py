@@ -52,7 +52,11 @@ def tables(draw, extreme=True):
         return X
     dtype, reach = draw(st.sampled_from([("d", 280), ("f", 20)]))
     X *= 10.0 ** draw(st.just(0) | st.integers(-reach, reach))
-    X = np.asarray(X.clip(-np.finfo(dtype).max / 1e3, np.finfo(dtype).max / 1e3), dtype, draw(st.sampled_from("CF")))
+    X = np.asarray(
+        X.clip(-np.finfo(dtype).max / 1e3, np.finfo(dtype).max / 1e3),
+        dtype,
+        draw(st.sampled_from("CF")),
+    )
     if "rounding" in traits:
         column = X[:, rng.integers(d)]
         column[:] = np.where(rng.random(n) < 0.5, column[0], np.nextafter(column[0], 0))

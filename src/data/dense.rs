@@ -262,7 +262,8 @@ impl Framed<'_> {
 
     fn lift_in<T: Float, O: Real>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Floats> {
         let loader = Loader::<T>::new(self.data, self.frame)?;
-        let (vectors, mut out) = (vectors.mapv(T::of), zeros::<O>(vectors.nrows(), self.long)?);
+        let (vectors, mut out) =
+            (crate::memory::converted::<_, T>(vectors)?, zeros::<O>(vectors.nrows(), self.long)?);
         let height = self.height::<T>(48);
         let split = Split::new(self.long, vectors.len() + self.short, height).aligned(height);
         let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));

@@ -100,7 +100,7 @@ fn leading_axes<T: Float>(
     for (mut vector, value) in pairs.vectors.outer_iter_mut().zip(&pairs.values) {
         vector *= if *value > 1e-12 * total { value.sqrt().recip() } else { 0.0 };
     }
-    Ok(Some(product(cx, pairs.vectors.view(), sample.view())?.mapv(|x| T::of(x).wide())))
+    Ok(Some(product(cx, pairs.vectors.view(), sample.view())?.mapv_into(|x| T::of(x).wide())))
 }
 
 /// `None` if rows unlike the sample's, such as a spike, lengthened a column of `Y` so much that

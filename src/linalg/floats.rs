@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use super::cells::Cells;
 use crate::error::Result;
-use crate::memory::zeros;
+use crate::memory::converted;
 use crate::real::{Precision, Real};
 
 #[derive(Debug, Clone)]
@@ -47,10 +47,7 @@ fn convert<A: Real, B: Real>(matrix: Array2<A>) -> Result<Array2<B>> {
     if let Some(same) = (&mut slot as &mut dyn std::any::Any).downcast_mut::<Option<Array2<B>>>() {
         return Ok(same.take().expect("just filled"));
     }
-    let matrix = slot.expect("just filled");
-    let mut out = zeros(matrix.nrows(), matrix.ncols())?;
-    out.zip_mut_with(&matrix, |to, from| *to = B::of(from.wide()));
-    Ok(out)
+    converted(slot.expect("just filled").view())
 }
 
 impl<T: Real> From<Array2<T>> for Floats {

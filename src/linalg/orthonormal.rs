@@ -6,7 +6,7 @@ use super::cross::cross_of;
 use super::product::{Store, product_into};
 use super::simd::{Float, axpy, dot, vectorized};
 use crate::error::{Error, Result};
-use crate::memory::{copy, zeros};
+use crate::memory::{converted, copy, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
 
@@ -48,7 +48,7 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
         }
         let (mut map, pivots) = inverse_factor(cx, gram.view(), T::PRECISION.pick(1e-5, 1e-12))?;
         map /= &norms;
-        apply(cx, map.mapv(T::of).view(), rows.view_mut())?;
+        apply(cx, converted(map.view())?.view(), rows.view_mut())?;
         if overlap * (count as f64) < 0.5 || pivots.iter().all(|&pivot| pivot > 0.999) {
             return Ok(());
         }
@@ -138,7 +138,7 @@ fn remove_parts<T: Float>(
         Ok(total)
     };
     let parts = cx.reduce(split, measure, |a, b| Ok(a + b))?;
-    let amounts = parts.mapv(T::of);
+    let amounts = converted::<_, T>(parts.view())?;
     let pieces =
         rows.axis_chunks_iter_mut(Axis(1), WIDTH).zip(basis.axis_chunks_iter(Axis(1), WIDTH));
     cx.each(pieces, |(mut rows, basis)| {

@@ -47,7 +47,7 @@ pub fn squared_svd(cx: &Ctx, mut matrix: Array2<f64>) -> Result<Pairs> {
 /// The orthogonal matrix nearest to a square one: `U·Vᵀ` of its SVD.
 pub fn nearest_orthogonal(cx: &Ctx, matrix: ArrayView2<f64>) -> Result<Array2<f64>> {
     let matrix = copy(matrix)? * unit_for(largest(matrix), Precision::Double);
-    let right = squared_svd(cx, matrix.clone())?.vectors;
+    let right = squared_svd(cx, copy(matrix.view())?)?.vectors;
     let mut left = product(cx, right.view(), matrix.t())?;
     orthonormalize(cx, left.view_mut(), 0)?;
     product(cx, left.t(), right.view())

@@ -7,10 +7,10 @@ mod reserve;
 use bytemuck::Pod;
 use ndarray::{Array2, ArrayView2};
 
-#[cfg(feature = "python")]
 pub use reserve::Reserve;
 
 use crate::error::{Error, Result};
+use crate::real::Real;
 
 /// Requests below this are not worth asking the operating system about.
 const WORTH_CHECKING: f64 = (128 << 20) as f64;
@@ -73,6 +73,24 @@ pub fn copy<T: Pod>(matrix: ArrayView2<T>) -> Result<Array2<T>> {
     let mut out = zeros(matrix.nrows(), matrix.ncols())?;
     out.assign(&matrix);
     Ok(out)
+}
+
+/// A row-major copy in another precision.
+pub fn converted<A: Real, B: Real>(matrix: ArrayView2<A>) -> Result<Array2<B>> {
+    let mut out = zeros(matrix.nrows(), matrix.ncols())?;
+    out.zip_mut_with(&matrix, |to, from| *to = B::of(from.wide()));
+    Ok(out)
+}
+
+/// `Vec::resize`.
+#[inline]
+pub fn resize<T: Clone>(cells: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    if len > cells.capacity() {
+        let more = len - cells.len();
+        fallibly(len as f64 * size_of::<T>() as f64, || cells.try_reserve(more).ok())?;
+    }
+    cells.resize(len, value);
+    Ok(())
 }
 
 /// Some rows, in the order given.

@@ -32,13 +32,18 @@ pub fn sparing<R>(allocate: impl FnOnce() -> R) -> R {
 #[cfg(all(feature = "python", target_os = "linux"))]
 pub use capped::Reserve;
 
-/// Other systems enforce no such cap.
-#[cfg(all(feature = "python", not(target_os = "linux")))]
+/// Other systems enforce no such cap, and a Rust program has its own allocator.
+#[cfg(not(all(feature = "python", target_os = "linux")))]
 pub struct Reserve;
 
-#[cfg(all(feature = "python", not(target_os = "linux")))]
+#[cfg(not(all(feature = "python", target_os = "linux")))]
 impl Reserve {
+    #[cfg(feature = "python")]
     pub fn covering(_columns: usize) -> crate::error::Result<Self> {
+        Ok(Self)
+    }
+
+    pub fn for_threads(_count: usize) -> crate::error::Result<Self> {
         Ok(Self)
     }
 }
@@ -57,6 +62,8 @@ mod capped {
     /// The most that is allocated between two checks: for each column, and besides.
     const PER_COLUMN: usize = 16 * size_of::<f64>();
     const FIXED: usize = 8 << 20;
+    /// faer allocates a buffer in each thread's first product.
+    const PER_THREAD: usize = 5 << 20;
     /// Marks a slot whose reserve was given up.
     const GIVEN_UP: *mut usize = std::ptr::dangling_mut();
 
@@ -92,11 +99,11 @@ mod capped {
     }
 
     impl Held {
-        fn new(columns: usize) -> Result<Self> {
+        fn new(columns: usize, besides: usize) -> Result<Self> {
             if !is_capped() {
                 return Ok(Self { columns: usize::MAX, slot: None });
             }
-            let bytes = columns.saturating_mul(PER_COLUMN).saturating_add(FIXED);
+            let bytes = columns.saturating_mul(PER_COLUMN).saturating_add(besides);
             let (access, kind) =
                 (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
             // SAFETY: a new anonymous mapping overlaps nothing.
@@ -141,9 +148,14 @@ mod capped {
             {
                 return Ok(Self(held));
             }
-            let held = Arc::new(Held::new(columns)?);
+            let held = Arc::new(Held::new(columns, FIXED)?);
             CURRENT.set(Arc::downgrade(&held));
             Ok(Self(held))
+        }
+
+        /// Under a cap, holds back what this many threads may ask for at once.
+        pub fn for_threads(count: usize) -> Result<Self> {
+            Ok(Self(Arc::new(Held::new(0, count * PER_THREAD)?)))
         }
     }
 

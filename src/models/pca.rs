@@ -34,7 +34,9 @@ impl Pca {
         Ok(Self::new(Spectrum::of(cx, table, request)?, request.scale))
     }
 
-    pub fn new(spectrum: Spectrum, scale: bool) -> Self {
+    pub fn new(mut spectrum: Spectrum, scale: bool) -> Self {
+        // On wide data, the vectors with a value per column are most of a fit's memory.
+        spectrum.data.frame = Frame::identity(0);
         let (data, values) = (&spectrum.data, &spectrum.values);
         let others = data.dimension.saturating_sub(values.len());
         let noise = if others > 0 { spectrum.remainder / others as f64 } else { 0.0 };
@@ -58,7 +60,11 @@ impl Pca {
 
     /// Centres and scales new rows as the fit did.
     pub fn frame(&self) -> Frame {
-        let [mean, rest] = self.mean.clone();
+        self.frame_about(self.mean.clone())
+    }
+
+    /// The same, for a caller that has taken the mean out.
+    pub fn frame_about(&self, [mean, rest]: [Vec<f64>; 2]) -> Frame {
         let gain = |j: usize| self.scale.as_ref().map_or(1.0, |scale| scale[j].recip());
         let gain = (0..mean.len()).map(gain).collect();
         Frame::centred(mean, rest, gain)

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView1, Axis, s};
 use super::pca::Pca;
 use crate::error::Result;
 use crate::linalg::{axpy, dot, make_diagonal_positive, product, triangular_factor_of};
-use crate::memory::{ensure, zeros};
+use crate::memory::{copy, ensure, select, zeros};
 use crate::moments::Table;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
@@ -79,9 +79,11 @@ impl Whitener {
 
     /// The ZCA matrix (0) or its inverse (1).
     pub fn symmetric(&self, cx: &Ctx, which: usize) -> Result<Array2<f64>> {
-        let (axes, outside) = (self.pca.axes.clone().into_array::<f64>()?, self.outside[which]);
+        let (axes, outside) = (self.pca.axes.cells().to_array()?, self.outside[which]);
         let gains = ArrayView1::from(&self.gains[which]).insert_axis(Axis(1));
-        let mut matrix = product(cx, axes.t(), (&axes * (&gains - outside)).view())?;
+        let mut scaled = copy(axes.view())?;
+        scaled *= &(&gains - outside);
+        let mut matrix = product(cx, axes.t(), scaled.view())?;
         matrix.diag_mut().mapv_inplace(|value| value + outside);
         Ok(matrix)
     }
@@ -94,7 +96,7 @@ impl Whitener {
             return Ok((0..order).collect());
         }
         // The axes' columns depend on each other as the matrix's do, and on one scale.
-        let axes = self.pca.axes.clone().into_array::<f64>()?.select(Axis(0), &used);
+        let axes = select(self.pca.axes.cells().to_array()?.view(), &used)?;
         let noise = self.pca.precision.pick(1e-4, 1e-8);
         let (mut pivots, mut basis) = (Vec::new(), Vec::<Vec<f64>>::new());
         for (j, column) in axes.columns().into_iter().enumerate() {

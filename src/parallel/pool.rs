@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::memory::reservable;
+use crate::memory::{Reserve, reservable};
 
 /// Requests for more threads than this get this many.
 const MOST_THREADS: usize = 1024;
@@ -102,30 +102,38 @@ fn count_callers(change: i64) -> usize {
 
 /// One caller's exclusive use of a pool. In a shared pool, work stealing could bury one caller's
 /// job under another's, where it would not notice being cancelled.
-pub struct Lease(Option<Box<Pool>>);
+pub struct Lease {
+    pool: Option<Box<Pool>>,
+    _reserve: Option<Reserve>,
+}
 
 impl Lease {
     /// Callers that overlap get a falling share of the thread limit.
     pub fn take() -> Self {
         let size = (num_threads() / count_callers(1)).max(1);
+        let room = |size| Some((size, Reserve::for_threads(size).ok()?));
+        let Some((size, reserve)) = room(size).or_else(|| room(1)) else {
+            return Self { pool: None, _reserve: None };
+        };
         let idle = exchange(None).filter(|pool| pool.threads.current_num_threads() == size);
-        Self(idle.or_else(|| {
+        let pool = idle.or_else(|| {
             let size = [size, 1].into_iter().find(|size| reservable(size * THREAD_BYTES))?;
             let builder = ThreadPoolBuilder::new().thread_name(|i| format!("pcakit-{i}"));
             let threads = builder.start_handler(|_| unbind()).num_threads(size).build().ok()?;
             Some(Box::new(Pool { process: std::process::id(), threads }))
-        }))
+        });
+        Self { pool, _reserve: Some(reserve) }
     }
 
     /// `None` when the system would start no thread.
     pub fn threads(&self) -> Option<&ThreadPool> {
-        self.0.as_ref().map(|pool| &pool.threads)
+        self.pool.as_ref().map(|pool| &pool.threads)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        exchange(self.0.take());
+        exchange(self.pool.take());
         count_callers(-1);
     }
 }

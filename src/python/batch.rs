@@ -2,6 +2,7 @@
 
 use ndarray::Array2;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::arrays::{Array, Out, precision};
 use super::job::run;
@@ -9,7 +10,6 @@ use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, with_precision};
 use crate::models::batch::{Batch, Maps, Members, Options, apply};
 
-#[derive(FromPyObject)]
 pub enum Sets {
     Stack(Array),
     /// One table, and where each member's rows start, with the end of the last.
@@ -17,6 +17,21 @@ pub enum Sets {
     List {
         arrays: Vec<Array>,
     },
+}
+
+/// A derived conversion would report lack of memory as a wrong type.
+impl FromPyObject<'_, '_> for Sets {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyTuple>() {
+            return object.extract().map(|(table, starts)| Self::Runs(table, starts));
+        }
+        match object.getattr_opt("arrays")? {
+            Some(arrays) => Ok(Self::List { arrays: arrays.extract()? }),
+            None => object.extract().map(Self::Stack),
+        }
+    }
 }
 
 impl Sets {

@@ -100,12 +100,23 @@ pub fn kernel_fit(
 }
 
 /// Where a Nyström fit gets its kernel values.
-#[derive(FromPyObject)]
 pub enum Values {
     /// From the kernel, the rows and the landmarks.
     Own(Kernel, Array, Array),
     /// From the number of rows, the landmarks' kernel matrix, and a function of a range of rows.
     Given(usize, Array, Callback),
+}
+
+/// A derived conversion would report lack of memory as a wrong type.
+impl FromPyObject<'_, '_> for Values {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match object.get_item(2)?.is_callable() {
+            true => object.extract().map(|(rows, among, values)| Self::Given(rows, among, values)),
+            false => object.extract().map(|(kernel, rows, basis)| Self::Own(kernel, rows, basis)),
+        }
+    }
 }
 
 #[pyfunction]

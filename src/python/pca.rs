@@ -29,21 +29,22 @@ impl FromPyObject<'_, '_> for Count {
 /// An estimator's attributes, whether the fit converged, and whether its variances fit their dtype.
 pub type State<'py> = (Dict<'py>, bool, bool);
 
-pub fn state(py: Python, pca: Pca) -> PyResult<State> {
+pub fn state(py: Python, mut pca: Pca) -> PyResult<State> {
     let precision = pca.precision;
     let (columns, count) = (pca.mean[0].len(), pca.deviations.len());
     let variances: Vec<_> = pca.deviations.iter().map(|deviation| deviation * deviation).collect();
     let in_range =
         variances.iter().zip(&pca.null).all(|(&variance, &null)| null || precision.holds(variance));
     let vector = |values: Vec<f64>| Out::Vector(values, precision);
-    let frame = Out::frame(&pca.frame());
-    let [mean, _] = pca.mean;
+    let mean = std::mem::take(&mut pca.mean);
+    let public_mean = vector(mean[0].clone()).into_pyobject(py)?;
+    let frame = Out::frame(&pca.frame_about(mean));
     let attributes = dict!(py,
         "components_" => Out::from(pca.axes.into_precision(precision)?),
         "explained_variance_" => vector(variances),
         "explained_variance_ratio_" => vector(pca.ratios),
         "singular_values_" => vector(pca.singular_values),
-        "mean_" => vector(mean),
+        "mean_" => public_mean,
         "scale_" => vector(pca.scale.unwrap_or_else(|| vec![1.0; columns])),
         "noise_variance_" => vector(vec![pca.noise_deviation.powi(2)]).into_pyobject(py)?.get_item(0)?,
         "n_components_" => count,

@@ -7,6 +7,7 @@ use super::rules::null_share;
 use crate::data::{Dense, Frame, Matrix, Side};
 use crate::error::Result;
 use crate::linalg::{Cells, Floats, SETTLED, orthonormalize_after, with_floats};
+use crate::memory::copy;
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
@@ -36,7 +37,7 @@ fn seem_orthonormal(cx: &Ctx, rows: Cells) -> Result<bool> {
 
 impl Problem<'_> {
     pub fn lift(&self, solution: &Solution) -> Result<Floats> {
-        let (mut vectors, values) = (solution.pairs.vectors.clone(), &solution.pairs.values);
+        let (mut vectors, values) = (copy(solution.pairs.vectors.view())?, &solution.pairs.values);
         let values = &values[..vectors.nrows()];
         for (mut row, value) in vectors.outer_iter_mut().zip(values) {
             row *= if *value > 0.0 { value.max(1e-20 * values[0]).sqrt().recip() } else { 0.0 };

@@ -10,6 +10,7 @@ mod scores;
 
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, Kind};
+use crate::memory::{collect, resize};
 use crate::parallel::{Ctx, Split};
 use crate::real::Precision;
 
@@ -21,7 +22,7 @@ struct Line {
 }
 
 impl Line {
-    fn entries(&self) -> impl Iterator<Item = (usize, f64)> {
+    fn entries(&self) -> impl ExactSizeIterator<Item = (usize, f64)> {
         self.indices.iter().zip(&self.values).map(|(&index, &value)| (index as usize, value))
     }
 
@@ -36,13 +37,14 @@ impl Line {
     }
 
     /// Sorts the cells, and joins those of one index.
-    fn tidy(&mut self, join: fn(f64, f64) -> f64) {
-        let mut cells: Vec<_> = self.entries().collect();
-        cells.sort_by_key(|cell| cell.0);
+    fn tidy(&mut self, join: fn(f64, f64) -> f64) -> Result<()> {
+        let mut cells = collect(self.entries())?;
+        cells.sort_unstable_by_key(|cell| cell.0);
         self.clear();
         for run in cells.chunk_by(|a, b| a.0 == b.0) {
             self.push(run[0].0, run[1..].iter().fold(run[0].1, |all, cell| join(all, cell.1)));
         }
+        Ok(())
     }
 }
 
@@ -115,8 +117,8 @@ impl<'a> Sparse<'a> {
             "the sparse matrix's indptr is out of range or order at {line_name} {line}"
         );
         let range = from as usize..to as usize;
-        out.indices.resize(range.len(), 0);
-        out.values.resize(range.len(), 0.0);
+        resize(&mut out.indices, range.len(), 0)?;
+        resize(&mut out.values, range.len(), 0.0)?;
         if !self.indices.part(0..1, range.clone()).read_indices(width, &mut out.indices) {
             let mut indices = range.map(|at| self.indices.get(0, at));
             let index =
@@ -129,7 +131,7 @@ impl<'a> Sparse<'a> {
         self.values.part(0..1, range).read_run(0, &mut out.values);
         let later = out.indices.iter().skip(1);
         if !out.indices.iter().zip(later).fold(true, |rising, (a, b)| rising & (a < b)) {
-            out.tidy(if self.values.kind() == Kind::Bool { f64::max } else { |a, b| a + b });
+            out.tidy(if self.values.kind() == Kind::Bool { f64::max } else { |a, b| a + b })?;
         }
         if !super::project::all_finite(&out.values) {
             let (index, value) =

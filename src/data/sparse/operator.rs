@@ -1,5 +1,6 @@
 //! A sparse [`Matrix`] with a correction of rank one: `A = S − left·rightᵀ`.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
@@ -10,7 +11,7 @@ use crate::error::Result;
 use crate::linalg::{
     Block, Floats, Scatter, axpy, dot, prefetch, triangular_factor, vectorized, worst_slip,
 };
-use crate::memory::{zeroed, zeros};
+use crate::memory::{collect, zeroed, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real, two_sum};
 
@@ -36,14 +37,14 @@ pub(super) struct Interleaved {
 }
 
 impl<V: Real> Framed<V> {
-    pub fn interleave(&self, vectors: ArrayView2<f64>) -> Interleaved {
+    pub fn interleave(&self, vectors: ArrayView2<f64>) -> Result<Interleaved> {
         let (mut lines, mut along_right) =
-            (vec![Line([0.0; LANES]); vectors.ncols()], [0.0; LANES]);
+            (collect(repeat_n(Line([0.0; LANES]), vectors.ncols()))?, [0.0; LANES]);
         for ((line, column), &right) in lines.iter_mut().zip(vectors.columns()).zip(&self.right) {
             line.0.iter_mut().zip(column).for_each(|(to, &from)| *to = from);
             axpy(&mut along_right, right, &line.0);
         }
-        Interleaved { lines, along_right }
+        Ok(Interleaved { lines, along_right })
     }
 
     /// One row of `A` times the vectors.
@@ -88,7 +89,7 @@ impl<V: Real> Framed<V> {
         let mut out = zeros(vectors.nrows(), self.matrix.rows())?;
         let (groups, split) = (vectors.axis_chunks_iter(Axis(0), LANES), self.split(0));
         for (group, mut out) in groups.zip(out.axis_chunks_iter_mut(Axis(0), LANES)) {
-            let group = self.interleave(group);
+            let group = self.interleave(group)?;
             let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
             cx.each(parts, |(rows, out)| {
                 self.write_scores(rows, &group, out);
@@ -188,10 +189,10 @@ impl<V: Real> Matrix for Framed<V> {
         let order = self.matrix.width;
         let mut out = zeros(vectors.nrows(), order)?;
         for group in steps(0..vectors.nrows(), LANES) {
-            let across = self.interleave(vectors.slice(s![group.clone(), ..]));
+            let across = self.interleave(vectors.slice(s![group.clone(), ..]))?;
             let part = |rows: Range<usize>| {
                 // The last line sums the scores times `left`.
-                let mut total = vec![Line([0.0; LANES]); order + 1];
+                let mut total = collect(repeat_n(Line([0.0; LANES]), order + 1))?;
                 for piece in steps(rows, 4096) {
                     vectorized(
                         #[inline(always)]
@@ -238,8 +239,10 @@ impl<V: Real> Matrix for Framed<V> {
             let shape = (self.matrix.rows(), self.matrix.width);
             return triangular_factor(cx, shape, &|rows, block| self.fill(rows, block));
         };
-        let groups: Vec<_> =
-            vectors.axis_chunks_iter(Axis(0), LANES).map(|group| self.interleave(group)).collect();
+        let groups: Vec<_> = vectors
+            .axis_chunks_iter(Axis(0), LANES)
+            .map(|group| self.interleave(group))
+            .collect::<Result<_>>()?;
         triangular_factor(cx, (self.matrix.rows(), vectors.nrows()), &|rows, block| {
             block.resize(vectors.nrows(), rows.len());
             let mut out = block.view_mut();

@@ -11,7 +11,7 @@ use super::operator::{Framed, LANES};
 use crate::data::remainder_by_blocks;
 use crate::error::Result;
 use crate::linalg::{axpy, dot, product};
-use crate::memory::{copy, zeroed};
+use crate::memory::{copy, select, zeroed};
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
 
@@ -32,10 +32,12 @@ impl<V: Real> Framed<V> {
             slots[j] = slot;
             light.column_mut(j).fill(0.0);
         }
-        let apart = copy(vectors.select(Axis(1), &heavy).t())?;
+        let apart = select(vectors.t(), &heavy)?;
         let overlaps = product(cx, light.view(), light.t())?;
-        let groups: Vec<_> =
-            light.axis_chunks_iter(Axis(0), LANES).map(|g| self.interleave(g)).collect();
+        let groups: Vec<_> = light
+            .axis_chunks_iter(Axis(0), LANES)
+            .map(|g| self.interleave(g))
+            .collect::<Result<_>>()?;
         let right: f64 =
             (0..width).filter(|&j| slots[j] == usize::MAX).map(|j| self.right[j].powi(2)).sum();
         let mut found = zeroed::<[f64; 2]>(rows)?;

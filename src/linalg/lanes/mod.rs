@@ -49,6 +49,10 @@ impl Lanes {
     pub const ZERO: Self = Self::all(0.0);
     pub const ONE: Self = Self::all(1.0);
 
+    pub fn zeros(len: usize) -> crate::error::Result<Vec<Self>> {
+        crate::memory::collect(std::iter::repeat_n(Self::ZERO, len))
+    }
+
     #[inline(always)]
     pub const fn all(value: f64) -> Self {
         Self([value; LANES])

@@ -6,7 +6,7 @@ use super::Members;
 use crate::data::{Frame, project};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, dot};
-use crate::memory::zeros;
+use crate::memory::{zeroed, zeros};
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
 
@@ -120,7 +120,7 @@ pub fn apply<T: Real>(
             frame: Frame::identity(inputs),
             matrix: zeros(outputs, inputs)?,
             offset: vec![0.0; outputs],
-            axes: vec![0.0; count * columns],
+            axes: zeroed(count * columns)?,
             row: vec![0.0; inputs],
         };
         for index in range {

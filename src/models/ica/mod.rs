@@ -13,7 +13,7 @@ use crate::linalg::{
     Block, Cells, Float, Lookahead, Product, multiply, nearest_orthogonal, orthonormalize, product,
     vectorized, with_precision,
 };
-use crate::memory::{select, tabulate, zeros};
+use crate::memory::{converted, copy, select, tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
 use crate::real::Precision;
@@ -110,7 +110,7 @@ impl<T: Float> White<T> {
             );
             (product(cx, values.view(), data.view())?, Array1::from(slopes) * rows as f64)
         } else {
-            let narrow = vectors.mapv(T::of);
+            let narrow = converted::<_, T>(vectors)?;
             let part = |range: Range<usize>| {
                 let (mut sums, mut slopes) = (zeros::<f64>(count, order)?, Array1::zeros(count));
                 let mut blocks = [Block::panels(order, HEIGHT)?, Block::panels(HEIGHT, order)?];
@@ -154,7 +154,7 @@ impl<T: Float> White<T> {
             let split = Split::new(rows, 2 * count * (order + 16), 4 * HEIGHT).aligned(HEIGHT);
             cx.reduce(split, part, |a, b| Ok((a.0 + b.0, a.1 + b.1)))?
         };
-        let update = sums - &vectors * &slopes.insert_axis(Axis(1));
+        let update = sums - copy(vectors)? * slopes.insert_axis(Axis(1));
         require!(
             update.iter().all(|x| x.is_finite()),
             "the contrast function is not finite on this data"
@@ -181,13 +181,12 @@ impl<T: Float> White<T> {
                 Ok(all.slice_move(s![-1.., ..]))
             }
         };
-        *vectors = tidy(vectors.clone())?;
+        *vectors = tidy(copy(vectors.view())?)?;
         cx.begin("FastICA", options.most_steps);
         for step in 1..=options.most_steps {
             let next = tidy(self.update(cx, vectors.view(), options.contrast)?)?;
-            let change = (&next * &*vectors)
-                .sum_axis(Axis(1))
-                .fold(0.0, |top: f64, cos| top.max((1.0 - cos.abs()).abs()));
+            let cosines = next.outer_iter().zip(vectors.outer_iter()).map(|(a, b)| a.dot(&b));
+            let change = cosines.fold(0.0, |top: f64, cos| top.max((1.0 - cos.abs()).abs()));
             *vectors = next;
             if change < options.tolerance {
                 return Ok(Some(step));
@@ -281,9 +280,9 @@ impl Ica {
         let start = match options.start {
             Some(start) => {
                 require!(start.nrows() >= order && start.ncols() >= order, "w_init is too small");
-                start.slice(s![..order, ..order]).to_owned()
+                copy(start.slice(s![..order, ..order]))?
             }
-            None => Array2::from_shape_simple_fn((order, order), || random.normal()),
+            None => tabulate((order, order), |_| random.normal())?,
         };
         // Float32 rounding moves a vector by about 1e-7, and so its cosine by 1e-14.
         let coarse = options.whiten

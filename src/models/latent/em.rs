@@ -13,7 +13,7 @@ use super::{Fitted, Model, Piece, Stopping};
 use crate::error::Result;
 use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
 use crate::linalg::{Block, Cells, Lookahead, Map, Product, eigh, multiply, product, vectorized};
-use crate::memory::zeros;
+use crate::memory::{tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
 
 /// One piece's sums over rows, each weighted by its share.
@@ -95,7 +95,7 @@ impl Sums {
         let (columns, order) = self.cross.dim();
         let (mut out, split) = (zeros(columns, order)?, Split::new(columns, order.pow(3), LANES));
         cx.each(split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)), |(part, mut out)| {
-            let mut system = vec![Lanes::ZERO; packed(order) + order];
+            let mut system = Lanes::zeros(packed(order) + order)?;
             let (matrix, x) = system.split_at_mut(packed(order));
             for group in steps(part.clone(), LANES) {
                 let column = |lane: usize| (group.start + lane).min(group.end - 1);
@@ -143,9 +143,9 @@ impl Sums {
         let centre: Array1<f64> = overall.slice(s![packed(latent)..packed(order) - 1]).to_owned();
         let loadings = solved.slice(s![.., ..latent]);
         let mean = &piece.mean + &solved.column(latent) + loadings.dot(&centre);
-        let spread = Array2::from_shape_fn((latent, latent), |(i, j)| {
+        let spread = tabulate((latent, latent), |(i, j)| {
             overall[packed(i.max(j)) + i.min(j)] - centre[i] * centre[j]
-        });
+        })?;
         // The symmetric root leaves the axes where they are, which lets steps be extrapolated.
         let mut pairs = eigh(cx, spread, &|all| all.len())?;
         for (mut vector, value) in pairs.vectors.outer_iter_mut().zip(&pairs.values) {

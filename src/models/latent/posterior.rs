@@ -105,7 +105,7 @@ impl<'a> Evaluator<'a> {
             pieces: self.model.pieces.iter().map(piece).collect::<Result<_>>()?,
             log_density: [0.0; HEIGHT],
             counts: [0.0; HEIGHT],
-            system: vec![Lanes::ZERO; packed(latent) + latent],
+            system: Lanes::zeros(packed(latent) + latent)?,
         })
     }
 

@@ -177,7 +177,7 @@ impl Ppca {
             orthonormalize(cx, basis.view_mut(), options.seed)?;
             let image = matrix.normal(cx, Precision::Double, basis.view())? / rows;
             let within = product(cx, basis.view(), image.t())?;
-            let ritz = eigh(cx, (&within + &within.t()) * 0.5, &|all| all.len())?;
+            let ritz = eigh(cx, (copy(within.view())? + within.t()) * 0.5, &|all| all.len())?;
             let mut axes = product(cx, ritz.vectors.slice(s![..count, ..]), basis.view())?;
             rules::fix_signs(cx, axes.view_mut(), cells.precision())?;
             let variances = ritz.values[..count].to_vec();
