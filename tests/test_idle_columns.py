@@ -83,7 +83,7 @@ def test_what_needs_every_column_refuses_rounding(dtype):
     for hold in HOLDERS.values():
         with pytest.raises(ValueError, match="column 2"):
             correlation(hold(rounded))
-    with pytest.raises(ValueError, match="column 2"):
+    with pytest.raises(ValueError, match=r"columns \[2\]"):
         mahalanobis(rounded)
 
 
@@ -187,5 +187,5 @@ def test_total_least_squares_sees_dependent_columns(of_x, of_y, offset):
     coef, _ = total_least_squares(X.astype(of_x), y)
     assert_array_equal(coef.round(2), [1, 0, 0, 1])
     X[:, 3] = 0.3 * X[:, 0] - 0.7 * X[:, 1]
-    with pytest.raises(ValueError, match="depend|vertical|unique"):
+    with pytest.raises(ValueError, match=r"depend|vertical|unique"):
         total_least_squares(X.astype(of_x), y)

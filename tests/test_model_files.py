@@ -225,3 +225,11 @@ def test_lack_of_memory_is_not_damage(tmp_path, monkeypatch):
     monkeypatch.setattr(np.lib.format, "read_array", lambda *_, **__: np.empty(2**60, "u1"))
     with pytest.raises(MemoryError):
         pcakit.load(tmp_path / "model")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("suffix", ["npz", "pkl"])
+def test_a_stored_linear_kernel_still_opens(suffix):
+    X = pd.DataFrame(np.load(VERSION_1 / "expected.npz")["X"], columns=list("abcd"))
+    found = opened(VERSION_1.with_name("2") / f"KernelPCA.{suffix}").transform(X)
+    assert_allclose(np.abs(found), np.abs(PCA(2).fit_transform(X)), atol=1e-12)
