@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from real_data import patches
+from real_data import KINDS, messy, patches
 from reference import DTYPES, assert_exact, table
 from scipy import sparse
 from sklearn import decomposition
@@ -133,12 +133,23 @@ def test_small_batches_wait_and_every_reading_is_exact(form):
     for end in range(420, 1501, 20):
         model.partial_fit(form(X[end - 20 : end]))
         assert 0 <= sum(map(len, model._waiting)) < X.shape[1]
-        if end in (440, 460, 1000):
+        if end in (440, 460, 1040):
             assert len(model._waiting) > 0
             assert_allclose(model.var_, X[:end].var(axis=0))
             assert_exact(model, X[:end], slack=1e-14)
     assert model._start is not None
     assert_exact(model, X, slack=1e-14)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("dtype", "size"), [("d", 1), ("f", 1), ("d", 1e-130), ("d", 1e130)])
+def test_a_reading_leaves_a_few_rows_waiting(kind, dtype, size):
+    X = (messy(kind, 620, 13) * size).astype(dtype)
+    X[-1, 5] += 1e3 * size
+    model = IncrementalPCA(3).fit(X[:560])
+    for end in (580, 600, 620):
+        assert_exact(model.partial_fit(X[end - 20 : end]), X[:end], slack=1e-14)
+    assert len(model._latest().waiting) == 3 or size != 1
 
 
 @pytest.mark.parametrize("excess", [1.0001, 100])

@@ -3,12 +3,15 @@
 import mpmath
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from real_data import KINDS, fit_and_passes, messy
 from reference import PROMISE, assert_exact, centred, table
 
+from pcakit import PCA
+
 SINGLE, DOUBLE = "float32 products", "float64 products"
 DEFLATED_SINGLE, DEFLATED_DOUBLE = f"{SINGLE}, deflated", f"{DOUBLE}, deflated"
+ROUNDED = "16-bit products, deflated"
 FORMED_SEARCH = "Krylov products with the cross products"
 
 
@@ -46,8 +49,41 @@ def assert_long_double(model, X):
 def test_a_long_table(kind, dtype, k, expected):
     X = messy(kind, 6000, 12).astype(dtype)
     model, passes = fit_and_passes(X, k)
-    assert passes == expected
+    assert [DEFLATED_SINGLE if name == ROUNDED else name for name in passes] == expected
     assert_long_double(model, X)
+
+
+def has_quick_integers():
+    features = np._core._multiarray_umath.__cpu_features__
+    return features["AVX512VNNI"] if features["AVX512F"] else features["AVX2"]
+
+
+@pytest.mark.skipif(not has_quick_integers(), reason="16-bit products are no quicker here")
+@pytest.mark.parametrize(
+    ("kind", "k", "expected"),
+    [
+        ("photo", 100, [ROUNDED]),
+        ("blurred", 10, [ROUNDED]),
+        ("sorted rows", 100, [ROUNDED]),
+        ("repeated rows", 10, [ROUNDED]),
+        # Some blocks overflow, and go as floats.
+        ("bursts", 100, [ROUNDED]),
+        ("mixed units", 100, [DEFLATED_SINGLE]),
+        ("counts", 100, [DEFLATED_SINGLE]),
+        ("photo", None, [DEFLATED_SINGLE]),
+    ],
+)
+def test_a_very_long_float32_table_is_rounded_to_a_grid(kind, k, expected):
+    X = messy(kind, 90_001, 7).astype("f")
+    if kind == "bursts":
+        X[5000:5300] *= 9
+    model, passes = fit_and_passes(X, k)
+    assert [name for name in passes if name != FORMED_SEARCH] == expected
+    assert_long_double(model, X)
+    assert_array_equal(PCA(k).fit(np.asfortranarray(X)).components_, model.components_)
+    X[70_000, 3] = np.nan
+    with pytest.raises(ValueError, match="row 70000, column 3"):
+        PCA(k).fit(X)
 
 
 @pytest.mark.parametrize("kind", [*KINDS[:4], "sorted rows"])

@@ -103,11 +103,11 @@ class IncrementalPCA(Principal):
 
     def _latest(self) -> Stream | None:
         """The stream to go on from, with any work that reading a result has done on it."""
-        read = self.__dict__.get("_results", {}).get("moments and axes")
-        stream = self._stream()
-        return stream and (
-            replace(stream, moments=read[0], waiting=(), start=read[1]) if read else stream
-        )
+        results, stream = self.__dict__.get("_results", {}), self._stream()
+        if stream is None or "moments and axes" not in results:
+            return stream
+        moments, axes = results["moments and axes"]
+        return replace(stream, moments=moments, waiting=results.get("waiting", ()), start=axes)
 
     def _state(self, stream: Stream, before: Stream | None) -> dict[str, Any]:
         if self.n_components is not None and self.n_components > stream.columns:
@@ -206,14 +206,13 @@ class IncrementalPCA(Principal):
         if not results:
             stream = self._stream()
             assert stream is not None
-            stream, count = stream.settled(), self._count or min(stream.rows, stream.columns)
-            found = _pcakit.stream_decompose(
-                stream.moments, stream.stacked(), count, stream.single, stream.start
-            )
+            count = self._count or min(stream.rows, stream.columns)
+            stream, found = stream.decomposed(count)
             state = reviewed(found, self.whiten)
             # A search finds no more than half the axes.
             axes = state["components_"].copy() if 2 * count < stream.columns else None
-            results.update(state | {"moments and axes": (stream.moments, axes)})
+            work = {"moments and axes": (stream.moments, axes), "waiting": stream.waiting}
+            results.update(state | work)
         return results[name]
 
     @property

@@ -14,6 +14,8 @@ from ._input import Array
 _BUFFERED_COLUMNS = 64
 #: A sparse batch is written out to wait if it has fewer rows than this.
 _BUFFERED_SPARSE_ROWS = 256
+#: Up to this many rows for each column, multiplying by the waiting rows is cheaper than adding them.
+_WAITING_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,17 @@ class Stream:
         """The stream with more rows waiting, though always fewer than it has columns."""
         longer = replace(self, waiting=self.waiting + batches)
         return longer if sum(map(len, longer.waiting)) < self.columns else longer.settled()
+
+    def decomposed(self, count: int) -> tuple[Self, Any]:
+        """The same stream with any work that this has done on it, and its components."""
+        how = (count, self.single, self.start)
+        if 0 < sum(map(len, self.waiting)) < _WAITING_SHARE * self.columns:
+            weight, rows, vectors, scatter = self.moments
+            parts = ((weight, rows, vectors, None), scatter, np.vstack(self.waiting))
+            if found := _pcakit.stream_decompose_beside(*parts, *how):
+                return self, found
+        stream = self.settled()
+        return stream, _pcakit.stream_decompose(stream.moments, stream.stacked(), *how)
 
     def column_moments(self) -> Array:
         """The four vectors for all rows, without work on the scatter matrix."""

@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::{Frame, Matrix, Side, allowing_for, remainder_by_blocks};
 use crate::error::{Error, Result};
 use crate::linalg::{
-    Affine, Block, Bytes, Cells, Float, Floats, Lookahead, Map, Product, Scatter, cross, multiply,
-    triangular_factor, with_precision,
+    Affine, Block, Bytes, Care, Cells, Float, Floats, Lookahead, Map, Product, Scatter, cross,
+    multiply, triangular_factor, with_precision,
 };
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
@@ -305,7 +305,7 @@ impl Matrix for Framed<'_> {
                 self.load(&loader, part.clone(), false, block);
                 self.after(&part)
             };
-            Ok(cross(cx, (self.long, self.short), &fill, true)?.0)
+            Ok(cross(cx, (self.long, self.short), &fill, Care::Measure)?.0)
         })
     }
 

@@ -131,6 +131,13 @@ impl<T: Float> Block<T> {
         })
     }
 
+    /// The lines of one panel, of a block in panels of this width.
+    #[inline(always)]
+    pub(super) fn panel<const WIDTH: usize>(&self, index: usize) -> &[[T; WIDTH]] {
+        assert_eq!(self.line_stride, WIDTH);
+        &self.cells[self.start + index * self.panel_stride..].as_chunks().0[..self.lines]
+    }
+
     pub fn resize(&mut self, lines: usize, len: usize) {
         assert!(lines <= self.capacity[0] && len <= self.capacity[1]);
         (self.lines, self.len) = (lines, len);

@@ -293,6 +293,14 @@ impl Lookahead {
         }
     }
 
+    /// The same, going on for `times` as far.
+    pub fn longer(self, times: usize) -> Self {
+        match self.runs {
+            1 => Self { run_bytes: times * self.run_bytes, ..self },
+            _ => self,
+        }
+    }
+
     /// The same work in two parts, one after the other.
     pub fn halves(self) -> [Self; 2] {
         if self.runs == 1 {

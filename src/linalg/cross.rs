@@ -24,7 +24,7 @@ const LEAST_STRIP: usize = 1 << 22;
 /// Some rows of `A`, laid out for a kernel.
 pub(super) trait Packed: Send + Sync + Sized {
     /// The most rows in a block.
-    const DEPTH: usize;
+    fn depth() -> usize;
     fn new(rows: usize, order: usize) -> Result<Self>;
     /// Adds the `columns` of `blockᵀ·block` to `out`, at least on and below the diagonal.
     fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead);
@@ -40,7 +40,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn merge(mut self, other: Self) -> Self {
+    pub(super) fn merge(mut self, other: Self) -> Self {
         axpy(&mut self.sums, 1.0, &other.sums);
         for ([high, low], [more, less]) in self.squares.iter_mut().zip(other.squares) {
             let (sum, lost) = two_sum(*high, more);
@@ -51,7 +51,9 @@ impl Tally {
 }
 
 impl<T: Float> Packed for Block<T> {
-    const DEPTH: usize = DEPTH;
+    fn depth() -> usize {
+        DEPTH
+    }
 
     fn new(rows: usize, order: usize) -> Result<Self> {
         Self::panels(rows, order)
@@ -69,9 +71,11 @@ impl<T: Float> Packed for Block<T> {
 /// Fills a block with the given rows, and says where the rows after them lie.
 pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
 
-fn split(rows: usize, order: usize) -> Split {
+fn split(rows: usize, order: usize, depth: usize) -> Split {
     // A task must outweigh its own total, which costs less while that stays in cache.
     let least = if order <= 160 { 2 * order } else { 4 * order };
+    // Deeper blocks are those of integers, whose products are quicker.
+    let least = if depth > DEPTH { (2 * least).next_multiple_of(depth) } else { least };
     Split::new(rows, order * order / 2 + 8 * order, least).aligned(8)
 }
 
@@ -80,7 +84,7 @@ pub(super) fn lower_cross<B: Packed>(
     (rows, order): (usize, usize),
     fill: Fill<B>,
 ) -> Result<(Array2<f64>, Tally)> {
-    let split = split(rows, order);
+    let split = split(rows, order, B::depth());
     if order <= PRIVATE_ORDER && (split.count() > 1 || order < 128) {
         by_rows(cx, split, order, fill)
     } else {
@@ -115,7 +119,7 @@ fn add_shared<B: Packed>(
     out: ArrayViewMut2<f64>,
     ahead: Lookahead,
 ) -> Result<()> {
-    let Some(cut) = middle(out.nrows(), B::DEPTH, &columns) else {
+    let Some(cut) = middle(out.nrows(), B::depth(), &columns) else {
         block.add_cross(columns, out, ahead);
         return Ok(());
     };
@@ -136,8 +140,8 @@ fn by_rows<B: Packed>(
 ) -> Result<(Array2<f64>, Tally)> {
     let part = |rows: Range<usize>| {
         let mut total = zeros(order, order)?;
-        let mut block = B::new(B::DEPTH.min(rows.len()), order)?;
-        for piece in steps(rows.clone(), B::DEPTH) {
+        let mut block = B::new(B::depth().min(rows.len()), order)?;
+        for piece in steps(rows.clone(), B::depth()) {
             let ahead = fill(piece, &mut block);
             add_shared(cx, &block, 0..order, total.view_mut(), ahead)?;
             cx.check()?;
@@ -161,15 +165,15 @@ fn by_strips<B: Packed>(
     fill: Fill<B>,
 ) -> Result<(Array2<f64>, Tally)> {
     let mut total = zeros(order, order)?;
-    let count = SHARED_BLOCKS.min(rows.div_ceil(B::DEPTH));
+    let count = SHARED_BLOCKS.min(rows.div_ceil(B::depth()));
     let mut blocks =
-        (0..count).map(|_| B::new(B::DEPTH.min(rows), order)).collect::<Result<Vec<_>>>()?;
-    for batch in steps(0..rows, SHARED_BLOCKS * B::DEPTH) {
-        cx.each(steps(batch.clone(), B::DEPTH).zip(&mut blocks), |(piece, block)| {
+        (0..count).map(|_| B::new(B::depth().min(rows), order)).collect::<Result<Vec<_>>>()?;
+    for batch in steps(0..rows, SHARED_BLOCKS * B::depth()) {
+        cx.each(steps(batch.clone(), B::depth()).zip(&mut blocks), |(piece, block)| {
             fill(piece, block);
             Ok(())
         })?;
-        let filled = &blocks[..batch.len().div_ceil(B::DEPTH)];
+        let filled = &blocks[..batch.len().div_ceil(B::depth())];
         let strips = steps(0..order, STRIP).zip(total.axis_chunks_iter_mut(Axis(1), STRIP));
         cx.each(strips, |(columns, mut strip)| {
             for block in filled {

@@ -3,15 +3,18 @@
 //! Products round in proportion to the columns' lengths, and in real data a few axes make up most of
 //! those. So a sample of rows gives the leading axes `Q`, and each block `Z` is split into
 //! `T = Z·Qᵀ` and `Y = Z − T·Q`. The products of `[Y T]` give those of `Z` exactly, whatever `Q`
-//! is, with errors that follow the short columns of `Y`.
+//! is, with errors that follow the short columns of `Y`. Where those are short enough, float32 blocks
+//! are rounded to a [`Grid`] and multiplied as integers.
 
+use std::any::Any;
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 use pulp::{Simd, with_simd};
 
 use super::block::{Block, DEPTH, width};
-use super::cross::{Fill, cross_of, lower_cross};
+use super::bytes::Grid;
+use super::cross::{Fill, Tally, cross_of, lower_cross};
 use super::eigh::eigh_top;
 use super::product::product;
 use super::scatter::{LEAST_SLIP, Scatter, worst_slip};
@@ -33,18 +36,29 @@ pub fn can_deflate((rows, order): (usize, usize)) -> bool {
     order >= 128 && rows >= SAMPLE && rows as f64 * (order as f64).powi(2) >= 1e9
 }
 
-/// `AᵀA`, and the total of whatever `fill` adds to the blocks' sums. Without `certify`, nothing is
-/// deflated or measured, and the worst rounding is assumed.
+/// What is done about the rounding of products.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Care {
+    /// Nothing is deflated or measured, and the worst is assumed.
+    Assume,
+    Measure,
+    /// The caller also allows for [`super::Rounding::noise`], and does not divide by the diagonal.
+    AllowNoise,
+}
+
+/// `AᵀA`, and the total of whatever `fill` adds to the blocks' sums.
 pub fn cross<T: Float>(
     cx: &Ctx,
     (rows, order): (usize, usize),
     fill: Fill<Block<T>>,
-    certify: bool,
+    care: Care,
 ) -> Result<(Scatter, Vec<f64>)> {
+    let certify = care != Care::Assume;
     if certify
         && can_deflate((rows, order))
-        && let Some(axes) = leading_axes(&cx.silent(), (rows, order), fill)?
-        && let Some(found) = deflated(cx, rows, fill, axes.view())?
+        && let Some((axes, step)) = leading_axes(&cx.silent(), (rows, order), fill)?
+        && let Some(found) =
+            deflated(cx, rows, fill, axes.view(), step.filter(|_| care == Care::AllowNoise))?
     {
         return Ok(found);
     }
@@ -75,12 +89,13 @@ fn slip<T: Float>(rows: usize, total: &Array2<f64>, squares: &[[f64; 2]]) -> f64
     errors.fold(unbiased.max(LEAST_SLIP), f64::max)
 }
 
-/// As many axes as fill a panel, exact in `T`, if a sample of rows has a steep spectrum.
+/// As many axes as fill a panel, exact in `T`, if a sample of rows has a steep spectrum. Also the
+/// step of a grid, if one suits.
 fn leading_axes<T: Float>(
     cx: &Ctx,
     (rows, order): (usize, usize),
     fill: Fill<Block<T>>,
-) -> Result<Option<Array2<f64>>> {
+) -> Result<Option<(Array2<f64>, Option<f32>)>> {
     let (mut sample, mut block) = (zeros::<f64>(SAMPLE, order)?, Block::<T>::flat(1, order)?);
     for (row, mut out) in crate::random::spread(rows, SAMPLE).zip(sample.outer_iter_mut()) {
         fill(row..row + 1, &mut block);
@@ -100,7 +115,53 @@ fn leading_axes<T: Float>(
     for (mut vector, value) in pairs.vectors.outer_iter_mut().zip(&pairs.values) {
         vector *= if *value > 1e-12 * total { value.sqrt().recip() } else { 0.0 };
     }
-    Ok(Some(product(cx, pairs.vectors.view(), sample.view())?.mapv_into(|x| T::of(x).wide())))
+    let axes = product(cx, pairs.vectors.view(), sample.view())?.mapv_into(|x| T::of(x).wide());
+    let single = T::PRECISION == Precision::Single;
+    let step = single.then(|| grid_step(rows, &sample, &axes, &pairs.values)).flatten();
+    Ok(Some((axes, step)))
+}
+
+/// A step whose noise, to judge by the sample, will pass the error bound for any count of components,
+/// and that leaves room for most blocks.
+fn grid_step(rows: usize, sample: &Array2<f64>, axes: &Array2<f64>, values: &[f64]) -> Option<f32> {
+    /// Over the largest singular value. The bound for a lone value is then under a third of `1e-6`.
+    const COARSEST: f64 = 5e-8;
+    /// The same times √order, for a residual under a third of `1e-5`.
+    const RESIDUAL: f64 = 3.5e-6;
+    /// The least and the most room over the sample's columns, which the axes fit better than the rest.
+    const ROOM: [f64; 2] = [1.7, 2.5];
+    let (mut shortest, mut longest, to_all) = (f64::INFINITY, 0.0f64, rows as f64 / SAMPLE as f64);
+    for (column, entries) in sample.columns().into_iter().zip(axes.columns()) {
+        let squares = column.dot(&column);
+        let along: f64 = entries.iter().zip(values).map(|(x, value)| x * x * value).sum();
+        (shortest, longest) = (shortest.min(squares), longest.max(squares - along));
+    }
+    let sizes = [longest, values[0]].map(|squares| (squares / SAMPLE as f64).sqrt());
+    let least = Grid::least_step(axes.nrows(), sizes)?;
+    let coarsest = COARSEST.min(RESIDUAL / (axes.ncols() as f64).sqrt());
+    let step = (ROOM[1] * least).min(coarsest * (values[0] * to_all).sqrt());
+    // Columns in small units would drown in the noise, where floats keep their digits.
+    let fine = SAMPLE as f64 * step * step <= 4e-6 * shortest;
+    // Products of a step with 2¹⁶ and with its inverse must stay in range.
+    (fine && step >= ROOM[0] * least && (1e-25..1e25).contains(&step)).then_some(step as f32)
+}
+
+/// The products of `[Y T]`, with `count` columns in `T`, and their slip.
+fn on_grid<T: Float>(
+    cx: &Ctx,
+    (rows, order, count): (usize, usize, usize),
+    deflate: Fill<Block<T>>,
+    step: f32,
+) -> Result<(Array2<f64>, Tally, f64)> {
+    cx.begin("16-bit products, deflated", rows);
+    let deflate = |rows: Range<usize>, block: &mut Block<f32>| {
+        deflate(rows, (block as &mut dyn Any).downcast_mut().expect("only float32 has a grid"))
+    };
+    let fill = |rows, grid: &mut Grid| grid.load(rows, step, deflate, add_squares);
+    let (mut total, tally) = lower_cross(cx, (rows, order + count), &fill)?;
+    let slip = slip::<f32>(rows, &total, &tally.squares);
+    Grid::join_digits(&mut total, count);
+    Ok((total, tally, slip))
 }
 
 /// `None` if rows unlike the sample's, such as a spike, lengthened a column of `Y` so much that
@@ -110,24 +171,38 @@ fn deflated<T: Float>(
     rows: usize,
     fill: Fill<Block<T>>,
     axes: ArrayView2<f64>,
+    step: Option<f32>,
 ) -> Result<Option<(Scatter, Vec<f64>)>> {
-    cx.begin(T::PRECISION.pick("float32 products, deflated", "float64 products, deflated"), rows);
     let (count, order) = axes.dim();
     let padded = order.next_multiple_of(count);
     let maps = PanelMaps::new(axes);
-    let fill = |rows: Range<usize>, block: &mut Block<T>| {
+    let deflate = |rows: Range<usize>, block: &mut Block<T>| {
         let ahead = fill(rows, block);
         block.resize(block.lines, padded + count);
         split_off(block, &maps);
-        add_squares(block);
         ahead
     };
-    let (total, mut tally) = lower_cross(cx, (rows, padded + count), &fill)?;
-    let slip = slip::<T>(rows, &total, &tally.squares);
+    let (total, mut tally, slip) = if let Some(step) = step {
+        on_grid(cx, (rows, padded + count, count), &deflate, step)?
+    } else {
+        cx.begin(
+            T::PRECISION.pick("float32 products, deflated", "float64 products, deflated"),
+            rows,
+        );
+        let fill = |rows: Range<usize>, block: &mut Block<T>| {
+            let ahead = deflate(rows, block);
+            add_squares(block);
+            ahead
+        };
+        let (total, tally) = lower_cross(cx, (rows, padded + count), &fill)?;
+        let slip = slip::<T>(rows, &total, &tally.squares);
+        (total, tally, slip)
+    };
     // `ZᵀZ = YᵀY + Qᵀ·C + Cᵀ·Q`, with `C = TᵀY + ½·TᵀT·Q`.
     let among = |(a, b): (usize, usize)| 0.5 * total[[padded + a.max(b), padded + a.min(b)]];
     let halves = Array2::from_shape_fn((count, count), among);
-    let others = product(cx, halves.view(), axes)? + total.slice(s![padded.., ..order]);
+    let others =
+        product(cx, halves.view(), axes)? + total.slice(s![padded..padded + count, ..order]);
     let mut scatter = Scatter::new(copy(total.slice(s![..order, ..order]))?, slip);
     let mut lengths = total.diag().slice(s![..order]).to_owned();
     for (a, (axis, other)) in axes.axis_iter(Axis(0)).zip(others.outer_iter()).enumerate() {
@@ -135,6 +210,7 @@ fn deflated<T: Float>(
         lengths.zip_mut_with(&axis, |length, entry| *length += entry * entry * squares);
         scatter.add_deflated([axis.to_vec(), other.to_vec()], slip, squares);
     }
+    scatter.rounding.add_noise(0.5 * f64::from(step.unwrap_or(0.0)), rows);
     let allowed = 4.0 * worst_slip(T::PRECISION);
     let sound =
         lengths.iter().zip(scatter.diagonal()).all(|(sum, own)| slip * sum <= allowed * own);

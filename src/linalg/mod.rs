@@ -29,7 +29,7 @@ mod triangular;
 pub use block::{Affine, Block, DEPTH, Map};
 pub use bytes::Bytes;
 pub use cells::{Cells, Kind, Lookahead};
-pub use deflate::{can_deflate, cross};
+pub use deflate::{Care, can_deflate, cross};
 pub use eigh::{Pairs, eigh, eigh_cost, eigh_top};
 pub use elementary::Elementary;
 pub use floats::Floats;

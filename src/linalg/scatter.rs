@@ -14,7 +14,7 @@ use super::simd::{axpy, dot, vectorized};
 use super::symmetric::Symmetric;
 use crate::error::Result;
 use crate::parallel::{Ctx, Split, steps};
-use crate::real::Precision;
+use crate::real::{Precision, largest};
 
 /// The slip of a float64 matrix that was exact before it was stored, corrected and multiplied.
 pub const LEAST_SLIP: f64 = 3.0 * f64::EPSILON;
@@ -43,6 +43,8 @@ pub struct Scatter {
 pub struct Rounding {
     columns: Vec<f64>,
     axes: Vec<Vec<f64>>,
+    /// Bounds the deviation of the independent noise that rounding to a grid added to each cell.
+    pub noise: f64,
 }
 
 impl Rounding {
@@ -62,6 +64,37 @@ impl Rounding {
         own + self.axes.iter().map(|axis| dot(axis, vector).powi(2)).sum::<f64>()
     }
 
+    /// Accounts for noise of this deviation in each of so many rows. Its own squares add to every value.
+    pub(super) fn add_noise(&mut self, deviation: f64, rows: usize) {
+        let most =
+            (deviation * ((rows as f64).sqrt() + (self.columns.len() as f64).sqrt())).powi(2);
+        self.columns.iter_mut().for_each(|error| *error += most);
+        self.noise = deviation;
+    }
+
+    /// What the noise's products with the data add to the error of the leading `values[i]`.
+    ///
+    /// Between singular vectors, the noise is a random symmetric matrix. A singular value moves by its
+    /// own entry, by the norm of the block of those that lie close to it, and in second order by the
+    /// others. Values that are not given may all equal the last.
+    pub fn noise_in(&self, values: &[f64], i: usize) -> f64 {
+        /// In deviations of the noise: how far an entry goes, and which values are close for each √order.
+        const ENTRY: f64 = 5.0;
+        const CLOSE: f64 = 12.0;
+        let (order, root) = (self.columns.len(), values[i].max(0.0).sqrt());
+        let spread = (order as f64).sqrt();
+        let reach = CLOSE * spread * self.noise;
+        let above = |level: f64| values.partition_point(|value| value.max(0.0).sqrt() > level);
+        let end = Some(above(root - reach)).filter(|&end| end < values.len()).unwrap_or(order);
+        let close = end.saturating_sub(above(root + reach)) as f64;
+        2.0 * root * self.noise * (ENTRY + (2.0 * close).sqrt() + spread / (2.0 * CLOSE))
+    }
+
+    /// What the noise adds to a residual `‖Cv − λv‖`, over the largest value `top`.
+    pub fn noise_in_residual(&self, top: f64) -> f64 {
+        self.noise * (2.0 * self.columns.len() as f64 / top).sqrt()
+    }
+
     /// The sum of the errors along any orthonormal basis.
     pub fn total(&self) -> f64 {
         self.columns.iter().sum::<f64>() + self.axes.iter().map(|axis| dot(axis, axis)).sum::<f64>()
@@ -71,7 +104,8 @@ impl Rounding {
 impl Scatter {
     /// From the lower triangle of a row-major matrix.
     pub fn new(base: Array2<f64>, slip: f64) -> Self {
-        let mut rounding = Rounding { columns: vec![0.0; base.nrows()], axes: Vec::new() };
+        let mut rounding =
+            Rounding { columns: vec![0.0; base.nrows()], axes: Vec::new(), noise: 0.0 };
         rounding.add(slip, base.diag().iter().copied());
         Self { base, terms: Vec::new(), gain: None, rounding }
     }
@@ -112,6 +146,7 @@ impl Scatter {
         times(&mut self.rounding.columns);
         times(&mut self.rounding.columns);
         self.rounding.axes.iter_mut().for_each(times);
+        self.rounding.noise *= largest(gain);
     }
 
     /// Turns part of row `i` of `B` into that of the whole.
@@ -185,6 +220,7 @@ impl Scatter {
     pub fn plus(self, cx: &Ctx, other: &Self) -> Result<Self> {
         let mut rounding = self.rounding.clone();
         axpy(&mut rounding.columns, 1.0, &other.rounding.columns);
+        rounding.noise = rounding.noise.max(other.rounding.noise);
         rounding.axes.extend_from_slice(&other.rounding.axes);
         let base = self.into_lower(
             cx,

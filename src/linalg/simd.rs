@@ -16,6 +16,23 @@ thread_local! {
     pub(super) static EMULATED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
+/// The best instruction set, unless `PCAKIT_NO_AVX512` asks to measure the next.
+#[inline]
+pub(super) fn architecture() -> pulp::Arch {
+    static CHOSEN: std::sync::LazyLock<pulp::Arch> = std::sync::LazyLock::new(|| {
+        #[cfg(target_arch = "x86_64")]
+        if std::env::var_os("PCAKIT_NO_AVX512").is_some() {
+            return pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3);
+        }
+        pulp::Arch::new()
+    });
+    #[cfg(all(test, target_arch = "x86_64"))]
+    if let (256, Some(token)) = (EMULATED.get(), pulp::x86::V3::try_new()) {
+        return pulp::Arch::V3(token);
+    }
+    *CHOSEN
+}
+
 impl Cpu {
     #[inline(always)]
     pub(super) fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output {
@@ -26,7 +43,7 @@ impl Cpu {
             512 => return pulp::Scalar512b.vectorize(op),
             _ => {}
         }
-        pulp::Arch::new().dispatch(op)
+        architecture().dispatch(op)
     }
 }
 

@@ -4,7 +4,7 @@ use ndarray::{Array2, ShapeBuilder};
 
 use super::cross::cross_of;
 use super::simd::EMULATED;
-use super::{Block, Bytes, Cells, Float, Kind, Lookahead, Map, Product, cross, multiply};
+use super::{Block, Bytes, Care, Cells, Float, Kind, Lookahead, Map, Product, cross, multiply};
 use crate::parallel::Ctx;
 use crate::random::Random;
 
@@ -34,7 +34,7 @@ fn check<T: Float>(tolerance: f64) {
 
 #[test]
 fn products_are_right_at_every_register_width() {
-    for bits in [0, 64, 128, 512] {
+    for bits in [0, 64, 128, 256, 512] {
         EMULATED.set(bits);
         check::<f32>(2e-4);
         check::<f64>(1e-12);
@@ -44,7 +44,7 @@ fn products_are_right_at_every_register_width() {
 #[test]
 fn byte_products_are_exact_at_every_register_width() {
     let (mut random, (rows, columns)) = (Random::new(0), (5503, 37));
-    for (bits, levels, kind) in [0, 128, 512]
+    for (bits, levels, kind) in [0, 128, 256, 512]
         .into_iter()
         .flat_map(|bits| [(bits, 12, Kind::U8), (bits, 256, Kind::U8), (bits, 256, Kind::I8)])
     {
@@ -77,7 +77,7 @@ fn deflated_products_stay_within_their_bound_at_every_register_width() {
     };
     for bits in [0, 512] {
         EMULATED.set(bits);
-        let scatter = cross(cx, shape, &fill, true).unwrap().0;
+        let scatter = cross(cx, shape, &fill, Care::Measure).unwrap().0;
         let bound = scatter.rounding.along(vector.view());
         let found = scatter.into_matrix(cx).unwrap().dot(&vector).dot(&vector);
         assert!((found - scores.dot(&scores)).abs() < bound && bound < 0.1);

@@ -3,15 +3,15 @@
 //! A stream is its [`Moments`]. While it has fewer rows than columns, a matrix `F` with one row per
 //! row seen stands in for the scatter matrix `FᵀF`. Truncating `F` is the only inexact step.
 
-use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::pca::Pca;
 use crate::data::{Dense, Frame, Matrix, Side};
 use crate::error::{Result, require};
-use crate::linalg::Cells;
-use crate::memory::zeros;
+use crate::linalg::{Block, Cells, Lookahead, Product, Store, multiply, product, product_into};
+use crate::memory::{copy, zeros};
 use crate::moments::{Detail, Moments, Table};
-use crate::parallel::Ctx;
+use crate::parallel::{Ctx, Split};
 use crate::real::Precision;
 use crate::spectrum::{Count, Prepared, Request, Spectrum};
 
@@ -61,6 +61,10 @@ pub fn truncate(cx: &Ctx, factor: Cells, count: usize) -> Result<Array2<f64>> {
         * ArrayView1::from(&found.singular_values).insert_axis(Axis(1)))
 }
 
+fn usable(near: Option<ArrayView2<f64>>, columns: usize) -> Option<ArrayView2<f64>> {
+    near.filter(|near| near.ncols() == columns && near.iter().all(|x| x.abs() <= 1.0))
+}
+
 /// `near` holds the axes of an earlier state of the stream, which a search starts from.
 pub fn decompose(
     cx: &Ctx,
@@ -70,8 +74,7 @@ pub fn decompose(
     precision: Precision,
     near: Option<ArrayView2<f64>>,
 ) -> Result<Pca> {
-    let near = near
-        .filter(|near| near.ncols() == moments.columns() && near.iter().all(|x| x.abs() <= 1.0));
+    let near = usable(near, moments.columns());
     require!(count <= moments.columns(), "n_components={count} exceeds the number of columns");
     let (data, cross) = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?;
     let spectrum = match (cross, factor) {
@@ -82,4 +85,42 @@ pub fn decompose(
         _ => return Err(crate::error::Error::Invalid("the stream's state is inconsistent".into())),
     };
     Ok(Pca::new(spectrum, false))
+}
+
+/// The same for a stream with rows `waiting`, which are not added to its `scatter` matrix: a search
+/// multiplies by the two in turn. `None` where a search does not pay.
+pub fn decompose_beside(
+    cx: &Ctx,
+    (seen, scatter): (Moments, ArrayView2<f64>),
+    waiting: Cells,
+    count: usize,
+    precision: Precision,
+    near: Option<ArrayView2<f64>>,
+) -> Result<Option<Pca>> {
+    let (order, old_units) = (seen.columns(), Array1::from(seen.unit.clone()));
+    require!(scatter.dim() == (order, order), "the stream's state is inconsistent");
+    let (moments, mut rows) = extend(cx, Some(seen), waiting)?;
+    let data = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?.0;
+    let gains = &ArrayView1::from(&data.frame.unit) * &ArrayView1::from(&data.frame.gain);
+    rows *= &gains;
+    let gains = gains / old_units;
+    // Only data at the ends of the range needs the care that adding the rows takes.
+    if !rows.iter().chain(&gains).all(|x| x.abs() < 1e100) {
+        return Ok(None);
+    }
+    let apply = |vectors: ArrayView2<f64>| {
+        let across = Block::<f64>::of((copy(vectors)? * &gains).t().into())?;
+        let mut image = zeros::<f64>(order, vectors.nrows())?;
+        let band = Split::new(order, order * vectors.nrows(), 96).aligned(24).size;
+        let bands = scatter.axis_chunks_iter(Axis(0), band);
+        cx.each(bands.zip(image.axis_chunks_iter_mut(Axis(0), band)), |(band, out)| {
+            multiply(band, &across, out, Product::default(), Lookahead::none());
+            Ok(())
+        })?;
+        let (mut image, scores) = (copy(image.t())? * &gains, product(cx, vectors, rows.t())?);
+        product_into(cx, image.view_mut(), Store::Add, scores.view(), rows.view())?;
+        Ok(image)
+    };
+    let found = Spectrum::of_products(cx, data, &apply, count, usable(near, order))?;
+    Ok(found.map(|spectrum| Pca::new(spectrum, false)))
 }

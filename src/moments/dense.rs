@@ -10,7 +10,7 @@ use super::{Detail, Moments, Storage, Table, ensure_scatter};
 use crate::data::{Dense, Frame, Loader, Matrix, Side, check_weights, refuse_non_finite};
 use crate::error::{Result, require};
 use crate::linalg::{
-    Block, Bytes, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision,
+    Block, Bytes, Care, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision,
 };
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
@@ -58,6 +58,9 @@ impl Table for Dense<'_> {
         let mut frame = self.pilot(cx, if careful { rows } else { wanted })?;
         for _ in 0..4 {
             let blind = round_pilot(&mut frame, compute);
+            let uneven = detail.care == Care::AllowNoise && !level_units(&mut frame);
+            let detail =
+                Detail { care: if uneven { Care::Measure } else { detail.care }, ..detail };
             let (found, offset) =
                 with_precision!(compute, T => self.pass::<T>(cx, &frame, detail)?);
             // Where the sample was all zeros the unit is a guess, and squares may have underflowed.
@@ -111,6 +114,17 @@ fn round_pilot(frame: &mut Frame, compute: Precision) -> Vec<usize> {
         }
     }
     blind
+}
+
+/// Gives all columns one unit, if theirs are near each other. One grid then suits them all.
+fn level_units(frame: &mut Frame) -> bool {
+    const NEAR: f64 = 16.0;
+    let least = frame.unit.iter().copied().fold(f64::INFINITY, f64::min);
+    let near = frame.unit.iter().all(|&unit| unit <= NEAR * least);
+    for (unit, mean) in frame.unit.iter_mut().zip(&mut frame.mean).filter(|_| near) {
+        (*unit, *mean) = (least, *mean * (least / *unit));
+    }
+    near
 }
 
 /// Adds each entry's squares down the lines of a flat block, four lines to a visit of the totals.
@@ -183,7 +197,7 @@ impl Dense<'_> {
                 loader.summed_rows(part.clone(), 0..columns, block);
                 Lookahead::over(self.cells.row_range(part.end..part.end + part.len()))
             };
-            let (scatter, sums) = cross(cx, (rows, columns), &fill, detail.certify)?;
+            let (scatter, sums) = cross(cx, (rows, columns), &fill, detail.care)?;
             let squares = scatter.diagonal();
             (Some(scatter), squares, sums)
         } else {

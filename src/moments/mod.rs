@@ -7,7 +7,7 @@ use ndarray::Array2;
 
 use crate::data::{Frame, Matrix, Side};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Floats, Scatter};
+use crate::linalg::{Care, Floats, Scatter};
 use crate::memory::ensure;
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
@@ -21,13 +21,13 @@ pub struct Detail {
     pub compute: Precision,
     /// Each column must be right on its own scale, not only next to the largest.
     pub each_column: bool,
-    /// The scatter matrix's small eigenvalues matter, so its rounding is kept low and measured.
-    pub certify: bool,
+    /// Where the scatter matrix's small eigenvalues matter, its rounding is kept low and measured.
+    pub care: Care,
 }
 
 impl Detail {
     pub const COLUMNS: Self =
-        Self { full: false, compute: Precision::Double, each_column: true, certify: false };
+        Self { full: false, compute: Precision::Double, each_column: true, care: Care::Assume };
     pub const FULL: Self = Self { full: true, ..Self::COLUMNS };
 }
 

@@ -55,8 +55,8 @@ mod _pcakit {
         pca::{pca_fit, whitener_fit},
         set_num_threads, set_processors,
         stream::{
-            stream_absorb, stream_complete, stream_decompose, stream_extend, stream_link,
-            stream_truncate,
+            stream_absorb, stream_complete, stream_decompose, stream_decompose_beside,
+            stream_extend, stream_link, stream_truncate,
         },
         tables::{matrix_pass, merge_moments, moments, scatter},
     };

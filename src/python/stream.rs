@@ -67,3 +67,23 @@ pub fn stream_decompose(
         run(py, work, |cx| stream::decompose(cx, moments, factor, count, precision(single), near))?;
     state(py, pca)
 }
+
+/// `moments` lack their `scatter` matrix, which is read in place.
+#[pyfunction]
+pub fn stream_decompose_beside(
+    py: Python,
+    moments: Moments,
+    scatter: Array,
+    waiting: Array,
+    count: usize,
+    single: bool,
+    near: Option<Array>,
+) -> PyResult<Option<State>> {
+    let Some(scatter) = scatter.cells().view() else { return Ok(None) };
+    let near = near.map(|near| near.matrix()).transpose()?;
+    let (near, waiting) = (near.as_ref().map(|near| near.view()), waiting.cells());
+    let found = run(py, work(scatter.into(), 200), |cx| {
+        stream::decompose_beside(cx, (moments, scatter), waiting, count, precision(single), near)
+    })?;
+    found.map(|pca| state(py, pca)).transpose()
+}

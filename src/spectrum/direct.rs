@@ -91,6 +91,14 @@ fn errors_along(rounding: &Rounding, vectors: ArrayView2<f64>, shared: f64) -> V
     vectors.outer_iter().map(|vector| rounding.along(vector) + shared).collect()
 }
 
+/// Noise comes from float32 data alone. If it breaks the promise on residuals, no value is sound.
+fn add_noise(rounding: &Rounding, values: &[f64], errors: &mut [f64]) {
+    for (i, error) in errors.iter_mut().enumerate().filter(|_| rounding.noise > 0.0) {
+        let spoilt = rounding.noise_in_residual(values[0]) > 1e-5 / MARGIN;
+        *error += if spoilt { f64::INFINITY } else { rounding.noise_in(values, i) };
+    }
+}
+
 fn replace_tail(pairs: &mut Pairs, tail: Pairs) {
     let first = pairs.values.len() - tail.values.len();
     pairs.values[first..].copy_from_slice(&tail.values);
@@ -117,16 +125,18 @@ impl Problem<'_> {
     pub fn direct(&self, cross: Option<Scatter>, compute: Precision) -> Result<Solution> {
         let cross = cross.map_or_else(|| self.matrix()?.cross(self.cx, compute), Ok)?;
         let route = if self.side == Side::Columns { Route::Covariance } else { Route::Gram };
+        let noisy = cross.rounding.noise > 0.0;
         let found = match self.by_search(&cross)? {
             Some((found, true)) => Some(found),
-            Some((_, false)) if compute == Precision::Single => None,
+            // The bound on noise is tighter once all values are known.
+            Some((_, false)) if compute == Precision::Single && !noisy => None,
             _ => self.by_eigh(cross, compute)?,
         };
         match found {
             Some((pairs, remainder)) => {
                 Ok(Solution { pairs, route, compute, remainder, converged: true })
             }
-            None => self.direct(None, Precision::Double),
+            None => self.direct(None, if noisy { compute } else { Precision::Double }),
         }
     }
 
@@ -139,9 +149,10 @@ impl Problem<'_> {
         };
         let (mut rounding, diagonal) = (cross.rounding.clone(), cross.diagonal());
         rounding.add(LEAST_SLIP, diagonal.iter().copied());
-        let errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
+        let mut errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
         let (trace, kept) = (diagonal.iter().sum::<f64>(), pairs.values.iter().sum::<f64>());
         let error = error + rounding.total() - errors.iter().sum::<f64>() + EIGH_ERROR * trace;
+        add_noise(&rounding, &pairs.values, &mut errors);
         let sound = self.first_broken(&pairs.values, &errors).is_none();
         Ok(Some(((pairs, (trace - kept, error)), sound)))
     }
@@ -162,14 +173,17 @@ impl Problem<'_> {
             if may_mend { order } else { needed }
         };
         let matrix = cross.into_matrix(self.cx)?;
-        let (trace, count) =
-            (matrix.diag().sum(), if let Count::Fixed(count) = self.count { count } else { order });
+        let (trace, count) = match self.count {
+            Count::Fixed(count) if rounding.noise == 0.0 => (matrix.diag().sum(), count),
+            _ => (matrix.diag().sum(), order),
+        };
         let mut pairs = eigh_top(self.cx, matrix, count, &wanted)?.0;
         let (promise, shared) = (self.promise(&pairs.values), EIGH_ERROR * pairs.values[0]);
         let mut errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
         let kept = self.kept(&pairs.values).min(errors.len());
         let mut error = rounding.total() - errors[..kept].iter().sum::<f64>() + shared;
         errors.iter_mut().for_each(|error| *error += shared);
+        add_noise(&rounding, &pairs.values, &mut errors);
         let mut solved_from = 0;
         while (compute, self.data.precision) != (Precision::Double, Precision::Single)
             && let Some(broken) = self.first_broken(&pairs.values, &errors)

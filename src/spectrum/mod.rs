@@ -15,11 +15,14 @@ pub use symmetric::leading_pairs;
 
 use crate::data::{Frame, Side};
 use crate::error::{Result, require};
-use crate::linalg::krylov::Accuracy;
-use crate::linalg::{Floats, Scatter, eigh_top, with_floats};
+use crate::linalg::krylov::{Accuracy, Apply, End, Search};
+use crate::linalg::{Care, Floats, Pairs, Scatter, eigh_top, with_floats};
 use crate::moments::{Detail, Moments, Table};
 use crate::parallel::Ctx;
 use crate::real::Precision;
+
+/// A warm start hides a new direction better than a random one, so it gets the finer test.
+const WARM: Accuracy = Accuracy { precision: Precision::Double, to_rounding: false };
 use cost::Shape;
 use routes::{Problem, Solution};
 
@@ -152,7 +155,13 @@ fn solve<R>(
     let shape = Shape { rows, columns, storage: table.storage(), precision: table.precision() };
     let plan = shape.plan(request.count, request.route)?;
     let full = plan.route == Route::Covariance;
-    let detail = Detail { full, compute: plan.compute, each_column: request.scale, certify: true };
+    // Noise would spoil the columns' scales, and often the lowest values.
+    let care = match request.count {
+        Count::Fixed(count) if !request.scale && 4 * count <= 3 * most => Care::AllowNoise,
+        Count::Fraction(_) if !request.scale => Care::AllowNoise,
+        _ => Care::Measure,
+    };
+    let detail = Detail { full, compute: plan.compute, each_column: request.scale, care };
     let (data, cross) = Prepared::new(table.moments(cx, detail)?, request, table.precision())?;
     let problem = Problem::new(cx, table, &data, shape, plan, request);
     let finished = finish(&problem, problem.solve(cross)?)?;
@@ -191,12 +200,28 @@ impl Spectrum {
         count: usize,
         near: Option<ArrayView2<f64>>,
     ) -> Result<Self> {
-        // A warm start hides a new direction better than a random one, so it gets the finer test.
-        let mut pairs =
-            match direct::search(cx, &cross, count, Accuracy::of(Precision::Double), near)? {
-                Some(found) => found.pairs,
-                None => eigh_top(cx, cross.into_matrix(cx)?, count, &|_| count)?.0,
-            };
+        let pairs = match direct::search(cx, &cross, count, WARM, near)? {
+            Some(found) => found.pairs,
+            None => eigh_top(cx, cross.into_matrix(cx)?, count, &|_| count)?.0,
+        };
+        Self::of_pairs(cx, data, pairs, count)
+    }
+
+    /// The same from products with `ZᵀZ`. `None` where the eigensolver would be quicker.
+    pub fn of_products(
+        cx: &Ctx,
+        data: Prepared,
+        apply: Apply,
+        count: usize,
+        near: Option<ArrayView2<f64>>,
+    ) -> Result<Option<Self>> {
+        let search = cost::formed_search(data.moments.columns(), count, WARM);
+        let run = |search| Search { resolves: RESOLVED, ..search }.run(cx, apply, near);
+        let found = search.map(run).transpose()?.filter(|found| found.end == End::Converged);
+        found.map(|found| Self::of_pairs(cx, data, found.pairs, count)).transpose()
+    }
+
+    fn of_pairs(cx: &Ctx, data: Prepared, mut pairs: Pairs, count: usize) -> Result<Self> {
         routes::clear_impossible(&mut pairs.values, data.most_rank);
         let remainder = match pairs.values.len() > count || count >= data.most_rank {
             true => pairs.values[count..].iter().sum(),

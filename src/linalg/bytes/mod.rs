@@ -3,6 +3,7 @@
 //! A block's products are summed in 32-bit integers, which it is too short to overflow. The totals
 //! are whole numbers in float64, and so is all but a last small step of the centring.
 
+mod grid;
 mod pack;
 mod tile;
 
@@ -16,6 +17,7 @@ use super::scatter::{LEAST_SLIP, Scatter};
 use super::simd::{axpy, vectorized};
 use crate::error::Result;
 use crate::parallel::{Ctx, Split, steps};
+pub(super) use grid::Grid;
 use pack::Words;
 
 /// Totals are kept under this, so that a sum of four of them is exact too. Only a table with a side

@@ -2,7 +2,7 @@
 //!
 //! A word holds one column's cells in two successive rows, as 16-bit numbers. If every cell of the
 //! block is small, as counts, flags and genotypes are, it holds those of four rows as bytes instead.
-//! The words of a panel of columns lie side by side, line after line.
+//! With VNNI it always does. The words of a panel of columns lie side by side, line after line.
 
 use std::ops::Range;
 
@@ -15,12 +15,13 @@ use crate::linalg::cross::{Packed, Tally};
 use crate::linalg::simd::vectorized;
 use crate::memory::zeroed;
 
-/// Rows in a block.
+/// Rows in a block. With VNNI it has more, in fewer lines.
 const DEPTH: usize = 512;
+const QUAD_DEPTH: usize = 768;
 /// The largest small cell. Half a block's products of two such cells sum within a signed 16 bits.
 const SMALL: u8 = 11;
 const _: () = assert!(DEPTH / 2 * (SMALL as usize).pow(2) <= i16::MAX as usize);
-const _: () = assert!(DEPTH * 255 * 255 <= i32::MAX as usize);
+const _: () = assert!(QUAD_DEPTH * 255 * 255 <= i32::MAX as usize);
 
 /// Evaluates `$body` with `$value` bound to a function from a byte to the number it stands for.
 macro_rules! with_value {
@@ -42,6 +43,15 @@ macro_rules! with_value {
     };
 }
 
+/// What a word holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    Pairs,
+    Small,
+    Unsigned,
+    Signed,
+}
+
 pub(super) struct Words {
     pub(super) isa: Isa,
     cells: Vec<u32>,
@@ -52,25 +62,23 @@ pub(super) struct Words {
     /// An even number, since the tile takes two at a time.
     pub(super) lines: usize,
     pub(super) len: usize,
-    /// Whether a word holds four cells.
-    pub(super) small: bool,
+    pub(super) format: Format,
+    /// What a product of 1 stands for.
+    pub(super) unit: f64,
+    /// The sums of the columns in this block, if they are needed.
+    pub(super) own_sums: Vec<i32>,
     /// One row of words, on its way to the panels.
     line: Vec<u32>,
     sums: Vec<f64>,
 }
 
 impl Packed for Words {
-    const DEPTH: usize = DEPTH;
+    fn depth() -> usize {
+        if Isa::best().has_quads() { QUAD_DEPTH } else { DEPTH }
+    }
 
     fn new(rows: usize, len: usize) -> Result<Self> {
-        let isa = Isa::best();
-        // The spare cache line keeps the panels out of each other's cache sets.
-        let panel_stride = rows.div_ceil(4) * 2 * isa.lanes() + 16;
-        let padded = len.next_multiple_of(2 * isa.lanes());
-        let cells: Vec<u32> = zeroed(padded / isa.lanes() * panel_stride + 16)?;
-        let (start, line) = (cells.as_ptr().align_offset(64).min(16), zeroed(padded)?);
-        let sums = zeroed(padded)?;
-        Ok(Self { isa, cells, start, panel_stride, lines: 0, len, small: false, line, sums })
+        Self::holding(rows.div_ceil(if Isa::best().has_quads() { 8 } else { 4 }) * 2, len)
     }
 
     fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead) {
@@ -111,6 +119,37 @@ fn all_small(cells: Cells) -> bool {
 }
 
 impl Words {
+    pub(super) fn holding(lines: usize, len: usize) -> Result<Self> {
+        let isa = Isa::best();
+        // The spare cache line keeps the panels out of each other's cache sets.
+        let panel_stride = lines * isa.lanes() + 16;
+        let padded = len.next_multiple_of(2 * isa.lanes());
+        let cells: Vec<u32> = zeroed(padded / isa.lanes() * panel_stride + 16)?;
+        Ok(Self {
+            isa,
+            start: cells.as_ptr().align_offset(64).min(16),
+            cells,
+            panel_stride,
+            lines: 0,
+            len,
+            format: Format::Pairs,
+            unit: 1.0,
+            own_sums: zeroed(padded)?,
+            line: zeroed(padded)?,
+            sums: zeroed(padded)?,
+        })
+    }
+
+    /// Prepares for rows that the caller writes as pairs.
+    pub(super) fn start_pairs(&mut self, rows: usize, unit: f64) {
+        (self.lines, self.format, self.unit) = (rows.div_ceil(4) * 2, Format::Pairs, unit);
+    }
+
+    #[inline(always)]
+    pub(super) fn panel_mut<const LANES: usize>(&mut self, index: usize) -> &mut [[u32; LANES]] {
+        &mut self.cells[self.start + index * self.panel_stride..].as_chunks_mut().0[..self.lines]
+    }
+
     #[inline(always)]
     pub(super) fn panels(&self) -> &[u32] {
         &self.cells[self.start..]
@@ -119,20 +158,24 @@ impl Words {
     /// Replaces the contents with `cells`, and with `summed` adds up each column.
     pub(super) fn load(&mut self, cells: Cells, summed: bool) {
         assert!(cells.kind.size() == 1 && cells.columns() == self.len);
-        assert!(cells.rows().div_ceil(4) * 2 * self.isa.lanes() <= self.panel_stride);
         vectorized(
             #[inline(always)]
             || {
-                self.small = all_small(cells);
+                self.format = match (all_small(cells), self.isa.has_quads()) {
+                    (true, _) => Format::Small,
+                    (false, false) => Format::Pairs,
+                    (false, true) if cells.kind == Kind::I8 => Format::Signed,
+                    (false, true) => Format::Unsigned,
+                };
                 macro_rules! pack {
                     ($cells:literal, $lanes:literal) => {{
                         with_value!(cells.kind, value => self.pack::<$cells, $lanes>(cells, value));
-                        if summed {
+                        if summed || matches!(self.format, Format::Unsigned | Format::Signed) {
                             self.add_sums::<$cells, $lanes>();
                         }
                     }};
                 }
-                match (self.small, self.isa.lanes()) {
+                match (self.format != Format::Pairs, self.isa.lanes()) {
                     (true, 8) => pack!(4, 8),
                     (false, 8) => pack!(2, 8),
                     (true, _) => pack!(4, 16),
@@ -151,6 +194,7 @@ impl Words {
         let (rows, len, stride) = (cells.rows(), self.len, self.panel_stride);
         let (whole, panels) = (rows / CELLS, &mut self.cells[self.start..]);
         self.lines = rows.div_ceil(2 * CELLS) * 2;
+        assert!(self.lines * LANES <= stride);
         let done = if cells.strides[1] == 1 && len >= 16 {
             for line in 0..whole {
                 let runs: [_; CELLS] =
@@ -189,17 +233,19 @@ impl Words {
     #[inline(always)]
     fn add_sums<const CELLS: usize, const LANES: usize>(&mut self) {
         let (panels, bits) = (self.cells[self.start..].chunks(self.panel_stride), 32 / CELLS);
-        for (panel, totals) in panels.zip(self.sums.as_chunks_mut::<LANES>().0) {
+        let mask = if self.format == Format::Unsigned { 0xff } else { -1 };
+        for (panel, totals) in panels.zip(self.own_sums.as_chunks_mut::<LANES>().0) {
             let mut sums = [0; LANES];
             for words in &panel.as_chunks::<LANES>().0[..self.lines] {
                 for i in 0..CELLS {
                     for lane in 0..LANES {
-                        sums[lane] += (words[lane] << (bits * i)) as i32 >> (32 - bits);
+                        sums[lane] += ((words[lane] << (bits * i)) as i32 >> (32 - bits)) & mask;
                     }
                 }
             }
-            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += f64::from(sum));
+            *totals = sums;
         }
+        self.sums.iter_mut().zip(&self.own_sums).for_each(|(total, &sum)| *total += f64::from(sum));
     }
 }
 

@@ -1,19 +1,23 @@
-//! `out += blockᵀ·block` for [`Words`], in tiles of a few rows by two registers.
+//! `out += blockᵀ·block` for [`Words`], in tiles of a few rows by two or three registers.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__m512i;
 use std::ops::Range;
 
 use bytemuck::{Pod, cast};
 use ndarray::ArrayViewMut2;
 
-use super::pack::Words;
+use super::pack::{Format, Words};
 use crate::linalg::cells::Lookahead;
-use crate::linalg::simd::prefetch;
+use crate::linalg::simd::{architecture, prefetch};
 
 /// The integer instructions of a processor. A register holds 32-bit words.
 trait Integers: Copy {
     type Register: Pod;
     /// The rows of a tile.
     const ROWS: usize;
+    /// Whether `add_bytes` adds all four products of any bytes to the whole word.
+    const QUADS: bool = false;
     fn splat(self, word: u32) -> Self::Register;
     /// Adds to each word the two products of the 16-bit halves of `a` and `b`.
     fn add_pairs(
@@ -22,7 +26,8 @@ trait Integers: Copy {
         a: Self::Register,
         b: Self::Register,
     ) -> Self::Register;
-    /// Adds to each 16-bit half the two products of the bytes of `a` and `b`, which are small.
+    /// Adds to each 16-bit half the two products of the unsigned bytes of `a` and the signed ones of
+    /// `b`, which are small.
     fn add_bytes(
         self,
         sums: Self::Register,
@@ -107,6 +112,61 @@ x86!(V3, __m256i, 4: avx._mm256_set1_epi32, avx2._mm256_add_epi32, avx2._mm256_m
 x86!(V4, __m512i, 8: avx512f._mm512_set1_epi32, avx512f._mm512_add_epi32, avx512bw._mm512_madd_epi16,
     avx512bw._mm512_add_epi16, avx512bw._mm512_maddubs_epi16);
 
+/// AVX-512 with its dot product instructions. It exists only where the processor has them.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+pub(super) struct Vnni(pulp::x86::V4);
+
+#[cfg(target_arch = "x86_64")]
+impl Vnni {
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma")]
+    fn add_cross(
+        self,
+        block: &Words,
+        columns: Range<usize>,
+        out: ArrayViewMut2<f64>,
+        ahead: Lookahead,
+    ) {
+        add_cross::<_, 3>(self, block, columns, out, ahead);
+    }
+
+    /// The compiler would split the intrinsic into a product and a sum, at half the rate.
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512vnni")]
+    fn dot_pairs(mut sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: the instruction touches only these registers, and its feature is enabled.
+        unsafe {
+            std::arch::asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sums, in(zmm_reg) a, in(zmm_reg) b,
+                options(pure, nomem, nostack, preserves_flags));
+        }
+        sums
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Integers for Vnni {
+    type Register = __m512i;
+    const ROWS: usize = 8;
+    const QUADS: bool = true;
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> __m512i {
+        self.0.splat(word)
+    }
+
+    #[inline(always)]
+    fn add_pairs(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` shows that the processor has the features.
+        unsafe { Self::dot_pairs(sums, a, b) }
+    }
+
+    #[inline(always)]
+    fn add_bytes(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: as above.
+        unsafe { std::arch::x86_64::_mm512_dpbusd_epi32(sums, a, b) }
+    }
+}
+
 /// Which implementation runs.
 #[derive(Clone, Copy)]
 pub(super) enum Isa {
@@ -118,17 +178,23 @@ pub(super) enum Isa {
     Avx2(pulp::x86::V3),
     #[cfg(target_arch = "x86_64")]
     Avx512(pulp::x86::V4),
+    #[cfg(target_arch = "x86_64")]
+    Vnni(Vnni),
 }
 
 impl Isa {
     pub(super) fn best() -> Self {
         #[cfg(test)]
         match crate::linalg::simd::EMULATED.get() {
-            0 => {}
+            0 | 256 => {}
             512 => return Self::Emulated,
             _ => return Self::Portable,
         }
-        match pulp::Arch::new() {
+        match architecture() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4(token) if is_x86_feature_detected!("avx512vnni") => {
+                Self::Vnni(Vnni(token))
+            }
             #[cfg(target_arch = "x86_64")]
             pulp::Arch::V4(token) => Self::Avx512(token),
             #[cfg(target_arch = "x86_64")]
@@ -137,13 +203,29 @@ impl Isa {
         }
     }
 
+    /// Whether any bytes can be multiplied four to a word.
+    pub(super) fn has_quads(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return matches!(self, Self::Vnni(_));
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
+    /// Whether 16-bit products are clearly quicker than float32 ones.
+    pub(super) fn beats_floats(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return matches!(self, Self::Avx2(_) | Self::Vnni(_));
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     /// The words in a register, and so in a line of a panel.
     pub(super) fn lanes(self) -> usize {
         match self {
             #[cfg(test)]
             Self::Emulated => 16,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(_) => 16,
+            Self::Avx512(_) | Self::Vnni(_) => 16,
             _ => 8,
         }
     }
@@ -156,102 +238,146 @@ impl Isa {
         ahead: Lookahead,
     ) {
         match self {
-            Self::Portable => add_cross(Portable::<8>, block, columns, out, ahead),
+            Self::Portable => add_cross::<_, 2>(Portable::<8>, block, columns, out, ahead),
             #[cfg(test)]
-            Self::Emulated => add_cross(Portable::<16>, block, columns, out, ahead),
+            Self::Emulated => add_cross::<_, 3>(Portable::<16>, block, columns, out, ahead),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(token) => token.vectorize(
                 #[inline(always)]
-                || add_cross(token, block, columns, out, ahead),
+                || add_cross::<_, 2>(token, block, columns, out, ahead),
             ),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(token) => token.vectorize(
                 #[inline(always)]
-                || add_cross(token, block, columns, out, ahead),
+                || add_cross::<_, 3>(token, block, columns, out, ahead),
             ),
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: the token shows that the processor has the features.
+            Self::Vnni(token) => unsafe { token.add_cross(block, columns, out, ahead) },
         }
     }
 }
 
 /// The most rows that a tile has.
 const MOST_ROWS: usize = 8;
+/// Pairs of lines between requests for the data ahead. More requests at once would stall the products.
+const BURST: usize = 8;
 
-/// The sums for the words `first..` of each line of `a`, times those of the two panels `b`.
+/// The sums for the words `first..` of each line of `a`, times those of the panels `b`.
+///
+/// An instruction multiplies unsigned bytes by signed ones. So the panels' bytes move by 128 to the
+/// other kind, and the caller takes out what that adds.
 #[inline(always)]
-fn tile<I: Integers, const SMALL: bool>(
+fn tile<I: Integers, const WIDE: usize>(
     isa: I,
+    format: Format,
     (a, first): (&[I::Register], usize),
-    [left, right]: [&[I::Register]; 2],
-) -> [[I::Register; 2]; MOST_ROWS] {
-    let mut sums = [[isa.splat(0); 2]; MOST_ROWS];
+    b: [&[I::Register]; WIDE],
+    next: *const I::Register,
+    mut between: impl FnMut(usize),
+) -> [[I::Register; WIDE]; MOST_ROWS] {
+    let mut sums = [[isa.splat(0); WIDE]; MOST_ROWS];
     assert!(first + I::ROWS <= size_of::<I::Register>() / 4);
-    let (a, left, right) =
-        (a.as_chunks::<2>().0, left.as_chunks::<2>().0, right.as_chunks::<2>().0);
-    for (lines, (left, right)) in a.iter().zip(left.iter().zip(right)) {
+    let (a, b) = (a.as_chunks::<2>().0, b.map(|panel| &panel.as_chunks::<2>().0[..a.len() / 2]));
+    for (at, lines) in a.iter().enumerate() {
+        if at % BURST == 0 {
+            between(at / BURST);
+        }
+        // These instructions outrun the outer caches.
+        if I::QUADS {
+            prefetch(next.wrapping_add(at));
+        }
         for half in 0..2 {
             let words: &[u32] = &bytemuck::cast_slice(&lines[half..=half])[first..][..I::ROWS];
+            let mut others = [isa.splat(0); WIDE];
+            for v in 0..WIDE {
+                // SAFETY: each panel was cut to as many pairs of lines as `a` has.
+                others[v] = unsafe { b[v].get_unchecked(at)[half] };
+            }
+            if matches!(format, Format::Unsigned | Format::Signed) {
+                let words: &mut [u32] = bytemuck::cast_slice_mut(&mut others);
+                words.iter_mut().for_each(|word| *word ^= 0x8080_8080);
+            }
             for i in 0..I::ROWS {
                 let word = isa.splat(words[i]);
-                for (sum, other) in sums[i].iter_mut().zip([left[half], right[half]]) {
-                    *sum = if SMALL {
-                        isa.add_bytes(*sum, word, other)
-                    } else {
-                        isa.add_pairs(*sum, word, other)
+                for (sum, other) in sums[i].iter_mut().zip(others) {
+                    *sum = match format {
+                        Format::Pairs => isa.add_pairs(*sum, word, other),
+                        Format::Small | Format::Unsigned => isa.add_bytes(*sum, word, other),
+                        Format::Signed => isa.add_bytes(*sum, other, word),
                     };
                 }
             }
         }
     }
-    if SMALL {
+    if format == Format::Small && !I::QUADS {
         let (zero, ones) = (isa.splat(0), isa.splat(0x0001_0001));
         for i in 0..I::ROWS {
-            sums[i] =
-                [isa.add_pairs(zero, sums[i][0], ones), isa.add_pairs(zero, sums[i][1], ones)];
+            for sum in &mut sums[i] {
+                *sum = isa.add_pairs(zero, *sum, ones);
+            }
         }
     }
     sums
 }
 
 #[inline(always)]
-fn add_cross<I: Integers>(
+fn add_cross<I: Integers, const WIDE: usize>(
     isa: I,
     block: &Words,
     columns: Range<usize>,
     mut out: ArrayViewMut2<f64>,
     mut ahead: Lookahead,
 ) {
-    let (lanes, len) = (size_of::<I::Register>() / 4, block.len);
+    let (lanes, len, unit) = (size_of::<I::Register>() / 4, block.len, block.unit);
     assert!(out.dim() == (len, columns.len()) && columns.start.is_multiple_of(lanes));
     let panel = |entry: usize| -> &[I::Register] {
         bytemuck::cast_slice(
             &block.panels()[entry / lanes * block.panel_stride..][..block.lines * lanes],
         )
     };
-    let tiles = columns.len().div_ceil(2 * lanes) * (len - columns.start).div_ceil(I::ROWS);
-    let pace = ahead.pace(tiles.div_ceil(2));
-    for entry in columns.clone().step_by(2 * lanes) {
-        let (at, count) = (entry - columns.start, (2 * lanes).min(columns.end - entry));
-        let b = [panel(entry), panel(if count > lanes { entry + lanes } else { entry })];
+    let tiles = columns.len().div_ceil(WIDE * lanes)
+        * (len - columns.start - columns.len() / 2).div_ceil(I::ROWS);
+    let pace = ahead.pace(tiles * block.lines.div_ceil(2 * BURST));
+    for entry in columns.clone().step_by(WIDE * lanes) {
+        let (at, count) = (entry - columns.start, (WIDE * lanes).min(columns.end - entry));
+        let b: [_; WIDE] = std::array::from_fn(|v| panel(entry + (v * lanes).min(count - 1)));
         for row in (entry..len).step_by(I::ROWS) {
             let height = I::ROWS.min(len - row);
-            ahead.fetch(pace);
-            for i in 0..height {
-                let to = out.as_ptr().wrapping_offset((row + i) as isize * out.strides()[0]);
-                (0..=lanes / 4).for_each(|line| prefetch(to.wrapping_add(at + 8 * line)));
-            }
-            let sums = match block.small {
-                true => tile::<I, true>(isa, (panel(row), row % lanes), b),
-                false => tile::<I, false>(isa, (panel(row), row % lanes), b),
+            let totals = out.as_ptr().wrapping_add(at);
+            let stride = out.strides()[0];
+            let fetch = |turn: usize| {
+                ahead.fetch(pace);
+                if turn < I::ROWS {
+                    let to = totals.wrapping_offset((row + turn) as isize * stride);
+                    (0..=WIDE * lanes / 8).for_each(|line| prefetch(to.wrapping_add(8 * line)));
+                }
+            };
+            let a = (panel(row), row % lanes);
+            // Each of the two tiles of a panel fetches half of the next.
+            let ahead = block.panel_stride / lanes + row % lanes / I::ROWS * block.lines / 2;
+            let next = a.0.as_ptr().wrapping_add(ahead);
+            let (sums, moved) = match block.format {
+                Format::Pairs => (tile(isa, Format::Pairs, a, b, next, fetch), 0),
+                Format::Unsigned if I::QUADS => {
+                    (tile(isa, Format::Unsigned, a, b, next, fetch), -128)
+                }
+                Format::Signed if I::QUADS => (tile(isa, Format::Signed, a, b, next, fetch), 128),
+                _ => (tile(isa, Format::Small, a, b, next, fetch), 0),
             };
             for i in 0..height {
                 let to =
                     &mut out.row_mut(row + i).into_slice().expect("contiguous")[at..at + count];
                 let from: &[i32] = bytemuck::cast_slice(&sums[i]);
-                if count == 2 * lanes {
-                    (0..2 * lanes).for_each(|lane| to[lane] += f64::from(from[lane]));
-                } else {
-                    to.iter_mut().zip(from).for_each(|(to, &sum)| *to += f64::from(sum));
+                let excess = moved * block.own_sums[row + i];
+                let value = |sum: i32| f64::from(sum - excess) * unit;
+                let ((whole, rest), from) = (to.as_chunks_mut::<8>(), from.as_chunks::<8>().0);
+                for (to, from) in whole.iter_mut().zip(from) {
+                    let (before, from) = (*to, *from);
+                    *to = std::array::from_fn(|lane| before[lane] + value(from[lane]));
                 }
+                let last = from[whole.len()..].as_flattened();
+                rest.iter_mut().zip(last).for_each(|(to, &sum)| *to += value(sum));
             }
         }
     }

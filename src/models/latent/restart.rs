@@ -17,8 +17,10 @@ use crate::random::Random;
 use crate::real::Precision;
 
 const SPARE: usize = 2;
-/// The search ends when this many starts have reached the best maximum, or all have been tried.
-const AGREEING: usize = 3;
+/// The search ends when this many starts have reached the best maximum, or all have been tried. Small
+/// tables have more maxima, and cheap starts.
+const AGREEING: [usize; 2] = [8, 3];
+const SMALL_TABLE: usize = 20_000;
 const MOST_STARTS: usize = 16;
 /// The climb with spare components only has to show the way.
 const ROUGH: Stopping = Stopping { tolerance: 1e-4, most_steps: 150 };
@@ -105,7 +107,7 @@ impl<'a> Search<'a> {
             if gain > 0.0 {
                 best = found;
             }
-            if reached >= AGREEING {
+            if reached >= AGREEING[usize::from(rows * columns > SMALL_TABLE)] {
                 break;
             }
         }
