@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast};
 use ndarray::ArrayViewMut2;
+#[cfg(target_arch = "x86_64")]
+use pulp::Simd as _;
 
 use super::pack::{Format, Words};
 use crate::linalg::cells::Lookahead;
@@ -34,6 +36,16 @@ trait Integers: Copy {
         a: Self::Register,
         b: Self::Register,
     ) -> Self::Register;
+    /// Adds each word times `unit` to `out`, which is as long as a register.
+    #[inline(always)]
+    fn add_to(self, out: &mut [f64], sums: Self::Register, unit: f64) {
+        add_words(out, bytemuck::cast_slice(&[sums]), unit);
+    }
+}
+
+#[inline(always)]
+fn add_words(out: &mut [f64], words: &[i32], unit: f64) {
+    out.iter_mut().zip(words).for_each(|(to, &word)| *to += f64::from(word) * unit);
 }
 
 /// Plain loops over `LANES` words, which the compiler vectorises as it can.
@@ -83,7 +95,8 @@ macro_rules! x86 {
         x86!(@ $token, $register, $rows, $($set $name)*);
     };
     (@ $token:ident, $register:ident, $rows:literal,
-        $a:ident $splat:ident $b:ident $add32:ident $c:ident $pairs:ident $d:ident $add16:ident $e:ident $bytes:ident) => {
+        $a:ident $splat:ident $b:ident $add32:ident $c:ident $pairs:ident $d:ident $add16:ident $e:ident $bytes:ident
+        $f:ident $widen:ident) => {
         impl Integers for pulp::x86::$token {
             type Register = std::arch::x86_64::$register;
             const ROWS: usize = $rows;
@@ -102,15 +115,23 @@ macro_rules! x86 {
             fn add_bytes(self, sums: Self::Register, a: Self::Register, b: Self::Register) -> Self::Register {
                 self.$d.$add16(sums, self.$e.$bytes(a, b))
             }
+
+            #[inline(always)]
+            fn add_to(self, out: &mut [f64], sums: Self::Register, unit: f64) {
+                let (halves, unit): ([_; 2], _) = (cast(sums), self.splat_f64s(unit));
+                for (to, half) in Self::as_mut_simd_f64s(out).0.iter_mut().zip(halves) {
+                    *to = self.mul_add_f64s(cast(self.$f.$widen(half)), unit, *to);
+                }
+            }
         }
     };
 }
 #[cfg(target_arch = "x86_64")]
 x86!(V3, __m256i, 4: avx._mm256_set1_epi32, avx2._mm256_add_epi32, avx2._mm256_madd_epi16,
-    avx2._mm256_add_epi16, avx2._mm256_maddubs_epi16);
+    avx2._mm256_add_epi16, avx2._mm256_maddubs_epi16, avx._mm256_cvtepi32_pd);
 #[cfg(target_arch = "x86_64")]
 x86!(V4, __m512i, 8: avx512f._mm512_set1_epi32, avx512f._mm512_add_epi32, avx512bw._mm512_madd_epi16,
-    avx512bw._mm512_add_epi16, avx512bw._mm512_maddubs_epi16);
+    avx512bw._mm512_add_epi16, avx512bw._mm512_maddubs_epi16, avx512f._mm512_cvtepi32_pd);
 
 /// AVX-512 with its dot product instructions. It exists only where the processor has them.
 #[cfg(target_arch = "x86_64")]
@@ -151,7 +172,7 @@ impl Integers for Vnni {
 
     #[inline(always)]
     fn splat(self, word: u32) -> __m512i {
-        self.0.splat(word)
+        Integers::splat(self.0, word)
     }
 
     #[inline(always)]
@@ -164,6 +185,11 @@ impl Integers for Vnni {
     fn add_bytes(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: as above.
         unsafe { std::arch::x86_64::_mm512_dpbusd_epi32(sums, a, b) }
+    }
+
+    #[inline(always)]
+    fn add_to(self, out: &mut [f64], sums: __m512i, unit: f64) {
+        self.0.add_to(out, sums, unit);
     }
 }
 
@@ -266,17 +292,24 @@ const BURST: usize = 8;
 /// The sums for the words `first..` of each line of `a`, times those of the panels `b`.
 ///
 /// An instruction multiplies unsigned bytes by signed ones. So the panels' bytes move by 128 to the
-/// other kind, and the caller takes out what that adds.
+/// other kind, and the sums start without what that adds, which the columns' `totals` tell.
 #[inline(always)]
 fn tile<I: Integers, const WIDE: usize>(
     isa: I,
     format: Format,
     (a, first): (&[I::Register], usize),
     b: [&[I::Register]; WIDE],
+    totals: &[i32],
     next: *const I::Register,
     mut between: impl FnMut(usize),
 ) -> [[I::Register; WIDE]; MOST_ROWS] {
     let mut sums = [[isa.splat(0); WIDE]; MOST_ROWS];
+    if matches!(format, Format::Unsigned | Format::Signed) {
+        let moved = if format == Format::Signed { 128 } else { -128 };
+        for i in 0..I::ROWS {
+            sums[i] = [isa.splat((-moved * totals[i]) as u32); WIDE];
+        }
+    }
     assert!(first + I::ROWS <= size_of::<I::Register>() / 4);
     let (a, b) = (a.as_chunks::<2>().0, b.map(|panel| &panel.as_chunks::<2>().0[..a.len() / 2]));
     for (at, lines) in a.iter().enumerate() {
@@ -357,27 +390,23 @@ fn add_cross<I: Integers, const WIDE: usize>(
             // Each of the two tiles of a panel fetches half of the next.
             let ahead = block.panel_stride / lanes + row % lanes / I::ROWS * block.lines / 2;
             let next = a.0.as_ptr().wrapping_add(ahead);
-            let (sums, moved) = match block.format {
-                Format::Pairs => (tile(isa, Format::Pairs, a, b, next, fetch), 0),
-                Format::Unsigned if I::QUADS => {
-                    (tile(isa, Format::Unsigned, a, b, next, fetch), -128)
-                }
-                Format::Signed if I::QUADS => (tile(isa, Format::Signed, a, b, next, fetch), 128),
-                _ => (tile(isa, Format::Small, a, b, next, fetch), 0),
+            let own = &block.own_sums[row..];
+            let sums = match block.format {
+                Format::Pairs => tile(isa, Format::Pairs, a, b, own, next, fetch),
+                Format::Unsigned if I::QUADS => tile(isa, Format::Unsigned, a, b, own, next, fetch),
+                Format::Signed if I::QUADS => tile(isa, Format::Signed, a, b, own, next, fetch),
+                _ => tile(isa, Format::Small, a, b, own, next, fetch),
             };
             for i in 0..height {
                 let to =
                     &mut out.row_mut(row + i).into_slice().expect("contiguous")[at..at + count];
-                let from: &[i32] = bytemuck::cast_slice(&sums[i]);
-                let excess = moved * block.own_sums[row + i];
-                let value = |sum: i32| f64::from(sum - excess) * unit;
-                let ((whole, rest), from) = (to.as_chunks_mut::<8>(), from.as_chunks::<8>().0);
-                for (to, from) in whole.iter_mut().zip(from) {
-                    let (before, from) = (*to, *from);
-                    *to = std::array::from_fn(|lane| before[lane] + value(from[lane]));
+                if count == WIDE * lanes {
+                    for v in 0..WIDE {
+                        isa.add_to(&mut to[v * lanes..][..lanes], sums[i][v], unit);
+                    }
+                } else {
+                    add_words(to, bytemuck::cast_slice(&sums[i]), unit);
                 }
-                let last = from[whole.len()..].as_flattened();
-                rest.iter_mut().zip(last).for_each(|(to, &sum)| *to += value(sum));
             }
         }
     }
