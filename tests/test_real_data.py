@@ -1,14 +1,19 @@
 """Steep spectra keep the promise on the cheapest pass that can, and on a dearer one if not."""
 
+from pathlib import Path
+
 import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from processes import script
 from real_data import KINDS, fit_and_passes, messy
 from reference import PROMISE, assert_exact, centred, table
 
 from pcakit import PCA
 
+CPUINFO = Path("/proc/cpuinfo")
+FLAGS = set(CPUINFO.read_text().split()) if CPUINFO.exists() else set()
 SINGLE, DOUBLE = "float32 products", "float64 products"
 DEFLATED_SINGLE, DEFLATED_DOUBLE = f"{SINGLE}, deflated", f"{DOUBLE}, deflated"
 ROUNDED = "16-bit products, deflated"
@@ -53,12 +58,10 @@ def test_a_long_table(kind, dtype, k, expected):
     assert_long_double(model, X)
 
 
-def has_quick_integers():
-    features = np._core._multiarray_umath.__cpu_features__
-    return features["AVX512VNNI"] if features["AVX512F"] else features["AVX2"]
-
-
-@pytest.mark.skipif(not has_quick_integers(), reason="16-bit products are no quicker here")
+@pytest.mark.skipif(
+    not ("avx512_vnni" in FLAGS or FLAGS & {"avx2", "avx512f"} == {"avx2"}),
+    reason="16-bit products are no quicker here",
+)
 @pytest.mark.parametrize(
     ("kind", "k", "expected"),
     [
@@ -134,3 +137,19 @@ def test_a_search_gives_way_on_a_flat_spectrum():
     assert passes[:3] == ["means", "Krylov products", DOUBLE]
     assert model.solver_ == "covariance_eigh"
     assert_exact(model, X)
+
+
+@pytest.mark.skipif("avx2" not in FLAGS, reason="it needs AVX2")
+def test_the_narrower_instructions_are_exact_too():
+    printed = script(
+        """
+        from real_data import fit_and_passes, messy, patches
+        from reference import assert_exact
+        for X in (messy("photo", 60_001, 7).astype("f"), patches(3001, 9), patches(3001, 9) // 30):
+            model, passes = fit_and_passes(X, 60)
+            assert_exact(model, X)
+            print(passes[0].split()[0])
+        """,
+        PCAKIT_NO_AVX512="1",
+    )
+    assert printed == ["16-bit", "integer", "integer"]

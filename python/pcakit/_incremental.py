@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from . import _columns, _pcakit
+from . import _columns
 from ._input import Array
 from ._parameters import BOOL, NONE, Rule, integer
 from ._principal import SCHEMA, Principal, reviewed

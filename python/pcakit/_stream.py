@@ -14,7 +14,7 @@ from ._input import Array
 _BUFFERED_COLUMNS = 64
 #: A sparse batch is written out to wait if it has fewer rows than this.
 _BUFFERED_SPARSE_ROWS = 256
-#: Up to this many rows for each column, multiplying by the waiting rows is cheaper than adding them.
+#: Up to this many rows for each column, products with the waiting rows cost less than adding them.
 _WAITING_SHARE = 0.4
 
 

@@ -234,6 +234,6 @@ mod tests {
             middle(784, DEPTH, &columns)
                 .map_or(1, |cut| strips(columns.start..cut) + strips(cut..columns.end))
         }
-        assert!(split(70_000, 784).count() * strips(0..784) >= 2 * 64);
+        assert!(split(70_000, 784, DEPTH).count() * strips(0..784) >= 2 * 64);
     }
 }

@@ -26,8 +26,9 @@ use crate::real::{Precision, two_sum};
 
 /// Rows that the axes are estimated from.
 const SAMPLE: usize = 96;
-/// Deflation pays where the axes hold this share of the sample's sum of squares.
-const STEEP: f64 = 0.6;
+/// Deflation pays where up to 8 axes, or more, hold this share of the sample's sum of squares. Values
+/// that fall like `1/i` stay under it.
+const STEEP: [f64; 2] = [0.6, 0.75];
 /// Fewer columns than this are too few samples of the rounding.
 const MEASURABLE: usize = 16;
 
@@ -102,14 +103,14 @@ fn leading_axes<T: Float>(
         out.iter_mut().zip(block.line(0)).for_each(|(to, from)| *to = from.wide());
     }
     let (gram, count) = (cross_of::<f64>(cx, sample.t().into())?, block.width);
-    let total = gram.diag().sum();
+    let (total, steep) = (gram.diag().sum(), STEEP[usize::from(count > 8)]);
     // The sum of the squared eigenvalues is at least this on a steep spectrum.
-    let least = (STEEP * total).powi(2) / count as f64;
+    let least = (steep * total).powi(2) / count as f64;
     if !least.is_normal() || gram.fold(0.0, |sum, value| sum + value * value) < least {
         return Ok(None);
     }
     let mut pairs = eigh_top(cx, gram, count, &|_| count)?.0;
-    if pairs.values[..count].iter().sum::<f64>() < STEEP * total {
+    if pairs.values[..count].iter().sum::<f64>() < steep * total {
         return Ok(None);
     }
     for (mut vector, value) in pairs.vectors.outer_iter_mut().zip(&pairs.values) {

@@ -219,8 +219,8 @@ impl Words {
             0
         };
         for j in 0..len {
-            // SAFETY: `j` and each row that is read are within the shape, and cells are bytes.
             let cell = |row: usize| {
+                // SAFETY: `j` and each row that is read are within the shape, and cells are bytes.
                 if row < rows { value(unsafe { cells.address(row, j).read() }) } else { 0 }
             };
             for line in done..self.lines {
