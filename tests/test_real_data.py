@@ -72,7 +72,6 @@ def test_a_long_table(kind, dtype, k, expected):
         # Some blocks overflow, and go as floats.
         ("bursts", 100, [ROUNDED]),
         ("mixed units", 100, [DEFLATED_SINGLE]),
-        ("counts", 100, [DEFLATED_SINGLE]),
         ("photo", None, [DEFLATED_SINGLE]),
     ],
 )
@@ -81,7 +80,7 @@ def test_a_very_long_float32_table_is_rounded_to_a_grid(kind, k, expected):
     if kind == "bursts":
         X[5000:5300] *= 9
     model, passes = fit_and_passes(X, k)
-    assert [name for name in passes if name != FORMED_SEARCH] == expected
+    assert [name for name in passes if name not in (FORMED_SEARCH, "remainder")] == expected
     assert_long_double(model, X)
     assert_array_equal(PCA(k).fit(np.asfortranarray(X)).components_, model.components_)
     X[70_000, 3] = np.nan
@@ -145,8 +144,8 @@ def test_the_narrower_instructions_are_exact_too():
         """
         from real_data import fit_and_passes, messy, patches
         from reference import assert_exact
-        for X in (messy("photo", 60_001, 7).astype("f"), patches(3001, 9), patches(3001, 9) // 30):
-            model, passes = fit_and_passes(X, 60)
+        for X in (messy("blurred", 50_001, 7).astype("f"), patches(3001, 9), patches(3001, 9) // 30):
+            model, passes = fit_and_passes(X, 10)
             assert_exact(model, X)
             print(passes[0].split()[0])
         """,

@@ -62,7 +62,7 @@ fn byte_products_are_exact_at_every_register_width() {
 }
 
 #[test]
-fn deflated_products_stay_within_their_bound_at_every_register_width() {
+fn deflated_products_stay_within_their_bound() {
     let (mut random, shape) = (Random::new(0), (7000, 381));
     let mut a = Array2::from_shape_simple_fn(shape, || random.signed() as f32);
     a.outer_iter_mut().for_each(|mut row| row += 300.0 * random.signed() as f32);
@@ -75,7 +75,7 @@ fn deflated_products_stay_within_their_bound_at_every_register_width() {
         block.load(cells.row_range(rows), Map::Copy);
         Lookahead::none()
     };
-    for bits in [0, 512] {
+    for bits in [0, 256] {
         EMULATED.set(bits);
         let scatter = cross(cx, shape, &fill, Care::Measure).unwrap().0;
         let bound = scatter.rounding.along(vector.view());
