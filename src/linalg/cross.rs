@@ -74,6 +74,8 @@ pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
 fn split(rows: usize, order: usize, depth: usize) -> Split {
     // A task must outweigh its own total, which costs less while that stays in cache.
     let least = if order <= 160 { 2 * order } else { 4 * order };
+    // It must outweigh its block too, once there are tasks enough.
+    let least = least.max((rows / 8).min(4 * DEPTH));
     // Deeper blocks are those of integers, whose products are quicker.
     let least = if depth > DEPTH { (2 * least).next_multiple_of(depth) } else { least };
     Split::new(rows, order * order / 2 + 8 * order, least).aligned(8)
