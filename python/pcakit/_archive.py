@@ -77,13 +77,14 @@ def opened(place: Place) -> Iterator[IO[bytes]]:
 def verify(archive: zipfile.ZipFile) -> None:
     """Refuse a member whose checksum is wrong, or whose array header does not match its size. NumPy
     stops before the checksum, and allocates whatever a header claims."""
-    for name in archive.namelist():
-        with archive.open(name) as member:
+    # Checksums come first: NumPy warns of some damaged headers, and fails in many ways on others.
+    if (name := archive.testzip()) is not None:
+        raise ValueError(f"the checksum of {name} is wrong")
+    for entry in archive.infolist():
+        with archive.open(entry) as member:
             version = np.lib.format.read_magic(member)
             header = getattr(np.lib.format, "read_array_header_{}_{}".format(*version))
             shape, _, dtype = header(member)
-            size = 0
-            while block := member.read(1 << 18):
-                size += len(block)
+            size = entry.file_size - member.tell()
         if size != math.prod(shape) * dtype.itemsize:
-            raise ValueError(f"{name} claims the shape {shape}, but holds {size} bytes")
+            raise ValueError(f"{entry.filename} claims the shape {shape}, but holds {size} bytes")
