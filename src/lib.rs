@@ -28,9 +28,9 @@ mod random;
 
 mod linalg;
 
-mod data;
-
 mod moments;
+
+mod sources;
 
 mod spectrum;
 

@@ -36,19 +36,19 @@ impl Ppca {
 }
 
 impl MixturePpca {
-    /// The best of five seeded starts, with `pieces` flats of dimension `latent`.
+    /// The best of five seeded starts, with `clusters` flats of dimension `latent`.
     pub fn fit<T: Element>(
         rows: ArrayView2<T>,
-        pieces: usize,
+        clusters: usize,
         latent: usize,
         seed: u64,
     ) -> Result<Self> {
         let stop = Stopping { tolerance: 1e-4, most_steps: 500 };
-        let options = mixture::Options { pieces, latent, starts: 5, stop, seed };
+        let options = mixture::Options { clusters, latent, starts: 5, stop, seed };
         run(rows, |cx, cells| mixture::fit(cx, cells, options)).map(Self)
     }
 
-    /// The probability of each piece, for each row.
+    /// The probability of each cluster, for each row.
     pub fn probabilities<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         let found = run(rows, |cx, cells| infer::<T>(cx, cells, &self.0.model, Wanted::default()))?;
         Ok(found.scores.slice(s![.., 1..]).mapv(T::of))

@@ -3,11 +3,12 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::{Element, if_converged, narrowed, project, run};
-use crate::data::{Dense, Frame};
 use crate::error::{Result, require};
 use crate::models::gaussian::{self, Shrinkage};
 use crate::models::pca;
 use crate::models::whiten::{self, Whitening};
+use crate::moments::Standardizer;
+use crate::sources::Dense;
 use crate::spectrum::{Count, Request};
 
 /// A fitted principal component analysis.
@@ -54,20 +55,25 @@ impl Pca {
 
     /// The scores of rows.
     pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        project(rows, &self.0.frame(), self.0.axes.cells(), None)
+        project(rows, &self.0.standardizer(), self.0.axes.cells(), None)
     }
 
     /// The rows that have these scores.
     pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
-        let axes = &self.components() / &Array1::from(self.0.frame().gain);
-        project(scores, &Frame::identity(axes.nrows()), axes.t().into(), Some(&self.0.mean[0]))
+        let axes = &self.components() / &Array1::from(self.0.standardizer().inverse_scale);
+        project(
+            scores,
+            &Standardizer::identity(axes.nrows()),
+            axes.t().into(),
+            Some(&self.0.mean[0]),
+        )
     }
 }
 
 /// A fitted map to uncorrelated columns of unit variance. Null directions map to zero.
 #[derive(Debug, Clone)]
 pub struct Whitener {
-    frame: Frame,
+    standardizer: Standardizer,
     matrix: Array2<f64>,
 }
 
@@ -78,7 +84,7 @@ impl Whitener {
         run(rows, |cx, cells| {
             let mut fitted =
                 whiten::Whitener::fit(cx, &Dense::from(cells), method, Count::All, ridge)?;
-            let frame = fitted.pca.frame();
+            let standardizer = fitted.pca.standardizer();
             let matrix = match (method, fitted.triangles.take()) {
                 (_, Some([triangle, _])) => triangle,
                 (Whitening::Zca | Whitening::ZcaCor, _) => fitted.symmetric(cx, 0)?,
@@ -87,13 +93,13 @@ impl Whitener {
                         * ArrayView1::from(&fitted.gains[0]).insert_axis(Axis(1))
                 }
             };
-            Ok(Self { frame, matrix })
+            Ok(Self { standardizer, matrix })
         })
     }
 
     /// Whitens rows.
     pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        project(rows, &self.frame, self.matrix.view().into(), None)
+        project(rows, &self.standardizer, self.matrix.view().into(), None)
     }
 }
 

@@ -10,12 +10,13 @@ pub use latent::{MixturePpca, Ppca};
 pub use linear::{Gaussian, Pca, Whitener};
 pub use nonlinear::{FastIca, KernelPca};
 
-use crate::data::{Dense, Frame};
 use crate::error::{Error, Result, require};
 use crate::linalg::Cells;
 use crate::models::batch::{Batch, Members, Options};
+use crate::moments::Standardizer;
 use crate::parallel::{self, Ctx};
 use crate::real::Real;
+use crate::sources::Dense;
 use crate::spectrum::Count;
 
 /// `f32` or `f64`. It cannot be implemented outside this crate.
@@ -32,14 +33,16 @@ fn run<T: Element, R: Send>(
     parallel::run(work + (rows.ncols() as f64).powi(3), |cx| job(cx, rows.into()))
 }
 
-/// `frame(rows)·axesᵀ + offset`.
+/// `standardizer(rows)·axesᵀ + offset`.
 fn project<T: Element>(
     rows: ArrayView2<T>,
-    frame: &Frame,
+    standardizer: &Standardizer,
     axes: Cells,
     offset: Option<&[f64]>,
 ) -> Result<Array2<T>> {
-    run(rows, |cx, cells| crate::data::project(cx, cells, frame, axes, offset)?.into_array())
+    run(rows, |cx, cells| {
+        crate::sources::project(cx, cells, standardizer, axes, offset)?.into_array()
+    })
 }
 
 fn narrowed<T: Element>(values: impl IntoIterator<Item = f64>) -> Array1<T> {
@@ -56,7 +59,7 @@ fn scatter<T: Element>(
     ddof: Option<f64>,
 ) -> Result<Array2<T>> {
     run(rows, |cx, cells| {
-        crate::moments::covariance(cx, &Dense { cells, weights }, ddof)?.0.into_array()
+        crate::models::covariance::covariance(cx, &Dense { cells, weights }, ddof)?.0.into_array()
     })
 }
 

@@ -3,12 +3,12 @@
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use super::{Element, if_converged, project, run};
-use crate::data::Dense;
 use crate::error::Result;
 use crate::linalg::Cells;
 use crate::models::ica;
 use crate::models::kernel::{self, Evaluator, Kernel, Map};
 use crate::parallel;
+use crate::sources::Dense;
 
 /// A fitted kernel PCA. An indefinite kernel keeps its positive part.
 #[derive(Debug, Clone)]
@@ -48,7 +48,9 @@ impl KernelPca {
     pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         let (coefficients, offsets) = match &self.fitted.map {
             Map::Dual { coefficients, offsets } => (coefficients.view(), offsets),
-            Map::Primal { frame, axes } => return project(rows, frame, axes.view().into(), None),
+            Map::Primal { standardizer, axes } => {
+                return project(rows, standardizer, axes.view().into(), None);
+            }
         };
         let basis = self.evaluator.points(self.rows.view().into())?;
         let scores = parallel::run(f64::INFINITY, |cx| {
@@ -90,6 +92,6 @@ impl FastIca {
 
     /// The sources of rows.
     pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        project(rows, &self.0.frame, self.0.components.view().into(), None)
+        project(rows, &self.0.standardizer, self.0.components.view().into(), None)
     }
 }

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use ndarray::{ArrayViewMut2, Axis, s};
 
-use crate::data::refuse_non_finite;
 use crate::error::{Result, require};
 use crate::linalg::krylov::Accuracy;
 use crate::linalg::{Block, Cells, Float, Floats, Map, Pairs, Symmetric};
 use crate::memory::ensure;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, unit_for};
+use crate::sources::refuse_non_finite;
 use crate::spectrum::{eigh_bytes, leading_pairs, rules};
 
 /// Copies the lower triangle of a square matrix, times the power of two that brings its largest cell

@@ -5,13 +5,13 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::eigen::read_symmetric;
-use crate::data::{Dense, Frame, distances};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, eigh, invert_upper, make_diagonal_positive, triangular_factor_of};
 use crate::memory::{ensure, zeros};
-use crate::moments::{Detail, Table};
+use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::{Dense, Detail, Source, distances};
 use crate::spectrum::{Count, Prepared, Request, Spectrum};
 
 /// How far to move the correlations toward zero.
@@ -64,7 +64,7 @@ impl Gaussian {
         let mut correlation = cross.expect("measured").into_matrix(cx)?;
         let share = match shrinkage {
             Shrinkage::Fixed(share) => share,
-            _ => ledoit_wolf(cx, data.cells, &prepared.frame, correlation.view())?,
+            _ => ledoit_wolf(cx, data.cells, &prepared.standardizer, correlation.view())?,
         };
         require!((0.0..=1.0).contains(&share), "shrinkage must be between 0 and 1, not {share}");
         correlation *= 1.0 - share;
@@ -161,9 +161,9 @@ impl Gaussian {
         let joint =
             self.marginal(cx, &columns.iter().copied().chain(others).collect::<Vec<_>>())?;
         require!(given < order, "at least one column must remain");
-        let frame = joint.frame();
+        let standardizer = joint.standardizer();
         let standard =
-            Array1::from_iter(values.iter().enumerate().map(|(j, &x)| frame.apply(j, x)));
+            Array1::from_iter(values.iter().enumerate().map(|(j, &x)| standardizer.apply(j, x)));
         let white = standard.dot(&joint.inverse.slice(s![..given, ..given]));
         let shift = white.dot(&joint.root.slice(s![..given, given..]));
         let moved = |j: usize| {
@@ -172,23 +172,27 @@ impl Gaussian {
                 joint.mean[1][j] + shift[j - given] * joint.scale[j],
             )
         };
-        let (mean, rest) = (given..order).map(moved).unzip();
+        let (mean, mean_low) = (given..order).map(moved).unzip();
         Self::of_root(
             cx,
-            [mean, rest],
+            [mean, mean_low],
             joint.scale[given..].to_vec(),
             joint.root.slice(s![given.., given..]),
         )
     }
 
-    pub fn frame(&self) -> Frame {
-        let [mean, rest] = self.mean.clone();
-        Frame::centred(mean, rest, self.scale.iter().map(|scale| scale.recip()).collect())
+    pub fn standardizer(&self) -> Standardizer {
+        let [mean, mean_low] = self.mean.clone();
+        Standardizer::centred(
+            mean,
+            mean_low,
+            self.scale.iter().map(|scale| scale.recip()).collect(),
+        )
     }
 
     pub fn squared_distances(&self, cx: &Ctx, cells: Cells) -> Result<Array1<f64>> {
         let ones = vec![1.0; self.scale.len()];
-        Ok(distances(cx, cells, &self.frame(), (self.inverse.t(), &ones), false)?.within)
+        Ok(distances(cx, cells, &self.standardizer(), (self.inverse.t(), &ones), false)?.within)
     }
 
     /// The log density at the mean.
@@ -200,11 +204,16 @@ impl Gaussian {
     }
 }
 
-/// The estimated error of the correlation matrix over its distance from the target. `frame` gives
+/// The estimated error of the correlation matrix over its distance from the target. `standardizer` gives
 /// each column a sum of squares of 1.
-fn ledoit_wolf(cx: &Ctx, cells: Cells, frame: &Frame, correlation: ArrayView2<f64>) -> Result<f64> {
+fn ledoit_wolf(
+    cx: &Ctx,
+    cells: Cells,
+    standardizer: &Standardizer,
+    correlation: ArrayView2<f64>,
+) -> Result<f64> {
     let none = Array2::zeros((0, cells.columns()));
-    let lengths = distances(cx, cells, frame, (none.view(), &[]), true)?.outside;
+    let lengths = distances(cx, cells, standardizer, (none.view(), &[]), true)?.outside;
     let squares = correlation.fold(0.0, |sum, value| sum + value * value);
     let error = lengths.dot(&lengths) - squares / cells.rows() as f64;
     let distance = squares - correlation.diag().dot(&correlation.diag());

@@ -1,6 +1,7 @@
 //! One module per method.
 
 pub mod batch;
+pub mod covariance;
 pub mod eigen;
 pub mod gaussian;
 pub mod ica;

@@ -1,11 +1,11 @@
 //! Principal component analysis: a [`Spectrum`] in the data's own units.
 
-use crate::data::Frame;
 use crate::error::Result;
 use crate::linalg::Floats;
-use crate::moments::Table;
+use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::Source;
 use crate::spectrum::{Request, Route, Spectrum};
 
 #[derive(Debug, Clone)]
@@ -30,13 +30,13 @@ pub struct Pca {
 }
 
 impl Pca {
-    pub fn fit(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<Self> {
-        Ok(Self::new(Spectrum::of(cx, table, request)?, request.scale))
+    pub fn fit(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Self> {
+        Ok(Self::new(Spectrum::of(cx, source, request)?, request.scale))
     }
 
     pub fn new(mut spectrum: Spectrum, scale: bool) -> Self {
         // On wide data, the vectors with a value per column are most of a fit's memory.
-        spectrum.data.frame = Frame::identity(0);
+        spectrum.data.standardizer = Standardizer::identity(0);
         let (data, values) = (&spectrum.data, &spectrum.values);
         let others = data.dimension.saturating_sub(values.len());
         let noise = if others > 0 { spectrum.remainder / others as f64 } else { 0.0 };
@@ -59,14 +59,14 @@ impl Pca {
     }
 
     /// Centres and scales new rows as the fit did.
-    pub fn frame(&self) -> Frame {
-        self.frame_about(self.mean.clone())
+    pub fn standardizer(&self) -> Standardizer {
+        self.standardizer_about(self.mean.clone())
     }
 
     /// The same, for a caller that has taken the mean out.
-    pub fn frame_about(&self, [mean, rest]: [Vec<f64>; 2]) -> Frame {
-        let gain = |j: usize| self.scale.as_ref().map_or(1.0, |scale| scale[j].recip());
-        let gain = (0..mean.len()).map(gain).collect();
-        Frame::centred(mean, rest, gain)
+    pub fn standardizer_about(&self, [mean, mean_low]: [Vec<f64>; 2]) -> Standardizer {
+        let inverse_scale = |j: usize| self.scale.as_ref().map_or(1.0, |scale| scale[j].recip());
+        let inverse_scale = (0..mean.len()).map(inverse_scale).collect();
+        Standardizer::centred(mean, mean_low, inverse_scale)
     }
 }

@@ -6,13 +6,13 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::pca::Pca;
-use crate::data::{Dense, Frame, Matrix, Side};
 use crate::error::{Result, require};
 use crate::linalg::{Block, Cells, Lookahead, Product, Store, multiply, product, product_into};
 use crate::memory::{copy, zeros};
-use crate::moments::{Detail, Moments, Table};
+use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split};
 use crate::real::Precision;
+use crate::sources::{Dense, Detail, Operator, Side, Source};
 use crate::spectrum::{Count, Prepared, Request, Spectrum};
 
 /// The row that joins two streams' factors: their means' distance, weighted as in a merge.
@@ -24,13 +24,13 @@ pub fn link(mut a: Moments, mut b: Moments) -> Result<Vec<f64>> {
 /// The moments with a batch added, and the rows that it adds to the factor.
 pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: Cells) -> Result<(Moments, Array2<f64>)> {
     let moments = Dense::from(batch).moments(cx, Detail::COLUMNS)?;
-    let [mean, rest] = moments.mean_terms();
-    let frame = Frame::centred(mean, rest, vec![1.0; batch.columns()]);
+    let [mean, mean_low] = moments.mean_terms();
+    let standardizer = Standardizer::centred(mean, mean_low, vec![1.0; batch.columns()]);
     let mut rows = zeros::<f64>(batch.rows(), batch.columns())?;
     cx.each(rows.outer_iter_mut().enumerate(), |(i, row)| {
         let row = row.into_slice().expect("row-major");
         batch.read_run(i, row);
-        frame.apply_to_row(row);
+        standardizer.apply_to_row(row);
         Ok(())
     })?;
     let Some(seen) = seen else { return Ok((moments, rows)) };
@@ -43,9 +43,13 @@ pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: Cells) -> Result<(Moments,
 /// Gives moments the scatter matrix that a factor stands for.
 pub fn complete(cx: &Ctx, mut moments: Moments, factor: Cells) -> Result<Moments> {
     require!(factor.columns() == moments.columns(), "the stream's state is inconsistent");
-    let frame = Frame { unit: moments.unit.clone(), ..Frame::identity(factor.columns()) };
-    moments.scatter =
-        Some(Dense::from(factor).framed(&frame, Side::Columns).cross(cx, Precision::Double)?);
+    let standardizer =
+        Standardizer { unit: moments.unit.clone(), ..Standardizer::identity(factor.columns()) };
+    moments.scatter = Some(
+        Dense::from(factor)
+            .standardized(&standardizer, Side::Columns)
+            .cross(cx, Precision::Double)?,
+    );
     Ok(moments)
 }
 
@@ -101,7 +105,8 @@ pub fn decompose_beside(
     require!(scatter.dim() == (order, order), "the stream's state is inconsistent");
     let (moments, mut rows) = extend(cx, Some(seen), waiting)?;
     let data = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?.0;
-    let gains = &ArrayView1::from(&data.frame.unit) * &ArrayView1::from(&data.frame.gain);
+    let gains = &ArrayView1::from(&data.standardizer.unit)
+        * &ArrayView1::from(&data.standardizer.inverse_scale);
     rows *= &gains;
     let gains = gains / old_units;
     // Only data at the ends of the range needs the care that adding the rows takes.

@@ -1,11 +1,11 @@
 //! The hyperplane of least perpendicular distance: it passes through the mean, and its normal is the
 //! last principal axis.
 
-use crate::data::{Dense, stored_precisions};
 use crate::error::{Result, require};
 use crate::linalg::Cells;
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::{Dense, stored_precisions};
 use crate::spectrum::{Count, Request, Spectrum, rules};
 
 /// Whether the columns are independent, each beyond the rounding of its own precision and offset.
@@ -41,7 +41,9 @@ pub fn fit(cx: &Ctx, cells: Cells) -> Result<(Vec<f64>, f64)> {
     let (data, axes) = (&spectrum.data, spectrum.axes.into_array::<f64>()?);
     let normal = axes.row(last);
     // Rounding turns the normal: the solver's, and that of cells far from the origin.
-    let offset = |j: usize| stored[j].epsilon() * (data.moments.mean[j] * data.frame.gain[j]).abs();
+    let offset = |j: usize| {
+        stored[j].epsilon() * (data.moments.mean[j] * data.standardizer.inverse_scale[j]).abs()
+    };
     let rounding = (0..columns).map(offset).fold(precision.epsilon() * top, f64::max);
     require!(
         normal[last].abs() > (8.0 * rounding / gap).min(0.5),

@@ -7,9 +7,9 @@ use super::pca::Pca;
 use crate::error::Result;
 use crate::linalg::{axpy, dot, make_diagonal_positive, product, triangular_factor_of};
 use crate::memory::{copy, ensure, select, zeros};
-use crate::moments::Table;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
+use crate::sources::Source;
 use crate::spectrum::{Count, Request};
 
 /// Which of the whitening matrices to use (Kessy, Lewin and Strimmer, 2018).
@@ -43,12 +43,12 @@ pub struct Whitener {
 impl Whitener {
     pub fn fit(
         cx: &Ctx,
-        table: &dyn Table,
+        source: &dyn Source,
         method: Whitening,
         count: Count,
         ridge: f64,
     ) -> Result<Self> {
-        let columns = table.shape().1;
+        let columns = source.shape().1;
         if method == Whitening::Cholesky {
             ensure(
                 80.0 * (columns as f64).powi(2),
@@ -58,7 +58,7 @@ impl Whitener {
         // Without a ridge the Cholesky factor follows the columns' units, so they can be taken out.
         let scale = matches!(method, Whitening::ZcaCor | Whitening::PcaCor)
             || (method == Whitening::Cholesky && ridge == 0.0 && count == Count::All);
-        let pca = Pca::fit(cx, table, &Request { scale, ..Request::centred(count) })?;
+        let pca = Pca::fit(cx, source, &Request { scale, ..Request::centred(count) })?;
         let spread = |(deviation, &null): (&f64, &bool)| match null && ridge == 0.0 {
             true => 0.0,
             false => deviation.hypot(ridge.sqrt()),

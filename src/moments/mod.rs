@@ -1,58 +1,15 @@
 //! Count, mean and scatter: measured in one pass, and mergeable.
 
-mod dense;
-mod sparse;
+mod standardizer;
 
 use ndarray::Array2;
 
-use crate::data::{Frame, Matrix, Side};
+pub use standardizer::Standardizer;
+
 use crate::error::{Error, Result, require};
-use crate::linalg::{Care, Floats, Scatter};
-use crate::memory::ensure;
+use crate::linalg::Scatter;
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
-
-/// What to measure.
-#[derive(Clone, Copy)]
-pub struct Detail {
-    /// The whole scatter matrix, not only its diagonal.
-    pub full: bool,
-    /// The precision of products within a block. Totals are always float64.
-    pub compute: Precision,
-    /// Each column must be right on its own scale, not only next to the largest.
-    pub each_column: bool,
-    /// Where the scatter matrix's small eigenvalues matter, its rounding is kept low and measured.
-    pub care: Care,
-}
-
-impl Detail {
-    pub const COLUMNS: Self =
-        Self { full: false, compute: Precision::Double, each_column: true, care: Care::Assume };
-    pub const FULL: Self = Self { full: true, ..Self::COLUMNS };
-}
-
-/// How a table is stored, which decides what a pass over it costs.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Storage {
-    Dense,
-    /// Dense, with products that are summed exactly as integers.
-    Bytes,
-    Sparse {
-        stored: usize,
-    },
-    /// On other machines, where every pass also pays for scheduling.
-    Remote,
-}
-
-/// Rows of data, wherever and however they are held.
-pub trait Table: Sync {
-    fn shape(&self) -> (usize, usize);
-    fn precision(&self) -> Precision;
-    fn storage(&self) -> Storage;
-    fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments>;
-    fn matrix<'a>(&'a self, cx: &Ctx, frame: &'a Frame, side: Side)
-    -> Result<Box<dyn Matrix + 'a>>;
-}
 
 /// The moments of `x·unit`, with a power of two per column that keeps squares in range.
 #[derive(Clone, Debug)]
@@ -62,33 +19,13 @@ pub struct Moments {
     /// The rows of positive weight.
     pub rows: usize,
     pub unit: Vec<f64>,
-    /// The mean is `mean + rest`.
+    /// The mean is `mean + mean_low`.
     pub mean: Vec<f64>,
-    pub rest: Vec<f64>,
+    pub mean_low: Vec<f64>,
     /// Each column's sum of squared deviations.
     pub squares: Vec<f64>,
     /// All sums of products of deviations, if measured.
     pub scatter: Option<Scatter>,
-}
-
-/// Refuses a d×d result that cannot fit, with room for one more like it.
-fn ensure_scatter(columns: usize) -> Result<()> {
-    let advice = "PCA with a count of components needs no matrix of columns by columns";
-    ensure(16.0 * (columns as f64).powi(2), advice)
-}
-
-/// The covariance, or without `ddof` the correlation, in the table's precision; and whether
-/// every variance is within its range.
-pub fn covariance(cx: &Ctx, table: &dyn Table, ddof: Option<f64>) -> Result<(Floats, bool)> {
-    let mut moments = table.moments(cx, Detail { compute: table.precision(), ..Detail::FULL })?;
-    let varying: Vec<_> = moments.squares.iter().map(|&sum| sum > 0.0).collect();
-    let matrix = match ddof {
-        Some(ddof) => moments.take_covariance(cx, ddof)?,
-        None => moments.without_rounding(table.precision()).take_correlation(cx)?,
-    };
-    let held = |(&variance, varies): (&f64, bool)| !varies || table.precision().holds(variance);
-    let in_range = matrix.diag().iter().zip(varying).all(held);
-    Ok((Floats::from(matrix).into_precision(table.precision())?, in_range))
 }
 
 impl Moments {
@@ -116,7 +53,7 @@ impl Moments {
 
     /// The two terms of the mean, in the data's units.
     pub fn mean_terms(&self) -> [Vec<f64>; 2] {
-        [&self.mean, &self.rest]
+        [&self.mean, &self.mean_low]
             .map(|term| term.iter().zip(&self.unit).map(|(x, u)| x / u).collect())
     }
 
@@ -128,7 +65,7 @@ impl Moments {
         let ratios: Vec<_> = unit.iter().zip(&self.unit).map(|(new, old)| new / old).collect();
         for (j, ratio) in ratios.iter().enumerate() {
             self.mean[j] *= ratio;
-            self.rest[j] *= ratio;
+            self.mean_low[j] *= ratio;
             self.squares[j] = self.squares[j] * ratio * ratio;
         }
         if let Some(scatter) = &mut self.scatter {
@@ -138,7 +75,7 @@ impl Moments {
     }
 
     /// Adds `weight·step·stepᵀ` to the scatter.
-    fn add_outer(&mut self, weight: f64, step: &[f64]) {
+    pub fn add_outer(&mut self, weight: f64, step: &[f64]) {
         self.squares.iter_mut().zip(step).for_each(|(sum, x)| *sum += weight * (x * x));
         if let Some(scatter) = &mut self.scatter {
             scatter.add_outer(weight, step);
@@ -162,7 +99,7 @@ impl Moments {
         self.rescale(&unit);
         other.rescale(&unit);
         Ok((0..ours)
-            .map(|j| (other.mean[j] - self.mean[j]) + (other.rest[j] - self.rest[j]))
+            .map(|j| (other.mean[j] - self.mean[j]) + (other.mean_low[j] - self.mean_low[j]))
             .collect())
     }
 
@@ -177,7 +114,7 @@ impl Moments {
         let (step, weight) = (self.step_to(&mut other)?, self.weight + other.weight);
         for (j, step) in step.iter().enumerate() {
             let (mean, lost) = two_sum(self.mean[j], step * (other.weight / weight));
-            (self.mean[j], self.rest[j]) = two_sum(mean, self.rest[j] + lost);
+            (self.mean[j], self.mean_low[j]) = two_sum(mean, self.mean_low[j] + lost);
             self.squares[j] += other.squares[j];
         }
         self.scatter = self.scatter.zip(other.scatter).map(|(a, b)| a.plus(cx, &b)).transpose()?;
@@ -207,35 +144,36 @@ impl Moments {
         let zeros = vec![0.0; self.columns()];
         let mean = std::mem::replace(&mut self.mean, zeros.clone());
         self.add_outer(self.weight, &mean);
-        Self { rest: zeros, ..self }
+        Self { mean_low: zeros, ..self }
     }
 
-    /// Centres, and multiplies column `j` by `gain(j)` as well as its unit. A constant column
+    /// Centres, and multiplies column `j` by `inverse_scale(j)` as well as its unit. A constant column
     /// becomes exactly zero.
-    fn frame(&self, gain: impl Fn(usize) -> f64) -> Frame {
-        let gain = (0..self.columns()).map(|j| if self.squares[j] > 0.0 { gain(j) } else { 0.0 });
-        let (unit, mean, rest) = (self.unit.clone(), self.mean.clone(), self.rest.clone());
-        Frame { unit, mean, rest, gain: gain.collect() }
+    pub fn standardizer(&self, inverse_scale: impl Fn(usize) -> f64) -> Standardizer {
+        let inverse_scale =
+            (0..self.columns()).map(|j| if self.squares[j] > 0.0 { inverse_scale(j) } else { 0.0 });
+        let (unit, mean, mean_low) = (self.unit.clone(), self.mean.clone(), self.mean_low.clone());
+        Standardizer { unit, mean, mean_low, inverse_scale: inverse_scale.collect() }
     }
 
-    /// The frame that gives every column a sum of squares of 1.
-    pub fn standard_frame(&self) -> Frame {
-        self.frame(|j| self.squares[j].sqrt().recip())
+    /// The standardizer that gives every column a sum of squares of 1.
+    pub fn unit_standardizer(&self) -> Standardizer {
+        self.standardizer(|j| self.squares[j].sqrt().recip())
     }
 
-    /// The frame that multiplies every column by one power of two, and that power. The widest
+    /// The standardizer that multiplies every column by one power of two, and that power. The widest
     /// column's deviation comes out near 1.
-    pub fn common_frame(&self) -> (Frame, f64) {
+    pub fn common_standardizer(&self) -> (Standardizer, f64) {
         let deviation = |j: usize| (self.squares[j] / self.weight).sqrt() / self.unit[j];
         let widest = (0..self.columns()).map(deviation).fold(0.0, f64::max);
         let common = if widest > 0.0 { unit_for(widest, Precision::Double) } else { 1.0 };
-        (self.frame(|j| common / self.unit[j]), common)
+        (self.standardizer(|j| common / self.unit[j]), common)
     }
 
-    /// Takes the scatter matrix, as it is for the framed data.
-    pub fn take_scatter(&mut self, frame: &Frame) -> Option<Scatter> {
+    /// Takes the scatter matrix, as it is for the standardized data.
+    pub fn take_scatter(&mut self, standardizer: &Standardizer) -> Option<Scatter> {
         let mut scatter = self.scatter.take()?;
-        scatter.scale(&frame.gain);
+        scatter.scale(&standardizer.inverse_scale);
         Some(scatter)
     }
 
@@ -263,7 +201,7 @@ impl Moments {
         if let Some(column) = self.squares.iter().position(|&sum| sum <= 0.0) {
             return Err(Error::ConstantColumn { column });
         }
-        self.take_scatter(&self.standard_frame()).expect("measured").into_matrix_with(
+        self.take_scatter(&self.unit_standardizer()).expect("measured").into_matrix_with(
             cx,
             #[inline(always)]
             |i, row| {

@@ -4,8 +4,8 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Out, precision};
 use super::job::{run, work};
-use super::tables::Source;
-use crate::data::refuse_non_finite;
+use super::tables::Input;
+use crate::sources::refuse_non_finite;
 use crate::spectrum::{Count, Request, all_values, evidence, rules};
 
 /// Every principal variance over the square of the unit that is returned next; if asked, the log
@@ -13,7 +13,7 @@ use crate::spectrum::{Count, Request, all_values, evidence, rules};
 #[pyfunction]
 pub fn all_variances(
     py: Python,
-    source: Source,
+    source: Input,
     weights: Option<Array>,
     center: bool,
     scale: bool,
@@ -22,11 +22,16 @@ pub fn all_variances(
     let request = Request { center, scale, ..Request::centred(Count::All) };
     run(py, source.work(), |cx| {
         let (data, values) =
-            source.with_table(weights.as_ref(), |table| all_values(cx, table, &request))?;
+            source.with_source(weights.as_ref(), |table| all_values(cx, table, &request))?;
         let curve = if with_evidence { evidence::curve(&data, &values) } else { Vec::new() };
         let variances: Vec<_> = values.iter().map(|value| value / data.divisor).collect();
-        let ([mean, rest], scales) = (data.moments.mean_terms(), data.scales());
-        Ok((variances.into(), data.unit.recip(), curve.into(), Out::rows(&[&mean, &rest, &scales])))
+        let ([mean, mean_low], scales) = (data.moments.mean_terms(), data.scales());
+        Ok((
+            variances.into(),
+            data.unit.recip(),
+            curve.into(),
+            Out::rows(&[&mean, &mean_low, &scales]),
+        ))
     })
 }
 

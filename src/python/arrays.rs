@@ -5,10 +5,10 @@ use numpy::{IntoPyArray, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMeth
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::data::Frame;
 use crate::error::{Result, require};
 use crate::linalg::{Cells, Floats, Kind, with_floats};
 use crate::memory::Reserve;
+use crate::moments::Standardizer;
 use crate::real::Precision;
 
 /// An array of up to three dimensions, read in place. Missing leading dimensions have length 1.
@@ -93,10 +93,10 @@ impl Array {
         Ok(std::array::from_fn(|i| matrix.row(i).to_vec()))
     }
 
-    /// From the rows unit, mean, rest and gain.
-    pub fn frame(&self) -> Result<Frame> {
-        let [unit, mean, rest, gain] = self.vectors()?;
-        Ok(Frame { unit, mean, rest, gain })
+    /// From the rows unit, mean, rest and inverse_scale.
+    pub fn standardizer(&self) -> Result<Standardizer> {
+        let [unit, mean, mean_low, inverse_scale] = self.vectors()?;
+        Ok(Standardizer { unit, mean, mean_low, inverse_scale })
     }
 }
 
@@ -120,8 +120,13 @@ impl Out {
         Array2::from_shape_vec(shape, cells).expect("rows of one length").into()
     }
 
-    pub fn frame(frame: &Frame) -> Self {
-        Self::rows(&[&frame.unit, &frame.mean, &frame.rest, &frame.gain])
+    pub fn standardizer(standardizer: &Standardizer) -> Self {
+        Self::rows(&[
+            &standardizer.unit,
+            &standardizer.mean,
+            &standardizer.mean_low,
+            &standardizer.inverse_scale,
+        ])
     }
 }
 

@@ -97,9 +97,9 @@ pub fn batch_fit(
                 let b = Batch::<Array2<T>, _>::fit(cx, members, options)?;
                 let oddities = b.oddities(cx)?;
                 let [axes, variances, ratios] = [b.axes, b.variances, b.ratios].map(Out::from);
-                let [mean, rest, scale, deviations] =
-                    [b.mean, b.rest, b.scale, b.deviations].map(Out::from);
-                Ok(([axes, variances, ratios, mean, rest, scale, deviations], oddities))
+                let [mean, mean_low, scale, deviations] =
+                    [b.mean, b.mean_low, b.scale, b.deviations].map(Out::from);
+                Ok(([axes, variances, ratios, mean, mean_low, scale, deviations], oddities))
             })
         })
     })
@@ -123,10 +123,10 @@ pub fn batch_apply(
                 .view()
                 .map_or_else(|| wide[i].matrix().map(Into::into), |view| Ok(view.into()))
         };
-        let (mean, rest, scale, deviations) = (view(0)?, view(1)?, view(2)?, view(3)?);
-        let (mean, rest, scale, deviations) =
-            (mean.view(), rest.view(), scale.view(), deviations.view());
-        let maps = Maps { axes: axes.cells(), mean, rest, scale, deviations, whiten, inverse };
+        let (mean, mean_low, scale, deviations) = (view(0)?, view(1)?, view(2)?, view(3)?);
+        let (mean, mean_low, scale, deviations) =
+            (mean.view(), mean_low.view(), scale.view(), deviations.view());
+        let maps = Maps { axes: axes.cells(), mean, mean_low, scale, deviations, whiten, inverse };
         let models = models.map(|models| models.vector()).transpose()?;
         let model = |i: usize| {
             models.as_ref().map_or(i, |models| models.get(i).map_or(usize::MAX, |&m| m as usize))

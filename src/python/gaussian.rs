@@ -4,15 +4,15 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict};
 use super::job::{run, work};
-use crate::data::Dense;
 use crate::error::require;
 use crate::models::gaussian::{Gaussian, Shrinkage};
+use crate::sources::Dense;
 
 fn state(py: Python, fitted: Gaussian) -> PyResult<Dict> {
     Ok(dict!(py,
         "n_features_in_" => fitted.scale.len(),
         "shrinkage_" => fitted.shrinkage,
-        "_frame" => Out::frame(&fitted.frame()),
+        "_frame" => Out::standardizer(&fitted.standardizer()),
         "_log_peak" => fitted.log_peak(),
         "_root" => Out::from(fitted.root),
         "_inverse" => Out::from(fitted.inverse),
@@ -43,20 +43,21 @@ pub fn gaussian_from(py: Python, mean: Array, covariance: Array) -> PyResult<Dic
 #[pyfunction]
 pub fn gaussian_part(
     py: Python,
-    frame: Array,
+    standardizer: Array,
     root: Array,
     columns: Vec<usize>,
     values: Option<Vec<f64>>,
 ) -> PyResult<Dict> {
     let found = run(py, work(root.cells(), 2 * root.cells().rows()), |cx| {
-        let (frame, root) = (frame.frame()?, root.matrix()?);
+        let (standardizer, root) = (standardizer.standardizer()?, root.matrix()?);
         require!(
-            root.dim() == (frame.columns(), frame.columns()),
+            root.dim() == (standardizer.columns(), standardizer.columns()),
             "the model's arrays do not fit each other"
         );
-        let scale = frame.gain.iter().map(|gain| gain.recip()).collect();
+        let scale =
+            standardizer.inverse_scale.iter().map(|inverse_scale| inverse_scale.recip()).collect();
         let whole = Gaussian {
-            mean: [frame.mean, frame.rest],
+            mean: [standardizer.mean, standardizer.mean_low],
             scale,
             root,
             inverse: Default::default(),

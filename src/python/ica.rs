@@ -53,7 +53,7 @@ pub fn ica_fit(
         )
     })?;
     Ok(dict!(py,
-        "frame" => Out::frame(&found.frame),
+        "frame" => Out::standardizer(&found.standardizer),
         "whitening" => Out::from(found.whitening),
         "components" => Out::from(found.components),
         "mixing" => Out::from(found.mixing),

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict, precision};
 use super::job::{Callback, run, run_with, work};
-use super::tables::Source;
+use super::tables::Input;
 use crate::models::kernel::{self, Among, Evaluator, Kernel, KernelPca, Map, Options};
 
 /// From the name, gamma, degree and constant term.
@@ -39,11 +39,11 @@ fn state(
     py: Python,
     (found, evaluator): (KernelPca, Option<Evaluator>),
 ) -> PyResult<(Dict, bool, bool)> {
-    let (coefficients, offsets, axes, frame) = match found.map {
+    let (coefficients, offsets, axes, standardizer) = match found.map {
         Map::Dual { coefficients, offsets } => {
-            (Some(coefficients), Some(offsets), None, evaluator.map(|e| e.frame))
+            (Some(coefficients), Some(offsets), None, evaluator.map(|e| e.standardizer))
         }
-        Map::Primal { frame, axes } => (None, None, Some(axes), Some(frame)),
+        Map::Primal { standardizer, axes } => (None, None, Some(axes), Some(standardizer)),
     };
     let attributes = dict!(py,
         "eigenvalues_" => Out::from(found.values),
@@ -52,7 +52,7 @@ fn state(
         "_coefficients" => coefficients.map(Out::from),
         "_offsets" => offsets.map(Out::from),
         "_axes" => axes.map(Out::from),
-        "_frame" => frame.as_ref().map(Out::frame),
+        "_frame" => standardizer.as_ref().map(Out::standardizer),
     );
     Ok((attributes, found.converged, found.indefinite))
 }
@@ -66,11 +66,11 @@ pub fn kernel_ensure(rows: usize, count: Option<usize>) -> PyResult<()> {
 #[pyfunction]
 pub fn kernel_fit_linear(
     py: Python,
-    source: Source,
+    source: Input,
     options: Options,
 ) -> PyResult<(Dict, bool, bool)> {
     let found = run(py, f64::INFINITY, |cx| {
-        source.with_table(None, |table| KernelPca::fit_linear(cx, table, options))
+        source.with_source(None, |table| KernelPca::fit_linear(cx, table, options))
     })?;
     state(py, (found, None))
 }
@@ -151,13 +151,13 @@ pub fn kernel_fit_nystrom(
 pub fn kernel_times(
     py: Python,
     kernel: Kernel,
-    frame: Array,
+    standardizer: Array,
     rows: Array,
     basis: Array,
     coefficients: Option<Array>,
 ) -> PyResult<Out> {
     run(py, work(basis.cells(), 8 * rows.cells().rows()), |cx| {
-        let evaluator = Evaluator { kernel, frame: frame.frame()? };
+        let evaluator = Evaluator { kernel, standardizer: standardizer.standardizer()? };
         let basis = evaluator.points(basis.cells())?;
         Ok(Out::from(match coefficients {
             Some(coefficients) => {

@@ -8,36 +8,36 @@ use crate::error::{Result, require};
 use crate::linalg::with_precision;
 use crate::memory::{copy, tabulate};
 use crate::models::latent::ppca::{self, Doubts, Ppca, Solver};
-use crate::models::latent::{Fitted, Model, Piece, Stopping, Wanted, infer, mixture};
+use crate::models::latent::{Cluster, Fitted, Model, Stopping, Wanted, infer, mixture};
 use crate::spectrum::Count;
 
-/// The pieces' loadings lie one above another in `_loadings`. `settled` and `floored` say why a fit
+/// The clusters' loadings lie one above another in `_loadings`. `settled` and `floored` say why a fit
 /// has not converged.
 fn state(py: Python, fitted: Fitted) -> PyResult<Dict> {
-    let pieces = &fitted.model.pieces;
-    let each = |term: fn(&Piece) -> f64| Out::from(pieces.iter().map(term).collect::<Vec<_>>());
-    let (latent, columns) = pieces[0].loadings.dim();
-    let means = tabulate((pieces.len(), columns), |(m, j)| pieces[m].mean[j])?;
-    let loadings = tabulate((pieces.len() * latent, columns), |(i, j)| {
-        pieces[i / latent].loadings[[i % latent, j]]
+    let clusters = &fitted.model.clusters;
+    let each = |term: fn(&Cluster) -> f64| Out::from(clusters.iter().map(term).collect::<Vec<_>>());
+    let (latent, columns) = clusters[0].loadings.dim();
+    let means = tabulate((clusters.len(), columns), |(m, j)| clusters[m].mean[j])?;
+    let loadings = tabulate((clusters.len() * latent, columns), |(i, j)| {
+        clusters[i / latent].loadings[[i % latent, j]]
     })?;
     Ok(dict!(py,
-        "n_features_in_" => fitted.model.frame.columns(),
+        "n_features_in_" => fitted.model.standardizer.columns(),
         "n_iter_" => fitted.history.len(),
         "converged_" => fitted.converged(),
         "settled" => fitted.settled,
         "floored" => &fitted.floored,
         "log_likelihood_" => fitted.log_likelihood(),
         "log_likelihood_history_" => Out::from(fitted.history.clone()),
-        "_frame" => Out::frame(&fitted.model.frame),
-        "_weights" => each(|piece| piece.weight),
-        "_noises" => each(|piece| piece.noise),
+        "_frame" => Out::standardizer(&fitted.model.standardizer),
+        "_weights" => each(|cluster| cluster.weight),
+        "_noises" => each(|cluster| cluster.noise),
         "_means" => Out::from(means),
         "_loadings" => Out::from(loadings),
     ))
 }
 
-fn model([frame, weights, noises, means, loadings]: &[Array; 5]) -> Result<Model> {
+fn model([standardizer, weights, noises, means, loadings]: &[Array; 5]) -> Result<Model> {
     let (weights, noises, means) = (weights.vector()?, noises.vector()?, means.matrix()?);
     let (count, loadings) = (weights.len(), loadings.matrix()?);
     require!(
@@ -45,15 +45,18 @@ fn model([frame, weights, noises, means, loadings]: &[Array; 5]) -> Result<Model
         "the model's arrays do not fit each other"
     );
     let latent = loadings.nrows() / count;
-    let piece = |m: usize| {
-        Ok(Piece {
+    let cluster = |m: usize| {
+        Ok(Cluster {
             weight: weights[m],
             noise: noises[m],
             mean: means.row(m).to_owned(),
             loadings: copy(loadings.slice(ndarray::s![m * latent..(m + 1) * latent, ..]))?,
         })
     };
-    Ok(Model { frame: frame.frame()?, pieces: (0..count).map(piece).collect::<Result<_>>()? })
+    Ok(Model {
+        standardizer: standardizer.standardizer()?,
+        clusters: (0..count).map(cluster).collect::<Result<_>>()?,
+    })
 }
 
 /// `iteration` is the tolerance, the most steps and the seed. Also returns the axes, and the
@@ -82,7 +85,7 @@ pub fn ppca_fit<'py>(
     Ok((state(py, found.fitted)?, found.axes.into(), doubts))
 }
 
-/// `sizes` are the pieces, their dimension and the starts.
+/// `sizes` are the clusters, their dimension and the starts.
 #[pyfunction]
 pub fn mixture_fit(
     py: Python,
@@ -91,9 +94,14 @@ pub fn mixture_fit(
     iteration: (f64, usize, u64),
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Dict> {
-    let ([pieces, latent, starts], (tolerance, most_steps, seed)) = (sizes, iteration);
-    let options =
-        mixture::Options { pieces, latent, starts, stop: Stopping { tolerance, most_steps }, seed };
+    let ([clusters, latent, starts], (tolerance, most_steps, seed)) = (sizes, iteration);
+    let options = mixture::Options {
+        clusters,
+        latent,
+        starts,
+        stop: Stopping { tolerance, most_steps },
+        seed,
+    };
     state(py, run_with(py, f64::INFINITY, progress, |cx| mixture::fit(cx, rows.cells(), options))?)
 }
 

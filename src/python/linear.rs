@@ -4,32 +4,33 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
 use super::job::{run, work};
-use super::tables::{Source, sparse};
-use crate::data::Dense;
+use super::tables::{Input, sparse};
 use crate::error::Error;
+use crate::sources::Dense;
 use crate::spectrum::Count;
 
-/// `frame(source)·axesᵀ + offset`.
+/// `standardizer(source)·axesᵀ + offset`.
 #[pyfunction]
-#[pyo3(signature = (source, frame, axes, offset=None))]
+#[pyo3(signature = (source, standardizer, axes, offset=None))]
 pub fn project(
     py: Python,
-    source: Source,
-    frame: Array,
+    source: Input,
+    standardizer: Array,
     axes: Array,
     offset: Option<Array>,
 ) -> PyResult<Out> {
-    let (frame, offset) = (frame.frame()?, offset.map(|offset| offset.vector()).transpose()?);
-    if let Source::Dense(array) = &source {
+    let (standardizer, offset) =
+        (standardizer.standardizer()?, offset.map(|offset| offset.vector()).transpose()?);
+    if let Input::Dense(array) = &source {
         let (cells, axes) = (array.cells(), axes.cells());
         let work = work(cells, axes.rows()) + 8.0 * cells.rows() as f64 * axes.rows() as f64;
         return run(py, work, |cx| {
-            Ok(crate::data::project(cx, cells, &frame, axes, offset.as_deref())?.into())
+            Ok(crate::sources::project(cx, cells, &standardizer, axes, offset.as_deref())?.into())
         });
     }
     run(py, f64::INFINITY, |cx| match (&source, offset) {
-        (Source::Sparse(parts, _), None) => {
-            Ok(sparse(parts)?.project(cx, &frame, axes.cells())?.into())
+        (Input::Sparse(parts, _), None) => {
+            Ok(sparse(parts)?.project(cx, &standardizer, axes.cells())?.into())
         }
         _ => Err(Error::Invalid(
             "only dense rows, or sparse ones with no offset, are projected".into(),
@@ -41,15 +42,21 @@ pub fn project(
 pub fn distances(
     py: Python,
     rows: Array,
-    frame: Array,
+    standardizer: Array,
     axes: Array,
     factors: Array,
     outside: bool,
 ) -> PyResult<(Out, Out)> {
     run(py, work(rows.cells(), 2 * axes.cells().rows()), |cx| {
-        let (frame, axes, factors) = (frame.frame()?, axes.matrix()?, factors.vector()?);
-        let found =
-            crate::data::distances(cx, rows.cells(), &frame, (axes.view(), &factors), outside)?;
+        let (standardizer, axes, factors) =
+            (standardizer.standardizer()?, axes.matrix()?, factors.vector()?);
+        let found = crate::sources::distances(
+            cx,
+            rows.cells(),
+            &standardizer,
+            (axes.view(), &factors),
+            outside,
+        )?;
         Ok((found.within.into(), found.outside.into()))
     })
 }

@@ -6,10 +6,10 @@ use pyo3::types::{PyFloat, PyString};
 
 use super::arrays::{Array, Dict, Out, dict};
 use super::job::run_with;
-use super::tables::Source;
-use crate::data::Side;
+use super::tables::Input;
 use crate::models::pca::Pca;
 use crate::models::whiten::{Whitener, Whitening};
+use crate::sources::Side;
 use crate::spectrum::{Count, Request, Route};
 
 /// None, a count, a fraction, or any text for the evidence.
@@ -38,7 +38,7 @@ pub fn state(py: Python, mut pca: Pca) -> PyResult<State> {
     let vector = |values: Vec<f64>| Out::Vector(values, precision);
     let mean = std::mem::take(&mut pca.mean);
     let public_mean = vector(mean[0].clone()).into_pyobject(py)?;
-    let frame = Out::frame(&pca.frame_about(mean));
+    let standardizer = Out::standardizer(&pca.standardizer_about(mean));
     let attributes = dict!(py,
         "components_" => Out::from(pca.axes.into_precision(precision)?),
         "explained_variance_" => vector(variances),
@@ -53,7 +53,7 @@ pub fn state(py: Python, mut pca: Pca) -> PyResult<State> {
         "n_features_in_" => columns,
         "rank_" => pca.null.iter().filter(|&&null| !null).count(),
         "solver_" => pca.route.name(),
-        "_frame" => frame,
+        "_frame" => standardizer,
         "_deviations" => Out::from(pca.deviations),
         "_noise_deviation" => pca.noise_deviation,
         "_null" => pca.null.into_pyarray(py),
@@ -66,7 +66,7 @@ pub fn state(py: Python, mut pca: Pca) -> PyResult<State> {
 #[pyfunction]
 pub fn pca_fit<'py>(
     py: Python<'py>,
-    source: Source,
+    source: Input,
     weights: Option<Array>,
     request: (Count, bool, bool, bool),
     solver: &str,
@@ -91,7 +91,7 @@ pub fn pca_fit<'py>(
         _ => source.work(),
     };
     let pca = run_with(py, work, progress, |cx| {
-        source.with_table(weights.as_ref(), |table| Pca::fit(cx, table, &request))
+        source.with_source(weights.as_ref(), |table| Pca::fit(cx, table, &request))
     })?;
     state(py, pca)
 }
@@ -99,7 +99,7 @@ pub fn pca_fit<'py>(
 #[pyfunction]
 pub fn whitener_fit<'py>(
     py: Python<'py>,
-    source: Source,
+    source: Input,
     method: &str,
     count: Count,
     ridge: f64,
@@ -114,7 +114,7 @@ pub fn whitener_fit<'py>(
     let square = method == Whitening::Cholesky;
     let work = if square { source.work_on(Side::Columns) } else { source.work() };
     let fitted = run_with(py, work, None, |cx| {
-        source.with_table(None, |table| Whitener::fit(cx, table, method, count, ridge))
+        source.with_source(None, |table| Whitener::fit(cx, table, method, count, ridge))
     })?;
     let found = state(py, fitted.pca)?;
     let [forward, backward] =

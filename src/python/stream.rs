@@ -5,16 +5,17 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Out, precision};
 use super::job::{run, work};
 use super::pca::{State, state};
-use super::tables::{Packed, Source, packed};
+use super::tables::{Input, Packed, packed};
 use crate::models::stream;
-use crate::moments::{Detail, Moments};
+use crate::moments::Moments;
+use crate::sources::Detail;
 
 /// Adds a batch to a stream that has a scatter matrix.
 #[pyfunction]
-pub fn stream_absorb(py: Python, seen: Moments, batch: Source) -> PyResult<Packed<Out>> {
+pub fn stream_absorb(py: Python, seen: Moments, batch: Input) -> PyResult<Packed<Out>> {
     let work = batch.work() + 64.0 * (seen.columns() as f64).powi(2);
     run(py, work, |cx| {
-        let added = batch.with_table(None, |table| table.moments(cx, Detail::FULL))?;
+        let added = batch.with_source(None, |table| table.moments(cx, Detail::FULL))?;
         packed(cx, seen.merge(cx, added)?)
     })
 }

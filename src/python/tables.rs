@@ -6,13 +6,13 @@ use pyo3::types::PyTuple;
 
 use super::arrays::{Array, Out, precision};
 use super::job::{Callback, run, work};
-use crate::data::{Dense, Frame, Matrix, Side, Sparse};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Floats, Scatter, worst_slip};
 use crate::memory::{Reserve, copy};
-use crate::moments::{Detail, Moments, Storage, Table};
+use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::{Dense, Detail, Operator, Side, Source, Sparse, Storage};
 
 /// The shape, whether it is compressed by columns, and indptr, indices and data.
 type Compressed = ((usize, usize), bool, [Array; 3]);
@@ -21,13 +21,13 @@ pub fn sparse((shape, by_columns, arrays): &Compressed) -> Result<Sparse<'_>> {
     Sparse::new(*shape, *by_columns, arrays.each_ref().map(Array::cells))
 }
 
-pub enum Source {
+pub enum Input {
     Dense(Array),
     Sparse(Box<Compressed>, #[expect(dead_code, reason = "it is held for its drop")] Reserve),
     Remote(Remote),
 }
 
-impl FromPyObject<'_, '_> for Source {
+impl FromPyObject<'_, '_> for Input {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
@@ -49,7 +49,7 @@ impl FromPyObject<'_, '_> for Source {
     }
 }
 
-impl Source {
+impl Input {
     /// About the work of a full decomposition.
     pub fn work(&self) -> f64 {
         match self {
@@ -71,10 +71,10 @@ impl Source {
     }
 
     /// A remote table applies its weights itself.
-    pub fn with_table<R>(
+    pub fn with_source<R>(
         &self,
         weights: Option<&Array>,
-        job: impl FnOnce(&dyn Table) -> Result<R>,
+        job: impl FnOnce(&dyn Source) -> Result<R>,
     ) -> Result<R> {
         let weights = weights.map(Array::vector).transpose()?;
         let weights = weights.as_deref();
@@ -98,7 +98,7 @@ impl FromPyObject<'_, '_> for Moments {
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let (weight, rows, vectors, scatter): Packed<Array> = object.extract()?;
-        let ([unit, mean, rest, squares], scatter) =
+        let ([unit, mean, mean_low, squares], scatter) =
             (vectors.vectors()?, scatter.map(|s| s.matrix()).transpose()?);
         let square =
             scatter.as_ref().is_none_or(|scatter| scatter.dim() == (unit.len(), unit.len()));
@@ -106,12 +106,12 @@ impl FromPyObject<'_, '_> for Moments {
             return Err(Error::Invalid("the moments' arrays do not fit each other".into()).into());
         }
         let scatter = scatter.map(|matrix| Scatter::new(matrix, worst_slip(Precision::Double)));
-        Ok(Self { weight, rows, unit, mean, rest, squares, scatter })
+        Ok(Self { weight, rows, unit, mean, mean_low, squares, scatter })
     }
 }
 
 pub fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
-    let vectors = Out::rows(&[&moments.unit, &moments.mean, &moments.rest, &moments.squares]);
+    let vectors = Out::rows(&[&moments.unit, &moments.mean, &moments.mean_low, &moments.squares]);
     let scatter = moments.scatter.map(|scatter| scatter.into_matrix(cx)).transpose()?;
     Ok((moments.weight, moments.rows, vectors, scatter.map(Out::from)))
 }
@@ -124,7 +124,7 @@ pub struct Remote {
     _reserve: Reserve,
 }
 
-impl Table for Remote {
+impl Source for Remote {
     fn shape(&self) -> (usize, usize) {
         self.shape
     }
@@ -148,18 +148,23 @@ impl Table for Remote {
         Ok(moments)
     }
 
-    fn matrix<'a>(&'a self, _: &Ctx, frame: &'a Frame, side: Side) -> Result<Box<dyn Matrix + 'a>> {
-        Ok(Box::new(RemoteMatrix { table: self, frame, side }))
+    fn operator<'a>(
+        &'a self,
+        _: &Ctx,
+        standardizer: &'a Standardizer,
+        side: Side,
+    ) -> Result<Box<dyn Operator + 'a>> {
+        Ok(Box::new(RemoteOperator { table: self, standardizer, side }))
     }
 }
 
-struct RemoteMatrix<'a> {
+struct RemoteOperator<'a> {
     table: &'a Remote,
-    frame: &'a Frame,
+    standardizer: &'a Standardizer,
     side: Side,
 }
 
-impl RemoteMatrix<'_> {
+impl RemoteOperator<'_> {
     fn pass(
         &self,
         cx: &Ctx,
@@ -170,7 +175,7 @@ impl RemoteMatrix<'_> {
         let vectors = vectors.map(copy).transpose()?.map(Out::from);
         let arguments = (
             name,
-            Out::frame(self.frame),
+            Out::standardizer(self.standardizer),
             self.side == Side::Rows,
             compute == Precision::Single,
             vectors,
@@ -181,7 +186,7 @@ impl RemoteMatrix<'_> {
     }
 }
 
-impl Matrix for RemoteMatrix<'_> {
+impl Operator for RemoteOperator<'_> {
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
         Ok(Scatter::new(self.pass(cx, "cross", compute, None)?, worst_slip(compute)))
     }
@@ -212,7 +217,7 @@ impl Matrix for RemoteMatrix<'_> {
 #[pyfunction]
 pub fn moments(
     py: Python,
-    source: Source,
+    source: Input,
     weights: Option<Array>,
     full: bool,
     single: bool,
@@ -220,7 +225,7 @@ pub fn moments(
     let detail = Detail { full, compute: precision(single), ..Detail::COLUMNS };
     let work = if full { source.work_on(Side::Columns) } else { source.work() };
     run(py, work, |cx| {
-        source.with_table(weights.as_ref(), |table| packed(cx, table.moments(cx, detail)?))
+        source.with_source(weights.as_ref(), |table| packed(cx, table.moments(cx, detail)?))
     })
 }
 
@@ -234,17 +239,19 @@ pub fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>
 #[pyfunction]
 pub fn scatter(
     py: Python,
-    source: Source,
+    source: Input,
     weights: Option<Array>,
     ddof: Option<f64>,
 ) -> PyResult<(Out, bool)> {
     let (matrix, in_range) = run(py, source.work_on(Side::Columns), |cx| {
-        source.with_table(weights.as_ref(), |table| crate::moments::covariance(cx, table, ddof))
+        source.with_source(weights.as_ref(), |table| {
+            crate::models::covariance::covariance(cx, table, ddof)
+        })
     })?;
     Ok((matrix.into(), in_range))
 }
 
-/// One method of [`Matrix`], by name, on one block.
+/// One method of [`Operator`], by name, on one block.
 #[pyfunction]
 pub fn matrix_pass(
     py: Python,
@@ -252,14 +259,15 @@ pub fn matrix_pass(
     weights: Option<Array>,
     task: (String, Array, bool, bool, Option<Array>),
 ) -> PyResult<Out> {
-    let (name, frame, by_rows, single, vectors) = task;
+    let (name, standardizer, by_rows, single, vectors) = task;
     let (cells, side) = (block.cells(), if by_rows { Side::Rows } else { Side::Columns });
     let order = side.orient((cells.rows(), cells.columns())).1;
     run(py, work(cells, 64) + (order as f64).powi(3), |cx| {
-        let (weights, frame) = (weights.map(|w| w.vector()).transpose()?, frame.frame()?);
+        let (weights, standardizer) =
+            (weights.map(|w| w.vector()).transpose()?, standardizer.standardizer()?);
         let vectors = vectors.map(|v| v.matrix()).transpose()?;
         require!(
-            frame.columns() == cells.columns()
+            standardizer.columns() == cells.columns()
                 && weights.as_ref().is_none_or(|weights| weights.len() == cells.rows())
                 && vectors.as_ref().is_none_or(|vectors| vectors.ncols() == order)
                 && cells.rows() * cells.columns() > 0,
@@ -267,8 +275,10 @@ pub fn matrix_pass(
             cells.rows(),
             cells.columns()
         );
-        let (matrix, compute) =
-            (Dense { cells, weights: weights.as_deref() }.framed(&frame, side), precision(single));
+        let (matrix, compute) = (
+            Dense { cells, weights: weights.as_deref() }.standardized(&standardizer, side),
+            precision(single),
+        );
         Ok(match (name.as_str(), vectors.as_ref().map(|vectors| vectors.view())) {
             ("normal", Some(vectors)) => matrix.normal(cx, compute, vectors)?.into(),
             ("lift", Some(vectors)) => matrix.lift(cx, compute, vectors)?.into(),

@@ -3,13 +3,12 @@
 //! rate, so that a step bound by memory counts for more than its arithmetic.
 
 use super::Count;
-use crate::data::Side;
 use crate::error::Result;
 use crate::linalg::krylov::{Accuracy, BLOCK, Search};
 use crate::linalg::{can_deflate, eigh_cost};
 use crate::memory::{ensure, fits};
-use crate::moments::Storage;
 use crate::real::Precision;
+use crate::sources::{Side, Storage};
 
 /// One matrix of cross products resolves variances down to this share of the largest.
 pub const RESOLVED: f64 = 1e-5;

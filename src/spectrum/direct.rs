@@ -12,13 +12,13 @@ use ndarray::{ArrayView2, s};
 use super::Count;
 use super::cost::{RESOLVED, Route, eigh_bytes, formed_search};
 use super::routes::{Problem, Solution};
-use crate::data::Side;
 use crate::error::Result;
 use crate::linalg::krylov::{Accuracy, End, Found, Search};
 use crate::linalg::{LEAST_SLIP, Pairs, Rounding, SETTLED, Scatter, eigh, eigh_top, product};
 use crate::memory::fits;
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::Side;
 
 /// The eigensolver's error in a value, over the largest.
 pub const EIGH_ERROR: f64 = 4e-15;

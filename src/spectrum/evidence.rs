@@ -42,9 +42,11 @@ pub fn curve(data: &Prepared, values: &[f64]) -> Vec<f64> {
 /// How many values are not null, without their axes. Each column's rounding can explain one value.
 fn rank(data: &Prepared, values: &[f64]) -> usize {
     let mut levels = rounding_levels(data, |_| data.precision);
-    for ((level, sum), gain) in levels.iter_mut().zip(&data.moments.squares).zip(&data.frame.gain) {
+    for ((level, sum), inverse_scale) in
+        levels.iter_mut().zip(&data.moments.squares).zip(&data.standardizer.inverse_scale)
+    {
         // A column that dwarfs the others together has little part in the lower axes.
-        let own = sum * gain * gain;
+        let own = sum * inverse_scale * inverse_scale;
         *level *= (4.0 * (data.total - own).max(f64::EPSILON * own) / own).min(1.0);
     }
     levels.sort_by(|a, b| b.total_cmp(a));

@@ -4,13 +4,14 @@ use ndarray::{Array2, ArrayView1, s};
 
 use super::routes::{Problem, Solution};
 use super::rules::null_share;
-use crate::data::{Dense, Frame, Matrix, Side};
 use crate::error::Result;
 use crate::linalg::{Cells, Floats, SETTLED, orthonormalize_after, with_floats};
 use crate::memory::copy;
+use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
+use crate::sources::{Dense, Operator, Side};
 
 /// The vectors in a test of orthonormality.
 const PROBES: usize = 16;
@@ -27,8 +28,8 @@ fn seem_orthonormal(cx: &Ctx, rows: Cells) -> Result<bool> {
         true => f64::from(i == j),
         false => f64::from(random.normal() as f32),
     });
-    let frame = Frame::identity(rows.columns());
-    let matrix = Dense::from(rows).framed(&frame, Side::Rows);
+    let standardizer = Standardizer::identity(rows.columns());
+    let matrix = Dense::from(rows).standardized(&standardizer, Side::Rows);
     let errors = matrix.normal(cx, Precision::Single, probes.view())? - probes;
     let short = |error: ArrayView1<f64>| error.dot(&error) <= ALLOWED.powi(2) * error.len() as f64;
     Ok(errors.slice(s![..LEADING, ..]).iter().all(|error| error.abs() <= ALLOWED)

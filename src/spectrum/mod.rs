@@ -13,13 +13,13 @@ use ndarray::{ArrayView2, s};
 pub use cost::{RESOLVED, Route, eigh_bytes};
 pub use symmetric::leading_pairs;
 
-use crate::data::{Frame, Side};
 use crate::error::{Result, require};
 use crate::linalg::krylov::{Accuracy, Apply, End, Search};
 use crate::linalg::{Care, Floats, Pairs, Scatter, eigh_top, with_floats};
-use crate::moments::{Detail, Moments, Table};
+use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::{Detail, Side, Source};
 
 /// A warm start hides a new direction better than a random one, so it gets the finer test.
 const WARM: Accuracy = Accuracy { precision: Precision::Double, to_rounding: false };
@@ -61,11 +61,11 @@ impl Request {
     }
 }
 
-/// The framed data `Z`, which is the centred and perhaps scaled data times `unit`.
+/// The standardized data `Z`, which is the centred and perhaps scaled data times `unit`.
 pub struct Prepared {
     /// Without the scatter matrix.
     pub moments: Moments,
-    pub frame: Frame,
+    pub standardizer: Standardizer,
     pub unit: f64,
     pub divisor: f64,
     /// The sum of the squares of `Z`.
@@ -90,17 +90,22 @@ impl Prepared {
             (true, true) => moments.without_rounding(precision),
             (true, false) => moments,
         };
-        let (frame, unit) = match request.scale {
-            true => (moments.standard_frame(), divisor.sqrt().recip()),
-            false => moments.common_frame(),
+        let (standardizer, unit) = match request.scale {
+            true => (moments.unit_standardizer(), divisor.sqrt().recip()),
+            false => moments.common_standardizer(),
         };
-        let cross = moments.take_scatter(&frame);
-        let total = moments.squares.iter().zip(&frame.gain).map(|(sum, g)| sum * g * g).sum();
+        let cross = moments.take_scatter(&standardizer);
+        let total = moments
+            .squares
+            .iter()
+            .zip(&standardizer.inverse_scale)
+            .map(|(sum, g)| sum * g * g)
+            .sum();
         let varying = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
         let most_rank = varying.min(moments.rows - usize::from(request.center));
         let dimension = moments.rows.max(moments.weight.ceil() as usize).min(moments.columns());
         let prepared =
-            Self { moments, frame, unit, divisor, total, most_rank, dimension, precision };
+            Self { moments, standardizer, unit, divisor, total, most_rank, dimension, precision };
         Ok((prepared, cross))
     }
 
@@ -136,11 +141,11 @@ pub struct Spectrum {
 /// Measures a table and solves for the side of it that the route works in.
 fn solve<R>(
     cx: &Ctx,
-    table: &dyn Table,
+    source: &dyn Source,
     request: &Request,
     finish: impl FnOnce(&Problem, Solution) -> Result<R>,
 ) -> Result<(Prepared, R)> {
-    let (rows, columns) = table.shape();
+    let (rows, columns) = source.shape();
     let most = rows.min(columns);
     if let Count::Fixed(count) = request.count {
         require!(
@@ -152,7 +157,7 @@ fn solve<R>(
     if let Count::Fraction(share) = request.count {
         require!(0.0 < share && share < 1.0, "a variance fraction must be in (0, 1), not {share}");
     }
-    let shape = Shape { rows, columns, storage: table.storage(), precision: table.precision() };
+    let shape = Shape { rows, columns, storage: source.storage(), precision: source.precision() };
     let plan = shape.plan(request.count, request.route)?;
     let full = plan.route == Route::Covariance;
     // Noise would spoil the columns' scales, and often the lowest values.
@@ -162,17 +167,17 @@ fn solve<R>(
         _ => Care::Measure,
     };
     let detail = Detail { full, compute: plan.compute, each_column: request.scale, care };
-    let (data, cross) = Prepared::new(table.moments(cx, detail)?, request, table.precision())?;
-    let problem = Problem::new(cx, table, &data, shape, plan, request);
+    let (data, cross) = Prepared::new(source.moments(cx, detail)?, request, source.precision())?;
+    let problem = Problem::new(cx, source, &data, shape, plan, request);
     let finished = finish(&problem, problem.solve(cross)?)?;
     drop(problem);
     Ok((data, finished))
 }
 
 impl Spectrum {
-    pub fn of(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<Self> {
+    pub fn of(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Self> {
         let (data, (solution, axes, remainder)) =
-            solve(cx, table, request, |problem, mut solution| {
+            solve(cx, source, request, |problem, mut solution| {
                 let remainder = problem.remainder(&solution)?;
                 let axes = match problem.side {
                     Side::Columns => std::mem::take(&mut solution.pairs.vectors).into(),
@@ -288,9 +293,13 @@ impl Spectrum {
 }
 
 /// Every squared singular value of `Z`, with no axes.
-pub fn all_values(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<(Prepared, Vec<f64>)> {
+pub fn all_values(
+    cx: &Ctx,
+    source: &dyn Source,
+    request: &Request,
+) -> Result<(Prepared, Vec<f64>)> {
     let request = Request { count: Count::All, ..*request };
-    solve(cx, table, &request, |_, solution| Ok(solution.pairs.values))
+    solve(cx, source, &request, |_, solution| Ok(solution.pairs.values))
 }
 
 /// A thin singular value decomposition, with both sets of vectors in rows.
@@ -303,12 +312,12 @@ pub struct Svd {
 }
 
 /// That of a table as it is.
-pub fn svd(cx: &Ctx, table: &dyn Table, count: Count) -> Result<Svd> {
-    svd_of(cx, table, &Request { center: false, ddof: 0.0, ..Request::centred(count) })
+pub fn svd(cx: &Ctx, source: &dyn Source, count: Count) -> Result<Svd> {
+    svd_of(cx, source, &Request { center: false, ddof: 0.0, ..Request::centred(count) })
 }
 
-pub fn svd_of(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<Svd> {
-    let (data, (solution, mut long, side)) = solve(cx, table, request, |problem, solution| {
+pub fn svd_of(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Svd> {
+    let (data, (solution, mut long, side)) = solve(cx, source, request, |problem, solution| {
         let long = problem.lift(&solution)?;
         Ok((solution, long, problem.side))
     })?;
@@ -331,7 +340,8 @@ pub fn svd_of(cx: &Ctx, table: &dyn Table, request: &Request) -> Result<Svd> {
 impl Svd {
     /// Which values cannot be told from rounding.
     pub fn null(&self) -> Vec<bool> {
-        let framed: Vec<_> = self.values.iter().map(|s| (s * self.data.unit).powi(2)).collect();
-        self.data.null_components(&framed, &self.right)
+        let standardized: Vec<_> =
+            self.values.iter().map(|s| (s * self.data.unit).powi(2)).collect();
+        self.data.null_components(&standardized, &self.right)
     }
 }

@@ -6,15 +6,14 @@ use ndarray::ArrayView2;
 
 use super::cost::{FIRST_GUESS, Plan, Route, Shape};
 use super::{Count, Prepared, Request, evidence};
-use crate::data::{Matrix, Side};
 use crate::error::Result;
 use crate::linalg::krylov::{Accuracy, End};
 use crate::linalg::{Pairs, Scatter, orthonormalize, product, squared_svd};
 use crate::memory::zeros;
-use crate::moments::{Storage, Table};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
+use crate::sources::{Operator, Side, Source, Storage};
 
 /// Eigenvalues of `AᵀA`, with vectors for those that are kept.
 pub struct Solution {
@@ -36,20 +35,20 @@ pub(super) fn clear_impossible(values: &mut [f64], most_rank: usize) {
 
 pub(super) struct Problem<'a> {
     pub cx: &'a Ctx,
-    table: &'a dyn Table,
+    source: &'a dyn Source,
     pub data: &'a Prepared,
     pub shape: Shape,
     plan: Plan,
     pub count: Count,
     pub accuracy: Accuracy,
     pub side: Side,
-    matrix: OnceLock<Box<dyn Matrix + 'a>>,
+    matrix: OnceLock<Box<dyn Operator + 'a>>,
 }
 
 impl<'a> Problem<'a> {
     pub fn new(
         cx: &'a Ctx,
-        table: &'a dyn Table,
+        source: &'a dyn Source,
         data: &'a Prepared,
         shape: Shape,
         plan: Plan,
@@ -59,7 +58,7 @@ impl<'a> Problem<'a> {
         let accuracy = Accuracy { precision: data.precision, to_rounding };
         Self {
             cx,
-            table,
+            source,
             data,
             shape,
             plan,
@@ -70,11 +69,11 @@ impl<'a> Problem<'a> {
         }
     }
 
-    pub fn matrix(&self) -> Result<&dyn Matrix> {
+    pub fn matrix(&self) -> Result<&dyn Operator> {
         if let Some(matrix) = self.matrix.get() {
             return Ok(&**matrix);
         }
-        let matrix = self.table.matrix(self.cx, &self.data.frame, self.side)?;
+        let matrix = self.source.operator(self.cx, &self.data.standardizer, self.side)?;
         Ok(&**self.matrix.get_or_init(|| matrix))
     }
 

@@ -66,8 +66,10 @@ pub fn null_share(precision: Precision) -> f64 {
 
 /// For each column of `Z`, the sum of squares that storing it in `stored(j)` can have made.
 pub fn rounding_levels(data: &Prepared, stored: impl Fn(usize) -> Precision) -> Vec<f64> {
-    let level = |(j, gain): (usize, &f64)| data.moments.rounding(j, stored(j)) * gain * gain;
-    data.frame.gain.iter().enumerate().map(level).collect()
+    let level = |(j, inverse_scale): (usize, &f64)| {
+        data.moments.rounding(j, stored(j)) * inverse_scale * inverse_scale
+    };
+    data.standardizer.inverse_scale.iter().enumerate().map(level).collect()
 }
 
 /// Which components cannot be told from the solver's rounding, or from the columns' `levels`.
@@ -88,7 +90,8 @@ pub fn null_components(
 pub fn clear_constant<T: Real>(data: &Prepared, mut axes: ArrayViewMut2<T>) {
     // Removing an entry changes the overlaps of two such axes by its square.
     let (slight, harmless) = data.precision.pick((1e-4, 1e-7), (1e-7, 1e-13));
-    let constant: Vec<_> = (0..axes.ncols()).filter(|&j| data.frame.gain[j] == 0.0).collect();
+    let constant: Vec<_> =
+        (0..axes.ncols()).filter(|&j| data.standardizer.inverse_scale[j] == 0.0).collect();
     let is_clear = |&i: &usize| constant.iter().all(|&j| axes[[i, j]].wide().abs() < slight);
     let (clear, along_constant): (Vec<_>, Vec<_>) = (0..axes.nrows()).partition(is_clear);
     for i in clear {

@@ -13,7 +13,7 @@ pub const FEW: usize = 4;
 #[derive(Default)]
 pub struct FewMoments {
     pub mean: [Lanes; FEW],
-    pub rest: [Lanes; FEW],
+    pub mean_low: [Lanes; FEW],
     pub products: [[Lanes; FEW]; FEW],
 }
 
@@ -100,7 +100,7 @@ fn sum<S: Simd, const D: usize, const RAGGED: bool>(
         }
         for p in 0..D {
             set(&mut out.mean[p], mean[p]);
-            set(&mut out.rest[p], simd.mul_f64s(sums[p], share));
+            set(&mut out.mean_low[p], simd.mul_f64s(sums[p], share));
             for q in 0..D {
                 set(&mut out.products[p][q], products[p][q]);
             }

@@ -3,12 +3,13 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::Members;
-use crate::data::{Frame, project};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, dot};
 use crate::memory::{zeroed, zeros};
+use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
+use crate::sources::project;
 
 /// Above this many multiply-adds, a member is worth the blocked product's set-up.
 const BLOCKED: usize = 1 << 14;
@@ -18,16 +19,16 @@ const BLOCKED: usize = 1 << 14;
 pub struct Maps<'a> {
     pub axes: Cells<'a>,
     pub mean: ArrayView2<'a, f64>,
-    pub rest: ArrayView2<'a, f64>,
+    pub mean_low: ArrayView2<'a, f64>,
     pub scale: ArrayView2<'a, f64>,
     pub deviations: ArrayView2<'a, f64>,
     pub whiten: bool,
     pub inverse: bool,
 }
 
-/// One member's map, `x ↦ matrix·frame(x) + offset`, in buffers that serve member after member.
+/// One member's map, `x ↦ matrix·standardizer(x) + offset`, in buffers that serve member after member.
 struct Map {
-    frame: Frame,
+    standardizer: Standardizer,
     matrix: Array2<f64>,
     offset: Vec<f64>,
     axes: Vec<f64>,
@@ -53,9 +54,9 @@ impl Map {
             if maps.inverse {
                 self.offset[j] = maps.mean[[model, j]];
             } else {
-                (self.frame.mean[j], self.frame.rest[j]) =
-                    (maps.mean[[model, j]], maps.rest[[model, j]]);
-                self.frame.gain[j] = scale(j).recip();
+                (self.standardizer.mean[j], self.standardizer.mean_low[j]) =
+                    (maps.mean[[model, j]], maps.mean_low[[model, j]]);
+                self.standardizer.inverse_scale[j] = scale(j).recip();
             }
         }
     }
@@ -67,7 +68,7 @@ impl Map {
                 out.as_slice_mut().expect("row-major").chunks_exact_mut(self.offset.len());
             for (i, results) in results.enumerate() {
                 cells.read_row(i, &mut self.row, 1);
-                self.frame.apply_to_row(&mut self.row);
+                self.standardizer.apply_to_row(&mut self.row);
                 for ((to, line), add) in
                     results.iter_mut().zip(matrix.chunks_exact(self.row.len())).zip(&self.offset)
                 {
@@ -80,7 +81,7 @@ impl Map {
             }
         }
         let results =
-            project(cx, cells, &self.frame, self.matrix.view().into(), Some(&self.offset))?;
+            project(cx, cells, &self.standardizer, self.matrix.view().into(), Some(&self.offset))?;
         out.assign(&results.into_array::<T>()?);
         Ok(())
     }
@@ -96,7 +97,7 @@ pub fn apply<T: Real>(
 ) -> Result<Array2<T>> {
     let ((size, columns), count) = (maps.mean.dim(), maps.deviations.ncols().saturating_sub(1));
     let consistent = [maps.axes.rows(), maps.scale.nrows(), maps.deviations.nrows()] == [size; 3]
-        && maps.rest.dim() == (size, columns)
+        && maps.mean_low.dim() == (size, columns)
         && (columns > 0 && maps.axes.columns() == count * columns)
         && (0..members.count).all(|index| models(index) < size);
     require!(consistent, "the batch's arrays do not fit each other");
@@ -110,14 +111,14 @@ pub fn apply<T: Real>(
     let work = (members.rows / members.count.max(1) + 4) * (inputs + 2) * (outputs + 2) * 4;
     let (mut parts, mut left) = (Vec::new(), out.view_mut());
     for range in Split::new(members.count, work, 1).parts() {
-        let (part, rest) =
+        let (part, later) =
             left.split_at(Axis(0), range.clone().map(|i| (members.get)(i).rows()).sum());
         parts.push((range, part));
-        left = rest;
+        left = later;
     }
     cx.each(parts, |(range, mut left)| {
         let mut map = Map {
-            frame: Frame::identity(inputs),
+            standardizer: Standardizer::identity(inputs),
             matrix: zeros(outputs, inputs)?,
             offset: vec![0.0; outputs],
             axes: zeroed(count * columns)?,
@@ -125,8 +126,8 @@ pub fn apply<T: Real>(
         };
         for index in range {
             let (cells, model) = ((members.get)(index), models(index));
-            let (mut out, rest) = left.split_at(Axis(0), cells.rows());
-            left = rest;
+            let (mut out, later) = left.split_at(Axis(0), cells.rows());
+            left = later;
             if maps.mean[[model, 0]].is_nan() {
                 out.fill(T::nan());
                 continue;

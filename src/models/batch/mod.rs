@@ -11,13 +11,13 @@ use ndarray::{Array2, ArrayViewMut2, Axis};
 pub use apply::{Maps, apply};
 
 use super::pca::Pca;
-use crate::data::Dense;
 use crate::error::{Error, Result, require};
 use crate::linalg::lanes::LANES;
 use crate::linalg::{Cells, vectorized, with_floats};
 use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
+use crate::sources::Dense;
 use crate::spectrum::{Count, Request};
 use small::Workspace;
 
@@ -48,7 +48,7 @@ pub struct Batch<M, W> {
     pub ratios: M,
     /// The mean is the sum of the two terms.
     pub mean: W,
-    pub rest: W,
+    pub mean_low: W,
     /// No columns unless the data is scaled.
     pub scale: W,
     /// The deviation along each axis, negated if it is null, and then that of the noise.
@@ -74,9 +74,9 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
             let terms = [zeros(size, columns)?, zeros(size, columns)?];
             Ok((terms, scale, zeros(size, count + 1)?))
         };
-        let ([axes, variances, ratios], ([mean, rest], scale, deviations)) =
+        let ([axes, variances, ratios], ([mean, mean_low], scale, deviations)) =
             cx.join(narrow, wide)?;
-        let mut batch = Self { axes, variances, ratios, mean, rest, scale, deviations };
+        let mut batch = Self { axes, variances, ratios, mean, mean_low, scale, deviations };
         let rows = members.rows / size + 1;
         let split = Split::new(size, (rows + 20 * columns) * columns * (columns + 4), 1);
         let split = if Workspace::suits(rows, columns) { split.aligned(LANES) } else { split };
@@ -133,7 +133,7 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
     fn parts(&mut self, size: usize) -> impl Iterator<Item = Part<'_, T>> {
         let mut narrow = [&mut self.axes, &mut self.variances, &mut self.ratios]
             .map(|matrix| matrix.axis_chunks_iter_mut(Axis(0), size));
-        let mut wide = [&mut self.mean, &mut self.rest, &mut self.scale, &mut self.deviations]
+        let mut wide = [&mut self.mean, &mut self.mean_low, &mut self.scale, &mut self.deviations]
             .map(|matrix| matrix.axis_chunks_iter_mut(Axis(0), size));
         std::iter::from_fn(move || {
             Some(Batch {
@@ -141,7 +141,7 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
                 variances: narrow[1].next()?,
                 ratios: narrow[2].next()?,
                 mean: wide[0].next()?,
-                rest: wide[1].next()?,
+                mean_low: wide[1].next()?,
                 scale: wide[2].next()?,
                 deviations: wide[3].next()?,
             })
@@ -165,8 +165,9 @@ impl<T: Real> Part<'_, T> {
             self.deviations[[at, i]] = if pca.null[i] { -deviation } else { deviation };
         }
         self.deviations[[at, options.count]] = pca.noise_deviation;
-        let ([mean, rest], scale) = (pca.mean, pca.scale.unwrap_or_default());
-        for (to, from) in [(&mut self.mean, mean), (&mut self.rest, rest), (&mut self.scale, scale)]
+        let ([mean, mean_low], scale) = (pca.mean, pca.scale.unwrap_or_default());
+        for (to, from) in
+            [(&mut self.mean, mean), (&mut self.mean_low, mean_low), (&mut self.scale, scale)]
         {
             to.row_mut(at).assign(&ndarray::aview1(&from));
         }
@@ -177,7 +178,7 @@ impl<T: Real> Part<'_, T> {
         for matrix in [&mut self.axes, &mut self.variances, &mut self.ratios] {
             matrix.row_mut(at).fill(T::nan());
         }
-        for matrix in [&mut self.mean, &mut self.rest, &mut self.scale, &mut self.deviations] {
+        for matrix in [&mut self.mean, &mut self.mean_low, &mut self.scale, &mut self.deviations] {
             matrix.row_mut(at).fill(f64::NAN);
         }
     }

@@ -34,10 +34,10 @@ struct Group<'a> {
     matrix: &'a mut [Lanes],
     vectors: &'a mut [Lanes],
     mean: &'a mut [Lanes],
-    rest: &'a mut [Lanes],
-    /// Each column's sum of squared deviations, and the factor that frames it.
+    mean_low: &'a mut [Lanes],
+    /// Each column's sum of squared deviations, and the factor that standardizes it.
     squares: &'a mut [Lanes],
-    gain: &'a mut [Lanes],
+    inverse_scale: &'a mut [Lanes],
     values: &'a mut [Lanes],
     work: &'a mut [Lanes],
     ahead: Lookahead,
@@ -124,9 +124,9 @@ impl<'a> Group<'a> {
         let (matrix, scratch) = scratch.split_at_mut(d * d);
         let (vectors, scratch) = scratch.split_at_mut(d * d);
         let (mean, scratch) = scratch.split_at_mut(d);
-        let (rest, scratch) = scratch.split_at_mut(d);
+        let (mean_low, scratch) = scratch.split_at_mut(d);
         let (squares, scratch) = scratch.split_at_mut(d);
-        let (gain, scratch) = scratch.split_at_mut(d);
+        let (inverse_scale, scratch) = scratch.split_at_mut(d);
         let (values, scratch) = scratch.split_at_mut(d);
         Self {
             d,
@@ -135,9 +135,9 @@ impl<'a> Group<'a> {
             matrix,
             vectors,
             mean,
-            rest,
+            mean_low,
             squares,
-            gain,
+            inverse_scale,
             values,
             work: &mut scratch[..2 * d],
             ahead,
@@ -158,14 +158,14 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Subtracts `mean`, and leaves in `rest` what is still left of it. Rows past a member's end
+    /// Subtracts `mean`, and leaves in `mean_low` what is still left of it. Rows past a member's end
     /// become zeros.
     #[inline(always)]
     fn centre(&mut self) {
         let (d, longest, share) = (self.d, self.longest(), ONE / self.rows.max(ONE));
-        let (mean, rest) = (&mut self.mean[..d], &mut self.rest[..d]);
+        let (mean, mean_low) = (&mut self.mean[..d], &mut self.mean_low[..d]);
         mean.fill(ZERO);
-        rest.fill(ZERO);
+        mean_low.fill(ZERO);
         let ((first, later), mut index) = (self.data[..longest * d].split_at(d), ZERO);
         for row in later.chunks_exact(d) {
             index += ONE;
@@ -180,12 +180,12 @@ impl<'a> Group<'a> {
         for row in self.data[..longest * d].chunks_exact_mut(d) {
             for j in 0..d {
                 row[j] = self.rows.if_above(index, row[j] - mean[j], ZERO);
-                rest[j] += row[j];
+                mean_low[j] += row[j];
             }
             index += ONE;
         }
-        for rest in rest {
-            *rest *= share;
+        for mean_low in mean_low {
+            *mean_low *= share;
         }
     }
 
@@ -221,13 +221,14 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Frames the covariance to a norm near 1. Returns the frame's unit, and 1 for ordinary members.
+    /// Scales the covariance to a norm near 1. Returns the unit, and 1 for ordinary members.
     #[inline(always)]
-    fn frame(&mut self, scale: bool, precision: Precision) -> (Lanes, Lanes) {
+    fn standardizer(&mut self, scale: bool, precision: Precision) -> (Lanes, Lanes) {
         let (d, small, large) = (self.d, Lanes::all(1e-200), Lanes::all(1e200));
         let (mut sum, mut ordinary) = (ZERO, ONE);
         for j in 0..d {
-            self.squares[j] = self.matrix[j * d + j] - self.rows * self.rest[j] * self.rest[j];
+            self.squares[j] =
+                self.matrix[j * d + j] - self.rows * self.mean_low[j] * self.mean_low[j];
             sum += self.squares[j];
             if scale {
                 // A column that may vary by rounding alone is left to the single fit.
@@ -244,14 +245,15 @@ impl<'a> Group<'a> {
             unit = ONE / (self.rows - ONE).sqrt();
         }
         for j in 0..d {
-            let gain = if scale { ONE / self.squares[j].sqrt() } else { unit };
-            self.gain[j] = self.squares[j].if_above(ZERO, gain, ZERO);
+            let inverse_scale = if scale { ONE / self.squares[j].sqrt() } else { unit };
+            self.inverse_scale[j] = self.squares[j].if_above(ZERO, inverse_scale, ZERO);
         }
         for p in 0..d {
             for q in 0..d {
-                let centred = self.matrix[p * d + q] - self.rows * (self.rest[p] * self.rest[q]);
-                let framed = centred * (self.gain[p] * self.gain[q]);
-                self.matrix[p * d + q] = ordinary.if_above(ZERO, framed, ZERO);
+                let centred =
+                    self.matrix[p * d + q] - self.rows * (self.mean_low[p] * self.mean_low[q]);
+                let standardized = centred * (self.inverse_scale[p] * self.inverse_scale[q]);
+                self.matrix[p * d + q] = ordinary.if_above(ZERO, standardized, ZERO);
                 self.vectors[p * d + q] = if p == q { ONE } else { ZERO };
             }
         }
@@ -276,7 +278,7 @@ impl<'a> Group<'a> {
                 let deviation = if d <= FEW { row[j] - self.mean[j] } else { row[j] };
                 self.work[j] = live.if_above(
                     Lanes::all(i as f64),
-                    (deviation - self.rest[j]) * self.gain[j],
+                    (deviation - self.mean_low[j]) * self.inverse_scale[j],
                     ZERO,
                 );
             }
@@ -309,13 +311,13 @@ impl<'a> Group<'a> {
         let (d, k, rows) = (self.d, options.count, self.rows);
         if d <= FEW {
             self.mean.copy_from_slice(&moments.mean[..d]);
-            self.rest.copy_from_slice(&moments.rest[..d]);
+            self.mean_low.copy_from_slice(&moments.mean_low[..d]);
             self.adopt_products(moments);
         } else {
             self.centre();
             self.cross();
         }
-        let (unit, ordinary) = self.frame(options.scale, T::PRECISION);
+        let (unit, ordinary) = self.standardizer(options.scale, T::PRECISION);
         let mut total = ZERO;
         for j in 0..d {
             total += self.matrix[j * d + j];
@@ -370,7 +372,7 @@ impl<'a> Group<'a> {
             variances: rows_of!(out.variances),
             ratios: rows_of!(out.ratios),
             mean: rows_of!(out.mean),
-            rest: rows_of!(out.rest),
+            mean_low: rows_of!(out.mean_low),
             scale: rows_of!(out.scale),
             deviations: rows_of!(out.deviations),
         };
@@ -382,14 +384,16 @@ impl<'a> Group<'a> {
             }};
         }
         for j in 0..d {
-            let mean = self.mean[j] + self.rest[j];
+            let mean = self.mean[j] + self.mean_low[j];
             put!(out.mean, j, mean);
-            put!(out.rest, j, (self.mean[j] - mean) + self.rest[j]);
+            put!(out.mean_low, j, (self.mean[j] - mean) + self.mean_low[j]);
             if options.scale {
                 put!(out.scale, j, (self.squares[j] / divisor).sqrt());
             }
-            let (gain, framed) = (self.gain[j], mean * self.gain[j]);
-            self.work[j] = self.squares[j] / rows * gain * gain + framed * framed;
+            let (inverse_scale, standardized) =
+                (self.inverse_scale[j], mean * self.inverse_scale[j]);
+            self.work[j] = self.squares[j] / rows * inverse_scale * inverse_scale
+                + standardized * standardized;
         }
         let stored = per_lane!(i => precision.storage_share(rows.0[i], d)) * divisor;
         let least = self.values[0] * Lanes::all(rules::null_share(precision));

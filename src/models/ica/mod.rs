@@ -7,16 +7,17 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
-use crate::data::{Frame, Loader, refuse_non_finite};
 use crate::error::{Result, require};
 use crate::linalg::{
     Block, Cells, Float, Lookahead, Product, multiply, nearest_orthogonal, orthonormalize, product,
     vectorized, with_precision,
 };
 use crate::memory::{converted, copy, select, tabulate, zeros};
+use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
 use crate::real::Precision;
+use crate::sources::{Loader, refuse_non_finite};
 use crate::spectrum::rules;
 use whitening::Whitening;
 
@@ -53,7 +54,7 @@ pub struct Options<'a> {
 /// Sources have unit variance (divisor n) if the data was whitened.
 #[derive(Debug, Clone)]
 pub struct Ica {
-    pub frame: Frame,
+    pub standardizer: Standardizer,
     pub whitening: Array2<f64>,
     /// From centred rows to sources.
     pub components: Array2<f64>,
@@ -69,9 +70,16 @@ pub struct Ica {
 struct White<T>(Array2<T>);
 
 impl<T: Float> White<T> {
-    fn new(cx: &Ctx, cells: Cells, frame: &Frame, whitening: ArrayView2<f64>) -> Result<Self> {
-        let (loader, matrix) =
-            (Loader::<f64>::new(cells.into(), frame)?, Block::<f64>::of(whitening.t().into())?);
+    fn new(
+        cx: &Ctx,
+        cells: Cells,
+        standardizer: &Standardizer,
+        whitening: ArrayView2<f64>,
+    ) -> Result<Self> {
+        let (loader, matrix) = (
+            Loader::<f64>::new(cells.into(), standardizer)?,
+            Block::<f64>::of(whitening.t().into())?,
+        );
         let height = ((1 << 15) / cells.columns()).clamp(8, HEIGHT);
         let mut out = zeros::<T>(cells.rows(), whitening.nrows())?;
         let split = Split::new(cells.rows(), whitening.len(), height).aligned(height);
@@ -135,7 +143,10 @@ impl<T: Float> White<T> {
                         #[inline(always)]
                         || {
                             for (line, slope) in sources.outer_iter_mut().zip(&mut slopes) {
-                                *slope += bend(line.into_slice().expect("contiguous"), contrast);
+                                *slope += apply_contrast(
+                                    line.into_slice().expect("contiguous"),
+                                    contrast,
+                                );
                             }
                         },
                     );
@@ -225,7 +236,7 @@ impl<T: Float> White<T> {
 
 /// Replaces values with `g` of them, and returns the sum of `g′`.
 #[inline(always)]
-fn bend<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
+fn apply_contrast<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
     let (mut slopes, one) = ([T::zero(); HEIGHT], T::one());
     macro_rules! each {
         (|$u:ident| $both:expr) => {
@@ -259,7 +270,7 @@ fn bend<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
 impl Ica {
     pub fn fit(cx: &Ctx, cells: Cells, options: &Options) -> Result<Self> {
         let columns = cells.columns();
-        let Whitening { frame, forward: whitening, backward: colouring, doubtful } =
+        let Whitening { standardizer, forward: whitening, backward: colouring, doubtful } =
             if options.whiten {
                 Whitening::fit(cx, cells, options.count)?
             } else {
@@ -270,7 +281,7 @@ impl Ica {
                 )?;
                 let identity = || tabulate((columns, columns), |(i, j)| f64::from(i == j));
                 Whitening {
-                    frame: Frame::identity(columns),
+                    standardizer: Standardizer::identity(columns),
                     forward: identity()?,
                     backward: identity()?,
                     doubtful: 0,
@@ -289,7 +300,7 @@ impl Ica {
             && options.tolerance >= 1e-7
             && !matches!(options.contrast, Contrast::Custom(_));
         let (rotation, steps, converged) = with_precision!(if coarse { Precision::Single } else { Precision::Double }, T => {
-            White::<T>::new(cx, cells, &frame, whitening.view())?.unmix(cx, start, options)?
+            White::<T>::new(cx, cells, &standardizer, whitening.view())?.unmix(cx, start, options)?
         });
         let mixing = product(cx, rotation.view(), colouring.view())?;
         let (precision, unit) = (cells.precision(), crate::real::largest(&mixing).recip());
@@ -314,7 +325,7 @@ impl Ica {
         };
         let components = product(cx, arrange(rotation)?.view(), whitening.view())?;
         Ok(Self {
-            frame,
+            standardizer,
             whitening,
             components,
             mixing: arrange(mixing)?,

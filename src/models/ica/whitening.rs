@@ -1,22 +1,23 @@
 //! Whitens channels for ICA. It uses their own principal axes, as scikit-learn does, unless those
-//! lose a source to the channels' units or gain one from rounding.
+//! lose a source to the channels' units or inverse_scale one from rounding.
 
 use ndarray::{Array1, Array2, Axis};
 
-use crate::data::{Dense, Frame, stored_precisions};
 use crate::error::{Result, require};
 use crate::linalg::Cells;
 use crate::memory::{copy, select};
 use crate::models::pca::Pca;
+use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::{Dense, stored_precisions};
 use crate::spectrum::{Count, Request, Spectrum, rules};
 
 /// A fall in variance between two axes that marks the start of rounding.
 const CLIFF: f64 = 1e6;
 
 pub struct Whitening {
-    pub frame: Frame,
+    pub standardizer: Standardizer,
     /// From centred rows to white ones, and its inverse, transposed.
     pub forward: Array2<f64>,
     pub backward: Array2<f64>,
@@ -43,8 +44,10 @@ impl Whitening {
             return Self::on_axes(plain, &kept, false, 0);
         }
         let stored = stored_precisions(cx, cells)?;
-        let mut varying =
-            stored.iter().zip(&plain.data.frame.gain).filter(|(_, gain)| **gain > 0.0);
+        let mut varying = stored
+            .iter()
+            .zip(&plain.data.standardizer.inverse_scale)
+            .filter(|(_, inverse_scale)| **inverse_scale > 0.0);
         let widened = varying.all(|(&stored, _)| stored == Precision::Single);
         let precision = if widened { Precision::Single } else { cells.precision() };
         let standard = Spectrum::of(cx, &table, &Request { scale: true, ..request })?;
@@ -71,10 +74,10 @@ impl Whitening {
         };
         let deviations =
             Array1::from_iter(kept.iter().enumerate().map(deviation)).insert_axis(Axis(1));
-        let ([mean, rest], ones) = (pca.mean, vec![1.0; axes.ncols()]);
+        let ([mean, mean_low], ones) = (pca.mean, vec![1.0; axes.ncols()]);
         let scale = Array1::from(pca.scale.unwrap_or_else(|| ones.clone()));
         let forward = copy(axes.view())? / &deviations / &scale;
-        let frame = Frame::centred(mean, rest, ones);
-        Ok(Self { frame, forward, backward: axes * &deviations * &scale, doubtful })
+        let standardizer = Standardizer::centred(mean, mean_low, ones);
+        Ok(Self { standardizer, forward, backward: axes * &deviations * &scale, doubtful })
     }
 }

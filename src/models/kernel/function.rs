@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
-use crate::data::{Frame, refuse_non_finite};
 use crate::error::{Result, require};
 use crate::linalg::{Block, Cells, Elementary, Lookahead, Product, dot, multiply, vectorized};
 use crate::memory::{zeroed, zeros};
+use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, largest, unit_for};
+use crate::sources::refuse_non_finite;
 
 /// A measure of likeness between two rows `x` and `y`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -94,7 +95,7 @@ fn exact_exponent(gamma: f64, [a, b]: [Cells; 2]) -> f64 {
 #[derive(Debug, Clone)]
 pub struct Evaluator {
     pub kernel: Kernel,
-    pub frame: Frame,
+    pub standardizer: Standardizer,
 }
 
 impl Kernel {
@@ -108,13 +109,13 @@ impl Kernel {
 impl Evaluator {
     /// Non-finite cells pass through, to be found in the results.
     pub fn points<'a>(&self, cells: Cells<'a>) -> Result<Points<'a>> {
-        let columns = self.frame.columns();
+        let columns = self.standardizer.columns();
         require!(cells.columns() == columns, "X has {} columns, not {columns}", cells.columns());
         let (mut rows, mut lengths) = (zeros(cells.rows(), columns)?, zeroed(cells.rows())?);
         for (i, row) in rows.outer_iter_mut().enumerate() {
             let row = row.into_slice().expect("row-major");
             cells.read_row(i, row, 1);
-            self.frame.apply_to_row(row);
+            self.standardizer.apply_to_row(row);
             let factor = match self.kernel {
                 Kernel::Rbf { gamma } => gamma.sqrt(),
                 Kernel::Cosine => {

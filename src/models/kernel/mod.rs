@@ -11,14 +11,14 @@ pub use function::{Evaluator, Kernel};
 pub use nystrom::Among;
 
 use super::eigen::read_symmetric;
-use crate::data::{Dense, Frame};
 use crate::error::{Result, require};
 use crate::linalg::krylov::Accuracy;
 use crate::linalg::{Cells, Symmetric, orthonormalize_after, solve_symmetric};
 use crate::memory::{copy, ensure, tabulate, zeros};
-use crate::moments::{Detail, Table};
+use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
+use crate::sources::{Dense, Detail, Source};
 use crate::spectrum::{Count, Request, leading_pairs, rules, svd_of};
 
 const ADVICE: &str =
@@ -56,8 +56,8 @@ pub enum Map {
     /// `k·coefficients − offsets`, with `k` its kernel values against all training rows, or against
     /// the landmarks of a Nyström approximation.
     Dual { coefficients: Array2<f64>, offsets: Array1<f64> },
-    /// `axes·frame(row)`, for the linear kernel.
-    Primal { frame: Frame, axes: Array2<f64> },
+    /// `axes·standardizer(row)`, for the linear kernel.
+    Primal { standardizer: Standardizer, axes: Array2<f64> },
 }
 
 /// Refuses an exact fit that cannot fit in memory.
@@ -73,11 +73,11 @@ impl Evaluator {
     /// Measures rows from their mean where the kernel allows, so that an offset costs no digits.
     pub fn for_data(cx: &Ctx, kernel: Kernel, cells: Cells) -> Result<Self> {
         let moments = Dense::from(cells).moments(&cx.silent(), Detail::COLUMNS)?;
-        let mut frame = Frame::identity(cells.columns());
+        let mut standardizer = Standardizer::identity(cells.columns());
         if matches!(kernel, Kernel::Rbf { .. }) {
-            [frame.mean, frame.rest] = moments.mean_terms();
+            [standardizer.mean, standardizer.mean_low] = moments.mean_terms();
         }
-        Ok(Self { kernel, frame })
+        Ok(Self { kernel, standardizer })
     }
 }
 
@@ -109,12 +109,12 @@ impl KernelPca {
         Self::of_matrix(cx, (&matrix, 1.0), Precision::Double, options)
     }
 
-    pub fn fit_linear(cx: &Ctx, table: &dyn Table, options: Options) -> Result<Self> {
-        let (rows, columns) = table.shape();
+    pub fn fit_linear(cx: &Ctx, source: &dyn Source, options: Options) -> Result<Self> {
+        let (rows, columns) = source.shape();
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
         let count = Count::Fixed(options.count.unwrap_or(rows).min(rows).min(columns));
         let request = Request { to_rounding: options.to_rounding, ..Request::centred(count) };
-        let found = svd_of(cx, table, &request)?;
+        let found = svd_of(cx, source, &request)?;
         let real: Vec<_> =
             (0..).zip(found.null()).filter(|(_, null)| !null).map(|(i, _)| i).collect();
         let kept = options.count.map_or(real.len(), |count| count.min(rows));
@@ -134,12 +134,15 @@ impl KernelPca {
                 .into_iter()
                 .for_each(|m| m.slice_mut(s![i, ..]).mapv_inplace(|x| -x));
         }
-        let [mean, rest] = found.data.moments.mean_terms();
+        let [mean, mean_low] = found.data.moments.mean_terms();
         Ok(Self {
             values: roots.iter().map(|root| root * root).collect(),
             roots,
             vectors: copy(vectors.t())?,
-            map: Map::Primal { frame: Frame::centred(mean, rest, vec![1.0; columns]), axes },
+            map: Map::Primal {
+                standardizer: Standardizer::centred(mean, mean_low, vec![1.0; columns]),
+                axes,
+            },
             indefinite: false,
             converged: found.converged,
         })

@@ -6,13 +6,13 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::{Evaluator, Kernel, KernelPca, Map, Options, clear_null, inverse_roots, null_share};
-use crate::data::Dense;
 use crate::error::{Result, require};
 use crate::linalg::{Cells, eigh, product};
 use crate::memory::{copy, ensure, tabulate, zeros};
-use crate::moments::{Detail, Moments, Table};
+use crate::moments::Moments;
 use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, largest};
+use crate::sources::{Dense, Detail, Source};
 use crate::spectrum::{RESOLVED, rules};
 
 /// The kernel between some training rows and the landmarks, less its constant.
@@ -110,8 +110,8 @@ impl KernelPca {
             cx.advance(chunk.len())?;
         }
         let mut total = total.expect("there are rows");
-        let (frame, unit) = total.common_frame();
-        let mut features = total.take_scatter(&frame).expect("measured").into_matrix(cx)?;
+        let (standardizer, unit) = total.common_standardizer();
+        let mut features = total.take_scatter(&standardizer).expect("measured").into_matrix(cx)?;
         if !first {
             features =
                 product(cx, product(cx, whitening.view(), features.view())?.view(), whitening.t())?;

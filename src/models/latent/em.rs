@@ -9,14 +9,14 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::posterior::{Evaluator, HEIGHT, Rows};
-use super::{Fitted, Model, Piece, Stopping};
+use super::{Cluster, Fitted, Model, Stopping};
 use crate::error::Result;
 use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
 use crate::linalg::{Block, Cells, Lookahead, Map, Product, eigh, multiply, product, vectorized};
 use crate::memory::{tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
 
-/// One piece's sums over rows, each weighted by its share.
+/// One cluster's sums over rows, each weighted by its share.
 struct Sums {
     /// Per column, over the rows that observe it: packed `E[(z, 1)·(z, 1)ᵀ]`. Then over all rows.
     second: Array2<f64>,
@@ -26,7 +26,7 @@ struct Sums {
 }
 
 struct Totals {
-    pieces: Vec<Sums>,
+    clusters: Vec<Sums>,
     log_likelihood: f64,
 }
 
@@ -39,7 +39,7 @@ struct Buffers {
 
 impl Sums {
     fn add(&mut self, rows: &Rows, index: usize, buffers: &mut Buffers) {
-        let (post, (columns, order)) = (&rows.pieces[index], self.cross.dim());
+        let (post, (columns, order)) = (&rows.clusters[index], self.cross.dim());
         let shares: [f64; HEIGHT] =
             std::array::from_fn(|i| if rows.is_empty(i) { 0.0 } else { post.shares[i] });
         let second = buffers.second.as_slice_mut().expect("row-major").as_chunks_mut::<HEIGHT>().0;
@@ -89,8 +89,8 @@ impl Sums {
     }
 
     /// Each column's regression on `(z, 1)`. A slight pull toward the present values keeps a column
-    /// that the piece hardly sees where it is.
-    fn regress(&self, cx: &Ctx, piece: &Piece) -> Result<Array2<f64>> {
+    /// that the cluster hardly sees where it is.
+    fn regress(&self, cx: &Ctx, cluster: &Cluster) -> Result<Array2<f64>> {
         const PULL: f64 = 1e-12;
         let (columns, order) = self.cross.dim();
         let (mut out, split) = (zeros(columns, order)?, Split::new(columns, order.pow(3), LANES));
@@ -99,7 +99,7 @@ impl Sums {
             let (matrix, x) = system.split_at_mut(packed(order));
             for group in steps(part.clone(), LANES) {
                 let column = |lane: usize| (group.start + lane).min(group.end - 1);
-                let present = |i: usize, j: usize| piece.loadings.get((i, j)).copied().unwrap_or(0.0);
+                let present = |i: usize, j: usize| cluster.loadings.get((i, j)).copied().unwrap_or(0.0);
                 for (p, entry) in matrix.iter_mut().enumerate() {
                     *entry = per_lane!(lane => self.second[[column(lane), p]]);
                 }
@@ -128,21 +128,21 @@ impl Sums {
         *self.second.last().expect("not empty")
     }
 
-    fn maximise(&self, cx: &Ctx, piece: &Piece, all_rows: f64, floor: f64) -> Result<Piece> {
+    fn maximise(&self, cx: &Ctx, cluster: &Cluster, all_rows: f64, floor: f64) -> Result<Cluster> {
         let ((columns, order), rows) = (self.cross.dim(), self.rows());
         let (latent, weight) = (order - 1, (rows / all_rows).max(1e-100));
         if rows < 1e-6 {
-            return Ok(Piece { weight, ..piece.copy()? });
+            return Ok(Cluster { weight, ..cluster.copy()? });
         }
-        let solved = self.regress(cx, piece)?;
+        let solved = self.regress(cx, cluster)?;
         let cells = self.second.slice(s![..columns, packed(order) - 1]).sum();
         let explained =
             ndarray::Zip::from(&solved).and(&self.cross).fold(0.0, |sum, a, b| sum + a * b);
-        let noise = ((self.squares - explained) / cells).max(piece.floor(floor));
+        let noise = ((self.squares - explained) / cells).max(cluster.floor(floor));
         let overall = &self.second.row(columns) / rows;
         let centre: Array1<f64> = overall.slice(s![packed(latent)..packed(order) - 1]).to_owned();
         let loadings = solved.slice(s![.., ..latent]);
-        let mean = &piece.mean + &solved.column(latent) + loadings.dot(&centre);
+        let mean = &cluster.mean + &solved.column(latent) + loadings.dot(&centre);
         let spread = tabulate((latent, latent), |(i, j)| {
             overall[packed(i.max(j)) + i.min(j)] - centre[i] * centre[j]
         })?;
@@ -152,7 +152,7 @@ impl Sums {
             vector *= value.max(0.0).powf(0.25);
         }
         let root = product(cx, pairs.vectors.t(), pairs.vectors.view())?;
-        Ok(Piece { weight, mean, loadings: product(cx, root.view(), loadings.t())?, noise })
+        Ok(Cluster { weight, mean, loadings: product(cx, root.view(), loadings.t())?, noise })
     }
 }
 
@@ -167,7 +167,7 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
                 squares: 0.0,
             })
         };
-        let mut pieces = model.pieces.iter().map(empty).collect::<Result<Vec<_>>>()?;
+        let mut clusters = model.clusters.iter().map(empty).collect::<Result<Vec<_>>>()?;
         let (mut rows, mut log_likelihood) = (evaluator.workspace()?, 0.0);
         let mut buffers = Buffers {
             second: zeros(packed(order), HEIGHT)?,
@@ -177,16 +177,16 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
         for range in steps(range, HEIGHT) {
             evaluator.evaluate(cx, range, &mut rows)?;
             log_likelihood += rows.log_density.iter().sum::<f64>();
-            pieces
+            clusters
                 .iter_mut()
                 .enumerate()
                 .for_each(|(index, sums)| sums.add(&rows, index, &mut buffers));
         }
-        Ok(Totals { pieces, log_likelihood })
+        Ok(Totals { clusters, log_likelihood })
     };
     cx.reduce(evaluator.split(), part, |mut total, other| {
         total.log_likelihood += other.log_likelihood;
-        for (sums, other) in total.pieces.iter_mut().zip(other.pieces) {
+        for (sums, other) in total.clusters.iter_mut().zip(other.clusters) {
             sums.second += &other.second;
             sums.cross += &other.cross;
             sums.squares += other.squares;
@@ -197,40 +197,42 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
 
 /// The point `a + 2t·(b − a) + t²·(c − 2b + a)` beyond three successive models, with the `t` of
 /// Varadhan and Roland's SQUAREM. `None` if that is no further than `c`.
-fn extrapolate([a, b, c]: [&[Piece]; 3], floor: f64) -> Result<Option<Vec<Piece>>> {
-    fn flat(pieces: &[Piece]) -> impl Iterator<Item = f64> {
-        pieces.iter().flat_map(|piece| {
-            let arrays = piece.mean.iter().chain(&piece.loadings).copied();
-            [piece.weight.sqrt(), piece.noise.sqrt()].into_iter().chain(arrays)
+fn extrapolate([a, b, c]: [&[Cluster]; 3], floor: f64) -> Result<Option<Vec<Cluster>>> {
+    fn flat(clusters: &[Cluster]) -> impl Iterator<Item = f64> {
+        clusters.iter().flat_map(|cluster| {
+            let arrays = cluster.mean.iter().chain(&cluster.loadings).copied();
+            [cluster.weight.sqrt(), cluster.noise.sqrt()].into_iter().chain(arrays)
         })
     }
     let moves = || flat(a).zip(flat(b)).zip(flat(c)).map(|((a, b), c)| (a, b - a, c - 2.0 * b + a));
-    let squares =
-        moves().fold((0.0, 0.0), |sum, (_, step, bend)| (sum.0 + step * step, sum.1 + bend * bend));
+    let squares = moves().fold((0.0, 0.0), |sum, (_, step, curvature)| {
+        (sum.0 + step * step, sum.1 + curvature * curvature)
+    });
     let t = f64::min(f64::sqrt(squares.0 / squares.1), 64.0);
-    let mut terms = moves().map(|(start, step, bend)| start + step * (2.0 * t) + bend * (t * t));
-    let mut pieces = c.iter().map(Piece::copy).collect::<Result<Vec<_>>>()?;
-    for piece in &mut pieces {
+    let mut terms =
+        moves().map(|(start, step, curvature)| start + step * (2.0 * t) + curvature * (t * t));
+    let mut clusters = c.iter().map(Cluster::copy).collect::<Result<Vec<_>>>()?;
+    for cluster in &mut clusters {
         let [weight, noise] = [(); 2].map(|()| terms.next().expect("one shape").powi(2));
-        let arrays = piece.mean.iter_mut().chain(&mut piece.loadings);
+        let arrays = cluster.mean.iter_mut().chain(&mut cluster.loadings);
         arrays.zip(&mut terms).for_each(|(to, from)| *to = from);
-        (piece.weight, piece.noise) = (weight.max(1e-100), noise.max(piece.floor(floor)));
+        (cluster.weight, cluster.noise) = (weight.max(1e-100), noise.max(cluster.floor(floor)));
     }
-    let total: f64 = pieces.iter().map(|piece| piece.weight).sum();
-    pieces.iter_mut().for_each(|piece| piece.weight /= total);
-    Ok((t > 1.5).then_some(pieces))
+    let total: f64 = clusters.iter().map(|cluster| cluster.weight).sum();
+    clusters.iter_mut().for_each(|cluster| cluster.weight /= total);
+    Ok((t > 1.5).then_some(clusters))
 }
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
-    /// Converts a framed log-likelihood to the data's units.
+    /// Converts a standardized log-likelihood to the data's units.
     pub offset: f64,
     /// No noise variance falls below this.
     pub floor: f64,
 }
 
 /// Climbs from `model`.
-pub fn climb(
+pub fn run_em(
     cx: &Ctx,
     cells: Cells,
     mut model: Model,
@@ -239,21 +241,21 @@ pub fn climb(
 ) -> Result<Fitted> {
     let quiet = &cx.silent();
     let mut totals = expect(quiet, cells, &model)?;
-    let rows: f64 = totals.pieces.iter().map(Sums::rows).sum();
-    let (mut history, mut settled, mut earlier) = (Vec::new(), false, None::<Vec<Piece>>);
+    let rows: f64 = totals.clusters.iter().map(Sums::rows).sum();
+    let (mut history, mut settled, mut earlier) = (Vec::new(), false, None::<Vec<Cluster>>);
     cx.begin("EM", stop.most_steps);
     while !settled && history.len() < stop.most_steps {
-        let step = |(sums, piece): (&Sums, &Piece)| sums.maximise(quiet, piece, rows, floor);
+        let step = |(sums, cluster): (&Sums, &Cluster)| sums.maximise(quiet, cluster, rows, floor);
         let plain =
-            totals.pieces.iter().zip(&model.pieces).map(step).collect::<Result<Vec<_>>>()?;
-        let present = std::mem::replace(&mut model.pieces, plain);
+            totals.clusters.iter().zip(&model.clusters).map(step).collect::<Result<Vec<_>>>()?;
+        let present = std::mem::replace(&mut model.clusters, plain);
         let (before, mut leapt) = (totals.log_likelihood, false);
         // Every second step tries a leap, and keeps it only if it gains more than the tolerance.
         match earlier.take() {
             None => earlier = Some(present),
             Some(first) => {
-                if let Some(pieces) = extrapolate([&first, &present, &model.pieces], floor)? {
-                    let leap = Model { frame: model.frame.clone(), pieces };
+                if let Some(clusters) = extrapolate([&first, &present, &model.clusters], floor)? {
+                    let leap = Model { standardizer: model.standardizer.clone(), clusters };
                     let found = expect(quiet, cells, &leap)?;
                     if found.log_likelihood - before > stop.tolerance * rows {
                         (model, totals, leapt) = (leap, found, true);
@@ -264,14 +266,15 @@ pub fn climb(
         if !leapt {
             totals = expect(quiet, cells, &model)?;
         }
-        // A fall is no arrival, unless it is rounding: the sum's own, or that of a piece at its floor.
+        // A fall is no arrival, unless it is rounding: the sum's own, or that of a cluster at its floor.
         let (gain, least) = (totals.log_likelihood - before, stop.tolerance * rows);
         let rounding = 1e-10 * (before.abs() + rows * cells.columns() as f64);
-        let floored = model.pieces.iter().any(|piece| piece.is_floored(floor));
+        let floored = model.clusters.iter().any(|cluster| cluster.is_floored(floor));
         settled = gain <= least && (gain >= -least.max(rounding) || floored);
         history.push(totals.log_likelihood + offset);
         cx.advance(1)?;
     }
-    let floored = (0..model.pieces.len()).filter(|&i| model.pieces[i].is_floored(floor)).collect();
+    let floored =
+        (0..model.clusters.len()).filter(|&i| model.clusters[i].is_floored(floor)).collect();
     Ok(Fitted { model, history, settled, floored })
 }

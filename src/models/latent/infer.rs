@@ -21,9 +21,9 @@ pub struct Wanted {
 
 /// A row per row of data. What was not wanted has no columns.
 pub struct Inferred<T> {
-    /// The log density of the observed cells, and then each piece's share in the row.
+    /// The log density of the observed cells, and then each cluster's share in the row.
     pub scores: Array2<f64>,
-    /// The posterior mean of `z` under the first piece.
+    /// The posterior mean of `z` under the first cluster.
     pub latent: Array2<T>,
     /// The data, with conditional means in the missing cells.
     pub filled: Array2<T>,
@@ -41,7 +41,7 @@ pub fn infer<T: Real>(
     let (count, columns, split) = (cells.rows(), cells.columns(), evaluator.split());
     let width = |wanted: bool, width: usize| if wanted { width } else { 0 };
     let mut out = Inferred {
-        scores: zeros(count, 1 + model.pieces.len())?,
+        scores: zeros(count, 1 + model.clusters.len())?,
         latent: zeros(count, width(wanted.latent, model.latent()))?,
         filled: zeros(count, width(wanted.filled, columns))?,
         spread: zeros(count, width(wanted.spread, columns))?,
@@ -68,11 +68,11 @@ pub fn infer<T: Real>(
                 for (i, at) in place.clone().enumerate() {
                     scores[[at, 0]] =
                         if rows.is_empty(i) { 0.0 } else { rows.log_density[i] + gains[[0, i]] };
-                    rows.pieces
+                    rows.clusters
                         .iter()
                         .enumerate()
-                        .for_each(|(m, piece)| scores[[at, 1 + m]] = piece.shares[i]);
-                    let means = &rows.pieces[0].means;
+                        .for_each(|(m, cluster)| scores[[at, 1 + m]] = cluster.shares[i]);
+                    let means = &rows.clusters[0].means;
                     latent
                         .row_mut(at)
                         .iter_mut()
@@ -91,7 +91,7 @@ pub fn infer<T: Real>(
     Ok(out)
 }
 
-/// Mixes the pieces' conditional means and variances by their shares.
+/// Mixes the clusters' conditional means and variances by their shares.
 fn fill<T: Real>(
     evaluator: &Evaluator,
     rows: &mut Rows,
@@ -102,9 +102,11 @@ fn fill<T: Real>(
     let (mut means, mut variances) =
         (zeros::<f64>(columns, HEIGHT)?, zeros::<f64>(columns, HEIGHT)?);
     let (mut own, mut weights) = (zeros::<f64>(columns, HEIGHT)?, [0.0; HEIGHT]);
-    for ((piece, post), outer) in model.pieces.iter().zip(&mut rows.pieces).zip(&evaluator.outers) {
+    for ((cluster, post), outer) in
+        model.clusters.iter().zip(&mut rows.clusters).zip(&evaluator.outers)
+    {
         multiply(
-            piece.loadings.t(),
+            cluster.loadings.t(),
             &post.means,
             rows.fitted.view_mut(),
             Product::default(),
@@ -131,23 +133,26 @@ fn fill<T: Real>(
             let earlier = weights[i] / (weights[i] + share);
             weights[i] += share;
             for j in 0..columns {
-                let value = piece.mean[j] + rows.fitted[[j, i]];
+                let value = cluster.mean[j] + rows.fitted[[j, i]];
                 let step = value - means[[j, i]];
                 means[[j, i]] += step * (share / weights[i]);
                 variances[[j, i]] +=
-                    share * (own[[j, i]].max(0.0) + piece.noise + earlier * step * step);
+                    share * (own[[j, i]].max(0.0) + cluster.noise + earlier * step * step);
             }
         }
     }
-    let (frame, mut row) = (&model.frame, vec![0.0; columns]);
+    let (standardizer, mut row) = (&model.standardizer, vec![0.0; columns]);
     for i in 0..cells.rows() {
         cells.read_row(i, &mut row, 1);
         for (j, &value) in row.iter().enumerate() {
-            let guess =
-                (frame.mean[j] + (frame.rest[j] + means[[j, i]] / frame.gain[j])) / frame.unit[j];
+            let guess = (standardizer.mean[j]
+                + (standardizer.mean_low[j] + means[[j, i]] / standardizer.inverse_scale[j]))
+                / standardizer.unit[j];
             filled[[i, j]] = T::of(if value.is_nan() { guess } else { value });
             if value.is_nan() && !spread.is_empty() {
-                spread[[i, j]] = T::of(variances[[j, i]].sqrt() / frame.gain[j] / frame.unit[j]);
+                spread[[i, j]] = T::of(
+                    variances[[j, i]].sqrt() / standardizer.inverse_scale[j] / standardizer.unit[j],
+                );
             }
         }
     }

@@ -15,15 +15,15 @@ use ndarray::{Array1, Array2};
 
 pub use infer::{Wanted, infer};
 
-use crate::data::Frame;
 use crate::error::{Result, require};
+use crate::moments::Standardizer;
 
 /// EM finds the noise variance by a subtraction, which resolves this share of the variance.
 const EM_FLOOR: f64 = 1e-12;
 
-/// One flat Gaussian, in framed units.
+/// One flat Gaussian, in standardized units.
 #[derive(Debug, Clone)]
-pub struct Piece {
+pub struct Cluster {
     pub weight: f64,
     pub mean: Array1<f64>,
     /// `Wᵀ`.
@@ -32,11 +32,11 @@ pub struct Piece {
     pub noise: f64,
 }
 
-/// Pieces, and the frame that they live in.
+/// Clusters, and the standardizer that they live in.
 #[derive(Debug, Clone)]
 pub struct Model {
-    pub frame: Frame,
-    pub pieces: Vec<Piece>,
+    pub standardizer: Standardizer,
+    pub clusters: Vec<Cluster>,
 }
 
 /// When an iteration stops.
@@ -55,11 +55,11 @@ pub struct Fitted {
     pub history: Vec<f64>,
     /// The steps ended by the tolerance, and not by their limit.
     pub settled: bool,
-    /// The pieces whose noise variance is only a floor.
+    /// The clusters whose noise variance is only a floor.
     pub floored: Vec<usize>,
 }
 
-impl Piece {
+impl Cluster {
     fn copy(&self) -> Result<Self> {
         Ok(Self {
             loadings: crate::memory::copy(self.loadings.view())?,
@@ -69,7 +69,7 @@ impl Piece {
     }
 
     /// The least noise variance, given one for the whole table. EM finds it by a subtraction from the
-    /// piece's own variance.
+    /// cluster's own variance.
     fn floor(&self, least: f64) -> f64 {
         least.max(EM_FLOOR * self.loadings.fold(0.0, |sum, x| sum + x * x) / self.mean.len() as f64)
     }
@@ -82,30 +82,30 @@ impl Piece {
 
 impl Model {
     fn latent(&self) -> usize {
-        self.pieces[0].loadings.nrows()
+        self.clusters[0].loadings.nrows()
     }
 
     fn check(&self, columns: usize) -> Result<()> {
-        require!(!self.pieces.is_empty(), "the model has no pieces");
-        let fits = |piece: &Piece| {
-            piece.mean.len() == columns
-                && piece.loadings.dim() == (self.latent(), columns)
-                && piece.noise > 0.0
+        require!(!self.clusters.is_empty(), "the model has no clusters");
+        let fits = |cluster: &Cluster| {
+            cluster.mean.len() == columns
+                && cluster.loadings.dim() == (self.latent(), columns)
+                && cluster.noise > 0.0
         };
         require!(
-            self.frame.columns() == columns && self.pieces.iter().all(fits),
+            self.standardizer.columns() == columns && self.clusters.iter().all(fits),
             "the model's arrays do not fit each other, or the {columns} columns of X"
         );
         Ok(())
     }
 
-    /// What each observed cell of a column adds to a log density when it is framed.
+    /// What each observed cell of a column adds to a log density when it is standardized.
     fn log_gains(&self) -> Vec<f64> {
-        self.frame
+        self.standardizer
             .unit
             .iter()
-            .zip(&self.frame.gain)
-            .map(|(unit, gain)| unit.ln() + gain.ln())
+            .zip(&self.standardizer.inverse_scale)
+            .map(|(unit, inverse_scale)| unit.ln() + inverse_scale.ln())
             .collect()
     }
 }

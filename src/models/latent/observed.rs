@@ -1,30 +1,30 @@
-//! What a table with missing cells says about its columns, and a first guess at a piece from it.
+//! What a table with missing cells says about its columns, and a first guess at a cluster from it.
 
 use std::ops::Range;
 
 use ndarray::{Array2, Axis};
 
-use super::Piece;
+use super::Cluster;
 use super::ppca::closed_form;
-use crate::data::{Dense, Frame, refuse_non_finite};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, vectorized};
 use crate::memory::zeros;
-use crate::moments::Moments;
+use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, unit_for};
+use crate::sources::{Dense, refuse_non_finite};
 use crate::spectrum::{Count, Request, Spectrum};
 
 pub struct Observed {
-    /// Centres on the observed means. Unlike other frames it keeps constant columns' gains.
-    pub frame: Frame,
+    /// Centres on the observed means. Unlike the others, it does not zero constant columns.
+    pub standardizer: Standardizer,
     /// The observed cells of each column.
     pub counts: Vec<f64>,
     /// The share of cells that are observed.
     pub density: f64,
-    /// The mean variance of the framed columns.
+    /// The mean variance of the standardized columns.
     pub variance: f64,
-    /// Converts a framed log-likelihood to the data's units.
+    /// Converts a standardized log-likelihood to the data's units.
     pub offset: f64,
 }
 
@@ -89,7 +89,7 @@ impl Observed {
         }
         let unit: Vec<_> = top.iter().map(|&top| unit_for(top, Precision::Double)).collect();
         let mut mean: Vec<_> = pivot.iter().zip(&unit).map(|(x, unit)| x * unit).collect();
-        let (mut rest, mut squares) = (vec![0.0; columns], Vec::new());
+        let (mut mean_low, mut squares) = (vec![0.0; columns], Vec::new());
         // The second round measures from the first one's mean.
         for _ in 0..2 {
             let [sums, second, _] = fold_columns(
@@ -108,7 +108,7 @@ impl Observed {
                 |_, a, b| a + b,
             )?;
             for j in 0..columns {
-                (mean[j], rest[j]) = crate::real::two_sum(mean[j], sums[j] / counts[j]);
+                (mean[j], mean_low[j]) = crate::real::two_sum(mean[j], sums[j] / counts[j]);
             }
             // As if every row were observed.
             let variance = |j: usize| {
@@ -117,24 +117,26 @@ impl Observed {
             squares = (0..columns).map(|j| variance(j) * (rows - 1) as f64).collect();
         }
         let moments =
-            Moments { weight: rows as f64, rows, unit, mean, rest, squares, scatter: None };
+            Moments { weight: rows as f64, rows, unit, mean, mean_low, squares, scatter: None };
         let moments = if scale { moments.without_rounding(cells.precision()) } else { moments };
-        let frame = frame(&moments, scale)?;
-        let framed = |j: usize| framed_variance(&moments, &frame, j);
+        let standardizer = standardizer(&moments, scale)?;
+        let standardized = |j: usize| standardized_variance(&moments, &standardizer, j);
         Ok(Self {
             density: counts.iter().sum::<f64>() / (rows as f64 * columns as f64),
-            variance: (0..columns).map(framed).sum::<f64>() / columns as f64,
+            variance: (0..columns).map(standardized).sum::<f64>() / columns as f64,
             offset: (0..columns)
-                .map(|j| counts[j] * (frame.unit[j].ln() + frame.gain[j].ln()))
+                .map(|j| {
+                    counts[j] * (standardizer.unit[j].ln() + standardizer.inverse_scale[j].ln())
+                })
                 .sum(),
-            frame,
+            standardizer,
             counts,
         })
     }
 
-    /// The framed data, with zeros in missing cells: rough, but only starts are taken from it.
+    /// The standardized data, with zeros in missing cells: rough, but only starts are taken from it.
     pub fn filled(&self, cx: &Ctx, cells: Cells) -> Result<Array2<f32>> {
-        let (rows, columns, frame) = (cells.rows(), cells.columns(), &self.frame);
+        let (rows, columns, standardizer) = (cells.rows(), cells.columns(), &self.standardizer);
         let mut filled = zeros(rows, columns)?;
         let split = Split::new(rows, 16 * columns, 1);
         cx.each(
@@ -143,7 +145,7 @@ impl Observed {
                 let mut row = vec![0.0; columns];
                 for (i, out) in rows.zip(out.outer_iter_mut()) {
                     cells.read_row(i, &mut row, 1);
-                    frame.apply_to_row(&mut row);
+                    standardizer.apply_to_row(&mut row);
                     let out = out.into_slice().expect("row-major");
                     out.iter_mut()
                         .zip(&row)
@@ -157,7 +159,7 @@ impl Observed {
 }
 
 /// The closed form for rows with zeros in their gaps, corrected for those.
-pub fn guess(cx: &Ctx, rows: Cells, density: f64, latent: usize, floor: f64) -> Result<Piece> {
+pub fn guess(cx: &Ctx, rows: Cells, density: f64, latent: usize, floor: f64) -> Result<Cluster> {
     let count = latent.min(rows.rows());
     let request = Request { ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
     let spectrum = Spectrum::of(&cx.silent(), &Dense::from(rows), &request)?;
@@ -173,26 +175,31 @@ pub fn guess(cx: &Ctx, rows: Cells, density: f64, latent: usize, floor: f64) -> 
         to.assign(&(&axis * (length.max(0.03 * noise.sqrt()) / unit / density)));
     }
     let mean = ndarray::Array1::from(mean) / density;
-    Ok(Piece { weight: 1.0, mean, loadings, noise: noise / unit / unit / density })
+    Ok(Cluster { weight: 1.0, mean, loadings, noise: noise / unit / unit / density })
 }
 
-/// A column's variance, with divisor n, in a [`frame`].
-pub fn framed_variance(moments: &Moments, frame: &Frame, j: usize) -> f64 {
-    ((moments.squares[j] / moments.weight).sqrt() / moments.unit[j] * frame.gain[j]).powi(2)
+/// A column's variance, with divisor n, in a [`standardizer`].
+pub fn standardized_variance(moments: &Moments, standardizer: &Standardizer, j: usize) -> f64 {
+    ((moments.squares[j] / moments.weight).sqrt() / moments.unit[j] * standardizer.inverse_scale[j])
+        .powi(2)
 }
 
-/// The frame of a latent model: unit deviations (divisor n − 1) with `scale`, and else one power of
+/// That of a latent model: unit deviations (divisor n − 1) with `scale`, and else one power of
 /// two for all columns. Means are in the data's units.
-pub fn frame(moments: &Moments, scale: bool) -> Result<Frame> {
+pub fn standardizer(moments: &Moments, scale: bool) -> Result<Standardizer> {
     require!(
         moments.squares.iter().any(|&sum| sum > 0.0),
         "all rows are equal, so there is no variance to model"
     );
-    let ([mean, rest], common) = (moments.mean_terms(), moments.common_frame().1);
-    let gain = |(&sum, unit): (&f64, &f64)| match scale {
+    let ([mean, mean_low], common) = (moments.mean_terms(), moments.common_standardizer().1);
+    let inverse_scale = |(&sum, unit): (&f64, &f64)| match scale {
         true if sum > 0.0 => unit * ((moments.weight - 1.0) / sum).sqrt(),
         true => 1.0,
         false => common,
     };
-    Ok(Frame::centred(mean, rest, moments.squares.iter().zip(&moments.unit).map(gain).collect()))
+    Ok(Standardizer::centred(
+        mean,
+        mean_low,
+        moments.squares.iter().zip(&moments.unit).map(inverse_scale).collect(),
+    ))
 }

@@ -8,13 +8,13 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
-use super::{Model, Piece};
-use crate::data::{Loader, refuse_non_finite};
+use super::{Cluster, Model};
 use crate::error::{Error, Result};
 use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
 use crate::linalg::{Block, Cells, Lookahead, Product, multiply, vectorized};
 use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split};
+use crate::sources::{Loader, refuse_non_finite};
 
 /// Rows in a block: two register tiles.
 pub const HEIGHT: usize = 48;
@@ -30,11 +30,11 @@ pub struct Evaluator<'a> {
     cells: Cells<'a>,
     loader: Loader<'a, f64>,
     pub model: &'a Model,
-    /// For each piece, the packed outer product of each column's loadings.
+    /// For each cluster, the packed outer product of each column's loadings.
     pub outers: Vec<Array2<f64>>,
 }
 
-/// One piece's view of a block. Every matrix has a column per row of data.
+/// One cluster's view of a block. Every matrix has a column per row of data.
 pub struct Posterior {
     /// `r`, with zeros in missing cells.
     pub deviations: Block<f64>,
@@ -44,7 +44,7 @@ pub struct Posterior {
     pub means: Block<f64>,
     /// The packed posterior covariances.
     pub covariances: Array2<f64>,
-    /// The log density of each row, with the piece's weight; then the piece's share in each row.
+    /// The log density of each row, with the cluster's weight; then the cluster's share in each row.
     pub shares: [f64; HEIGHT],
 }
 
@@ -53,10 +53,10 @@ pub struct Rows {
     values: Block<f64>,
     /// 1 where a cell is observed, and else 0.
     pub pattern: Block<f64>,
-    /// `W·z` for the piece last worked on.
+    /// `W·z` for the cluster last worked on.
     pub fitted: Array2<f64>,
-    pub pieces: Vec<Posterior>,
-    /// In framed units.
+    pub clusters: Vec<Posterior>,
+    /// In standardized units.
     pub log_density: [f64; HEIGHT],
     counts: [f64; HEIGHT],
     system: Vec<Lanes>,
@@ -66,30 +66,31 @@ impl<'a> Evaluator<'a> {
     pub fn new(cells: Cells<'a>, model: &'a Model) -> Result<Self> {
         model.check(cells.columns())?;
         let (latent, columns) = (model.latent(), cells.columns());
-        let size = (model.pieces.len() * packed(latent + 1)) as f64 * (columns + HEIGHT) as f64;
+        let size = (model.clusters.len() * packed(latent + 1)) as f64 * (columns + HEIGHT) as f64;
         ensure(8.0 * 12.0 * size, "with missing cells, ask for fewer components")?;
-        let outer = |piece: &Piece| {
+        let outer = |cluster: &Cluster| {
             let mut outer = zeros(packed(latent), columns)?;
             for (i, j) in (0..latent).flat_map(|i| (0..=i).map(move |j| (i, j))) {
                 outer
                     .row_mut(packed(i) + j)
-                    .assign(&(&piece.loadings.row(i) * &piece.loadings.row(j)));
+                    .assign(&(&cluster.loadings.row(i) * &cluster.loadings.row(j)));
             }
             Ok(outer)
         };
-        let outers = model.pieces.iter().map(outer).collect::<Result<_>>()?;
-        Ok(Self { cells, loader: Loader::new(cells.into(), &model.frame)?, model, outers })
+        let outers = model.clusters.iter().map(outer).collect::<Result<_>>()?;
+        Ok(Self { cells, loader: Loader::new(cells.into(), &model.standardizer)?, model, outers })
     }
 
     pub fn split(&self) -> Split {
-        let work =
-            self.model.pieces.len() * (packed(self.model.latent() + 2) + 16) * self.cells.columns();
+        let work = self.model.clusters.len()
+            * (packed(self.model.latent() + 2) + 16)
+            * self.cells.columns();
         Split::new(self.cells.rows(), 2 * work, 8 * HEIGHT).aligned(HEIGHT)
     }
 
     pub fn workspace(&self) -> Result<Rows> {
         let (latent, columns) = (self.model.latent(), self.cells.columns());
-        let piece = |_| {
+        let cluster = |_| {
             Ok(Posterior {
                 deviations: Block::flat(columns, HEIGHT)?,
                 squares: [0.0; HEIGHT],
@@ -102,7 +103,7 @@ impl<'a> Evaluator<'a> {
             values: Block::flat(columns, HEIGHT)?,
             pattern: Block::flat(columns, HEIGHT)?,
             fitted: zeros(columns, HEIGHT)?,
-            pieces: self.model.pieces.iter().map(piece).collect::<Result<_>>()?,
+            clusters: self.model.clusters.iter().map(cluster).collect::<Result<_>>()?,
             log_density: [0.0; HEIGHT],
             counts: [0.0; HEIGHT],
             system: Lanes::zeros(packed(latent) + latent)?,
@@ -116,10 +117,10 @@ impl<'a> Evaluator<'a> {
         rows.values.resize(columns, HEIGHT);
         rows.values.view_mut().slice_mut(s![.., range.len()..]).fill(f64::NAN);
         rows.find_pattern();
-        for (index, (piece, outer)) in self.model.pieces.iter().zip(&self.outers).enumerate() {
+        for (index, (cluster, outer)) in self.model.clusters.iter().zip(&self.outers).enumerate() {
             let next =
                 self.cells.row_range(range.end..range.end + if index == 0 { HEIGHT } else { 0 });
-            rows.condition(index, piece, outer.view(), Lookahead::over(next));
+            rows.condition(index, cluster, outer.view(), Lookahead::over(next));
             cx.check()?;
         }
         rows.share_out(range.len());
@@ -154,13 +155,19 @@ impl Rows {
         self.counts = counts;
     }
 
-    fn condition(&mut self, index: usize, piece: &Piece, outer: ArrayView2<f64>, ahead: Lookahead) {
-        let (post, (latent, columns)) = (&mut self.pieces[index], piece.loadings.dim());
+    fn condition(
+        &mut self,
+        index: usize,
+        cluster: &Cluster,
+        outer: ArrayView2<f64>,
+        ahead: Lookahead,
+    ) {
+        let (post, (latent, columns)) = (&mut self.clusters[index], cluster.loadings.dim());
         post.squares = vectorized(
             #[inline(always)]
             || {
                 let mut squares = [Lanes::ZERO; HEIGHT / LANES];
-                for (j, &mean) in piece.mean.iter().enumerate() {
+                for (j, &mean) in cluster.mean.iter().enumerate() {
                     let values = groups(&self.values.line(j)[..HEIGHT]);
                     let out = post.deviations.line_mut(j)[..HEIGHT].as_chunks_mut().0;
                     for group in 0..HEIGHT / LANES {
@@ -173,14 +180,14 @@ impl Rows {
                 bytemuck::cast(squares)
             },
         );
-        times(piece.loadings.view(), &post.deviations, post.means.view_mut());
+        times(cluster.loadings.view(), &post.deviations, post.means.view_mut());
         multiply(outer, &self.pattern, post.covariances.view_mut(), Product::default(), ahead);
         // `log det(M / σ²) + ‖z‖²`.
         let mut penalties = [0.0; HEIGHT];
         let covariances =
             post.covariances.as_slice_mut().expect("row-major").as_chunks_mut::<LANES>().0;
         let ((matrix, z), noise) =
-            (self.system.split_at_mut(packed(latent)), Lanes::all(piece.noise));
+            (self.system.split_at_mut(packed(latent)), Lanes::all(cluster.noise));
         vectorized(
             #[inline(always)]
             || {
@@ -201,7 +208,7 @@ impl Rows {
                     for run in crate::parallel::steps(0..latent, 16) {
                         let mut ratio = Lanes::ONE;
                         for i in run {
-                            ratio *= matrix[packed(i) + i] * Lanes::all(piece.noise.sqrt());
+                            ratio *= matrix[packed(i) + i] * Lanes::all(cluster.noise.sqrt());
                         }
                         penalty -= per_lane!(lane => 2.0 * ratio.0[lane].ln());
                     }
@@ -217,7 +224,7 @@ impl Rows {
             },
         );
         // The misfit is summed from the residuals: `‖r‖² − rᵀWz` would cancel when the noise is small.
-        times(piece.loadings.t(), &post.means, self.fitted.view_mut());
+        times(cluster.loadings.t(), &post.means, self.fitted.view_mut());
         let (fitted, mut misfit) = (self.fitted.as_slice().expect("row-major"), [0.0; HEIGHT]);
         vectorized(
             #[inline(always)]
@@ -233,31 +240,34 @@ impl Rows {
             },
         );
         let (log_weight, per_cell) =
-            (piece.weight.ln(), (std::f64::consts::TAU * piece.noise).ln());
+            (cluster.weight.ln(), (std::f64::consts::TAU * cluster.noise).ln());
         for i in 0..HEIGHT {
             post.shares[i] = log_weight
-                - 0.5 * (self.counts[i] * per_cell + penalties[i] + misfit[i] / piece.noise);
+                - 0.5 * (self.counts[i] * per_cell + penalties[i] + misfit[i] / cluster.noise);
         }
     }
 
     fn share_out(&mut self, count: usize) {
-        if let [only] = &mut self.pieces[..] {
+        if let [only] = &mut self.clusters[..] {
             self.log_density = std::mem::replace(&mut only.shares, [1.0; HEIGHT]);
         } else {
             for (i, density) in self.log_density.iter_mut().enumerate() {
-                let top = self.pieces.iter().map(|piece| piece.shares[i]).fold(f64::MIN, f64::max);
-                self.pieces
+                let top =
+                    self.clusters.iter().map(|cluster| cluster.shares[i]).fold(f64::MIN, f64::max);
+                self.clusters
                     .iter_mut()
-                    .for_each(|piece| piece.shares[i] = (piece.shares[i] - top).exp());
-                let sum: f64 = self.pieces.iter().map(|piece| piece.shares[i]).sum();
+                    .for_each(|cluster| cluster.shares[i] = (cluster.shares[i] - top).exp());
+                let sum: f64 = self.clusters.iter().map(|cluster| cluster.shares[i]).sum();
                 // Subnormal shares would slow every product that they enter.
                 let share = |value: f64| if value > 1e-100 { value / sum } else { 0.0 };
-                self.pieces.iter_mut().for_each(|piece| piece.shares[i] = share(piece.shares[i]));
+                self.clusters
+                    .iter_mut()
+                    .for_each(|cluster| cluster.shares[i] = share(cluster.shares[i]));
                 *density = top + sum.ln();
             }
         }
         self.log_density[count..].fill(0.0);
-        self.pieces.iter_mut().for_each(|piece| piece.shares[count..].fill(0.0));
+        self.clusters.iter_mut().for_each(|cluster| cluster.shares[count..].fill(0.0));
     }
 
     /// Whether row `i` has no observed cell.

@@ -4,18 +4,18 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
-use super::observed::{Observed, frame, framed_variance};
+use super::observed::{Observed, standardized_variance, standardizer};
 use super::restart::Search;
 use super::support::{Counts, Freedom};
-use super::{EM_FLOOR, Fitted, Model, Piece, Stopping};
-use crate::data::{Dense, Matrix, Side};
+use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, eigh, orthonormalize, product};
 use crate::memory::{copy, zeros};
-use crate::moments::{Detail, Moments, Table};
+use crate::moments::Moments;
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
+use crate::sources::{Dense, Detail, Operator, Side, Source};
 use crate::spectrum::{Count, Request, Spectrum, rules, svd};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +36,7 @@ pub struct Options {
 
 #[derive(Debug, Clone)]
 pub struct Ppca {
-    /// Its one piece has orthogonal loadings, falling in length.
+    /// Its one cluster has orthogonal loadings, falling in length.
     pub fitted: Fitted,
     pub axes: Array2<f64>,
     pub doubts: Doubts,
@@ -117,7 +117,7 @@ impl Ppca {
         Ok(found)
     }
 
-    /// From orthonormal axes, and variances in the units of [`frame`].
+    /// From orthonormal axes, and variances in the units of [`standardizer`].
     fn on_axes(
         moments: &Moments,
         options: Options,
@@ -125,13 +125,13 @@ impl Ppca {
         variances: Vec<f64>,
         [outside, floor]: [f64; 2],
     ) -> Result<Self> {
-        let (frame, columns) = (frame(moments, options.scale)?, moments.columns());
+        let (standardizer, columns) = (standardizer(moments, options.scale)?, moments.columns());
         let (lengths, noise, per_row) = closed_form(variances, outside, columns, floor);
         let mut loadings = copy(axes.view())?;
         loadings *= &Array1::from(lengths).insert_axis(Axis(1));
         let model = Model {
-            frame,
-            pieces: vec![Piece { weight: 1.0, mean: Array1::zeros(columns), loadings, noise }],
+            standardizer,
+            clusters: vec![Cluster { weight: 1.0, mean: Array1::zeros(columns), loadings, noise }],
         };
         let history = vec![moments.weight * (per_row + model.log_gains().iter().sum::<f64>())];
         let floored = Vec::from_iter((noise <= floor).then_some(0));
@@ -166,9 +166,11 @@ impl Ppca {
         let moments = data.moments(cx, Detail::COLUMNS)?;
         let moments =
             if options.scale { moments.without_rounding(cells.precision()) } else { moments };
-        let frame = frame(&moments, options.scale)?;
-        let total: f64 = (0..columns).map(|j| framed_variance(&moments, &frame, j)).sum();
-        let (matrix, mut random) = (data.framed(&frame, Side::Columns), Random::new(options.seed));
+        let standardizer = standardizer(&moments, options.scale)?;
+        let total: f64 =
+            (0..columns).map(|j| standardized_variance(&moments, &standardizer, j)).sum();
+        let (matrix, mut random) =
+            (data.standardized(&standardizer, Side::Columns), Random::new(options.seed));
         let mut basis = zeros((count + count / 4 + 4).next_multiple_of(8).min(columns), columns)?;
         basis.mapv_inplace(|_| random.normal());
         let mut history: Vec<f64> = Vec::new();
@@ -236,15 +238,17 @@ impl Ppca {
             scarce: counts.scarce(count),
             unlinked: counts.unlinked(cx, cells, count)?,
         };
-        let piece = &mut fitted.model.pieces[0];
-        let axes = piece.straighten(cx, cells.precision())?;
-        let (frame, shift) = (
-            &mut fitted.model.frame,
-            std::mem::replace(&mut piece.mean, Array1::zeros(cells.columns())),
+        let cluster = &mut fitted.model.clusters[0];
+        let axes = cluster.straighten(cx, cells.precision())?;
+        let (standardizer, shift) = (
+            &mut fitted.model.standardizer,
+            std::mem::replace(&mut cluster.mean, Array1::zeros(cells.columns())),
         );
         for (j, shift) in shift.into_iter().enumerate() {
-            (frame.mean[j], frame.rest[j]) =
-                crate::real::two_sum(frame.mean[j], frame.rest[j] + shift / frame.gain[j]);
+            (standardizer.mean[j], standardizer.mean_low[j]) = crate::real::two_sum(
+                standardizer.mean[j],
+                standardizer.mean_low[j] + shift / standardizer.inverse_scale[j],
+            );
         }
         Ok(Self { fitted, axes, doubts })
     }
@@ -252,10 +256,10 @@ impl Ppca {
 
 /// Whether the noise variance is on its way to zero only because the cells can be interpolated.
 fn collapsed(fitted: &Fitted, freedom: Freedom, variance: f64) -> bool {
-    freedom.share <= 0.0 && fitted.model.pieces[0].noise < 1e-7 * variance
+    freedom.share <= 0.0 && fitted.model.clusters[0].noise < 1e-7 * variance
 }
 
-impl Piece {
+impl Cluster {
     /// Rotates `z`, which changes no density, so that the loadings are orthogonal and fall in
     /// length. Returns their directions.
     pub(super) fn straighten(&mut self, cx: &Ctx, precision: Precision) -> Result<Array2<f64>> {

@@ -6,9 +6,9 @@
 
 use ndarray::{Array1, Array2, s};
 
-use super::em::{Bounds, climb};
+use super::em::{Bounds, run_em};
 use super::observed::{Observed, guess};
-use super::{Fitted, Model, Piece, Stopping};
+use super::{Cluster, Fitted, Model, Stopping};
 use crate::error::Result;
 use crate::linalg::Cells;
 use crate::memory::{copy, tabulate, zeros};
@@ -22,7 +22,7 @@ const SPARE: usize = 2;
 const AGREEING: [usize; 2] = [8, 3];
 const SMALL_TABLE: usize = 20_000;
 const MOST_STARTS: usize = 16;
-/// The climb with spare components only has to show the way.
+/// The run_em with spare components only has to show the way.
 const ROUGH: Stopping = Stopping { tolerance: 1e-4, most_steps: 150 };
 
 pub struct Search<'a> {
@@ -46,28 +46,34 @@ impl<'a> Search<'a> {
         Ok(Self { cx, cells, observed, filled: observed.filled(cx, cells)?, bounds, seed })
     }
 
-    fn climb(&self, start: Piece, stop: Stopping) -> Result<Fitted> {
-        let model = Model { frame: self.observed.frame.clone(), pieces: vec![start] };
-        climb(self.cx, self.cells, model, stop, self.bounds)
+    fn run_em(&self, start: Cluster, stop: Stopping) -> Result<Fitted> {
+        let model =
+            Model { standardizer: self.observed.standardizer.clone(), clusters: vec![start] };
+        run_em(self.cx, self.cells, model, stop, self.bounds)
     }
 
-    fn principal(&self, count: usize) -> Result<Piece> {
+    fn principal(&self, count: usize) -> Result<Cluster> {
         guess(self.cx, self.filled.view().into(), self.observed.density, count, self.bounds.floor)
     }
 
-    /// A piece with random loadings of about this deviation below its own, up to `count` in all.
-    fn widened(piece: &Piece, count: usize, deviation: f64, random: &mut Random) -> Result<Piece> {
+    /// A cluster with random loadings of about this deviation below its own, up to `count` in all.
+    fn widened(
+        cluster: &Cluster,
+        count: usize,
+        deviation: f64,
+        random: &mut Random,
+    ) -> Result<Cluster> {
         let cell = |place| {
-            piece.loadings.get(place).copied().unwrap_or_else(|| deviation * random.normal())
+            cluster.loadings.get(place).copied().unwrap_or_else(|| deviation * random.normal())
         };
-        let loadings = tabulate((count, piece.mean.len()), cell)?;
-        Ok(Piece { loadings, mean: piece.mean.clone(), ..*piece })
+        let loadings = tabulate((count, cluster.mean.len()), cell)?;
+        Ok(Cluster { loadings, mean: cluster.mean.clone(), ..*cluster })
     }
 
     /// The fit from the PCA of the filled cells, and more starts unless that one is `safe`. Also says
     /// whether the maximum is confirmed.
     pub fn run(&self, count: usize, stop: Stopping, safe: bool) -> Result<(Fitted, bool)> {
-        let mut best = self.climb(self.principal(count)?, stop)?;
+        let mut best = self.run_em(self.principal(count)?, stop)?;
         if safe {
             return Ok((best, true));
         }
@@ -77,7 +83,7 @@ impl<'a> Search<'a> {
         let rough = Stopping { most_steps: ROUGH.most_steps.min(stop.most_steps), ..ROUGH };
         let (wider, mut random) = ((count + SPARE).min(columns), Random::new(self.seed));
         let noise = 0.5 * self.observed.variance;
-        let blank = Piece {
+        let blank = Cluster {
             weight: 1.0,
             mean: Array1::zeros(columns),
             loadings: zeros(0, columns)?,
@@ -85,21 +91,21 @@ impl<'a> Search<'a> {
         };
         let (mut reached, mut improved) = (1, false);
         for start in 1..MOST_STARTS {
-            let start = match &best.model.pieces[0] {
+            let start = match &best.model.clusters[0] {
                 _ if start == 1 => self.principal(wider)?,
                 // A new best may lie near a better one still. Meeting it again from there proves nothing.
-                piece if improved => {
-                    Self::widened(piece, wider, 0.3 * piece.noise.sqrt(), &mut random)?
+                cluster if improved => {
+                    Self::widened(cluster, wider, 0.3 * cluster.noise.sqrt(), &mut random)?
                 }
                 _ => Self::widened(&blank, wider, (noise / wider as f64).sqrt(), &mut random)?,
             };
-            let mut piece = self.climb(start, rough)?.model.pieces.remove(0);
-            piece.straighten(self.cx, Precision::Double)?;
+            let mut cluster = self.run_em(start, rough)?.model.clusters.remove(0);
+            cluster.straighten(self.cx, Precision::Double)?;
             // The spare components may have taken up all the noise, and EM cannot leave zero.
-            let dropped = piece.loadings.slice(s![count.., ..]).fold(0.0, |sum, x| sum + x * x);
-            piece.noise += dropped / columns as f64;
-            piece.loadings = copy(piece.loadings.slice(s![..count, ..]))?;
-            let found = self.climb(piece, stop)?;
+            let dropped = cluster.loadings.slice(s![count.., ..]).fold(0.0, |sum, x| sum + x * x);
+            cluster.noise += dropped / columns as f64;
+            cluster.loadings = copy(cluster.loadings.slice(s![..count, ..]))?;
+            let found = self.run_em(cluster, stop)?;
             let gain = found.log_likelihood() - best.log_likelihood();
             reached =
                 if gain > same { 1 } else { reached + usize::from(gain >= -same && !improved) };

@@ -1,12 +1,12 @@
 //! Starts for a mixture.
 //!
-//! A start fits each piece to the neighbours of a seed row. There are two kinds of seed: far from the
+//! A start fits each cluster to the neighbours of a seed row. There are two kinds of seed: far from the
 //! flats so far, with few neighbours, which finds flats that cross; and far from their means, with
 //! many, which finds clusters. All of it is local, so distant clusters and outliers cost no digits.
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
-use super::Piece;
+use super::Cluster;
 use super::observed::{Observed, guess};
 use crate::error::Result;
 use crate::linalg::Cells;
@@ -16,27 +16,27 @@ use crate::random::{Random, spread};
 
 /// Starts are drawn from at most this many rows.
 const SAMPLE: usize = 4000;
-/// Seeds tried for each piece; the one that leaves least unexplained is kept.
+/// Seeds tried for each cluster; the one that leaves least unexplained is kept.
 const CANDIDATES: usize = 4;
 /// The rows whose nearest neighbours give the data's grain.
 const PROBES: usize = 32;
 
-/// Some framed rows, with NaN in their gaps.
+/// Some standardized rows, with NaN in their gaps.
 pub struct Sample(Array2<f64>);
 
 impl Sample {
     pub fn draw(
         cells: Cells,
         observed: &Observed,
-        pieces: usize,
+        clusters: usize,
         random: &mut Random,
     ) -> Result<Self> {
-        let (all, count) = (cells.rows(), cells.rows().min(SAMPLE.max(20 * pieces)));
+        let (all, count) = (cells.rows(), cells.rows().min(SAMPLE.max(20 * clusters)));
         let mut rows = zeros(count, cells.columns())?;
         for (i, row) in rows.outer_iter_mut().enumerate() {
             let row = row.into_slice().expect("row-major");
             cells.read_run(if count == all { i } else { random.below(all) }, row);
-            observed.frame.apply_to_row(row);
+            observed.standardizer.apply_to_row(row);
         }
         Ok(Self(rows))
     }
@@ -71,14 +71,14 @@ impl Sample {
         Ok(nearest.get(nearest.len().saturating_sub(1) / 2).copied())
     }
 
-    /// A piece for the rows nearest to one.
+    /// A cluster for the rows nearest to one.
     fn around(
         &self,
         cx: &Ctx,
         seed: usize,
         [count, latent]: [usize; 2],
         floor: f64,
-    ) -> Result<Piece> {
+    ) -> Result<Cluster> {
         let distances = self.distances(cx, self.0.row(seed), &[])?;
         let mut nearest: Vec<_> = (0..distances.len()).collect();
         nearest.sort_by(|&a, &b| distances[a].abs().total_cmp(&distances[b].abs()));
@@ -94,7 +94,7 @@ impl Sample {
         // A few rows can lie on a flat by chance.
         let floor = floor.max(1e-4 * rows.fold(0.0, |sum, x| sum + x * x) / rows.len() as f64);
         let density = cells.max(1) as f64 / rows.len() as f64;
-        Ok(Piece { mean: centre, ..guess(cx, rows.view().into(), density, latent, floor)? })
+        Ok(Cluster { mean: centre, ..guess(cx, rows.view().into(), density, latent, floor)? })
     }
 
     pub fn start(
@@ -104,15 +104,15 @@ impl Sample {
         flats: bool,
         floor: f64,
         random: &mut Random,
-    ) -> Result<Vec<Piece>> {
+    ) -> Result<Vec<Cluster>> {
         let (rows, columns) = self.0.dim();
         let neighbours = (rows / count / if flats { 8 } else { 2 }).max(2 * latent + 3).min(rows);
         let known =
             |distances: Vec<f64>| distances.into_iter().map(|d| d.max(0.0)).collect::<Vec<_>>();
         let mut unexplained = known(self.distances(cx, Array1::zeros(columns).view(), &[])?);
-        let mut pieces = Vec::new();
-        while pieces.len() < count {
-            let mut best: Option<(f64, Vec<f64>, Piece)> = None;
+        let mut clusters = Vec::new();
+        while clusters.len() < count {
+            let mut best: Option<(f64, Vec<f64>, Cluster)> = None;
             for candidate in 0..CANDIDATES {
                 // Every second seed is drawn by a root of the distance, or one outlier would get all.
                 let power = if candidate % 2 == 0 { 1.0 } else { 0.25 };
@@ -124,27 +124,27 @@ impl Sample {
                 };
                 let seed =
                     unexplained.iter().position(passed).unwrap_or_else(|| random.below(rows));
-                let piece = self.around(cx, seed, [neighbours, latent], floor)?;
+                let cluster = self.around(cx, seed, [neighbours, latent], floor)?;
                 let unit =
                     |axis: ArrayView1<f64>| &axis / axis.dot(&axis).sqrt().max(f64::MIN_POSITIVE);
                 let axes: Vec<_> =
-                    piece.loadings.outer_iter().filter(|_| flats).map(unit).collect();
-                let mut after = known(self.distances(cx, piece.mean.view(), &axes)?);
-                if !pieces.is_empty() {
+                    cluster.loadings.outer_iter().filter(|_| flats).map(unit).collect();
+                let mut after = known(self.distances(cx, cluster.mean.view(), &axes)?);
+                if !clusters.is_empty() {
                     after.iter_mut().zip(&unexplained).for_each(|(new, old)| *new = new.min(*old));
                 }
                 // Roots, so that fitting some rows closely beats fitting all of them loosely.
                 let cost: f64 = after.iter().map(|distance| distance.powf(0.25)).sum();
                 if best.as_ref().is_none_or(|best| cost < best.0) {
-                    best = Some((cost, after, piece));
+                    best = Some((cost, after, cluster));
                 }
             }
-            let (_, after, mut piece) = best.expect("there was a candidate");
+            let (_, after, mut cluster) = best.expect("there was a candidate");
             // The neighbours show a flat's direction, but not how far it reaches.
-            piece.loadings *= if flats { 3.0 } else { 1.0 };
+            cluster.loadings *= if flats { 3.0 } else { 1.0 };
             unexplained = after;
-            pieces.push(Piece { weight: (count as f64).recip(), ..piece });
+            clusters.push(Cluster { weight: (count as f64).recip(), ..cluster });
         }
-        Ok(pieces)
+        Ok(clusters)
     }
 }

@@ -2,11 +2,11 @@
 
 use ndarray::Array2;
 
-use crate::data::Dense;
 use crate::error::Result;
 use crate::linalg::{Cells, Kind};
 use crate::memory::{collect, zeroed, zeros};
 use crate::parallel::{Ctx, Split};
+use crate::sources::Dense;
 use crate::spectrum::{Count, Request, Spectrum};
 
 /// With this many observed cells for each parameter, a likelihood has a sound maximum even where it

@@ -2,46 +2,47 @@
 
 use ndarray::Axis;
 
-use super::framing::Framing;
+use super::centring::Centring;
 use super::{Line, Sparse};
-use crate::data::project::{all_finite, fits_single};
-use crate::data::{Frame, Side, overflow};
 use crate::error::{Result, require};
 use crate::linalg::{Cells, Floats, dot, vectorized, with_floats};
 use crate::memory::{copy, zeroed, zeros};
+use crate::moments::Standardizer;
 use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, Real};
+use crate::sources::project::{all_finite, fits_single};
+use crate::sources::{Side, overflow};
 
 /// Cells summed in the table's precision before the sum moves to float64.
 const RUN: usize = 256;
 
 impl Sparse<'_> {
-    /// `Z·axesᵀ` for the framed cells `Z`, in the cells' precision. Compressed rows are not copied.
-    pub fn project(&self, cx: &Ctx, frame: &Frame, axes: Cells) -> Result<Floats> {
+    /// `Z·axesᵀ` for the standardized cells `Z`, in the cells' precision. Compressed rows are not copied.
+    pub fn project(&self, cx: &Ctx, standardizer: &Standardizer, axes: Cells) -> Result<Floats> {
         require!(axes.columns() == self.shape.1, "the axes do not fit X");
         if self.by_columns {
-            return self.project_copy(cx, frame, axes);
+            return self.project_copy(cx, standardizer, axes);
         }
-        let framing = Framing::new(cx, self, frame)?;
+        let centring = Centring::new(cx, self, standardizer)?;
         macro_rules! in_groups {
             ($table:ty, $out:ty) => {
                 match axes.rows() {
-                    0..=8 => self.project_rows::<$table, $out, 8>(cx, &framing, axes),
+                    0..=8 => self.project_rows::<$table, $out, 8>(cx, &centring, axes),
                     _ => self.project_rows::<$table, $out, { 128 / size_of::<$table>() }>(
-                        cx, &framing, axes,
+                        cx, &centring, axes,
                     ),
                 }
             };
         }
         match self.precision() {
             Precision::Double => in_groups!(f64, f64),
-            Precision::Single if fits_single(frame, axes) => in_groups!(f32, f32),
+            Precision::Single if fits_single(standardizer, axes) => in_groups!(f32, f32),
             Precision::Single => in_groups!(f64, f32),
         }
     }
 
-    fn project_copy(&self, cx: &Ctx, frame: &Frame, axes: Cells) -> Result<Floats> {
-        let matrix = self.framed(cx, frame, Side::Columns, Precision::Double)?;
+    fn project_copy(&self, cx: &Ctx, standardizer: &Standardizer, axes: Cells) -> Result<Floats> {
+        let matrix = self.standardized(cx, standardizer, Side::Columns, Precision::Double)?;
         let scores = matrix.lift(cx, Precision::Double, axes.to_array()?.view())?;
         with_floats!(scores, scores => match scores.iter().all(|score| score.is_finite()) {
             true => Ok(copy(scores.t())?.into()),
@@ -53,7 +54,7 @@ impl Sparse<'_> {
     fn project_rows<T: Real, O: Real, const GROUP: usize>(
         &self,
         cx: &Ctx,
-        framing: &Framing,
+        centring: &Centring,
         axes: Cells,
     ) -> Result<Floats> {
         let (count, columns, groups) = (axes.rows(), axes.columns(), axes.rows().div_ceil(GROUP));
@@ -65,7 +66,7 @@ impl Sparse<'_> {
             for (i, offset) in offsets.iter_mut().enumerate() {
                 let run = &mut run[..part.len()];
                 axes.part(i..i + 1, part.clone()).read_run(0, run);
-                *offset -= dot(run, &framing.right[part.clone()]);
+                *offset -= dot(run, &centring.right[part.clone()]);
                 for (j, &value) in part.clone().zip(&*run) {
                     table[j * groups + i / GROUP][i % GROUP] = T::of(value);
                 }
@@ -79,7 +80,7 @@ impl Sparse<'_> {
                 let (mut raw, mut line, mut totals) =
                     (Line::default(), Line::default(), offsets.clone());
                 for (row, out) in rows.zip(out.outer_iter_mut()) {
-                    framing.read(row, &mut raw, &mut line)?;
+                    centring.read(row, &mut raw, &mut line)?;
                     totals.copy_from_slice(&offsets);
                     vectorized(
                         #[inline(always)]

@@ -1,22 +1,23 @@
-//! The framed table as `Z = S − left·rightᵀ`, for a sparse `S`.
+//! The standardized table as `Z = S − left·rightᵀ`, for a sparse `S`.
 //!
 //! Subtracting the mean afterwards cancels digits only where the mean dwarfs the deviation, which
 //! needs a column that is more than half full. Such columns are centred in `S` itself, at no more
 //! than twice their size.
 
 use super::compressed::Compressed;
-use super::operator::Framed;
+use super::operator::Standardized;
 use super::{Line, Sparse};
-use crate::data::{Frame, Matrix, Side, allowing_for};
 use crate::error::{Result, require};
 use crate::linalg::{axpy, with_precision};
 use crate::memory::{collect, zeroed};
+use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::sources::{Operator, Side, allowing_for};
 
-pub(super) struct Framing<'a> {
+pub(super) struct Centring<'a> {
     sparse: &'a Sparse<'a>,
-    frame: &'a Frame,
+    standardizer: &'a Standardizer,
     /// The roots of the weights.
     pub left: Vec<f64>,
     pub right: Vec<f64>,
@@ -24,10 +25,14 @@ pub(super) struct Framing<'a> {
     full: Vec<usize>,
 }
 
-impl<'a> Framing<'a> {
-    pub fn new(cx: &Ctx, sparse: &'a Sparse, frame: &'a Frame) -> Result<Self> {
+impl<'a> Centring<'a> {
+    pub fn new(cx: &Ctx, sparse: &'a Sparse, standardizer: &'a Standardizer) -> Result<Self> {
         let (rows, columns) = sparse.shape;
-        require!(frame.columns() == columns, "X has {columns} columns, not {}", frame.columns());
+        require!(
+            standardizer.columns() == columns,
+            "X has {columns} columns, not {}",
+            standardizer.columns()
+        );
         let count = |lines| {
             let mut filled = zeroed::<f64>(columns)?;
             sparse.visit(cx, lines, |row, column, _| filled[column] += sparse.weight(row))?;
@@ -38,13 +43,13 @@ impl<'a> Framing<'a> {
             Ok(a)
         })?;
         let total: f64 = (0..rows).map(|row| sparse.weight(row)).sum();
-        let is_full = |j: usize| 2.0 * filled[j] > total && frame.mean[j] != 0.0;
+        let is_full = |j: usize| 2.0 * filled[j] > total && standardizer.mean[j] != 0.0;
         Ok(Self {
             sparse,
-            frame,
+            standardizer,
             left: collect((0..rows).map(|row| sparse.weight(row).sqrt()))?,
             right: (0..columns)
-                .map(|j| if is_full(j) { 0.0 } else { -frame.apply(j, 0.0) })
+                .map(|j| if is_full(j) { 0.0 } else { -standardizer.apply(j, 0.0) })
                 .collect(),
             full: (0..columns).filter(|&j| is_full(j)).collect(),
         })
@@ -68,14 +73,15 @@ impl<'a> Framing<'a> {
         stored: &mut Line,
         out: &mut Line,
     ) -> Result<()> {
-        let (frame, place) = (self.frame, |index: usize| self.sparse.orient((line, index)));
+        let (standardizer, place) =
+            (self.standardizer, |index: usize| self.sparse.orient((line, index)));
         // A row of weight 0 is absent, even if it overflowed.
         let weighed = |row: usize, value: f64| {
             if self.left[row] > 0.0 { self.left[row] * value } else { 0.0 }
         };
         let plain = |index: usize, value: f64| {
             let (row, column) = place(index);
-            weighed(row, value * frame.unit[column] * frame.gain[column])
+            weighed(row, value * standardizer.unit[column] * standardizer.inverse_scale[column])
         };
         if centred.len() == 0 {
             self.sparse.read(line, out)?;
@@ -91,7 +97,10 @@ impl<'a> Framing<'a> {
                 out.push(index, plain(index, value));
             }
             let (value, (row, column)) = (cells.next_if(|cell| cell.0 == next), place(next));
-            out.push(next, weighed(row, frame.apply(column, value.map_or(0.0, |cell| cell.1))));
+            out.push(
+                next,
+                weighed(row, standardizer.apply(column, value.map_or(0.0, |cell| cell.1))),
+            );
         }
         cells.for_each(|(index, value)| out.push(index, plain(index, value)));
         Ok(())
@@ -100,18 +109,18 @@ impl<'a> Framing<'a> {
 
 impl Sparse<'_> {
     /// Makes the one private copy, with cells in the precision `stored`.
-    pub fn framed(
+    pub fn standardized(
         &self,
         cx: &Ctx,
-        frame: &Frame,
+        standardizer: &Standardizer,
         side: Side,
         stored: Precision,
-    ) -> Result<Box<dyn Matrix>> {
-        let framing = Framing::new(cx, self, frame)?;
+    ) -> Result<Box<dyn Operator>> {
+        let centring = Centring::new(cx, self, standardizer)?;
         let lines = |visit: &mut dyn FnMut(usize, &Line)| {
             let (mut raw, mut cells) = (Line::default(), Line::default());
             for line in 0..self.lines() {
-                framing.read(line, &mut raw, &mut cells)?;
+                centring.read(line, &mut raw, &mut cells)?;
                 visit(line, &cells);
                 cx.check()?;
             }
@@ -120,8 +129,8 @@ impl Sparse<'_> {
         let (transposed, precision) = (self.by_columns != (side == Side::Rows), self.precision());
         with_precision!(allowing_for(self.weights, stored), V => {
             let matrix = Compressed::<V>::new(side.orient(self.shape), transposed, &lines)?;
-            let (left, right) = side.orient((framing.left, framing.right));
-            Ok(Box::new(Framed { matrix, left, right, precision }))
+            let (left, right) = side.orient((centring.left, centring.right));
+            Ok(Box::new(Standardized { matrix, left, right, precision }))
         })
     }
 }

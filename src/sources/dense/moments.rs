@@ -6,20 +6,23 @@
 
 use std::ops::Range;
 
-use super::{Detail, Moments, Storage, Table, ensure_scatter};
-use crate::data::{Dense, Frame, Loader, Matrix, Side, check_weights, refuse_non_finite};
 use crate::error::{Result, require};
 use crate::linalg::{
     Block, Bytes, Care, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision,
 };
+use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
 use crate::real::{Precision, two_sum, unit_for};
+use crate::sources::{
+    Dense, Detail, Loader, Operator, Side, Source, Storage, check_weights, ensure_scatter,
+    refuse_non_finite,
+};
 
 /// Columns handled at once when only the diagonal is wanted.
 const WIDTH: usize = 1024;
 
-impl Table for Dense<'_> {
+impl Source for Dense<'_> {
     fn shape(&self) -> (usize, usize) {
         (self.cells.rows(), self.cells.columns())
     }
@@ -32,8 +35,13 @@ impl Table for Dense<'_> {
         if self.bytes().is_some() { Storage::Bytes } else { Storage::Dense }
     }
 
-    fn matrix<'a>(&'a self, _: &Ctx, frame: &'a Frame, side: Side) -> Result<Box<dyn Matrix + 'a>> {
-        Ok(Box::new(self.framed(frame, side)))
+    fn operator<'a>(
+        &'a self,
+        _: &Ctx,
+        standardizer: &'a Standardizer,
+        side: Side,
+    ) -> Result<Box<dyn Operator + 'a>> {
+        Ok(Box::new(self.standardized(standardizer, side)))
     }
 
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
@@ -55,35 +63,37 @@ impl Table for Dense<'_> {
             ((1 << 16) / columns).clamp(12, 128)
         };
         let mut careful = self.weights.is_some();
-        let mut frame = self.pilot(cx, if careful { rows } else { wanted })?;
+        let mut standardizer = self.pilot(cx, if careful { rows } else { wanted })?;
         for _ in 0..4 {
-            let blind = round_pilot(&mut frame, compute);
-            let uneven = detail.care == Care::AllowNoise && !level_units(&mut frame);
+            let blind = round_pilot(&mut standardizer, compute);
+            let uneven = detail.care == Care::AllowNoise && !level_units(&mut standardizer);
             let detail =
                 Detail { care: if uneven { Care::Measure } else { detail.care }, ..detail };
             let (found, offset) =
-                with_precision!(compute, T => self.pass::<T>(cx, &frame, detail)?);
+                with_precision!(compute, T => self.pass::<T>(cx, &standardizer, detail)?);
             // Where the sample was all zeros the unit is a guess, and squares may have underflowed.
             let faint = |&j: &usize| found.squares[j] < compute.pick(1e-20, 1e-250);
             let unsure = match detail.each_column {
                 true => blind.iter().any(faint),
                 // That matters unless other columns vary by more, which a fill value does not.
                 false => blind.first().is_some_and(|&guessed| {
-                    let size =
-                        |j: usize| found.squares[j].sqrt() * (frame.unit[guessed] / frame.unit[j]);
+                    let size = |j: usize| {
+                        found.squares[j].sqrt()
+                            * (standardizer.unit[guessed] / standardizer.unit[j])
+                    };
                     !(0..columns).any(|j| size(j) > compute.pick(1e-4, 1e-100))
                 }),
             };
             let finite = found.squares.iter().all(|sum| *sum < compute.pick(1e30, 1e250));
             if !careful && (!finite || unsure) {
-                (frame, careful) = (self.pilot(cx, rows)?, true);
+                (standardizer, careful) = (self.pilot(cx, rows)?, true);
             } else if offset {
-                frame.mean = found.mean;
+                standardizer.mean = found.mean;
             } else {
                 return Ok(found);
             }
         }
-        Ok(self.pass::<f64>(cx, &frame, detail)?.0)
+        Ok(self.pass::<f64>(cx, &standardizer, detail)?.0)
     }
 }
 
@@ -94,21 +104,22 @@ fn of_bytes(cx: &Ctx, bytes: Bytes, rows: usize, full: bool) -> Result<Option<Mo
         false => (None, bytes.columns(cx)?),
     };
     Ok(columns.map(|columns| {
-        let (mean, rest) =
+        let (mean, mean_low) =
             columns.whole.iter().zip(columns.part).map(|(&a, b)| two_sum(a, b)).unzip();
         let (unit, squares) = (vec![1.0; columns.whole.len()], columns.squares);
-        Moments { weight: rows as f64, rows, unit, mean, rest, squares, scatter }
+        Moments { weight: rows as f64, rows, unit, mean, mean_low, squares, scatter }
     }))
 }
 
-/// Makes a pilot frame exact in `compute`, and returns the columns that it saw nothing of.
-fn round_pilot(frame: &mut Frame, compute: Precision) -> Vec<usize> {
+/// Makes a pilot standardizer exact in `compute`, and returns the columns that it saw nothing of.
+fn round_pilot(standardizer: &mut Standardizer, compute: Precision) -> Vec<usize> {
     let unseen = unit_for(0.0, Precision::Double);
-    let blind: Vec<_> = (0..frame.columns()).filter(|&j| frame.unit[j] == unseen).collect();
-    let widest = frame.unit.iter().copied().fold(unseen, f64::min);
-    blind.iter().for_each(|&j| frame.unit[j] = if widest < unseen { widest } else { 1.0 });
+    let blind: Vec<_> =
+        (0..standardizer.columns()).filter(|&j| standardizer.unit[j] == unseen).collect();
+    let widest = standardizer.unit.iter().copied().fold(unseen, f64::min);
+    blind.iter().for_each(|&j| standardizer.unit[j] = if widest < unseen { widest } else { 1.0 });
     if compute == Precision::Single {
-        for (unit, mean) in frame.unit.iter_mut().zip(&mut frame.mean) {
+        for (unit, mean) in standardizer.unit.iter_mut().zip(&mut standardizer.mean) {
             let allowed = unit_for(unit.recip(), compute);
             (*unit, *mean) = (allowed, f64::from((*mean * (allowed / *unit)) as f32));
         }
@@ -117,11 +128,11 @@ fn round_pilot(frame: &mut Frame, compute: Precision) -> Vec<usize> {
 }
 
 /// Gives all columns one unit, if theirs are near each other. One grid then suits them all.
-fn level_units(frame: &mut Frame) -> bool {
+fn level_units(standardizer: &mut Standardizer) -> bool {
     const NEAR: f64 = 16.0;
-    let least = frame.unit.iter().copied().fold(f64::INFINITY, f64::min);
-    let near = frame.unit.iter().all(|&unit| unit <= NEAR * least);
-    for (unit, mean) in frame.unit.iter_mut().zip(&mut frame.mean).filter(|_| near) {
+    let least = standardizer.unit.iter().copied().fold(f64::INFINITY, f64::min);
+    let near = standardizer.unit.iter().all(|&unit| unit <= NEAR * least);
+    for (unit, mean) in standardizer.unit.iter_mut().zip(&mut standardizer.mean).filter(|_| near) {
         (*unit, *mean) = (least, *mean * (least / *unit));
     }
     near
@@ -149,12 +160,12 @@ impl Dense<'_> {
     }
 
     /// Units and a rough mean from about `wanted` rows. Non-finite cells among them are refused.
-    fn pilot(&self, cx: &Ctx, wanted: usize) -> Result<Frame> {
+    fn pilot(&self, cx: &Ctx, wanted: usize) -> Result<Standardizer> {
         let (rows, columns) = self.shape();
         let count = wanted.min(rows);
-        let mut frame = Frame::identity(columns);
+        let mut standardizer = Standardizer::identity(columns);
         let finite = std::sync::atomic::AtomicBool::new(true);
-        let parts = frame.unit.chunks_mut(WIDTH).zip(frame.mean.chunks_mut(WIDTH));
+        let parts = standardizer.unit.chunks_mut(WIDTH).zip(standardizer.mean.chunks_mut(WIDTH));
         cx.each(steps(0..columns, WIDTH).zip(parts), |(part, (unit, mean))| {
             let cells = self.cells.part(0..rows, part.clone());
             let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
@@ -185,13 +196,18 @@ impl Dense<'_> {
         if !finite.into_inner() {
             refuse_non_finite(cx, self.cells, |value| !value.is_finite())?;
         }
-        Ok(frame)
+        Ok(standardizer)
     }
 
-    /// The moments, and whether the frame's mean was too far off for them to be accurate.
-    fn pass<T: Float>(&self, cx: &Ctx, frame: &Frame, detail: Detail) -> Result<(Moments, bool)> {
+    /// The moments, and whether the standardizer's mean was too far off for them to be accurate.
+    fn pass<T: Float>(
+        &self,
+        cx: &Ctx,
+        standardizer: &Standardizer,
+        detail: Detail,
+    ) -> Result<(Moments, bool)> {
         let (rows, columns) = self.shape();
-        let loader = Loader::<T>::new(*self, frame)?;
+        let loader = Loader::<T>::new(*self, standardizer)?;
         let (scatter, squares, sums) = if detail.full {
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 loader.summed_rows(part.clone(), 0..columns, block);
@@ -211,9 +227,17 @@ impl Dense<'_> {
         let step: Vec<_> = sums.iter().map(|sum| sum / weight).collect();
         // Past this share, the correction would cancel more than a digit.
         let offset = (0..columns).any(|j| step[j] * sums[j] > 0.75 * squares[j]);
-        let (mean, rest) = frame.mean.iter().zip(&step).map(|(&a, &b)| two_sum(a, b)).unzip();
-        let mut found =
-            Moments { weight, rows, unit: frame.unit.clone(), mean, rest, squares, scatter };
+        let (mean, mean_low) =
+            standardizer.mean.iter().zip(&step).map(|(&a, &b)| two_sum(a, b)).unzip();
+        let mut found = Moments {
+            weight,
+            rows,
+            unit: standardizer.unit.clone(),
+            mean,
+            mean_low,
+            squares,
+            scatter,
+        };
         found.add_outer(-weight, &step);
         found.squares.iter_mut().filter(|sum| **sum < 0.0).for_each(|sum| *sum = 0.0);
         Ok((found, offset))

@@ -2,8 +2,9 @@
 //!
 //! A line is a row or a column, whichever the caller's matrix is compressed by.
 
+mod centring;
 mod compressed;
-mod framing;
+mod moments;
 mod operator;
 mod remainder;
 mod scores;

@@ -1,7 +1,6 @@
 //! Dense and sparse data, centred and scaled on the fly.
 
 mod dense;
-mod frame;
 mod project;
 mod sparse;
 
@@ -10,14 +9,61 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 
 pub use dense::{Dense, Loader, refuse_non_finite, stored_precisions};
-pub use frame::Frame;
 pub use project::{distances, overflow, project};
 pub use sparse::Sparse;
 
 use crate::error::{Result, require};
-use crate::linalg::{Block, FillColumns, Floats, Scatter, Store, product, product_into};
+use crate::linalg::{Block, Care, FillColumns, Floats, Scatter, Store, product, product_into};
+use crate::memory::ensure;
+use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, largest};
+
+/// What to measure.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    /// The whole scatter matrix, not only its diagonal.
+    pub full: bool,
+    /// The precision of products within a block. Totals are always float64.
+    pub compute: Precision,
+    /// Each column must be right on its own scale, not only next to the largest.
+    pub each_column: bool,
+    /// Where the scatter matrix's small eigenvalues matter, its rounding is kept low and measured.
+    pub care: Care,
+}
+
+impl Detail {
+    pub const COLUMNS: Self =
+        Self { full: false, compute: Precision::Double, each_column: true, care: Care::Assume };
+    pub const FULL: Self = Self { full: true, ..Self::COLUMNS };
+}
+
+/// How a table is stored, which decides what a pass over it costs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    Dense,
+    /// Dense, with products that are summed exactly as integers.
+    Bytes,
+    Sparse {
+        stored: usize,
+    },
+    /// On other machines, where every pass also pays for scheduling.
+    Remote,
+}
+
+/// Rows of data, wherever and however they are held.
+pub trait Source: Sync {
+    fn shape(&self) -> (usize, usize);
+    fn precision(&self) -> Precision;
+    fn storage(&self) -> Storage;
+    fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments>;
+    fn operator<'a>(
+        &'a self,
+        cx: &Ctx,
+        standardizer: &'a Standardizer,
+        side: Side,
+    ) -> Result<Box<dyn Operator + 'a>>;
+}
 
 /// The dimension of the centred data `Z` that a decomposition works in.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,8 +82,8 @@ impl Side {
 }
 
 /// All that a decomposition asks of a matrix `A`. Each call is one pass, and `vectors` are in rows.
-pub trait Matrix: Send + Sync {
-    /// `AᵀA`. The frame must centre on the columns' own means, or not at all.
+pub trait Operator: Send + Sync {
+    /// `AᵀA`. The standardizer must centre on the columns' own means, or not at all.
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter>;
     /// `vectors·AᵀA`.
     fn normal(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>)
@@ -50,7 +96,7 @@ pub trait Matrix: Send + Sync {
     fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64>;
 }
 
-/// [`Matrix::remainder`] for a matrix read through `fill`.
+/// [`Operator::remainder`] for a matrix read through `fill`.
 fn remainder_by_blocks(
     cx: &Ctx,
     rows: usize,
@@ -98,4 +144,10 @@ pub fn check_weights(weights: Option<&[f64]>, rows: usize) -> Result<()> {
         "every sample_weight is zero (or under 1e-100); at least one must be a positive weight"
     );
     Ok(())
+}
+
+/// Refuses a d×d result that cannot fit, with room for one more like it.
+fn ensure_scatter(columns: usize) -> Result<()> {
+    let advice = "PCA with a count of components needs no matrix of columns by columns";
+    ensure(16.0 * (columns as f64).powi(2), advice)
 }

@@ -1,4 +1,4 @@
-//! A sparse [`Matrix`] with a correction of rank one: `A = S − left·rightᵀ`.
+//! A sparse [`Operator`] with a correction of rank one: `A = S − left·rightᵀ`.
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -6,7 +6,6 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::compressed::Compressed;
-use crate::data::Matrix;
 use crate::error::Result;
 use crate::linalg::{
     Block, Floats, Scatter, axpy, dot, prefetch, triangular_factor, vectorized, worst_slip,
@@ -14,11 +13,12 @@ use crate::linalg::{
 use crate::memory::{collect, zeroed, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real, two_sum};
+use crate::sources::Operator;
 
 /// Vectors multiplied at once: a cache line of float64.
 pub(super) const LANES: usize = 8;
 
-pub(super) struct Framed<V> {
+pub(super) struct Standardized<V> {
     pub matrix: Compressed<V>,
     pub left: Vec<f64>,
     pub right: Vec<f64>,
@@ -36,7 +36,7 @@ pub(super) struct Interleaved {
     along_right: [f64; LANES],
 }
 
-impl<V: Real> Framed<V> {
+impl<V: Real> Standardized<V> {
     pub fn interleave(&self, vectors: ArrayView2<f64>) -> Result<Interleaved> {
         let (mut lines, mut along_right) =
             (collect(repeat_n(Line([0.0; LANES]), vectors.ncols()))?, [0.0; LANES]);
@@ -156,7 +156,7 @@ impl<V: Real> Framed<V> {
     }
 }
 
-impl<V: Real> Matrix for Framed<V> {
+impl<V: Real> Operator for Standardized<V> {
     fn cross(&self, cx: &Ctx, _: Precision) -> Result<Scatter> {
         let order = self.matrix.width;
         let (mut out, mut sums) = (zeros::<f64>(order, order)?, zeroed::<f64>(order)?);

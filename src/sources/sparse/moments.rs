@@ -1,13 +1,15 @@
 //! The moments of a sparse table, from its stored cells and a count of the others.
 
-use super::{Detail, Moments, Storage, Table, ensure_scatter};
-use crate::data::{Frame, Matrix, Side, Sparse, check_weights};
 use crate::error::{Result, require};
 use crate::memory::{collect, zeroed};
+use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
+use crate::sources::{
+    Detail, Operator, Side, Source, Sparse, Storage, check_weights, ensure_scatter,
+};
 
-impl Table for Sparse<'_> {
+impl Source for Sparse<'_> {
     fn shape(&self) -> (usize, usize) {
         self.shape()
     }
@@ -20,13 +22,13 @@ impl Table for Sparse<'_> {
         Storage::Sparse { stored: self.stored() }
     }
 
-    fn matrix<'a>(
+    fn operator<'a>(
         &'a self,
         cx: &Ctx,
-        frame: &'a Frame,
+        standardizer: &'a Standardizer,
         side: Side,
-    ) -> Result<Box<dyn Matrix + 'a>> {
-        self.framed(cx, frame, side, self.precision())
+    ) -> Result<Box<dyn Operator + 'a>> {
+        self.standardized(cx, standardizer, side, self.precision())
     }
 
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
@@ -53,13 +55,25 @@ impl Table for Sparse<'_> {
         if sums.iter().any(|&[_, sum, squares]| sum * (sum / weight) > 0.75 * squares) {
             sums = self.deviations(cx, &unit, &absent, |j| sums[j][0] + sums[j][1] / weight)?;
         }
-        let (mean, rest) = sums.iter().map(|&[pilot, sum, _]| two_sum(pilot, sum / weight)).unzip();
+        let (mean, mean_low) =
+            sums.iter().map(|&[pilot, sum, _]| two_sum(pilot, sum / weight)).unzip();
         let squares = sums.iter().map(|&[_, sum, squares]| (squares - sum * sum / weight).max(0.0));
-        let mut found =
-            Moments { weight, rows, unit, mean, rest, squares: squares.collect(), scatter: None };
+        let mut found = Moments {
+            weight,
+            rows,
+            unit,
+            mean,
+            mean_low,
+            squares: squares.collect(),
+            scatter: None,
+        };
         if detail.full {
-            let matrix =
-                self.framed(cx, &found.frame(|_| 1.0), Side::Columns, Precision::Double)?;
+            let matrix = self.standardized(
+                cx,
+                &found.standardizer(|_| 1.0),
+                Side::Columns,
+                Precision::Double,
+            )?;
             found.scatter = Some(matrix.cross(cx, Precision::Double)?);
         }
         Ok(found)

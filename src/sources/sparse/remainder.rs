@@ -7,18 +7,18 @@
 
 use ndarray::{ArrayView2, Axis};
 
-use super::operator::{Framed, LANES};
-use crate::data::remainder_by_blocks;
+use super::operator::{LANES, Standardized};
 use crate::error::Result;
 use crate::linalg::{axpy, dot, product};
 use crate::memory::{copy, select, zeroed};
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
+use crate::sources::remainder_by_blocks;
 
 /// A difference of at least this share of its terms is known to nine digits.
 const KNOWN: f64 = 1e-7;
 
-impl<V: Real> Framed<V> {
+impl<V: Real> Standardized<V> {
     /// For each row, its residual's square, and the size of the terms that it is a difference of.
     fn estimates(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Vec<[f64; 2]>> {
         let ((count, width), rows) = (vectors.dim(), self.matrix.rows());

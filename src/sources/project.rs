@@ -4,17 +4,18 @@ use std::ops::Range;
 
 use ndarray::{Array1, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{Frame, Loader, refuse_non_finite};
+use super::{Loader, refuse_non_finite};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Block, Cells, Float, Floats, Lookahead, Product, multiply, vectorized};
 use crate::memory::{zeroed, zeros};
+use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real, largest};
 
 /// Columns loaded at once.
 const WIDTH: usize = 768;
 
-/// Multiplies framed rows by a matrix.
+/// Multiplies standardized rows by a matrix.
 struct Projector<'a, T> {
     cells: Cells<'a>,
     loader: Loader<'a, T>,
@@ -24,10 +25,15 @@ struct Projector<'a, T> {
 }
 
 impl<'a, T: Float> Projector<'a, T> {
-    fn new(cells: Cells<'a>, frame: &Frame, axes: Cells, upper: bool) -> Result<Self> {
+    fn new(
+        cells: Cells<'a>,
+        standardizer: &Standardizer,
+        axes: Cells,
+        upper: bool,
+    ) -> Result<Self> {
         let columns = cells.columns();
         require!(
-            frame.columns() == columns && axes.columns() == columns,
+            standardizer.columns() == columns && axes.columns() == columns,
             "X has {columns} columns, but the model has {}",
             axes.columns()
         );
@@ -36,7 +42,7 @@ impl<'a, T: Float> Projector<'a, T> {
             true => ((24 << 10) / bytes / 24).clamp(1, 16) * 24,
             false => ((192 << 10) / bytes / 48).clamp(1, 4) * 48,
         };
-        let (loader, matrix) = (Loader::new(cells.into(), frame)?, Block::of(axes.t())?);
+        let (loader, matrix) = (Loader::new(cells.into(), standardizer)?, Block::of(axes.t())?);
         Ok(Self { cells, loader, matrix, upper, height: height.min(cells.rows().max(1)) })
     }
 
@@ -86,27 +92,29 @@ fn blame<R>(cx: &Ctx, cells: Cells, outputs: usize, result: Result<R>) -> Result
 }
 
 /// Whether a map can be applied in float32 without leaving its range on the way.
-pub(super) fn fits_single(frame: &Frame, axes: Cells) -> bool {
+pub(super) fn fits_single(standardizer: &Standardizer, axes: Cells) -> bool {
     let moderate = |size: f64| size == 0.0 || (1e-25..1e25).contains(&size);
     let size = axes.view::<f64>().map_or(1.0, largest);
-    moderate(size) && largest(&frame.mean) < 1e37 && frame.gain.iter().all(|&g| moderate(g))
+    moderate(size)
+        && largest(&standardizer.mean) < 1e37
+        && standardizer.inverse_scale.iter().all(|&g| moderate(g))
 }
 
-/// `Z·axesᵀ + offset` for the framed cells `Z`, in the cells' precision.
+/// `Z·axesᵀ + offset` for the standardized cells `Z`, in the cells' precision.
 pub fn project(
     cx: &Ctx,
     cells: Cells,
-    frame: &Frame,
+    standardizer: &Standardizer,
     axes: Cells,
     offset: Option<&[f64]>,
 ) -> Result<Floats> {
     require!(offset.is_none_or(|o| o.len() == axes.rows()), "the offset has the wrong length");
     let result = match cells.precision() {
-        Precision::Double => project_in::<f64, f64>(cx, cells, frame, axes, offset),
-        Precision::Single if fits_single(frame, axes) => {
-            project_in::<f32, f32>(cx, cells, frame, axes, offset)
+        Precision::Double => project_in::<f64, f64>(cx, cells, standardizer, axes, offset),
+        Precision::Single if fits_single(standardizer, axes) => {
+            project_in::<f32, f32>(cx, cells, standardizer, axes, offset)
         }
-        Precision::Single => project_in::<f64, f32>(cx, cells, frame, axes, offset),
+        Precision::Single => project_in::<f64, f32>(cx, cells, standardizer, axes, offset),
     };
     blame(cx, cells, axes.rows(), result)
 }
@@ -114,11 +122,11 @@ pub fn project(
 fn project_in<T: Float, O: Real>(
     cx: &Ctx,
     cells: Cells,
-    frame: &Frame,
+    standardizer: &Standardizer,
     axes: Cells,
     offset: Option<&[f64]>,
 ) -> Result<Floats> {
-    let projector = Projector::<T>::new(cells, frame, axes, false)?;
+    let projector = Projector::<T>::new(cells, standardizer, axes, false)?;
     let (mut out, split) = (zeros::<O>(cells.rows(), axes.rows())?, projector.split(axes.rows()));
     cx.each(
         split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
@@ -156,14 +164,14 @@ pub struct Distances {
 pub fn distances(
     cx: &Ctx,
     cells: Cells,
-    frame: &Frame,
+    standardizer: &Standardizer,
     (axes, factors): (ArrayView2<f64>, &[f64]),
     with_outside: bool,
 ) -> Result<Distances> {
     let (count, columns) = axes.dim();
     require!(factors.len() == count, "there must be one factor for each axis");
     let triangular = axes.indexed_iter().all(|((i, j), &value)| j <= i || value == 0.0);
-    let projector = Projector::<f64>::new(cells, frame, axes.into(), triangular)?;
+    let projector = Projector::<f64>::new(cells, standardizer, axes.into(), triangular)?;
     let back = |part: Range<usize>| Block::<f64>::of(axes.slice(s![.., part]).into());
     let backward = steps(0..if with_outside { columns } else { 0 }, WIDTH).map(back);
     let backward = backward.collect::<Result<Vec<_>>>()?;

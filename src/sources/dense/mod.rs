@@ -1,16 +1,19 @@
 //! A dense table, read in place a block at a time.
 
+mod moments;
+
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{Frame, Matrix, Side, allowing_for, remainder_by_blocks};
+use super::{Operator, Side, allowing_for, remainder_by_blocks};
 use crate::error::{Error, Result};
 use crate::linalg::{
     Affine, Block, Bytes, Care, Cells, Float, Floats, Lookahead, Map, Product, Scatter, cross,
     multiply, triangular_factor, with_precision,
 };
 use crate::memory::zeros;
+use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
 use crate::real::{Precision, Real, largest};
@@ -63,16 +66,16 @@ pub fn stored_precisions(cx: &Ctx, cells: Cells) -> Result<Vec<Precision>> {
     (0..columns).map(stored).collect()
 }
 
-/// Brings parts of a table into blocks, framed, with each row times the root of its weight.
+/// Brings parts of a table into blocks, standardized, with each row times the root of its weight.
 pub struct Loader<'a, T> {
     data: Dense<'a>,
     affine: Affine<T>,
 }
 
 impl<'a, T: Float> Loader<'a, T> {
-    pub fn new(data: Dense<'a>, frame: &Frame) -> Result<Self> {
-        assert_eq!(frame.columns(), data.cells.columns());
-        Ok(Self { data, affine: frame.affine()? })
+    pub fn new(data: Dense<'a>, standardizer: &Standardizer) -> Result<Self> {
+        assert_eq!(standardizer.columns(), data.cells.columns());
+        Ok(Self { data, affine: standardizer.affine()? })
     }
 
     fn weigh(values: &mut [T], weight: impl Fn(usize) -> f64) {
@@ -91,8 +94,8 @@ impl<'a, T: Float> Loader<'a, T> {
         }
     }
 
-    /// A line per row, adding each column's weighted total to the block's sums. The frame must
-    /// have no gain and no rest.
+    /// A line per row, adding each column's weighted total to the block's sums. The standardizer must
+    /// have no inverse_scale and no rest.
     pub fn summed_rows(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
         let Some(weights) = self.data.weights else {
             let map = Map::Summed(&self.affine, columns.start);
@@ -144,10 +147,10 @@ impl<'a, T: Float> Loader<'a, T> {
     }
 }
 
-/// A dense table as a [`Matrix`].
-struct Framed<'a> {
+/// A dense table as a [`Operator`].
+struct Standardized<'a> {
     data: Dense<'a>,
-    frame: &'a Frame,
+    standardizer: &'a Standardizer,
     side: Side,
     /// The rows and the columns of `A`.
     long: usize,
@@ -160,13 +163,13 @@ impl<'a> Dense<'a> {
         Bytes::of(self.cells).filter(|_| self.weights.is_none())
     }
 
-    pub fn framed(self, frame: &'a Frame, side: Side) -> impl Matrix + 'a {
+    pub fn standardized(self, standardizer: &'a Standardizer, side: Side) -> impl Operator + 'a {
         let (long, short) = side.orient((self.cells.rows(), self.cells.columns()));
-        Framed { data: self, frame, side, long, short }
+        Standardized { data: self, standardizer, side, long, short }
     }
 }
 
-impl Framed<'_> {
+impl Standardized<'_> {
     /// Loads some rows of `A`: as lines, or `transposed`, as entries.
     fn load<T: Float>(
         &self,
@@ -197,12 +200,17 @@ impl Framed<'_> {
 
     /// `AᵀA` in integers. Along rows that needs one factor for all columns.
     fn exact_cross(&self, cx: &Ctx, bytes: Bytes) -> Result<Option<Scatter>> {
-        let Frame { unit, mean, rest, gain } = self.frame;
-        let factors: Vec<_> = unit.iter().zip(gain).map(|(unit, gain)| unit * gain).collect();
+        let Standardizer { unit, mean, mean_low, inverse_scale } = self.standardizer;
+        let factors: Vec<_> = unit
+            .iter()
+            .zip(inverse_scale)
+            .map(|(unit, inverse_scale)| unit * inverse_scale)
+            .collect();
         if self.side == Side::Columns {
             let (mut scatter, own) = bytes.scatter(cx)?;
-            let step =
-                |j: usize| (own.whole[j] - mean[j] / unit[j]) + (own.part[j] - rest[j] / unit[j]);
+            let step = |j: usize| {
+                (own.whole[j] - mean[j] / unit[j]) + (own.part[j] - mean_low[j] / unit[j])
+            };
             scatter.add_outer(self.long as f64, &(0..self.short).map(step).collect::<Vec<_>>());
             scatter.scale(&factors);
             return Ok(Some(scatter));
@@ -217,7 +225,7 @@ impl Framed<'_> {
     }
 
     fn normal_in<T: Float>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let loader = Loader::<T>::new(self.data, self.frame)?;
+        let loader = Loader::<T>::new(self.data, self.standardizer)?;
         let (count, across) = (vectors.nrows(), Block::<T>::of(vectors.t().into())?);
         // Blocks are loaded the way they lie in memory; either way each sum runs in the same order.
         let by_rows = self.data.cells.is_row_major() == (self.side == Side::Columns);
@@ -261,7 +269,7 @@ impl Framed<'_> {
     }
 
     fn lift_in<T: Float, O: Real>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Floats> {
-        let loader = Loader::<T>::new(self.data, self.frame)?;
+        let loader = Loader::<T>::new(self.data, self.standardizer)?;
         let (vectors, mut out) =
             (crate::memory::converted::<_, T>(vectors)?, zeros::<O>(vectors.nrows(), self.long)?);
         let height = self.height::<T>(48);
@@ -292,7 +300,7 @@ impl Framed<'_> {
     }
 }
 
-impl Matrix for Framed<'_> {
+impl Operator for Standardized<'_> {
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
         if let Some(bytes) = self.data.bytes()
             && let Some(exact) = self.exact_cross(cx, bytes)?
@@ -300,7 +308,7 @@ impl Matrix for Framed<'_> {
             return Ok(exact);
         }
         with_precision!(allowing_for(self.data.weights, compute), T => {
-            let loader = Loader::<T>::new(self.data, self.frame)?;
+            let loader = Loader::<T>::new(self.data, self.standardizer)?;
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 self.load(&loader, part.clone(), false, block);
                 self.after(&part)
@@ -329,7 +337,7 @@ impl Matrix for Framed<'_> {
 
     fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
         cx.begin("QR", self.long);
-        let loader = Loader::<f64>::new(self.data, self.frame)?;
+        let loader = Loader::<f64>::new(self.data, self.standardizer)?;
         let height = self.height::<f64>(48);
         let fill = |part: Range<usize>, out: &mut Block<f64>| {
             let Some(vectors) = vectors else {
@@ -351,7 +359,7 @@ impl Matrix for Framed<'_> {
     }
 
     fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
-        let loader = Loader::<f64>::new(self.data, self.frame)?;
+        let loader = Loader::<f64>::new(self.data, self.standardizer)?;
         remainder_by_blocks(cx, self.long, vectors, &|part, block| {
             self.load(&loader, part, true, block);
             Ok(())
