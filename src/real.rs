@@ -34,6 +34,20 @@ impl Precision {
     }
 }
 
+/// A threshold that depends on the precision.
+#[derive(Clone, Copy)]
+pub struct ByPrecision {
+    pub single: f64,
+    pub double: f64,
+}
+
+impl ByPrecision {
+    #[inline(always)]
+    pub fn at(self, precision: Precision) -> f64 {
+        precision.pick(self.single, self.double)
+    }
+}
+
 /// `f32` or `f64`.
 pub trait Real: NdFloat + bytemuck::Pod {
     const PRECISION: Precision;

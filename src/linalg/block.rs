@@ -17,6 +17,10 @@ use crate::real::Precision;
 /// Lines per block in a product: three panels of this many and one more fill most of a 32 kB cache,
 /// and a float32 sum of this length is still good to 1e-6.
 pub const DEPTH: usize = 192;
+/// Lines of up to this many bytes are read 32 at a time, as each is only two cache lines.
+const SHORT_LINE: usize = 128;
+/// Lines of more bytes than this are read 8 at a time, so that the hardware can follow each.
+const LONG_LINE: usize = 1024;
 
 /// The entries in one panel.
 #[inline(always)]
@@ -249,8 +253,8 @@ fn walk<S: Simd, T: Float>(simd: S, block: &mut Block<T>, source: Option<Cells>,
     let lanes = lanes::<T, S>();
     // Few enough lines at a time that the hardware follows each as a stream.
     let group = match block.len * size_of::<T>() {
-        0..=128 => 32,
-        129..=1024 => 16,
+        0..=SHORT_LINE => 32,
+        bytes if bytes <= LONG_LINE => 16,
         _ => 8,
     };
     let (lines, len, line_stride) = (block.lines, block.len, block.line_stride);

@@ -16,6 +16,12 @@ use crate::real::two_sum;
 
 /// Up to this order each task sums a result of its own; beyond it they share one.
 const PRIVATE_ORDER: usize = 1024;
+/// Below this order there are too few strips to share out, even if the rows make only one task.
+const LEAST_SHARED_ORDER: usize = 128;
+/// Up to this order a task's own total stays in cache.
+const CACHED_ORDER: usize = 160;
+/// A matrix of lower order is mirrored in less time than handing it to other threads takes.
+const LEAST_THREADED_MIRROR: usize = 256;
 /// Blocks packed at once when the result is shared.
 const SHARED_BLOCKS: usize = 4;
 /// A block's product is cut into strips of at least this many multiply-adds, some 100 µs.
@@ -73,7 +79,7 @@ pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
 
 fn split(rows: usize, order: usize, depth: usize) -> Split {
     // A task must outweigh its own total, which costs less while that stays in cache.
-    let least = if order <= 160 { 2 * order } else { 4 * order };
+    let least = if order <= CACHED_ORDER { 2 * order } else { 4 * order };
     // It must outweigh its block too, once there are tasks enough.
     let least = least.max((rows / 8).min(4 * DEPTH));
     // Deeper blocks are those of integers, whose products are quicker.
@@ -87,7 +93,7 @@ pub(super) fn lower_cross<B: Packed>(
     fill: Fill<B>,
 ) -> Result<(Array2<f64>, Tally)> {
     let split = split(rows, order, B::depth());
-    if order <= PRIVATE_ORDER && (split.count() > 1 || order < 128) {
+    if order <= PRIVATE_ORDER && (split.count() > 1 || order < LEAST_SHARED_ORDER) {
         by_rows(cx, split, order, fill)
     } else {
         by_strips(cx, rows, order, fill)
@@ -198,7 +204,7 @@ pub fn mirror_lower(cx: &Ctx, mut matrix: ArrayViewMut2<f64>) -> Result<()> {
         }
         return Ok(());
     }
-    let cx = &if order < 256 { cx.serial() } else { cx.clone() };
+    let cx = &if order < LEAST_THREADED_MIRROR { cx.serial() } else { cx.clone() };
     let (top, bottom) = matrix.split_at(Axis(0), (order / 2).next_multiple_of(8));
     let half = top.nrows();
     let ((first, mut upper), (lower, last)) =

@@ -31,10 +31,20 @@ const SAMPLE: usize = 96;
 const STEEP: [f64; 2] = [0.6, 0.75];
 /// Fewer columns than this are too few samples of the rounding.
 const MEASURABLE: usize = 16;
+/// From this order on, a panel of up to 16 more columns is a small part of the work.
+const LEAST_ORDER: usize = 128;
+/// A pass with this many rows times order² repays the eigenproblem of a sample.
+const LEAST_WORK: f64 = 1e9;
+/// The least slip of one block, in units of `eps`. Unbiased errors shrink with the root of the blocks.
+const BLOCK_SLIP: f64 = 5.0;
+/// An axis with under this share of the sample's sum of squares is rounding, and is left at zero.
+const NULL_AXIS: f64 = 1e-12;
+/// A column's own sum of squares counts as lost once its error is this many times the worst slip.
+const LOST: f64 = 4.0;
 
 /// Whether a pass is long enough to repay a sample, and wide enough for a few more columns.
 pub fn can_deflate((rows, order): (usize, usize)) -> bool {
-    order >= 128 && rows >= SAMPLE && rows as f64 * (order as f64).powi(2) >= 1e9
+    order >= LEAST_ORDER && rows >= SAMPLE && rows as f64 * (order as f64).powi(2) >= LEAST_WORK
 }
 
 /// What is done about the rounding of products.
@@ -84,7 +94,7 @@ pub fn cross<T: Float>(
 /// The largest relative error on the diagonal. No other entry has larger partial sums, and rounding
 /// that leans one way comes from repeated cells, which repeat their squares too.
 fn slip<T: Float>(rows: usize, total: &Array2<f64>, squares: &[[f64; 2]]) -> f64 {
-    let unbiased = 5.0 * T::PRECISION.epsilon() / (rows.div_ceil(DEPTH) as f64).sqrt();
+    let unbiased = BLOCK_SLIP * T::PRECISION.epsilon() / (rows.div_ceil(DEPTH) as f64).sqrt();
     let errors = total.diag().into_iter().zip(squares).filter(|(_, exact)| exact[0] > 0.0);
     let errors = errors.map(|(found, [high, low])| ((found - high) - low).abs() / high);
     errors.fold(unbiased.max(LEAST_SLIP), f64::max)
@@ -114,7 +124,7 @@ fn leading_axes<T: Float>(
         return Ok(None);
     }
     for (mut vector, value) in pairs.vectors.outer_iter_mut().zip(&pairs.values) {
-        vector *= if *value > 1e-12 * total { value.sqrt().recip() } else { 0.0 };
+        vector *= if *value > NULL_AXIS * total { value.sqrt().recip() } else { 0.0 };
     }
     let axes = product(cx, pairs.vectors.view(), sample.view())?.mapv_into(|x| T::of(x).wide());
     let single = T::PRECISION == Precision::Single;
@@ -131,6 +141,10 @@ fn grid_step(rows: usize, sample: &Array2<f64>, axes: &Array2<f64>, values: &[f6
     const RESIDUAL: f64 = 3.5e-6;
     /// The least and the most room over the sample's columns, which the axes fit better than the rest.
     const ROOM: [f64; 2] = [1.7, 2.5];
+    /// The most step² over a column's mean square: small units would drown, where floats keep digits.
+    const DROWNING: f64 = 4e-6;
+    /// Products of a step with 2¹⁶ and with its inverse must stay in the range of float32.
+    const IN_RANGE: Range<f64> = 1e-25..1e25;
     let (mut shortest, mut longest, to_all) = (f64::INFINITY, 0.0f64, rows as f64 / SAMPLE as f64);
     for (column, entries) in sample.columns().into_iter().zip(axes.columns()) {
         let squares = column.dot(&column);
@@ -141,10 +155,8 @@ fn grid_step(rows: usize, sample: &Array2<f64>, axes: &Array2<f64>, values: &[f6
     let least = Grid::least_step(axes.nrows(), sizes)?;
     let coarsest = COARSEST.min(RESIDUAL / (axes.ncols() as f64).sqrt());
     let step = (ROOM[1] * least).min(coarsest * (values[0] * to_all).sqrt());
-    // Columns in small units would drown in the noise, where floats keep their digits.
-    let fine = SAMPLE as f64 * step * step <= 4e-6 * shortest;
-    // Products of a step with 2¹⁶ and with its inverse must stay in range.
-    (fine && step >= ROOM[0] * least && (1e-25..1e25).contains(&step)).then_some(step as f32)
+    let fine = SAMPLE as f64 * step * step <= DROWNING * shortest;
+    (fine && step >= ROOM[0] * least && IN_RANGE.contains(&step)).then_some(step as f32)
 }
 
 /// The products of `[Y T]`, with `count` columns in `T`, and their slip.
@@ -212,7 +224,7 @@ fn deflated<T: Float>(
         scatter.add_deflated([axis.to_vec(), other.to_vec()], slip, squares);
     }
     scatter.rounding.add_noise(0.5 * f64::from(step.unwrap_or(0.0)), rows);
-    let allowed = 4.0 * worst_slip(T::PRECISION);
+    let allowed = LOST * worst_slip(T::PRECISION);
     let sound =
         lengths.iter().zip(scatter.diagonal()).all(|(sum, own)| slip * sum <= allowed * own);
     tally.sums.resize(order, 0.0);

@@ -16,6 +16,8 @@ macro_rules! elementary {
                 const FRACTION_BITS: u32 = $type::MANTISSA_DIGITS - 1;
                 // Adding this rounds to an integer, which is left in the low bits.
                 const ROUNDER: $type = 1.5 * (1u64 << FRACTION_BITS) as $type;
+                /// Below this, `eˣ` is lost next to 1. Stopping here keeps `2ⁿ` in range.
+                const FLOOR: $type = $floor;
                 const INVERSE_FACTORIALS: [$type; $terms + 1] = {
                     let (mut table, mut i) = ([1.0; $terms + 1], 1);
                     while i <= $terms {
@@ -24,7 +26,7 @@ macro_rules! elementary {
                     }
                     table
                 };
-                let x = if self < $floor { $floor } else { self };
+                let x = if self < FLOOR { FLOOR } else { self };
                 let rounded = x * std::$type::consts::LOG2_E + ROUNDER;
                 let n = rounded - ROUNDER;
                 let r = (x - n * $high) - n * $low;

@@ -4,15 +4,17 @@ use ndarray::{Array2, ArrayView2};
 
 use super::product::Store;
 use super::simd::{Float, dot};
+use crate::real::ByPrecision;
+
+/// Callers scale their matrix to a norm near 1, so a tail whose square nears underflow is negligible.
+const NEGLIGIBLE_TAIL: ByPrecision = ByPrecision { single: 1e-28, double: 1e-280 };
 
 /// Finds the reflector that sends `(head, tail)` to `(beta, 0)`, with `v = (1, tail)` on return.
 /// Returns `(beta, τ)`.
-///
-/// Callers scale their matrix to a norm near 1, so a tail whose square underflows is negligible.
 #[inline(always)]
 pub fn reflector<T: Float>(head: T, tail: &mut [T]) -> (T, T) {
     let squares = dot(tail, tail);
-    if squares.wide() < T::PRECISION.pick(1e-28, 1e-280) {
+    if squares.wide() < NEGLIGIBLE_TAIL.at(T::PRECISION) {
         tail.fill(T::zero());
         return (head, T::zero());
     }

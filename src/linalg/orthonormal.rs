@@ -9,15 +9,31 @@ use crate::error::{Error, Result};
 use crate::memory::{converted, copy, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
+use crate::real::ByPrecision;
 
 /// A step restores about half the digits that a row lost, so this many suffice for any input.
 const MOST_STEPS: usize = 12;
+/// Rows whose cosines are under this need only scaling: it is a fifth or less of the promised overlap.
+const ORTHOGONAL: ByPrecision = ByPrecision { single: 2e-6, double: 2e-14 };
+/// A pivot up to this is mostly the rounding of the cosines, so it must not rescale its row.
+const LEAST_PIVOT: ByPrecision = ByPrecision { single: 1e-5, double: 1e-12 };
+/// Where each row's cosines sum to less, the Gram matrix is well conditioned, and one step suffices.
+const SLIGHT_COSINES: f64 = 0.5;
+/// One step also suffices where every row keeps this share of its square, as nothing has cancelled.
+const WHOLE_PIVOT: f64 = 0.999;
+/// Rounding noise usually supplies a new direction. Where it has not in this many steps, it never will.
+const STEPS_FOR_NOISE: usize = 2;
+/// Removing parts of size `c` from orthonormal rows spoils them by `c²`. Under this, that is rounding.
+const HARMLESS_SQUARE: ByPrecision = ByPrecision { single: 1e-7, double: 1e-15 };
+/// Where the squares of all that was removed sum to less, nothing has cancelled.
+const LITTLE_REMOVED: f64 = 0.25;
+/// For up to this many rows, a general product would spend longer packing the basis than using it.
+const FEW_ROWS: usize = 4;
 
 /// Each row keeps its direction but for its parts along earlier rows. A row with nothing else in it
 /// becomes a seeded random direction. There must be no more rows than columns.
 pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64) -> Result<()> {
     let (count, len) = rows.dim();
-    let tolerance = T::PRECISION.pick(2e-6, 2e-14);
     let mut random = Random::new(seed);
     for step in 0..MOST_STEPS {
         let mut gram = cross_of::<T>(cx, rows.t().into())?;
@@ -36,7 +52,7 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
             *value /= norms[i] * norms[j];
             overlap = overlap.max(if i == j { 0.0 } else { value.abs() });
         }
-        if overlap <= tolerance {
+        if overlap <= ORTHOGONAL.at(T::PRECISION) {
             let split = Split::new(len, 4 * count, 64);
             return cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
                 for (mut row, norm) in part.outer_iter_mut().zip(&norms) {
@@ -46,14 +62,15 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
                 Ok(())
             });
         }
-        let (mut map, pivots) = inverse_factor(cx, gram.view(), T::PRECISION.pick(1e-5, 1e-12))?;
+        let (mut map, pivots) = inverse_factor(cx, gram.view(), LEAST_PIVOT.at(T::PRECISION))?;
         map /= &norms;
         apply(cx, converted(map.view())?.view(), rows.view_mut())?;
-        if overlap * (count as f64) < 0.5 || pivots.iter().all(|&pivot| pivot > 0.999) {
+        if overlap * (count as f64) < SLIGHT_COSINES
+            || pivots.iter().all(|&pivot| pivot > WHOLE_PIVOT)
+        {
             return Ok(());
         }
-        // Rounding noise usually supplies a new direction. Where it has not by now, it never will.
-        for i in (0..count).filter(|&i| step >= 2 && pivots[i] == 0.0) {
+        for i in (0..count).filter(|&i| step >= STEPS_FOR_NOISE && pivots[i] == 0.0) {
             rows.row_mut(i).fill(T::zero());
         }
     }
@@ -80,19 +97,17 @@ pub fn orthonormalize_after<T: Float>(
     }
     for round in 1..MOST_STEPS {
         let removed = remove_parts(cx, head.view(), tail.view_mut())?;
-        // Removing parts of size `c` from orthonormal rows spoils them by `c²`.
-        if orthonormal && removed.iter().all(|&square| square < T::PRECISION.pick(1e-7, 1e-15)) {
+        if orthonormal && removed.iter().all(|&square| square < HARMLESS_SQUARE.at(T::PRECISION)) {
             return Ok(());
         }
-        // As above, a row that is still within the others' span will stay there.
-        for mut row in tail.outer_iter_mut().filter(|_| round > 2) {
+        // A row that is still within the others' span will stay there.
+        for mut row in tail.outer_iter_mut().filter(|_| round > STEPS_FOR_NOISE) {
             if row.fold(0.0, |sum, x| sum + x.wide().powi(2)) < T::epsilon().wide() {
                 row.fill(T::zero());
             }
         }
         orthonormalize(cx, tail.view_mut(), round as u64)?;
-        // Where little was removed, nothing has cancelled.
-        if orthonormal && removed.iter().sum::<f64>() < 0.25 {
+        if orthonormal && removed.iter().sum::<f64>() < LITTLE_REMOVED {
             return Ok(());
         }
         orthonormal = true;
@@ -107,8 +122,7 @@ fn remove_parts<T: Float>(
     mut rows: ArrayViewMut2<T>,
 ) -> Result<Vec<f64>> {
     const WIDTH: usize = 1024;
-    // A general product would spend longer packing the basis than using it.
-    let few = rows.nrows() <= 4;
+    let few = rows.nrows() <= FEW_ROWS;
     let shape = (rows.nrows(), basis.nrows());
     let split = Split::new(rows.ncols(), shape.0 * shape.1, WIDTH);
     let measure = |columns: std::ops::Range<usize>| {

@@ -61,6 +61,10 @@ gemm!(f64);
 
 /// The most multiply-adds between two checks for cancellation.
 const LONGEST_CALL: usize = 1 << 30;
+/// A product of fewer multiply-adds than this is too short to make two tasks.
+const SMALL_PRODUCT: usize = 1 << 18;
+/// A product this many times deeper than its result is long has more to share out along its depth.
+const DEEP: usize = 8;
 
 /// `a·b` into `out`, in parallel.
 pub fn product_into(
@@ -74,7 +78,7 @@ pub fn product_into(
     if rows < columns {
         return product_into(cx, out.reversed_axes(), into, b.t(), a.t());
     }
-    if rows * columns * depth < 1 << 18 {
+    if rows * columns * depth < SMALL_PRODUCT {
         f64::gemm(out, into, a, b);
         return Ok(());
     }
@@ -92,7 +96,7 @@ pub fn product_into(
 /// `a·b`.
 pub fn product(cx: &Ctx, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
     let (rows, columns, depth) = (a.nrows(), b.ncols(), a.ncols());
-    if depth > 8 * rows.max(columns) {
+    if depth > DEEP * rows.max(columns) {
         let part = |range: std::ops::Range<usize>| {
             let mut out = zeros(rows, columns)?;
             let (a, b) = (a.slice(s![.., range.clone()]), b.slice(s![range, ..]));

@@ -18,11 +18,14 @@ use crate::real::{Precision, largest};
 
 /// The slip of a float64 matrix that was exact before it was stored, corrected and multiplied.
 pub const LEAST_SLIP: f64 = 3.0 * f64::EPSILON;
+/// Equal terms round the same way all along a block, which comes to this many units in the last place.
+const WORST_UNITS: f64 = 25.0;
+/// The norm of errors with unrelated signs, over the largest of them and √order: see [`Rounding`].
+const NORM_OF_ERRORS: f64 = 0.75;
 
-/// The slip to assume where none was measured. Equal terms round the same way all along a block,
-/// which comes to this many units in the last place.
+/// The slip to assume where none was measured.
 pub fn worst_slip(compute: Precision) -> f64 {
-    25.0 * compute.epsilon()
+    WORST_UNITS * compute.epsilon()
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +52,7 @@ pub struct Rounding {
 
 impl Rounding {
     fn level(slip: f64, order: usize) -> f64 {
-        slip * (1.0 + 0.75 * (order as f64).sqrt())
+        slip * (1.0 + NORM_OF_ERRORS * (order as f64).sqrt())
     }
 
     /// Adds the error of products whose columns have these sums of squares.

@@ -265,6 +265,8 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
 
 /// A multiple of every tile's width: strips of a cross product start at multiples of this.
 pub(super) const STRIP: usize = 48;
+/// Up to this order the totals of a cross product stay in cache, and need no fetching.
+const CACHED_ORDER: usize = 96;
 
 /// Adds the `columns` of `blockᵀ·block` to `out`, on and below the diagonal. Some cells above the
 /// diagonal are added to as well.
@@ -310,7 +312,7 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
                             |turn| {
                                 ahead.fetch(pace);
                                 // The totals are fetched meanwhile too, a row at a time.
-                                if turn < $rows && len > 96 {
+                                if turn < $rows && len > CACHED_ORDER {
                                     let row = to.wrapping_offset(turn as isize * stride);
                                     for line in 0..($vectors * lanes).div_ceil(8) + 1 {
                                         prefetch(row.wrapping_add(8 * line));

@@ -127,9 +127,11 @@ fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
 /// First touch of 4 kB pages can cost more than the arithmetic that fills them.
 #[cfg(target_os = "linux")]
 pub fn prefer_huge_pages<T>(cells: &mut [T]) {
+    /// Two huge pages: a range this long holds a whole one wherever it starts.
+    const LEAST_BYTES: usize = 4 << 20;
     const PAGE: usize = 1 << 16;
     let (bytes, first) = (size_of_val(cells), cells.as_mut_ptr().cast::<u8>());
-    if bytes >= 4 << 20 {
+    if bytes >= LEAST_BYTES {
         let skip = first.align_offset(PAGE);
         // SAFETY: the range lies inside an allocation we own, and the advice changes no contents.
         unsafe {

@@ -64,6 +64,8 @@ mod capped {
     const FIXED: usize = 8 << 20;
     /// faer allocates a buffer in each thread's first product.
     const PER_THREAD: usize = 5 << 20;
+    /// Attempts a millisecond apart, which give another thread time to free its reserve.
+    const MOST_RETRIES: usize = 100;
     /// Marks a slot whose reserve was given up.
     const GIVEN_UP: *mut usize = std::ptr::dangling_mut();
 
@@ -162,7 +164,7 @@ mod capped {
     /// Asks again after giving up the reserves. Another thread may be about to free one.
     #[cold]
     fn retry(allocate: impl Fn() -> *mut u8) -> *mut u8 {
-        for _ in (0..100).take_while(|_| !FALLIBLE.get()) {
+        for _ in (0..MOST_RETRIES).take_while(|_| !FALLIBLE.get()) {
             for slot in &SLOTS {
                 let give_up =
                     |held: *mut usize| (!held.is_null() && held != GIVEN_UP).then_some(GIVEN_UP);

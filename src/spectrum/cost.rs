@@ -1,6 +1,7 @@
 //! Chooses a route from the shape, for a gentle spectrum. A search that then meets a flat one gives
 //! way after a few products. Costs are in float64 multiply-adds at the kernels' best
-//! rate, so that a step bound by memory counts for more than its arithmetic.
+//! rate, so that a step bound by memory counts for more than its arithmetic. The rates in the
+//! formulas are fitted to a sweep of shapes.
 
 use super::Count;
 use crate::error::Result;
@@ -14,6 +15,24 @@ use crate::sources::{Side, Storage};
 pub const RESOLVED: f64 = 1e-5;
 /// Where the search for a variance fraction starts.
 pub const FIRST_GUESS: usize = 16;
+/// The share that a search resolves with float32 products, whose rounding follows the largest value.
+const RESOLVED_IN_SINGLE: f64 = 2e-3;
+/// A search for a fraction must seem this many times cheaper, since its count may grow in rounds.
+const FRACTION_MARGIN: f64 = 6.0;
+/// Past this order a formed matrix comes from memory at every product.
+const CACHED_ORDER: usize = 2000;
+/// Past this many cells the data comes from memory at every product.
+const CACHED_CELLS: f64 = 1.2e7;
+/// Past this many cells wide data leaves the cache, and its short runs slow a product.
+const CACHED_WIDE_CELLS: f64 = 2e6;
+/// With up to this many cells, float32 products save too little to be worth trying.
+const FEW_CELLS: f64 = 2e5;
+/// Small variances survive float32 products only in a deflated table this many times longer than wide.
+const LONG: usize = 4;
+/// Otherwise float32 is tried for at most one in this many values, which leaves out the small ones.
+const LEADING_ONE_IN: usize = 2;
+/// Up to this order it is tried for any count, since the bound on rounding grows with √order.
+const NARROW: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Route {
@@ -68,7 +87,7 @@ pub fn formed_search(order: usize, count: usize, accuracy: Accuracy) -> Option<S
         accuracy,
         resolves: 0.0,
         one_scale: false,
-        product_work: (order as f64).powi(2) * if order > 2000 { 16.0 } else { 12.0 },
+        product_work: (order as f64).powi(2) * if order > CACHED_ORDER { 16.0 } else { 12.0 },
         alternative: if fits(eigh_bytes(order)) { eigh_cost(order, count) } else { f64::INFINITY },
     };
     (count > 0 && search.has_room() && search.typical_cost() < search.alternative).then_some(search)
@@ -102,7 +121,7 @@ impl Shape {
 
     /// The cheapest precision for products with the data: float32 is worth trying where there are many.
     pub fn cheapest(&self) -> Precision {
-        let many = self.rows as f64 * self.columns as f64 > 2e5;
+        let many = self.rows as f64 * self.columns as f64 > FEW_CELLS;
         if many && !matches!(self.storage, Storage::Sparse { .. }) {
             self.precision
         } else {
@@ -114,11 +133,13 @@ impl Shape {
         let cells = self.rows as f64 * self.columns as f64;
         let (block, product_work) = match self.storage {
             Storage::Dense | Storage::Bytes => {
-                // Larger data comes from memory at every product, and wide data in short runs.
-                let each =
-                    if cells > 1.2e7 { compute.pick(21.0, 36.0) } else { compute.pick(15.0, 32.0) };
+                let each = if cells > CACHED_CELLS {
+                    compute.pick(21.0, 36.0)
+                } else {
+                    compute.pick(15.0, 32.0)
+                };
                 let wide = side == Side::Rows && self.rows < self.columns;
-                let runs = if wide && cells > 2e6 { 1.6 } else { 1.0 };
+                let runs = if wide && cells > CACHED_WIDE_CELLS { 1.6 } else { 1.0 };
                 (compute.pick(2 * BLOCK, BLOCK), cells * each * runs)
             }
             Storage::Sparse { stored } => (BLOCK, 120.0 * stored as f64),
@@ -129,7 +150,7 @@ impl Shape {
             count,
             block,
             accuracy: Accuracy::of(self.precision),
-            resolves: compute.pick(2e-3, RESOLVED),
+            resolves: compute.pick(RESOLVED_IN_SINGLE, RESOLVED),
             one_scale: compute == Precision::Single,
             product_work,
             alternative: f64::INFINITY,
@@ -143,12 +164,11 @@ impl Shape {
             Count::Fraction(_) => FIRST_GUESS.min(short / 2),
             Count::All | Count::Evidence => short,
         };
-        // Small variances survive float32 products only in a long table that can be deflated.
         let long = self.rows.max(self.columns);
         let deflates =
-            self.storage == Storage::Dense && long >= 4 * short && can_deflate((long, short));
-        let may_suffice =
-            count != Count::Evidence && (2 * wanted <= short || short <= 32 || deflates);
+            self.storage == Storage::Dense && long >= LONG * short && can_deflate((long, short));
+        let may_suffice = count != Count::Evidence
+            && (LEADING_ONE_IN * wanted <= short || short <= NARROW || deflates);
         let compute = if may_suffice { self.cheapest() } else { Precision::Double };
         let direct = if side == Side::Columns { Route::Covariance } else { Route::Gram };
         let search = self.search(wanted, side, compute);
@@ -161,7 +181,8 @@ impl Shape {
             None if !fits(eigh_bytes(short)) => Route::Krylov,
             None => {
                 budget = self.direct_cost(wanted, compute);
-                let margin = if matches!(count, Count::Fraction(_)) { 6.0 } else { 1.0 };
+                let margin =
+                    if matches!(count, Count::Fraction(_)) { FRACTION_MARGIN } else { 1.0 };
                 if margin * search.typical_cost() < budget { Route::Krylov } else { direct }
             }
         };

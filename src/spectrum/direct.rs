@@ -17,13 +17,27 @@ use crate::linalg::krylov::{Accuracy, End, Found, Search};
 use crate::linalg::{LEAST_SLIP, Pairs, Rounding, SETTLED, Scatter, eigh, eigh_top, product};
 use crate::memory::fits;
 use crate::parallel::Ctx;
-use crate::real::Precision;
+use crate::real::{ByPrecision, Precision};
 use crate::sources::Side;
 
 /// The eigensolver's error in a value, over the largest.
 pub const EIGH_ERROR: f64 = 4e-15;
 /// An error bound must be this many times under the promise.
 const MARGIN: f64 = 3.0;
+/// The promised error of a singular value has this share of the value itself.
+const PROMISED_OWN: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
+/// It also has this share of the largest singular value.
+const PROMISED_SHARED: ByPrecision = ByPrecision { single: 1e-6, double: 1e-13 };
+/// The promised residual of float32 data, over the largest value.
+const PROMISED_RESIDUAL: f64 = 1e-5;
+/// A pair that stays is this many times above the broken ones, so its gap is half its value or more.
+const APART: f64 = 2.0;
+/// Keeping the matrix for a second solve takes this many times the eigensolver's own memory.
+const WITH_COPY: f64 = 1.25;
+/// Float32 products are mended if at most one in this many vectors is low; else redoing them is cheaper.
+const MENDED_ONE_IN: usize = 4;
+/// Measuring the remainder is quicker than QR where the low vectors are this many times the others.
+const LOW_RANK: usize = 2;
 
 /// The leading pairs by Krylov search, unless the eigensolver is quicker.
 pub fn search(
@@ -43,6 +57,11 @@ pub fn search(
     Ok(Some(search.run(cx, &apply, near)?).filter(|found| found.end == End::Converged))
 }
 
+/// Whether `count` values reach into the lowest ones, which are few enough to be mended.
+pub fn reaches_low_values(count: usize, order: usize) -> bool {
+    MENDED_ONE_IN * count > (MENDED_ONE_IN - 1) * order
+}
+
 /// The pairs, and [`Solution::remainder`].
 type Answer = (Pairs, (f64, f64));
 
@@ -56,7 +75,7 @@ struct Promise {
 impl Promise {
     /// The largest error that a computed value may have.
     fn allowed(self, value: f64) -> f64 {
-        let (own, shared) = self.precision.pick((1e-4, 1e-6), (1e-9, 1e-13));
+        let (own, shared) = (PROMISED_OWN.at(self.precision), PROMISED_SHARED.at(self.precision));
         let root = value.max(0.0).sqrt();
         let slack = (own * root + shared * self.top.sqrt()) / MARGIN;
         slack * root.max(slack).max(2.0 * root - slack)
@@ -80,7 +99,7 @@ impl Promise {
         let stays = |&(&value, &error): &(&f64, &f64)| {
             let settled = self.precision == Precision::Double && value >= SETTLED * self.top;
             settled
-                || (value >= 2.0 * (values[broken] + worst)
+                || (value >= APART * (values[broken] + worst)
                     && 2.0 * error * worst <= allowed * value)
         };
         values[..broken].iter().zip(errors).take_while(stays).count()
@@ -94,7 +113,7 @@ fn errors_along(rounding: &Rounding, vectors: ArrayView2<f64>, shared: f64) -> V
 /// Noise comes from float32 data alone. If it breaks the promise on residuals, no value is sound.
 fn add_noise(rounding: &Rounding, values: &[f64], errors: &mut [f64]) {
     for (i, error) in errors.iter_mut().enumerate().filter(|_| rounding.noise > 0.0) {
-        let spoilt = rounding.noise_in_residual(values[0]) > 1e-5 / MARGIN;
+        let spoilt = rounding.noise_in_residual(values[0]) > PROMISED_RESIDUAL / MARGIN;
         *error += if spoilt { f64::INFINITY } else { rounding.noise_in(values, i) };
     }
 }
@@ -161,13 +180,16 @@ impl Problem<'_> {
     fn by_eigh(&self, cross: Scatter, compute: Precision) -> Result<Option<Answer>> {
         let (order, rounding) = (cross.order(), cross.rounding.clone());
         // The eigensolver's error is far below that of float32 data.
-        let may_return = self.data.precision == Precision::Double && fits(1.25 * eigh_bytes(order));
+        let may_return =
+            self.data.precision == Precision::Double && fits(WITH_COPY * eigh_bytes(order));
         let mut kept_cross = may_return.then(|| cross.copy()).transpose()?;
         let wanted = |values: &[f64]| {
             let needed = self.needed(values);
             let least = values[..needed.min(self.data.most_rank)].last();
             let may_mend = match self.data.precision {
-                Precision::Single => compute == Precision::Single && 4 * needed > 3 * order,
+                Precision::Single => {
+                    compute == Precision::Single && reaches_low_values(needed, order)
+                }
                 Precision::Double => least.is_some_and(|&least| least < RESOLVED * values[0]),
             };
             if may_mend { order } else { needed }
@@ -210,7 +232,7 @@ impl Problem<'_> {
                 ));
                 replace_tail(&mut pairs, low);
                 solved_from = first;
-            } else if compute == Precision::Single && 4 * tail.nrows() > order {
+            } else if compute == Precision::Single && MENDED_ONE_IN * tail.nrows() > order {
                 return Ok(None);
             } else {
                 let low = self.solve_tail(&pairs, first, errors[first])?;
@@ -233,7 +255,7 @@ impl Problem<'_> {
     fn solve_tail(&self, pairs: &Pairs, first: usize, error: f64) -> Result<Pairs> {
         let (head, tail) = pairs.vectors.view().split_at(ndarray::Axis(0), first);
         // Data of low rank has nothing outside a few vectors, and that is quicker to see.
-        if pairs.values[first] <= error && (1..tail.nrows() / 2).contains(&first) {
+        if pairs.values[first] <= error && (1..tail.nrows() / LOW_RANK).contains(&first) {
             self.cx.begin("remainder", 0);
             let outside = self.matrix()?.remainder(self.cx, head)?;
             if outside <= self.promise(&pairs.values).allowed(0.0) {

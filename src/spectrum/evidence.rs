@@ -10,6 +10,12 @@ const DECISIVE: f64 = 3.0;
 /// Where most directions are null, noise must show as this many values, this many times lower than
 /// the last component. The few values of exactly flat data seldom look so.
 const PLATEAU: usize = 4;
+/// A column's part in the lower axes is at most this many times the others' squares over its own.
+const LOWER_PART: f64 = 4.0;
+/// The least relative gap, times √n. Ties would be infinite, and no sample tells closer values apart.
+const LEAST_GAP: f64 = 1e-3;
+/// The most for `ln(2π/n)`, so that a component has a price even with six samples or fewer.
+const MOST_LOG_WIDTH: f64 = -0.01;
 
 /// The log evidence for 1, 2, … components, up to a constant, from all squared singular values.
 ///
@@ -47,7 +53,7 @@ fn rank(data: &Prepared, values: &[f64]) -> usize {
     {
         // A column that dwarfs the others together has little part in the lower axes.
         let own = sum * inverse_scale * inverse_scale;
-        *level *= (4.0 * (data.total - own).max(f64::EPSILON * own) / own).min(1.0);
+        *level *= (LOWER_PART * (data.total - own).max(f64::EPSILON * own) / own).min(1.0);
     }
     levels.sort_by(|a, b| b.total_cmp(a));
     let null =
@@ -63,8 +69,7 @@ fn within_span(values: &[f64], n: f64) -> (f64, Vec<f64>) {
     // log Γ(p/2), by Γ(x + 1) = x·Γ(x).
     let mut log_gamma = vec![0.0, 0.5 * PI.ln(), 0.0];
     (3..=d).for_each(|p| log_gamma.push(log_gamma[p - 2] + (0.5 * (p - 2) as f64).ln()));
-    // Ties would make a logarithm infinite; no sample tells values this close apart.
-    let gap = |above: f64, below: f64| (above - below).max(1e-3 * above / n.sqrt());
+    let gap = |above: f64, below: f64| (above - below).max(LEAST_GAP * above / n.sqrt());
     let mut tails = vec![0.0; d + 1];
     (0..d).rev().for_each(|i| tails[i] = tails[i + 1] + values[i]);
     // For each kept axis, the log curvature that does not depend on the noise variance.
@@ -85,7 +90,7 @@ fn within_span(values: &[f64], n: f64) -> (f64, Vec<f64>) {
         };
         curvatures.iter().zip(&values).enumerate().map(occam).sum::<f64>()
             - 0.5 * n * (log_values + (d - k) as f64 * noise.ln())
-            + 0.5 * k as f64 * (TAU / n).ln().min(-0.01)
+            + 0.5 * k as f64 * (TAU / n).ln().min(MOST_LOG_WIDTH)
     };
     (-0.5 * n * d as f64 * (tails[0] / d as f64).ln(), (1..d).map(evidence).collect())
 }

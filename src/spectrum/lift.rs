@@ -17,11 +17,16 @@ use crate::sources::{Dense, Operator, Side};
 const PROBES: usize = 16;
 /// Of those, the ones that each measure a leading row's overlaps, which are the largest.
 const LEADING: usize = 4;
+/// With up to this many rows, measuring every overlap is no dearer than the test.
+const FEW_ROWS: usize = 6 * PROBES;
+/// A value under this share of the largest is scaled as if it were that, so that nothing overflows.
+const LEAST_SHARE: f64 = 1e-20;
 
 /// Whether float32 rows are orthonormal to within half of the promise. Each row of `V·Vᵀ − I` is at
 /// least as long as its largest entry, and its products with random vectors tell its length. The
 /// chance that they halve both lengths that an overlap is part of is 2e-5.
 fn seem_orthonormal(cx: &Ctx, rows: Cells) -> Result<bool> {
+    /// Half of the promised overlap.
     const ALLOWED: f64 = 1e-5 / 2.0;
     let mut random = Random::new(0);
     let probes = Array2::from_shape_fn((PROBES, rows.rows()), |(i, j)| match i.min(j) < LEADING {
@@ -41,7 +46,8 @@ impl Problem<'_> {
         let (mut vectors, values) = (copy(solution.pairs.vectors.view())?, &solution.pairs.values);
         let values = &values[..vectors.nrows()];
         for (mut row, value) in vectors.outer_iter_mut().zip(values) {
-            row *= if *value > 0.0 { value.max(1e-20 * values[0]).sqrt().recip() } else { 0.0 };
+            row *=
+                if *value > 0.0 { value.max(LEAST_SHARE * values[0]).sqrt().recip() } else { 0.0 };
         }
         let (cx, compute) = (&self.cx.silent(), self.shape.cheapest());
         let mut lifted = self.matrix()?.lift(self.cx, compute, vectors.view())?;
@@ -49,8 +55,7 @@ impl Problem<'_> {
         let sound = match (&lifted, compute, solution.compute) {
             // Two of them overlap by about `eps·λ[0]` over the product of their singular values.
             (_, Precision::Double, Precision::Double) => above(SETTLED),
-            // With few rows, measuring every overlap is no dearer than the test.
-            (Floats::Single(rows), ..) if values.len() > 6 * PROBES => {
+            (Floats::Single(rows), ..) if values.len() > FEW_ROWS => {
                 let rank = above(null_share(Precision::Single));
                 if rank > LEADING && seem_orthonormal(cx, rows.slice(s![..rank, ..]).into())? {
                     rank

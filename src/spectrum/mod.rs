@@ -20,11 +20,13 @@ use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::Precision;
 use crate::sources::{Detail, Side, Source};
+use cost::Shape;
+use routes::{Problem, Solution};
 
 /// A warm start hides a new direction better than a random one, so it gets the finer test.
 const WARM: Accuracy = Accuracy { precision: Precision::Double, to_rounding: false };
-use cost::Shape;
-use routes::{Problem, Solution};
+/// Two totals of the same data differ by rounding alone up to this share.
+const TOTAL_ROUNDING: f64 = 1e-13;
 
 /// How many components to keep.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -162,7 +164,9 @@ fn solve<R>(
     let full = plan.route == Route::Covariance;
     // Noise would spoil the columns' scales, and often the lowest values.
     let care = match request.count {
-        Count::Fixed(count) if !request.scale && 4 * count <= 3 * most => Care::AllowNoise,
+        Count::Fixed(count) if !request.scale && !direct::reaches_low_values(count, most) => {
+            Care::AllowNoise
+        }
         Count::Fraction(_) if !request.scale => Care::AllowNoise,
         _ => Care::Measure,
     };
@@ -277,8 +281,8 @@ impl Spectrum {
         self.values.iter_mut().for_each(|value| *value = convert(*value));
         routes::clear_impossible(&mut self.values, data.most_rank);
         let lacking = data.total - convert(self.data.total);
-        let remainder =
-            convert(self.remainder) + if lacking > 1e-13 * data.total { lacking } else { 0.0 };
+        let remainder = convert(self.remainder)
+            + if lacking > TOTAL_ROUNDING * data.total { lacking } else { 0.0 };
         let null = data.null_components(&self.values, &self.axes);
         Ok(Self { data, remainder, null, ..self })
     }

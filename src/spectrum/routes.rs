@@ -12,8 +12,19 @@ use crate::linalg::{Pairs, Scatter, orthonormalize, product, squared_svd};
 use crate::memory::zeros;
 use crate::parallel::Ctx;
 use crate::random::Random;
-use crate::real::Precision;
+use crate::real::{ByPrecision, Precision};
 use crate::sources::{Operator, Side, Source, Storage};
+
+/// The total less the kept values is off by this share of the total: the rounding of their products.
+const LEFT_OVER_ERROR: ByPrecision = ByPrecision { single: 3e-7, double: 4e-15 };
+/// A remainder with a larger relative error is measured, since the noise variance comes from it.
+const REMAINDER_ERROR: ByPrecision = ByPrecision { single: 3e-4, double: 4e-8 };
+/// A fraction's count grows by this many times the least that it lacks, since later values are lower.
+const GROWTH: f64 = 1.5;
+/// Power iterations for a few components and for more, as in scikit-learn.
+const POWER_ITERATIONS: [usize; 2] = [7, 4];
+/// Components are few when they are under one in this many, as in scikit-learn.
+const FEW_ONE_IN: usize = 10;
 
 /// Eigenvalues of `AᵀA`, with vectors for those that are kept.
 pub struct Solution {
@@ -131,7 +142,7 @@ impl<'a> Problem<'a> {
     /// What the kept values leave of the total, when they come from products in `compute`.
     fn left_over(&self, values: &[f64], compute: Precision) -> (f64, f64) {
         let kept: f64 = values.iter().take(self.kept(values)).sum();
-        (self.data.total - kept, compute.pick(3e-7, 4e-15) * self.data.total)
+        (self.data.total - kept, LEFT_OVER_ERROR.at(compute) * self.data.total)
     }
 
     /// The SVD of `A`, or of its projection on some orthonormal vectors, through its QR factor.
@@ -174,7 +185,7 @@ impl<'a> Problem<'a> {
             {
                 // No later value is above the last, so at least this many more are needed.
                 let lacking = fraction * self.data.total - values.iter().sum::<f64>();
-                let more = (1.5 * lacking / values[count - 1]).clamp(0.0, search.order as f64);
+                let more = (GROWTH * lacking / values[count - 1]).clamp(0.0, search.order as f64);
                 count += (more as usize).max(count);
                 budget -= search.typical_cost();
             } else {
@@ -202,7 +213,8 @@ impl<'a> Problem<'a> {
         seed: u64,
     ) -> Result<Solution> {
         let (short, count) = (self.shape.short(), self.kept(&[]));
-        let iterations = iterations.unwrap_or(if 10 * count < short { 7 } else { 4 });
+        let iterations =
+            iterations.unwrap_or(POWER_ITERATIONS[usize::from(FEW_ONE_IN * count >= short)]);
         let (mut basis, mut random) =
             (zeros(count.saturating_add(oversamples).min(short), short)?, Random::new(seed));
         basis.mapv_inplace(|_| random.normal());
@@ -224,7 +236,7 @@ impl<'a> Problem<'a> {
         if solution.pairs.vectors.nrows() >= self.data.most_rank {
             return Ok(0.0);
         }
-        if error <= self.shape.precision.pick(3e-4, 4e-8) * sum {
+        if error <= REMAINDER_ERROR.at(self.shape.precision) * sum {
             return Ok(sum);
         }
         self.cx.begin("remainder", 0);

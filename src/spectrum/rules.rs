@@ -6,11 +6,20 @@ use super::Prepared;
 use crate::error::Result;
 use crate::linalg::{Floats, vectorized, with_floats};
 use crate::parallel::{Ctx, Split};
-use crate::real::{Precision, Real, largest};
+use crate::real::{ByPrecision, Precision, Real, largest};
+
+/// Entries within this share of the largest are tied, so that rounding does not decide a sign.
+const TIED: ByPrecision = ByPrecision { single: 1e-4, double: 1e-6 };
+/// The square of the share of the largest singular value that the promise allows any other to be off.
+const NULL_SHARE: ByPrecision = ByPrecision { single: 1e-12, double: 1e-26 };
+/// An entry under this may be removed: that changes the overlap of two such axes by its square.
+const SLIGHT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
+/// Removing less than this changes no overlap by more than a hundredth of the promise.
+const HARMLESS: ByPrecision = ByPrecision { single: 1e-7, double: 1e-13 };
 
 /// Entries at least this share of the largest are tied with it.
 pub fn tie(precision: Precision) -> f64 {
-    1.0 - precision.pick(1e-4, 1e-6)
+    1.0 - TIED.at(precision)
 }
 
 /// The first entry that is tied with the largest in magnitude.
@@ -61,7 +70,7 @@ pub fn fix_signs<T: Real>(
 
 /// A squared singular value up to this share of the largest is null.
 pub fn null_share(precision: Precision) -> f64 {
-    precision.pick(1e-12, 1e-26)
+    NULL_SHARE.at(precision)
 }
 
 /// For each column of `Z`, the sum of squares that storing it in `stored(j)` can have made.
@@ -88,8 +97,7 @@ pub fn null_components(
 
 /// Removes what rounding has left of constant columns in the axes. A fill value would magnify it.
 pub fn clear_constant<T: Real>(data: &Prepared, mut axes: ArrayViewMut2<T>) {
-    // Removing an entry changes the overlaps of two such axes by its square.
-    let (slight, harmless) = data.precision.pick((1e-4, 1e-7), (1e-7, 1e-13));
+    let (slight, harmless) = (SLIGHT.at(data.precision), HARMLESS.at(data.precision));
     let constant: Vec<_> =
         (0..axes.ncols()).filter(|&j| data.standardizer.inverse_scale[j] == 0.0).collect();
     let is_clear = |&i: &usize| constant.iter().all(|&j| axes[[i, j]].wide().abs() < slight);

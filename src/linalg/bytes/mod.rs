@@ -23,6 +23,8 @@ use pack::Words;
 /// Totals are kept under this, so that a sum of four of them is exact too. Only a table with a side
 /// of over 10¹⁰ could pass it, and that one is multiplied as floats.
 const EXACT: f64 = (1u64 << 51) as f64;
+/// A table of up to this many cells gains nothing, and as floats it has the bits of its float64 copy.
+const SMALL_TABLE: f64 = 2e5;
 
 /// A matrix of bytes whose products can be summed exactly.
 #[derive(Clone, Copy)]
@@ -55,8 +57,7 @@ impl<'a> Bytes<'a> {
     pub fn of(cells: Cells<'a>) -> Option<Self> {
         let (rows, columns) = (cells.rows() as f64, cells.columns() as f64);
         let exact = rows.max(columns) * 255.0 * 255.0 < EXACT;
-        // A small table gains nothing, and this way has the bits of its float64 copy.
-        (cells.kind.size() == 1 && exact && rows * columns > 2e5).then_some(Self(cells))
+        (cells.kind.size() == 1 && exact && rows * columns > SMALL_TABLE).then_some(Self(cells))
     }
 
     /// The lower triangle of `XᵀX`, and with `summed` the sums of the columns.

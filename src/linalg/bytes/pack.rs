@@ -20,6 +20,8 @@ const DEPTH: usize = 512;
 const QUAD_DEPTH: usize = 768;
 /// The largest small cell. Half a block's products of two such cells sum within a signed 16 bits.
 const SMALL: u8 = 11;
+/// A row of fewer bytes fills no register, so it is not worth packing as a run.
+const LEAST_RUN: usize = 16;
 const _: () = assert!(DEPTH / 2 * (SMALL as usize).pow(2) <= i16::MAX as usize);
 const _: () = assert!(QUAD_DEPTH * 255 * 255 <= i32::MAX as usize);
 
@@ -195,7 +197,7 @@ impl Words {
         let (whole, panels) = (rows / CELLS, &mut self.cells[self.start..]);
         self.lines = rows.div_ceil(2 * CELLS) * 2;
         assert!(self.lines * LANES <= stride);
-        let done = if cells.strides[1] == 1 && len >= 16 {
+        let done = if cells.strides[1] == 1 && len >= LEAST_RUN {
             for line in 0..whole {
                 let runs: [_; CELLS] =
                     std::array::from_fn(|i| &run(&cells, CELLS * line + i)[..len]);

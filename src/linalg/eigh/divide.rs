@@ -14,6 +14,9 @@ use crate::memory::zeros;
 use crate::parallel::{Ctx, Split};
 use crate::real::{Precision, largest, unit_for};
 
+/// A coupling of up to this many `eps` of the norm is no more than the matrix's own rounding.
+const NEGLIGIBLE_COUPLING: f64 = 4.0;
+
 pub fn solve<T: Float>(
     cx: &Ctx,
     mut diagonal: Vec<f64>,
@@ -86,7 +89,8 @@ impl<T: Float> Torn<T> {
     /// Sets aside the rows that are eigenvectors already: those with a negligible `z`, and one of
     /// each two with all but equal values. Returns the others, by rising value, and then those.
     fn deflate(&mut self) -> (Vec<usize>, Vec<usize>) {
-        let tolerance = 4.0 * T::PRECISION.epsilon() * largest(&self.values).max(self.rho);
+        let tolerance =
+            NEGLIGIBLE_COUPLING * T::PRECISION.epsilon() * largest(&self.values).max(self.rho);
         let mut order: Vec<_> = (0..self.values.len()).collect();
         order.sort_by(|&a, &b| self.values[a].total_cmp(&self.values[b]));
         let (mut active, mut settled) = (Vec::<usize>::new(), Vec::new());

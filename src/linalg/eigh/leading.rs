@@ -16,6 +16,12 @@ const GROUP: usize = 16;
 const RESIDUAL: f64 = 8.0 * f64::EPSILON;
 /// One step nearly always suffices to find a vector, and a second to clean it.
 const MOST_STEPS: usize = 5;
+/// Added to each squared link. A pivot of 0 then makes the next infinite, which counts rightly.
+const LEAST_SQUARE: f64 = 1e-290;
+/// Bisection ends at this share of the norm, which is under the last place of the largest value.
+const RESOLUTION: f64 = 0.125 * f64::EPSILON;
+/// A pivot is raised to this share of the norm, since the shift is an eigenvalue and may leave it 0.
+const LEAST_PIVOT: f64 = 0.25 * f64::EPSILON;
 
 pub struct Tridiagonal<'a> {
     diagonal: &'a [f64],
@@ -33,15 +39,15 @@ impl<'a> Tridiagonal<'a> {
     /// The eigenvalues with these places, counted from the lowest. The negative pivots of `T − x`
     /// number the eigenvalues below `x`.
     pub fn values(&self, cx: &Ctx, places: &[usize]) -> Result<Vec<f64>> {
-        // A pivot of 0 then makes the next infinite, which counts rightly, and never NaN.
-        let squares: Vec<_> = [0.0].iter().chain(self.beside).map(|e| e * e + 1e-290).collect();
+        let squares: Vec<_> =
+            [0.0].iter().chain(self.beside).map(|e| e * e + LEAST_SQUARE).collect();
         let mut values = vec![0.0; places.len()];
         cx.each(places.chunks(GROUP).zip(values.chunks_mut(GROUP)), |(places, values)| {
             let (mut middle, mut reach) = ([0.0; GROUP], self.norm);
             vectorized(
                 #[inline(always)]
                 || {
-                    while reach > 0.125 * f64::EPSILON * self.norm {
+                    while reach > RESOLUTION * self.norm {
                         let (mut pivots, mut below) = ([1.0; GROUP], [0; GROUP]);
                         for (cell, square) in self.diagonal.iter().zip(&squares) {
                             for i in 0..GROUP {
@@ -111,7 +117,7 @@ impl<'a> Tridiagonal<'a> {
 
     /// Gaussian elimination of `T − shift`, with exchanges of neighbouring rows.
     fn eliminate(&self, shift: f64, steps: &mut Vec<Step>) {
-        let floor = 0.25 * f64::EPSILON * self.norm;
+        let floor = LEAST_PIVOT * self.norm;
         let link = |j: usize| self.beside.get(j).copied().unwrap_or(0.0);
         let mut row = [self.diagonal[0] - shift, link(0), 0.0];
         steps.clear();

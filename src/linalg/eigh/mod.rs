@@ -25,6 +25,14 @@ use crate::real::unit_for;
 /// Up to this order a library solves the whole problem: it is too short to thread or cancel, and
 /// below the size where faer's solver comes to depend on scale.
 const SMALL: usize = 32;
+/// Up to this order the whole problem takes no longer than a few pairs.
+const TINY: usize = 12;
+/// Pairs are found one by one for at most one in this many values: each costs a bisection.
+const FEW_ONE_IN: usize = 3;
+/// The most count² over the order for that, since each vector is made orthogonal to all before it.
+const FEW_SQUARED: usize = 24;
+/// With a cell this small next to 1, the libraries' shifts are lost to underflow. Jacobi's has none.
+const GRADED: f64 = 1e-60;
 
 /// Eigenvalues, falling, and eigenvectors in rows for the first of them.
 pub struct Pairs<T = f64> {
@@ -65,7 +73,7 @@ impl Pairs {
 
 /// Whether so few pairs are quicker to find one by one than by divide and conquer.
 fn few(order: usize, count: usize) -> bool {
-    order > 12 && 3 * count <= order && count * count <= 24 * order
+    order > TINY && FEW_ONE_IN * count <= order && count * count <= FEW_SQUARED * order
 }
 
 /// The time for `count` leading eigenpairs, in multiply-adds at the kernels' best rate.
@@ -155,8 +163,7 @@ pub fn eigh<T: Float>(cx: &Ctx, mut matrix: Array2<T>, wanted: Wanted) -> Result
 
 /// Solves a small problem whose largest cell is at most about 1.
 fn small(matrix: ArrayView2<f64>) -> Pairs {
-    // On a steeply graded matrix, the libraries' shifts are lost to underflow. Jacobi's has none.
-    let graded = matrix.iter().any(|cell| *cell != 0.0 && cell.abs() < 1e-60);
+    let graded = matrix.iter().any(|cell| *cell != 0.0 && cell.abs() < GRADED);
     (!graded).then(|| by_library(matrix)).flatten().unwrap_or_else(|| by_jacobi(matrix))
 }
 
@@ -173,6 +180,7 @@ fn by_jacobi(matrix: ArrayView2<f64>) -> Pairs {
 
 /// `None` if the iteration does not converge.
 fn by_library(matrix: ArrayView2<f64>) -> Option<Pairs> {
+    /// A value takes a few sweeps, so an iteration that needs more has stalled.
     const MOST_SWEEPS: usize = 200;
     let order = matrix.nrows();
     macro_rules! on_the_stack {

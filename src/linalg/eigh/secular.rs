@@ -1,7 +1,12 @@
 //! Roots of the secular equation `f(x) = 1 + Σ weights[i] / (poles[i] − x) = 0`, for rising,
 //! distinct poles and positive weights. Root `j` lies just above pole `j`.
 
+/// The fitted steps converge quadratically; the rest is room for halving the bracket.
 const MOST_STEPS: usize = 200;
+/// The bracket is this much wider than the root's interval, whose length was rounded.
+const BRACKET: f64 = 1.0 + 8.0 * f64::EPSILON;
+/// Under this share of the sum of its terms' sizes, `f` is zero but for rounding.
+const ROUNDING: f64 = 4.0 * f64::EPSILON;
 
 /// A root, held as an offset from its nearer pole so that its distance to any pole is accurate.
 #[derive(Clone, Copy, Default)]
@@ -54,12 +59,12 @@ impl Root {
         }
         let split = if last { j } else { j + 1 };
         let mut root = Self { origin: poles[j], offset: 0.5 * reach };
-        let (mut low, mut high) = (0.0, reach * (1.0 + 8.0 * f64::EPSILON));
+        let (mut low, mut high) = (0.0, reach * BRACKET);
         for step in 0..MOST_STEPS {
             let (lower, lower_slope) = root.terms(&poles[..split], &weights[..split]);
             let (upper, upper_slope) = root.terms(&poles[split..], &weights[split..]);
             let f = 1.0 + lower + upper;
-            if f.abs() <= 4.0 * f64::EPSILON * (1.0 + lower.abs() + upper.abs()) {
+            if f.abs() <= ROUNDING * (1.0 + lower.abs() + upper.abs()) {
                 break;
             }
             if step == 0 && !last && f < 0.0 {

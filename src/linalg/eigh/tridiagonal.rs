@@ -19,6 +19,10 @@ use crate::parallel::{Ctx, Split, steps};
 const PANEL: usize = 32;
 /// Reflectors applied at once on the way back.
 const RESTORE_PANEL: usize = 96;
+/// Below this order, half of a product with a vector is too short for a task.
+const TWO_BANDS: usize = 320;
+/// From this order on there is a band for about every 500 rows, which makes four or more.
+const MANY_BANDS: usize = 2000;
 
 pub struct Reduced<T> {
     pub diagonal: Vec<f64>,
@@ -103,8 +107,8 @@ fn trailing_product<T: Float>(cx: &Ctx, cells: &[T], stride: usize, x: &[T]) -> 
     let order = x.len();
     // Bands of equal area; their number depends on the order alone.
     let bands = match order {
-        0..320 => 1,
-        320..2000 => 2,
+        0..TWO_BANDS => 1,
+        TWO_BANDS..MANY_BANDS => 2,
         _ => (order / 500).next_power_of_two().min(64),
     };
     let edge = |band: usize| {

@@ -25,6 +25,22 @@ const MOST_PRODUCTS: usize = 5000;
 /// The share of a warm start that is random. Without it, a new direction that is orthogonal to the
 /// old answer would never be found.
 const STIRRING: f64 = 1e-2;
+/// Blocks beyond twice the count that make the smallest useful basis, which must survive a restart.
+const SPARE_BLOCKS: usize = 6;
+/// A search gives way after this many times the work of its alternative, whatever it forecasts.
+const OVERRUN: f64 = 2.0;
+/// A forecast needs this many blocks more than the wanted values fill.
+const FORECAST_BLOCKS: usize = 3;
+/// The next test comes after this share of the forecast, so as not to stop late.
+const EARLY: f64 = 0.9;
+/// The waits when the end is near and at most, over the one at which tests cost as much as lateness.
+const WAITS: [f64; 2] = [0.5, 3.0];
+/// Rounds of making a block orthonormal to the basis. Two suffice unless it lay within the basis.
+const MOST_ROUNDS: usize = 8;
+/// Removing parts under this size cancels nothing, so it leaves no rounding along the basis.
+const SMALL_OVERLAP: f64 = 0.1;
+/// Removing parts of size `c` spoils orthonormality by `c²`, which under this size is rounding.
+const HARMLESS_OVERLAP: f64 = 1e-8;
 
 /// Multiplies vectors, in rows, by the operator.
 pub type Apply<'a> = &'a (dyn Fn(ArrayView2<f64>) -> Result<Array2<f64>> + Sync);
@@ -88,7 +104,7 @@ impl Search {
 
     /// Whether the operator is large enough to hold the smallest useful basis.
     pub fn has_room(&self) -> bool {
-        self.order >= 2 * self.count + 6 * self.block
+        self.order >= 2 * self.count + SPARE_BLOCKS * self.block
     }
 
     /// The products needed when values fall off like `1/i`.
@@ -167,14 +183,17 @@ impl Lanczos<'_> {
     /// Makes `block` orthonormal to the first `at` rows of the basis, and stores it after them.
     fn append(&mut self, mut block: Array2<f64>, at: usize) -> Result<()> {
         let mut overlap = f64::INFINITY;
-        // Removing parts of size `c` spoils orthonormality by `c²`, and large ones leave rounding.
-        for round in 0..8 {
-            orthonormalize(self.cx, block.view_mut(), (self.products * 8 + round) as u64)?;
-            if overlap < 0.1 {
+        for round in 0..MOST_ROUNDS {
+            orthonormalize(
+                self.cx,
+                block.view_mut(),
+                (self.products * MOST_ROUNDS + round) as u64,
+            )?;
+            if overlap < SMALL_OVERLAP {
                 break;
             }
             overlap = largest(&self.remove(&mut block, 0, at)?);
-            if overlap < 1e-8 {
+            if overlap < HARMLESS_OVERLAP {
                 break;
             }
         }
@@ -205,8 +224,7 @@ impl Lanczos<'_> {
         let mut projected = zeros::<f64>(capacity, capacity)?;
         // The newest block couples with the rows from `coupled` on, and by rounding alone with others.
         let (mut size, mut coupled) = (0, 0);
-        // A forecast needs a few blocks more than the wanted values fill.
-        let mut due = wanted.div_ceil(block) + 3;
+        let mut due = wanted.div_ceil(block) + FORECAST_BLOCKS;
         // Whether the first block is still a random sample of all directions.
         let mut random_start = near.is_none();
         for made in 1.. {
@@ -229,7 +247,8 @@ impl Lanczos<'_> {
             let step = self.search.step_cost(made as f64);
             self.work += step;
             let full = size + block > capacity;
-            let spent = self.products >= MOST_PRODUCTS || self.work > 2.0 * self.search.alternative;
+            let spent =
+                self.products >= MOST_PRODUCTS || self.work > OVERRUN * self.search.alternative;
             if size <= wanted || !(full || spent || made >= due) {
                 continue;
             }
@@ -264,7 +283,11 @@ impl Lanczos<'_> {
             }
             // Cheap tests come often, so as not to stop late. Dear ones wait for the forecast.
             let balanced = (made as f64 * test / step).sqrt();
-            let wait = if left >= 1.0 { (0.9 * left).min(3.0 * balanced) } else { 0.5 * balanced };
+            let wait = if left >= 1.0 {
+                (EARLY * left).min(WAITS[1] * balanced)
+            } else {
+                WAITS[0] * balanced
+            };
             due = made + (wait.round() as usize).max(1);
             if full {
                 self.rotate(pairs.vectors.slice(s![..keep, ..]))?;

@@ -6,10 +6,28 @@
 
 use super::{Accuracy, End, Search};
 use crate::linalg::svd::{NOISE, SETTLED};
-use crate::real::largest;
+use crate::real::{ByPrecision, largest};
 
 /// A locked vector's residual over the largest value. Less would not be real.
 const LOCKED: f64 = 1e-15;
+/// The largest residual over the largest value: a third or less of the promised one.
+const RESIDUAL: ByPrecision = ByPrecision { single: 2e-6, double: 3e-9 };
+/// The largest relative error of a value: a tenth of the promised one.
+const VALUE_ERROR: ByPrecision = ByPrecision { single: 2e-5, double: 2e-10 };
+/// Where small values are accurate only next to the largest, they may be off by this share of it.
+const SHARED_ERROR: f64 = 10.0 * LOCKED;
+/// Each value is within its residual of an eigenvalue, so values this many apart may be copies.
+const TIED_RESIDUALS: f64 = 4.0;
+/// So may values within this share of the largest, which is the rounding of the projected matrix.
+const TIED_ROUNDING: f64 = 64.0 * LOCKED;
+/// A level of `AᵀA` under this share of the largest value holds only the products' rounding.
+const EMPTY_LEVEL: f64 = 1e3 * NOISE;
+/// This many of the copies that a block can hold may lag far behind the others.
+const LAGGING: usize = 2;
+/// The power that corrects for crowding, fitted to flat, spiked and power-law spectra up to order 3000.
+const CROWDING_POWER: f64 = 0.38;
+/// The longest forecast, over the products made. A tight cluster has no gap, but needs no resolving.
+const LONGEST_FORECAST: f64 = 25.0;
 
 pub(super) struct Ritz<'a> {
     pub search: &'a Search,
@@ -25,17 +43,17 @@ impl Ritz<'_> {
         self.values[0].abs().max(self.lowest.abs())
     }
 
-    /// The largest residual: a third or less of the promised one.
+    /// The largest residual.
     fn tolerance(&self) -> f64 {
         let Accuracy { precision, to_rounding } = self.search.accuracy;
-        self.top() * if to_rounding { precision.epsilon() } else { precision.pick(2e-6, 3e-9) }
+        self.top() * if to_rounding { precision.epsilon() } else { RESIDUAL.at(precision) }
     }
 
-    /// The largest error of value `i`: a tenth of the promised one.
+    /// The largest error of value `i`.
     fn allowed(&self, i: usize) -> f64 {
         let Search { accuracy, resolves, .. } = *self.search;
-        let floor = if resolves > 0.0 { 0.0 } else { 10.0 * LOCKED * self.top() };
-        accuracy.precision.pick(2e-5, 2e-10) * self.values[i].abs() + floor
+        let floor = if resolves > 0.0 { 0.0 } else { SHARED_ERROR * self.top() };
+        VALUE_ERROR.at(accuracy.precision) * self.values[i].abs() + floor
     }
 
     /// How far value `i` may lie below its eigenvalue, when the first `count` are taken.
@@ -47,7 +65,8 @@ impl Ritz<'_> {
 
     /// Whether the values from one place to another could all be copies of one.
     fn tied(&self, from: usize, to: usize) -> bool {
-        let blur = 4.0 * largest(&self.residuals[from..=to]) + 64.0 * LOCKED * self.top();
+        let blur =
+            TIED_RESIDUALS * largest(&self.residuals[from..=to]) + TIED_ROUNDING * self.top();
         self.values[from] - self.values[to] <= blur
     }
 
@@ -56,7 +75,7 @@ impl Ritz<'_> {
     pub fn verdict(&self, above: f64) -> Option<(usize, End)> {
         let Self { search, wanted, values, ref residuals, .. } = *self;
         let (top, resolves, last) = (self.top(), search.resolves, wanted - 1);
-        if top <= top.max(above) * if resolves > 0.0 { 1e3 * NOISE } else { f64::EPSILON } {
+        if top <= top.max(above) * if resolves > 0.0 { EMPTY_LEVEL } else { f64::EPSILON } {
             return Some((wanted, End::Converged));
         }
         let too_small = resolves > 0.0 && values[last] < resolves * top;
@@ -69,8 +88,7 @@ impl Ritz<'_> {
             true => values.partition_point(|&value| value >= SETTLED * top).max(1),
             false => wanted,
         };
-        // The last two copies that a block can hold may lag far behind the others.
-        let run = search.block - 2;
+        let run = search.block - LAGGING;
         // More copies of a value matter only if they would displace a lower one.
         let displaces = |i: usize| values[i] - values[last] > self.allowed(last);
         let crowded = (0..(settled + 1).saturating_sub(run))
@@ -94,8 +112,7 @@ impl Ritz<'_> {
     /// The products still needed after `made` of them, if residuals keep falling at the Chebyshev
     /// rate for the gap below the wanted values.
     ///
-    /// Early Ritz values lie too far apart where each stands for `crowding` eigenvalues. The power
-    /// that corrects for that is fitted to flat, spiked and power-law spectra of orders up to 3000.
+    /// Early Ritz values lie too far apart where each stands for `crowding` eigenvalues.
     pub fn forecast(&self, made: usize, crowding: f64) -> f64 {
         let (values, last) = (self.values, self.wanted - 1);
         let beyond = values[(last + self.search.block).min(values.len() - 1)];
@@ -105,8 +122,7 @@ impl Ritz<'_> {
             (allowed * (values[last] - values[last + 1]).max(allowed)).sqrt().min(self.tolerance());
         let steps =
             (largest(&self.residuals[..self.wanted]) / target.max(LOCKED * self.top())).ln() / rate;
-        let left = (made as f64 + steps) * crowding.max(1.0).powf(0.38) - made as f64;
-        // A tight cluster has no gap, but need not be resolved either.
-        if steps > 0.0 { left.min(25.0 * made as f64) } else { 0.0 }
+        let left = (made as f64 + steps) * crowding.max(1.0).powf(CROWDING_POWER) - made as f64;
+        if steps > 0.0 { left.min(LONGEST_FORECAST * made as f64) } else { 0.0 }
     }
 }

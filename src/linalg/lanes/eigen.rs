@@ -9,6 +9,14 @@ const ZERO: Lanes = Lanes::ZERO;
 const ONE: Lanes = Lanes::ONE;
 /// Both iterations converge at least quadratically, so only NaN could use up this many rounds.
 const MOST_ROUNDS: usize = 60;
+/// An entry whose square is under this is not worth a rotation, even beside a diagonal of zeros.
+const NEGLIGIBLE_SQUARE: Lanes = Lanes::all(1e-70);
+/// A tail whose square is under this gets no reflector, whose scale could overflow.
+const NEGLIGIBLE_TAIL: Lanes = Lanes::all(1e-200);
+/// An entry beside the diagonal under this is lost in the rounding of a matrix of norm 1.
+const NEGLIGIBLE_LINK: Lanes = Lanes::all(0.25 * f64::EPSILON);
+/// A shorter pair gives no rotation, since its squares are close to underflow.
+const SHORTEST_PAIR: Lanes = Lanes::all(1e-140);
 
 /// Rows `p < q` become `c·p − s·q` and `s·p + c·q`.
 #[inline(always)]
@@ -23,7 +31,7 @@ fn rotate(matrix: &mut [Lanes], order: usize, (p, q): (usize, usize), c: Lanes, 
 /// `None` if that entry is negligible in every lane.
 #[inline(always)]
 fn clearing([pp, qq, pq]: [Lanes; 3]) -> Option<(Lanes, Lanes, [Lanes; 3])> {
-    let (square, negligible) = (pq * pq, (EPSILON * EPSILON * pp * qq).abs() + Lanes::all(1e-70));
+    let (square, negligible) = (pq * pq, (EPSILON * EPSILON * pp * qq).abs() + NEGLIGIBLE_SQUARE);
     if !square.any_above(negligible) {
         return None;
     }
@@ -102,10 +110,10 @@ pub fn tridiagonal_ql(
         }
         // The reflector is `I − v·vᵀ`, with `v` left in the row.
         let (v, w) = (&mut row[j + 1..], &mut work[j + 1..order]);
-        let (tail, tiny) = (dot(&v[1..], &v[1..]), Lanes::all(1e-200));
+        let tail = dot(&v[1..], &v[1..]);
         let beta = -(v[0] * v[0] + tail).sqrt().with_sign_of(v[0]);
-        let factor = tail.if_above(tiny, ONE / (beta * (beta - v[0])).sqrt(), ZERO);
-        beside[j] = tail.if_above(tiny, beta, v[0]);
+        let factor = tail.if_above(NEGLIGIBLE_TAIL, ONE / (beta * (beta - v[0])).sqrt(), ZERO);
+        beside[j] = tail.if_above(NEGLIGIBLE_TAIL, beta, v[0]);
         v[0] -= beta;
         for value in v.iter_mut() {
             *value *= factor;
@@ -138,17 +146,16 @@ pub fn tridiagonal_ql(
 #[inline(always)]
 fn ql(d: &mut [Lanes], e: &mut [Lanes], vectors: &mut [Lanes]) {
     let order = d.len();
-    let negligible = Lanes::all(0.25 * f64::EPSILON);
     for l in 0..order - 1 {
         for _ in 0..MOST_ROUNDS {
-            if !e[l].abs().any_above(negligible) {
+            if !e[l].abs().any_above(NEGLIGIBLE_LINK) {
                 break;
             }
             // Each lane's unreduced block runs from `l` to its own `end`.
             let (mut end, mut last) = (Lanes::all((order - 1) as f64), d[order - 1]);
             for m in (l..order - 1).rev() {
-                end = e[m].abs().if_above(negligible, end, Lanes::all(m as f64));
-                last = e[m].abs().if_above(negligible, last, d[m]);
+                end = e[m].abs().if_above(NEGLIGIBLE_LINK, end, Lanes::all(m as f64));
+                last = e[m].abs().if_above(NEGLIGIBLE_LINK, last, d[m]);
             }
             let ratio = (d[l + 1] - d[l]) / (e[l] + e[l]);
             let shift = d[l] - e[l] / (ratio + (ratio * ratio + ONE).sqrt().with_sign_of(ratio));
@@ -161,8 +168,8 @@ fn ql(d: &mut [Lanes], e: &mut [Lanes], vectors: &mut [Lanes]) {
                 let (f, b) = (s * e[i], c * e[i]);
                 let r = (f * f + g * g).sqrt();
                 let inverse = ONE / r;
-                let sine = r.if_above(Lanes::all(1e-140), f * inverse, ZERO);
-                let cosine = r.if_above(Lanes::all(1e-140), g * inverse, ONE);
+                let sine = r.if_above(SHORTEST_PAIR, f * inverse, ZERO);
+                let cosine = r.if_above(SHORTEST_PAIR, g * inverse, ONE);
                 e[i + 1] = end.if_above(at + ONE, r, e[i + 1]);
                 let lower = d[i + 1] - p;
                 let r = (d[i] - lower) * sine + (cosine + cosine) * b;
