@@ -235,6 +235,8 @@ fn transpose(from: ArrayView2<f64>, mut to: ArrayViewMut2<f64>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::linalg::Affine;
+    use crate::linalg::testing::*;
 
     #[test]
     fn a_table_of_images_feeds_64_threads() {
@@ -243,5 +245,80 @@ mod tests {
                 .map_or(1, |cut| strips(columns.start..cut) + strips(cut..columns.end))
         }
         assert!(split(70_000, 784, DEPTH).count() * strips(0..784) >= 2 * 64);
+    }
+
+    #[test]
+    fn cross_products_are_right_on_every_instruction_set() {
+        fn check<T: Float>(tolerance: f64) {
+            for (shape, layout) in
+                [((1, 1), 0), ((201, 7), 1), ((45, 67), 0), ((6, 131), 1), ((390, 131), 1)]
+            {
+                let a = &layouts(&uniform::<T>(shape, 0))[layout];
+                let expected = plain_cross(a);
+                on_each_instruction_set(|_| {
+                    let found = cross_of::<T>(&Ctx::default(), a.view().into()).unwrap();
+                    assert_close(&found, &expected, tolerance);
+                });
+            }
+        }
+        check::<f32>(2e-4);
+        check::<f64>(1e-12);
+    }
+
+    #[test]
+    fn both_schedules_count_every_row_once() {
+        let (cx, rows, order) = (&Ctx::default(), SHARED_BLOCKS * DEPTH + 200, STRIP + 2);
+        let a = (uniform::<f64>((rows, order), 0) * 99.0).round();
+        let (cells, same) =
+            (Cells::from(a.view()), Affine::new(order, |_| [1.0, 0.0, 1.0, 0.0]).unwrap());
+        let fill = |rows: Range<usize>, block: &mut Block<f64>| {
+            block.load(cells.row_range(rows), Map::Summed(&same, 0));
+            Lookahead::none()
+        };
+        let (expected, parts) = (lower(&plain_cross(&a)), Split::sized(rows, 400));
+        for found in [by_rows(cx, parts, order, &fill), by_strips(cx, rows, order, &fill)] {
+            let (total, tally) = found.unwrap();
+            assert_eq!(lower(&total), expected);
+            assert_eq!(tally.sums[..order], a.sum_axis(Axis(0)).to_vec());
+        }
+    }
+
+    #[test]
+    fn a_block_that_is_shared_out_keeps_its_product() {
+        let a = uniform::<f64>((3, 310), 0);
+        assert!(middle(310, DEPTH, &(0..310)).is_some());
+        let (block, mut out) =
+            (Block::<f64>::of(a.view().into()).unwrap(), Array2::zeros((310, 310)));
+        add_shared(&Ctx::default(), &block, 0..310, out.view_mut(), Lookahead::none()).unwrap();
+        assert_close(&lower(&out), &lower(&plain_cross(&a)), 1e-14);
+    }
+
+    #[test]
+    fn threads_change_no_bit() {
+        let a = uniform::<f64>((8000, 12), 0);
+        assert!(split(8000, 12, DEPTH).count() > 4);
+        let job = |cx: &Ctx| cross_of::<f64>(cx, a.view().into());
+        assert_eq!(
+            crate::parallel::run(f64::INFINITY, job).unwrap(),
+            job(&Ctx::default()).unwrap()
+        );
+    }
+
+    #[test]
+    fn merged_squares_keep_what_rounding_drops() {
+        let tally = |high, low| Tally { sums: vec![1.0], squares: vec![[high, low]] };
+        let merged = tally(1e20, 2.0).merge(tally(1.0, 4.0));
+        assert_eq!((merged.sums, merged.squares), (vec![2.0], vec![[1e20, 7.0]]));
+    }
+
+    #[test]
+    fn mirroring_copies_the_lower_triangle() {
+        for order in [1, 32, 33, 150] {
+            let before = uniform::<f64>((order, order), 0);
+            let mut after = before.clone();
+            mirror_lower(&Ctx::default(), after.view_mut()).unwrap();
+            assert_eq!(after, after.t());
+            assert_eq!(lower(&after), lower(&before));
+        }
     }
 }

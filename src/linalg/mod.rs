@@ -20,7 +20,7 @@ mod simd;
 mod svd;
 mod symmetric;
 #[cfg(test)]
-mod tests;
+pub(crate) mod testing;
 mod tile;
 #[cfg(target_arch = "x86_64")]
 mod tile_avx2;

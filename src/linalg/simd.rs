@@ -5,16 +5,12 @@ use pulp::{Simd, WithSimd};
 
 use super::elementary::Elementary;
 use super::product::Gemm;
+#[cfg(test)]
+use super::testing::{FORCED, InstructionSet};
 use crate::real::Real;
 
 /// Chooses the instruction set at run time. Kernels name it in `#[with_simd]`.
 pub(super) struct Cpu;
-
-#[cfg(test)]
-thread_local! {
-    /// Lets a test run the kernels at a register width, in bits, that this processor lacks.
-    pub(super) static EMULATED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
-}
 
 /// The best instruction set, unless `PCAKIT_NO_AVX512` asks to measure the next.
 #[inline]
@@ -26,9 +22,9 @@ pub(super) fn architecture() -> pulp::Arch {
         }
         pulp::Arch::new()
     });
-    #[cfg(all(test, target_arch = "x86_64"))]
-    if let (256, Some(token)) = (EMULATED.get(), pulp::x86::V3::try_new()) {
-        return pulp::Arch::V3(token);
+    #[cfg(test)]
+    if let Some(set) = FORCED.get() {
+        return set.architecture();
     }
     *CHOSEN
 }
@@ -37,10 +33,9 @@ impl Cpu {
     #[inline(always)]
     pub(super) fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output {
         #[cfg(test)]
-        match EMULATED.get() {
-            64 => return pulp::Scalar.vectorize(op),
-            128 => return pulp::Scalar128b.vectorize(op),
-            512 => return pulp::Scalar512b.vectorize(op),
+        match FORCED.get() {
+            Some(InstructionSet::Emulated128) => return pulp::Scalar128b.vectorize(op),
+            Some(InstructionSet::Emulated512) => return pulp::Scalar512b.vectorize(op),
             _ => {}
         }
         architecture().dispatch(op)
@@ -182,5 +177,72 @@ pub fn dot<T: Real>(a: &[T], b: &[T]) -> T {
 pub fn axpy<T: Real>(y: &mut [T], factor: T, x: &[T]) {
     for (y, &x) in y.iter_mut().zip(x) {
         *y += factor * x;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::{on_each_instruction_set, uniform};
+
+    #[pulp::with_simd(registers = Cpu)]
+    fn registers_on<S: Simd>(_simd: S) -> &'static str {
+        std::any::type_name::<S>().rsplit("::").next().unwrap()
+    }
+
+    #[test]
+    fn the_switch_reaches_every_instruction_set_of_the_processor() {
+        let mut expected = vec![
+            ("emulated 128", "Scalar128b"),
+            ("emulated 512", "Scalar512b"),
+            ("scalar", "Scalar"),
+        ];
+        #[cfg(target_arch = "x86_64")]
+        {
+            let sets = [
+                (is_x86_feature_detected!("avx2"), ("AVX2", "V3")),
+                (is_x86_feature_detected!("avx512bw"), ("AVX-512", "V4")),
+                (is_x86_feature_detected!("avx512vnni"), ("AVX-512 VNNI", "V4")),
+            ];
+            expected.extend(sets.iter().filter(|set| set.0).map(|set| set.1));
+        }
+        #[cfg(target_arch = "aarch64")]
+        expected.push(("NEON", "Neon"));
+        let (before, mut seen) = (registers(), Vec::new());
+        // A job of any size must follow the switch too.
+        let in_a_job = || crate::parallel::run(f64::INFINITY, |_| Ok(registers())).unwrap();
+        on_each_instruction_set(|name| seen.push((name, in_a_job())));
+        assert_eq!(seen, expected);
+        assert_eq!(registers(), before);
+    }
+
+    #[test]
+    fn dot_and_axpy_reach_every_entry() {
+        on_each_instruction_set(|_| {
+            for len in 0..50 {
+                let ramp: Vec<_> = (1..=len).map(f64::from).collect();
+                let squares = f64::from(len * (len + 1) * (2 * len + 1) / 6);
+                assert_eq!(vectorized(|| dot(&ramp, &ramp)), squares);
+                let mut sum = ramp.clone();
+                vectorized(|| axpy(&mut sum, -3.0, &ramp));
+                assert!(sum.into_iter().eq(ramp.iter().map(|x| -2.0 * x)));
+            }
+        });
+    }
+
+    #[test]
+    fn dot_has_the_same_bits_on_every_instruction_set() {
+        for len in 190..210 {
+            let cells = uniform::<f32>((2, len), 0);
+            let (a, b) = cells.as_slice().unwrap().split_at(len);
+            let expected = dot(a, b).to_bits();
+            on_each_instruction_set(|_| {
+                let found = vectorized(
+                    #[inline(always)]
+                    || dot(a, b),
+                );
+                assert_eq!(found.to_bits(), expected);
+            });
+        }
     }
 }

@@ -336,3 +336,122 @@ pub(super) fn add_cross_on<S: Simd, T: Float>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, s};
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    /// A cell that no product may touch.
+    const FENCE: f64 = 77.0;
+
+    fn product_of<T: Float>(a: &Array2<T>, b: &Array2<T>, how: Product) -> Array2<T> {
+        let (rows, len) = (a.nrows(), b.ncols());
+        let mut fenced = Array2::from_elem((rows + 1, len + 1), T::of(FENCE));
+        let (block, ahead) =
+            (Block::<T>::of(b.view().into()).unwrap(), Lookahead::over(a.view().into()));
+        multiply(a.view(), &block, fenced.slice_mut(s![..rows, ..len]), how, ahead);
+        assert!(fenced.row(rows).iter().chain(fenced.column(len)).all(|x| x.wide() == FENCE));
+        fenced.slice_move(s![..rows, ..len])
+    }
+
+    #[test]
+    fn products_are_right_for_every_ragged_edge() {
+        fn check<T: Float>(tolerance: f64) {
+            // These lengths end in one, two and three vectors of each width.
+            for (rows, len) in [(1, 1), (4, 7), (6, 16), (8, 19), (11, 30), (13, 48), (12, 67)] {
+                let (a, b) = (uniform::<T>((rows, 35), 0), uniform::<T>((35, len), 1));
+                let expected = wide(&a).dot(&wide(&b));
+                on_each_instruction_set(|_| {
+                    assert_close(&product_of(&a, &b, Product::default()), &expected, tolerance);
+                });
+            }
+        }
+        check::<f32>(1e-5);
+        check::<f64>(1e-14);
+    }
+
+    #[test]
+    fn deep_products_have_the_same_bits_in_every_layout() {
+        let (a, b) = (uniform::<f64>((5, DEPTH + 9), 0), uniform((DEPTH + 9, 25), 1));
+        let expected = a.dot(&b);
+        on_each_instruction_set(|_| {
+            let found = layouts(&a).map(|a| product_of(&a, &b, Product::default()));
+            assert_close(&found[0], &expected, 1e-13);
+            assert!(found.iter().all(|other| other == found[0]));
+        });
+    }
+
+    #[test]
+    fn float32_products_add_to_float64_totals_from_any_line() {
+        let (a, b) = (uniform::<f32>((9, 10), 0), uniform::<f32>((17, 51), 1));
+        // Float32 totals would lose the products' digits next to this.
+        let start = uniform::<f64>((9, 51), 2) * 1e6;
+        let expected = &start + &wide(&a).dot(&wide(&b.slice(s![4..14, ..])));
+        on_each_instruction_set(|_| {
+            let (block, mut out) = (Block::of(b.view().into()).unwrap(), start.clone());
+            let how = Product { add: true, first_line: 4, upper: false };
+            multiply(a.view(), &block, out.view_mut(), how, Lookahead::none());
+            assert_close(&out, &expected, 1e-5);
+        });
+    }
+
+    #[test]
+    fn skipping_the_zeros_of_a_triangle_changes_nothing() {
+        let (a, b) = (uniform::<f64>((5, 53), 0), lower(&uniform((53, 53), 1)).reversed_axes());
+        let (expected, how) = (a.dot(&b), Product { upper: true, ..Product::default() });
+        on_each_instruction_set(|_| assert_close(&product_of(&a, &b, how), &expected, 1e-14));
+    }
+
+    #[test]
+    fn a_product_of_no_depth_is_zero() {
+        let (a, b) = (Array2::<f64>::zeros((3, 0)), Array2::ones((2, 5)));
+        assert_eq!(product_of(&a, &b, Product::default()), Array2::<f64>::zeros((3, 5)));
+        let add = Product { add: true, ..Product::default() };
+        assert_eq!(product_of(&a, &b, add), Array2::from_elem((3, 5), FENCE));
+    }
+
+    #[test]
+    fn strips_add_up_to_the_lower_triangle() {
+        fn check<T: Float>(tolerance: f64) {
+            for (lines, len) in [(1, 1), (35, 21), (3, 2 * STRIP + 5)] {
+                let a = uniform::<T>((lines, len), 0);
+                let expected = lower(&(plain_cross(&a) + FENCE));
+                on_each_instruction_set(|_| {
+                    let block = Block::<T>::of(a.view().into()).unwrap();
+                    let mut out = Array2::from_elem((len, len), FENCE);
+                    for columns in crate::parallel::steps(0..len, STRIP) {
+                        let strip = out.slice_mut(s![.., columns.clone()]);
+                        add_cross(&block, columns, strip, Lookahead::none());
+                    }
+                    assert_close(&lower(&out), &expected, tolerance);
+                });
+            }
+        }
+        check::<f32>(1e-5);
+        check::<f64>(1e-13);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[test]
+    fn both_products_run_the_assembly_on_avx2_and_nowhere_else() {
+        use crate::linalg::tile_avx2::CALLS;
+        fn sets_that_ran<T: Float>() -> Vec<&'static str> {
+            let (a, mut ran) = (uniform::<T>((24, 24), 0), Vec::new());
+            on_each_instruction_set(|name| {
+                CALLS.set(0);
+                product_of(&a, &a, Product::default());
+                ran.extend((CALLS.take() > 0).then_some(name));
+                let block = Block::<T>::of(a.view().into()).unwrap();
+                add_cross(&block, 0..24, Array2::zeros((24, 24)).view_mut(), Lookahead::none());
+                ran.extend((CALLS.take() > 0).then_some(name));
+            });
+            ran
+        }
+        let expected = if is_x86_feature_detected!("avx2") { vec!["AVX2"; 2] } else { vec![] };
+        assert_eq!(sets_that_ran::<f32>(), expected);
+        assert_eq!(sets_that_ran::<f64>(), expected);
+    }
+}

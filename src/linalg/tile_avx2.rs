@@ -8,6 +8,12 @@ use std::arch::asm;
 use std::arch::x86_64::__m256d;
 use std::ops::Range;
 
+#[cfg(test)]
+thread_local! {
+    /// How often this thread has run the assembly.
+    pub(super) static CALLS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 /// For each step, adds `a[i][step·a_step] · b[v][step·b_step..]` to `sums[3·i + v]`.
 ///
 /// # Safety
@@ -21,6 +27,8 @@ pub(super) unsafe fn add_steps<T>(
     (a, a_step): ([*const T; 4], isize),
     (b, b_step): ([*const T; 3], usize),
 ) {
+    #[cfg(test)]
+    CALLS.set(CALLS.get() + 1);
     let (a_step, b_step) = (a_step * size_of::<T>() as isize, b_step * size_of::<T>());
     // The sums in three registers, for the scalar at `$a`. `$then` follows each of them.
     macro_rules! row {
@@ -81,4 +89,39 @@ pub(super) unsafe fn add_steps<T>(
     // SAFETY: the loop ends, as the steps are not empty and `b_step` is positive. It reads only what
     // the caller guarantees, and writes only the registers that it declares.
     unsafe { if size_of::<T>() == 4 { run!("s") } else { run!("d") } }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{ArrayView2, s};
+
+    use super::*;
+    use crate::linalg::testing::{assert_close, uniform, wide};
+    use crate::real::Real;
+
+    /// The loop is unrolled twice and its last step is apart, so each count leaves it differently.
+    #[test]
+    fn every_count_of_steps_is_added_once() {
+        fn check<T: Real>(tolerance: f64) {
+            let len = 3 * 32 / size_of::<T>();
+            let (forward, b) = (uniform::<T>((4, 9), 0), uniform::<T>((9, len), 1));
+            let (a, start) = (forward.slice(s![.., ..;-1]), uniform::<T>((4, len), 2));
+            for steps in (1..=6).flat_map(|count| [0..count, 3..3 + count]) {
+                let mut sums: [__m256d; 12] =
+                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(start.as_slice().unwrap()));
+                let rows = [0, 1, 2, 3].map(|i| a.as_ptr().wrapping_add(9 * i));
+                let vectors = [0, 1, 2].map(|v| b.as_ptr().wrapping_add(v * len / 3));
+                // SAFETY: the features were detected, and `a` and `b` hold all nine steps.
+                unsafe { add_steps(&mut sums, steps.clone(), (rows, -1), (vectors, len)) };
+                let found = ArrayView2::<T>::from_shape((4, len), bytemuck::cast_slice(&sums));
+                let added =
+                    wide(&a.slice(s![.., steps.clone()])).dot(&wide(&b.slice(s![steps, ..])));
+                assert_close(&found.unwrap(), &(added + wide(&start)), tolerance);
+            }
+        }
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            check::<f32>(2e-6);
+            check::<f64>(4e-15);
+        }
+    }
 }

@@ -22,6 +22,12 @@ const SMALL_TASK: f64 = 1.5e5;
 const MOST_TASKS: usize = 256;
 const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 
+#[cfg(test)]
+thread_local! {
+    /// Keeps this thread's jobs out of the pool, so that a test's thread-local settings reach them.
+    pub static INLINE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
 /// How far the current stage of a job has come.
 #[derive(Clone, Copy, Default)]
 pub struct Progress {
@@ -70,6 +76,8 @@ pub fn run_watched<R: Send>(
 ) -> Result<R> {
     let job = |cx: &Ctx| job(cx).and_then(|result| crate::memory::check().map(|()| result));
     crate::memory::check()?;
+    #[cfg(test)]
+    let work = if INLINE.get() { 0.0 } else { work };
     if work < SMALL_JOB {
         return job(&Ctx::default());
     }
@@ -107,6 +115,15 @@ pub fn run_watched<R: Send>(
 /// Runs `job`, of about `work` multiply-adds, to its end.
 pub fn run<R: Send>(work: f64, job: impl FnOnce(&Ctx) -> Result<R> + Send) -> Result<R> {
     run_watched(work, |_| true, job)
+}
+
+/// Runs `job` on this thread, and also returns the labels of the stages that it began.
+#[cfg(test)]
+pub fn with_stages<R>(job: impl FnOnce(&Ctx) -> Result<R>) -> (R, Vec<&'static str>) {
+    let shared = Arc::new(Shared::default());
+    let caller = Some(Arc::new((shared.clone(), mpsc::channel().0)));
+    let result = job(&Ctx { caller, ..Ctx::default() }).expect("the job succeeds");
+    (result, shared.report().iter().filter(|now| now.stage > 0).map(|now| now.label).collect())
 }
 
 impl Ctx {
@@ -288,5 +305,40 @@ mod tests {
         let split = Split::new(500_001, 64 * 32, 384).aligned(8);
         assert!(split.count() >= 128);
         assert!(split.parts().flatten().eq(0..500_001));
+    }
+
+    #[test]
+    fn results_merge_in_one_tree_with_or_without_threads() {
+        let job = |cx: &Ctx| {
+            cx.reduce(
+                Split::sized(9, 2),
+                |part| Ok(format!("{part:?}")),
+                |a, b| Ok(format!("({a} {b})")),
+            )
+        };
+        for found in [job(&Ctx::default()), run(f64::INFINITY, job)] {
+            assert_eq!(found.unwrap(), "((0..2 2..4) (4..6 (6..8 8..9)))");
+        }
+    }
+
+    #[test]
+    fn the_earliest_error_is_returned() {
+        let task =
+            |column| if column % 7 == 3 { Err(Error::EmptyColumn { column }) } else { Ok(()) };
+        assert_eq!(
+            run(f64::INFINITY, |cx| cx.each(0..50, task)),
+            Err(Error::EmptyColumn { column: 3 })
+        );
+    }
+
+    #[test]
+    fn silent_stages_are_not_reported() {
+        let job = |cx: &Ctx| {
+            cx.begin("first", 1);
+            cx.silent().begin("hidden", 1);
+            cx.begin("second", 1);
+            Ok(())
+        };
+        assert_eq!(with_stages(job).1, ["first", "second"]);
     }
 }

@@ -232,3 +232,98 @@ impl Rounder<'_> {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::linalg::{Cells, Map};
+
+    const STEP: f32 = 0.25;
+
+    /// Calls `body` with the panel width, on the sets whose floats and words have the same one.
+    fn on_each_grid(mut body: impl FnMut(usize)) {
+        on_each_instruction_set(|name| {
+            let width = Block::<f32>::panels(1, 1).unwrap().width;
+            assert_eq!(
+                width == Isa::best().lanes(),
+                name.contains("AVX") || name == "emulated 512"
+            );
+            if width == Isa::best().lanes() {
+                body(width);
+            }
+        });
+    }
+
+    /// The lower products in steps of `[Y T]`, given in steps, and how many blocks stayed floats.
+    fn products(grid: &mut Grid, in_steps: &Array2<f32>) -> (Array2<f64>, usize) {
+        let ((rows, len), order) = (in_steps.dim(), grid.squares.len());
+        let (table, floats) = (in_steps * STEP, Cell::new(0));
+        let fill = |rows, block: &mut Block<f32>| {
+            block.load(Cells::from(table.view()).row_range(rows), Map::Copy);
+            Lookahead::none()
+        };
+        grid.load(0..rows, STEP, fill, |_| floats.set(floats.get() + 1));
+        let mut total = Array2::zeros((order, order));
+        grid.add_cross(0..order, total.view_mut(), Lookahead::none());
+        Grid::join_digits(&mut total, order - len);
+        (lower(&total.slice(s![..len, ..len])) / f64::from(STEP * STEP), floats.get())
+    }
+
+    #[test]
+    fn cells_on_the_grid_are_multiplied_exactly_in_two_digits() {
+        on_each_grid(|width| {
+            let mut grid = Grid::new(Grid::depth(), 3 * width).unwrap();
+            let mut squares = 0.0;
+            // Later blocks are shorter, and end on each remainder of four rows.
+            for rows in [PIECE + 8, PIECE + 3, 6, 1] {
+                let mut table = uniform::<f32>((rows, 2 * width), rows as u64) * 2000.0;
+                table.slice_mut(s![.., width..]).mapv_inplace(|x| x * 1000.0);
+                let table = table.round();
+                let expected = lower(&plain_cross(&table));
+                squares += expected[[0, 0]] * f64::from(STEP * STEP);
+                assert_eq!(products(&mut grid, &table), (expected, 0));
+            }
+            assert_eq!(grid.into_tally().squares[0], [squares, 0.0]);
+        });
+    }
+
+    #[test]
+    fn rounding_is_unbiased_and_independent() {
+        on_each_grid(|width| {
+            let (rows, len) = (Grid::depth(), 2 * width);
+            let mut table = Array2::from_elem((rows, len), 0.3);
+            table.column_mut(0).fill(1.0);
+            let (found, floats) = products(&mut Grid::new(rows, 3 * width).unwrap(), &table);
+            assert_eq!(floats, 0);
+            // Each cell becomes 1 with a chance of 0.3, so the sums are binomial.
+            let is_likely = |count: f64, trials: usize, chance: f64| {
+                let mean = trials as f64 * chance;
+                (count - mean).abs() < 5.0 * (mean * (1.0 - chance)).sqrt()
+            };
+            assert!(is_likely(found.slice(s![1.., 0]).sum(), rows * (len - 1), 0.3));
+            for i in 1..len {
+                assert_eq!(found[[i, i]], found[[i, 0]]);
+                assert!((1..i).all(|j| is_likely(found[[i, j]], rows, 0.09)), "column {i}");
+            }
+        });
+    }
+
+    #[test]
+    fn a_block_that_could_overflow_stays_in_floats() {
+        on_each_grid(|width| {
+            // One cell past 16 bits, and a column whose squares pass 31 only in its second piece.
+            for (rows, value) in [(1, 33_000.0), (PIECE + 6, 5600.0)] {
+                let mut table = Array2::from_elem((PIECE + 6, 2 * width), 0.5);
+                table.slice_mut(s![..rows, 1]).fill(value);
+                let (found, floats) =
+                    products(&mut Grid::new(PIECE + 6, 3 * width).unwrap(), &table);
+                assert_eq!(floats, 1);
+                let expected = lower(&plain_cross(&table));
+                assert_relative(found.as_slice().unwrap(), expected.as_slice().unwrap(), 1e-6);
+            }
+        });
+    }
+}

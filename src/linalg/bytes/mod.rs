@@ -161,3 +161,89 @@ fn centre_twice(cx: &Ctx, total: &mut Array2<f64>) -> Result<()> {
         Ok(())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::Kind;
+    use crate::linalg::testing::*;
+
+    const CASES: [(Kind, usize); 4] =
+        [(Kind::U8, 12), (Kind::U8, 256), (Kind::I8, 256), (Kind::Bool, 3)];
+
+    fn centred(table: &Array2<f64>) -> Array2<f64> {
+        table - table.mean_axis(Axis(0)).unwrap()
+    }
+
+    #[test]
+    fn only_large_tables_of_bytes_qualify() {
+        let (bytes, longer) = (Array2::<u8>::zeros((2001, 100)), Array2::<u16>::zeros((2001, 100)));
+        assert!(Bytes::of(cells_of(&bytes, Kind::U8)).is_some());
+        assert!(Bytes::of(cells_of(&bytes, Kind::U8).row_range(0..2000)).is_none());
+        assert!(Bytes::of(cells_of(&longer, Kind::U16)).is_none());
+    }
+
+    #[test]
+    fn products_of_several_blocks_are_exact_on_every_instruction_set() {
+        for (kind, levels) in CASES {
+            let (cx, bytes) = (&Ctx::default(), random_bytes((5503, 37), levels));
+            let expected = plain_cross(&byte_values(&bytes, kind));
+            on_each_instruction_set(|_| {
+                let gram = Bytes::of(cells_of(&bytes, kind).t()).unwrap().gram(cx, false).unwrap();
+                assert_eq!(gram.into_matrix(cx).unwrap(), expected);
+            });
+        }
+    }
+
+    #[test]
+    fn both_sides_are_centred() {
+        for (kind, levels) in CASES {
+            let (cx, bytes) = (&Ctx::default(), random_bytes((21, 18), levels));
+            let (table, deviations) =
+                (Bytes(cells_of(&bytes, kind)), centred(&byte_values(&bytes, kind)));
+            let (of_columns, of_rows) = (plain_cross(&deviations), plain_cross(&deviations.t()));
+            on_each_instruction_set(|_| {
+                assert_close(
+                    &table.scatter(cx).unwrap().0.into_matrix(cx).unwrap(),
+                    &of_columns,
+                    1e-9,
+                );
+                assert_close(
+                    &table.gram(cx, true).unwrap().into_matrix(cx).unwrap(),
+                    &of_rows,
+                    1e-9,
+                );
+            });
+        }
+    }
+
+    #[test]
+    fn a_column_that_hardly_varies_keeps_its_digits() {
+        let mut bytes = Array2::from_elem((1000, 1), 255u8);
+        bytes[[7, 0]] = 254;
+        let (scatter, columns) =
+            Bytes(cells_of(&bytes, Kind::U8)).scatter(&Ctx::default()).unwrap();
+        assert_relative(&[scatter.diagonal()[0], columns.squares[0]], &[0.999; 2], 1e-15);
+        assert_eq!((columns.whole[0], columns.part[0]), (255.0, -0.001));
+    }
+
+    #[test]
+    fn a_pass_without_products_finds_means_and_squares() {
+        for (kind, levels) in CASES {
+            let (cx, bytes) = (&Ctx::default(), random_bytes((2100, 3), levels));
+            let values = byte_values(&bytes, kind);
+            let (means, squares) =
+                (values.mean_axis(Axis(0)).unwrap(), plain_cross(&centred(&values)));
+            on_each_instruction_set(|_| {
+                let found = Bytes(cells_of(&bytes, kind)).columns(cx).unwrap().unwrap();
+                assert_close(
+                    &(ndarray::arr1(&found.whole) + ndarray::arr1(&found.part)),
+                    &means,
+                    1e-13,
+                );
+                assert_relative(&found.squares, &squares.diag().to_vec(), 1e-13);
+            });
+            assert!(Bytes(cells_of(&bytes, kind).t()).columns(cx).unwrap().is_none());
+        }
+    }
+}

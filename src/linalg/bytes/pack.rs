@@ -268,3 +268,76 @@ pub(super) fn sums_and_squares(cells: Cells) -> [Vec<i32>; 2] {
     );
     [sums, squares]
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, Axis};
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    fn packed(cells: Cells) -> Words {
+        let mut words = Words::new(cells.rows(), cells.columns()).unwrap();
+        words.load(cells, true);
+        words
+    }
+
+    /// Every row that the tile reads, the padding too.
+    fn unpacked(words: &Words) -> Array2<f64> {
+        let (lanes, each) = (words.isa.lanes(), if words.format == Format::Pairs { 2 } else { 4 });
+        Array2::from_shape_fn((words.lines * each, words.len), |(row, j)| {
+            let at = j / lanes * words.panel_stride + row / each * lanes + j % lanes;
+            let bits = words.panels()[at] >> (32 / each * (row % each));
+            match words.format {
+                Format::Pairs => f64::from(bits as i16),
+                Format::Signed => f64::from(bits as i8),
+                Format::Small | Format::Unsigned => f64::from(bits as u8),
+            }
+        })
+    }
+
+    #[test]
+    fn words_hold_the_cells_and_then_zeros_from_every_layout() {
+        for (kind, levels) in [(Kind::U8, 12), (Kind::U8, 256), (Kind::I8, 256), (Kind::Bool, 3)] {
+            for shape in [(1, 1), (13, 5), (10, 35)] {
+                let (bytes, before) =
+                    (random_bytes(shape, levels), random_bytes((16, shape.1), 255));
+                let (layouts, expected) = (layouts(&bytes), byte_values(&bytes, kind));
+                on_each_instruction_set(|_| {
+                    for layout in &layouts {
+                        // What an earlier, longer block left must not show through.
+                        let mut words = packed(cells_of(&before, Kind::U8));
+                        words.load(cells_of(layout, kind), true);
+                        let found = unpacked(&words);
+                        let (cells, padding) = found.view().split_at(Axis(0), shape.0);
+                        assert_eq!(cells, expected);
+                        assert!(words.lines.is_multiple_of(2) && padding.iter().all(|&x| x == 0.0));
+                        let sums = expected.sum_axis(Axis(0))
+                            + byte_values(&before, Kind::U8).sum_axis(Axis(0));
+                        assert_eq!(words.sums[..shape.1], sums.to_vec());
+                    }
+                });
+            }
+        }
+    }
+
+    #[test]
+    fn one_large_cell_decides_the_format() {
+        on_each_instruction_set(|name| {
+            let large = |quads| if name == "AVX-512 VNNI" { quads } else { Format::Pairs };
+            for (kind, last, expected) in [
+                (Kind::U8, SMALL, Format::Small),
+                (Kind::I8, SMALL, Format::Small),
+                (Kind::Bool, 255, Format::Small),
+                (Kind::U8, SMALL + 1, large(Format::Unsigned)),
+                (Kind::I8, 255, large(Format::Signed)),
+            ] {
+                let mut bytes = Array2::ones((9, 20));
+                bytes[[8, 19]] = last;
+                for layout in &layouts(&bytes)[..2] {
+                    assert!(packed(cells_of(layout, kind)).format == expected, "{kind:?} {last}");
+                }
+            }
+        });
+    }
+}

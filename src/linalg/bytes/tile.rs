@@ -12,6 +12,8 @@ use pulp::Simd as _;
 use super::pack::{Format, Words};
 use crate::linalg::cells::Lookahead;
 use crate::linalg::simd::{architecture, prefetch};
+#[cfg(test)]
+use crate::linalg::testing::{FORCED, InstructionSet};
 
 /// The integer instructions of a processor. A register holds 32-bit words.
 trait Integers: Copy {
@@ -211,10 +213,11 @@ pub(super) enum Isa {
 impl Isa {
     pub(super) fn best() -> Self {
         #[cfg(test)]
-        match crate::linalg::simd::EMULATED.get() {
-            0 | 256 => {}
-            512 => return Self::Emulated,
-            _ => return Self::Portable,
+        match FORCED.get() {
+            Some(InstructionSet::Emulated512) => return Self::Emulated,
+            #[cfg(target_arch = "x86_64")]
+            Some(InstructionSet::WithoutVnni(token)) => return Self::Avx512(token),
+            _ => {}
         }
         match architecture() {
             #[cfg(target_arch = "x86_64")]
@@ -408,6 +411,68 @@ fn add_cross<I: Integers, const WIDE: usize>(
                     add_words(to, bytemuck::cast_slice(&sums[i]), unit);
                 }
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, s};
+
+    use super::*;
+    use crate::linalg::Kind;
+    use crate::linalg::cross::Packed;
+    use crate::linalg::testing::*;
+    use crate::linalg::tile::STRIP;
+
+    fn check_exact(bytes: &Array2<u8>, kind: Kind) {
+        let (rows, len) = bytes.dim();
+        let (mut words, mut out) = (Words::new(rows, len).unwrap(), Array2::ones((len, len)));
+        words.load(cells_of(bytes, kind), false);
+        for columns in crate::parallel::steps(0..len, STRIP) {
+            words.add_cross(columns.clone(), out.slice_mut(s![.., columns]), Lookahead::none());
+        }
+        assert_eq!(lower(&out), lower(&(plain_cross(&byte_values(bytes, kind)) + 1.0)));
+    }
+
+    #[test]
+    fn the_switch_reaches_each_integer_kernel() {
+        on_each_instruction_set(|name| {
+            let sets: &[_] = match Isa::best() {
+                Isa::Portable => &["scalar", "emulated 128", "NEON"],
+                Isa::Emulated => &["emulated 512"],
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx2(_) => &["AVX2"],
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx512(_) => &["AVX-512"],
+                #[cfg(target_arch = "x86_64")]
+                Isa::Vnni(_) => &["AVX-512 VNNI"],
+            };
+            assert!(sets.contains(&name), "{name} runs the kernel of {sets:?}");
+        });
+    }
+
+    #[test]
+    fn whole_and_ragged_tiles_are_exact_in_every_format() {
+        for (kind, levels) in [(Kind::U8, 12), (Kind::U8, 256), (Kind::I8, 256)] {
+            for shape in [(1, 1), (37, 19), (9, STRIP + 5)] {
+                on_each_instruction_set(|_| check_exact(&random_bytes(shape, levels), kind));
+            }
+        }
+    }
+
+    #[test]
+    fn a_full_block_of_extreme_cells_does_not_overflow() {
+        let cases = [
+            (Kind::U8, [11, 1]),
+            (Kind::U8, [12, 1]),
+            (Kind::U8, [255, 0]),
+            (Kind::I8, [128, 127]),
+        ];
+        for (kind, cells) in cases {
+            on_each_instruction_set(|_| {
+                check_exact(&Array2::from_shape_fn((Words::depth(), 2), |(_, j)| cells[j]), kind);
+            });
         }
     }
 }

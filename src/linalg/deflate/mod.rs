@@ -318,3 +318,6 @@ fn add_squares_on<S: Simd, T: Float>(simd: S, block: &mut Block<T>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
