@@ -369,3 +369,112 @@ impl<T: Float> Column<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, Axis, s};
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    /// Terms that differ in every column, and keep whole numbers exact.
+    fn terms(j: usize) -> [f64; 4] {
+        [[0.5, 1.0, 4.0][j % 3], -(j as f64), 1.0 + (j % 5) as f64, 0.25 * j as f64]
+    }
+
+    fn mapped(x: f64, j: usize) -> f64 {
+        let [unit, shift, gain, bias] = terms(j);
+        (x * unit + shift) * gain + bias
+    }
+
+    /// Loads `a` from each layout, into both kinds of block, on each instruction set.
+    fn check_loads<T: Float>(a: &Array2<f64>, map: Map<T>, expected: &Array2<f64>) {
+        let (layouts, (lines, len)) = (layouts(&a.mapv(T::of)), a.dim());
+        on_each_instruction_set(|_| {
+            for new in [Block::<T>::panels, Block::<T>::flat] {
+                for layout in &layouts {
+                    let mut block = new(lines + 2, len + 3).unwrap();
+                    block.load(layout.view().into(), map);
+                    assert_close(&contents(&mut block), expected, 0.0);
+                }
+            }
+        });
+    }
+
+    fn whole_numbers(shape: (usize, usize)) -> Array2<f64> {
+        (uniform::<f64>(shape, 0) * 1000.0).round()
+    }
+
+    #[test]
+    fn every_layout_loads_as_it_is() {
+        for shape in [(1, 1), (35, 3), (19, 21), (9, 131)] {
+            let a = whole_numbers(shape);
+            check_loads::<f32>(&a, Map::Copy, &a);
+            check_loads::<f64>(&a, Map::Copy, &a);
+        }
+    }
+
+    #[test]
+    fn an_affine_map_applies_to_entries_from_its_first_column() {
+        let a = whole_numbers((19, 21));
+        let expected = Array2::from_shape_fn(a.dim(), |(i, j)| mapped(a[[i, j]], j + 2));
+        check_loads::<f32>(&a, Map::Entries(&Affine::new(23, terms).unwrap(), 2), &expected);
+        check_loads::<f64>(&a, Map::Entries(&Affine::new(23, terms).unwrap(), 2), &expected);
+    }
+
+    #[test]
+    fn an_affine_map_applies_to_lines_from_its_first_column() {
+        let a = whole_numbers((35, 17));
+        let expected = Array2::from_shape_fn(a.dim(), |(i, j)| mapped(a[[i, j]], i + 2));
+        check_loads::<f32>(&a, Map::Lines(&Affine::new(37, terms).unwrap(), 2), &expected);
+        check_loads::<f64>(&a, Map::Lines(&Affine::new(37, terms).unwrap(), 2), &expected);
+    }
+
+    #[test]
+    fn sums_run_on_over_several_loads() {
+        fn check<T: Float>() {
+            let a = whole_numbers((50, 19));
+            let shifted = |j| [terms(j)[0], terms(j)[1], 1.0, 0.0];
+            let affine = Affine::<T>::new(20, shifted).unwrap();
+            let expected = Array2::from_shape_fn(a.dim(), |(i, j)| {
+                a[[i, j]] * terms(j + 1)[0] + terms(j + 1)[1]
+            });
+            on_each_instruction_set(|_| {
+                for layout in layouts(&a.mapv(T::of)) {
+                    let mut block = Block::panels(37, 19).unwrap();
+                    block.load(layout.slice(s![..37, ..]).into(), Map::Summed(&affine, 1));
+                    block.load(layout.slice(s![37.., ..]).into(), Map::Summed(&affine, 1));
+                    assert_close(&contents(&mut block), &expected.slice(s![37.., ..]), 0.0);
+                    assert_eq!(block.sums[..19], expected.sum_axis(Axis(0)).to_vec());
+                }
+            });
+        }
+        check::<f32>();
+        check::<f64>();
+    }
+
+    #[test]
+    fn a_mean_that_float32_cannot_hold_is_removed_in_full() {
+        let (a, mean) = (whole_numbers((3, 5)) + 8e6, 8e6 + 0.125);
+        let affine = Affine::<f32>::new(5, |_| [1.0, -mean, 2.0, 0.0]).unwrap();
+        check_loads(&a, Map::Entries(&affine, 0), &((&a - mean) * 2.0));
+    }
+
+    #[test]
+    fn a_flat_block_is_an_ordinary_matrix() {
+        // Lines of 256 bytes get padding between them.
+        let a = whole_numbers((5, 32));
+        on_each_instruction_set(|_| {
+            let mut block = Block::<f64>::flat(5, 32).unwrap();
+            block.load(a.view().into(), Map::Copy);
+            assert_eq!(block.view(), a);
+            assert_eq!(block.line(3), a.row(3).to_vec());
+        });
+    }
+
+    #[test]
+    #[should_panic(expected = "self.capacity")]
+    fn cells_that_do_not_fit_are_refused() {
+        Block::<f64>::panels(2, 3).unwrap().load(whole_numbers((3, 3)).view().into(), Map::Copy);
+    }
+}

@@ -334,3 +334,54 @@ impl Lookahead {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{array, s};
+
+    use super::*;
+    use crate::linalg::testing::{cells_of, layouts, on_each_instruction_set, uniform, wide};
+
+    #[test]
+    fn parts_and_transposes_keep_their_cells_in_every_layout() {
+        let a = uniform::<f32>((5, 21), 0);
+        on_each_instruction_set(|_| {
+            for layout in layouts(&a) {
+                let cells = Cells::from(layout.view());
+                assert_eq!(cells.to_array().unwrap(), wide(&a));
+                let part = cells.part(1..4, 2..9).t().to_array().unwrap();
+                assert_eq!(part, wide(&a.slice(s![1..4, 2..9]).t()));
+                assert_eq!(cells.row_range(3..99).to_array().unwrap(), wide(&a.slice(s![3.., ..])));
+            }
+        });
+    }
+
+    #[test]
+    fn a_view_needs_its_own_type_and_forward_strides() {
+        let a = uniform::<f64>((3, 4), 0);
+        let viewed =
+            layouts(&a).map(|layout| Cells::from(layout.view()).view::<f64>().map(|v| v == a));
+        assert_eq!(viewed, [Some(true), Some(true), None, Some(true)]);
+        assert!(Cells::from(a.view()).view::<f32>().is_none());
+    }
+
+    #[test]
+    fn indices_outside_the_limit_are_reported() {
+        for (last, within) in [(4, true), (5, false), (-1, false)] {
+            let (narrow, long) = (array![[0i32, 2, last]], array![[0i64, 2, last.into()]]);
+            for cells in [cells_of(&narrow, Kind::I32), cells_of(&long, Kind::I64)] {
+                let mut out = [9; 3];
+                assert_eq!(cells.read_indices(5, &mut out), within);
+                assert_eq!(out[..2], [0, 2]);
+            }
+        }
+    }
+
+    #[test]
+    fn the_first_unwanted_cell_is_found_in_row_order() {
+        for layout in layouts(&array![[0.0, 1.0, f64::NAN], [f64::NAN, 2.0, 3.0]]) {
+            assert_eq!(Cells::from(layout.view()).find(f64::is_nan), Some((0, 2)));
+            assert_eq!(Cells::from(layout.view()).find(f64::is_infinite), None);
+        }
+    }
+}

@@ -56,6 +56,8 @@ elementary!(f64, terms: 13 [10 8 6 4 2], floor: -60.0, ln2: 0.693_147_180_369_12
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::linalg::testing::on_each_instruction_set;
+    use crate::linalg::vectorized;
 
     #[test]
     fn agrees_with_the_standard_library() {
@@ -66,5 +68,37 @@ mod tests {
             assert!((f64::from((x as f32).fast_tanh()) / x.tanh() - 1.0).abs() < 5e-7, "{x}");
         }
         assert!(f64::NAN.exp_m1_negative().is_nan());
+    }
+
+    #[test]
+    fn loops_agree_with_the_standard_library_on_every_instruction_set() {
+        let inputs: Vec<_> = (-300..100).map(|step| -1.07f32.powi(step)).collect();
+        on_each_instruction_set(|_| {
+            let mut found = vec![[0.0; 4]; inputs.len()];
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (out, &x) in found.iter_mut().zip(&inputs) {
+                        let (exp, tanh) = (x.exp_m1_negative().into(), x.fast_tanh().into());
+                        *out =
+                            [exp, tanh, f64::from(x).exp_m1_negative(), f64::from(x).fast_tanh()];
+                    }
+                },
+            );
+            for (found, x) in found.iter().zip(inputs.iter().map(|&x| f64::from(x))) {
+                let (expected, shares) = ([x.exp_m1(), x.tanh()], [5e-7, 1e-15]);
+                let close = |i: usize| (found[i] / expected[i % 2] - 1.0).abs() < shares[i / 2];
+                assert!((0..4).all(close), "{x}: {found:?}");
+            }
+        });
+    }
+
+    #[test]
+    fn zero_and_infinity_reach_their_limits() {
+        assert_eq!([0.0, f64::NEG_INFINITY].map(f64::exp_m1_negative), [0.0, -1.0]);
+        assert_eq!([0.0, f32::NEG_INFINITY].map(f32::exp_m1_negative), [0.0, -1.0]);
+        assert_eq!([f64::NEG_INFINITY, 0.0, f64::MAX].map(f64::fast_tanh), [-1.0, 0.0, 1.0]);
+        assert_eq!([f32::NEG_INFINITY, 0.0, f32::MAX].map(f32::fast_tanh), [-1.0, 0.0, 1.0]);
+        assert!(f32::NAN.fast_tanh().is_nan());
     }
 }

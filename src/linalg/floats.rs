@@ -73,3 +73,20 @@ impl Floats {
         with_precision!(precision, T => Ok(self.into_array::<T>()?.into()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn only_a_change_of_precision_copies() {
+        let matrix = array![[0.1f64, 0.2]];
+        let address = matrix.as_ptr();
+        let same = Floats::from(matrix).into_array::<f64>().unwrap();
+        assert_eq!(same.as_ptr(), address);
+        let narrow = Floats::from(same).into_precision(Precision::Single).unwrap();
+        assert!(matches!(narrow, Floats::Single(cells) if cells == array![[0.1f32, 0.2]]));
+    }
+}

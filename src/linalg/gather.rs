@@ -109,3 +109,61 @@ fn transpose_squares<S: Simd, T: Float>(block: &mut Block<T>, cells: Cells) -> [
 fn transpose_squares<S: Simd, T: Float>(_: &mut Block<T>, _: Cells) -> [usize; 2] {
     [0, 0]
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::linalg::Kind;
+    use crate::linalg::testing::*;
+
+    fn gathered<T: Float>(cells: Cells) -> Array2<T> {
+        let mut block = Block::panels(cells.rows(), cells.columns()).unwrap();
+        gather(&mut block, cells);
+        contents(&mut block)
+    }
+
+    #[test]
+    fn every_number_type_is_converted() {
+        macro_rules! check {
+            ($($kind:ident $type:ty),*) => {$(
+                // The cells span the type's whole range, so a wrong sign or width shows.
+                let a = uniform::<f64>((9, 19), 0).mapv(|x| (x * <$type>::MAX as f64) as $type);
+                for layout in layouts(&a) {
+                    let cells = cells_of(&layout, Kind::$kind);
+                    on_each_instruction_set(|_| {
+                        assert_eq!(gathered::<f64>(cells), a.mapv(|x| x as f64));
+                        assert_eq!(gathered::<f32>(cells), a.mapv(|x| x as f64 as f32));
+                    });
+                }
+            )*};
+        }
+        check!(U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32, I64 i64, F32 f32, F64 f64);
+    }
+
+    #[test]
+    fn any_byte_but_zero_is_true() {
+        let a = random_bytes((9, 19), 3);
+        let expected = byte_values(&a, Kind::Bool);
+        on_each_instruction_set(|_| {
+            assert_eq!(gathered::<f64>(cells_of(&a, Kind::Bool)), expected)
+        });
+    }
+
+    #[test]
+    fn unaligned_columns_are_transposed_with_their_ragged_edges() {
+        fn check<T: Float>() {
+            for (rows, columns) in [(3, 3), (8, 8), (19, 13), (17, 43)] {
+                let (a, size) = (uniform::<T>((columns, rows), 0), size_of::<T>() as isize);
+                let bytes = [&[0u8], bytemuck::cast_slice(a.as_slice().unwrap())].concat();
+                let (first, strides) = (bytes[1..].as_ptr(), [size, size * rows as isize]);
+                // SAFETY: after its first byte, `bytes` holds these cells column by column.
+                let cells = unsafe { Cells::new(first, Kind::of::<T>(), [rows, columns], strides) };
+                on_each_instruction_set(|_| assert_eq!(gathered::<T>(cells), a.t()));
+            }
+        }
+        check::<f32>();
+        check::<f64>();
+    }
+}

@@ -110,3 +110,34 @@ pub fn product(cx: &Ctx, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array
     product_into(cx, out.view_mut(), Store::Replace, a, b)?;
     Ok(out)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::{assert_close, layouts, uniform};
+
+    #[test]
+    fn products_replace_add_and_subtract_in_every_layout() {
+        let (a, b, start) = (uniform((5, 7), 0), uniform((7, 9), 1), uniform::<f64>((5, 9), 2));
+        let plain = a.dot(&b);
+        let cases = [
+            (Store::Add, &start + &plain),
+            (Store::Subtract, &start - &plain),
+            (Store::Replace, plain),
+        ];
+        for (into, expected) in cases {
+            for (mut out, a) in layouts(&start).into_iter().zip(layouts(&a).iter().rev()) {
+                product_into(&Ctx::default(), out.view_mut(), into, a.view(), b.view()).unwrap();
+                assert_close(&out, &expected, 1e-14);
+            }
+        }
+    }
+
+    #[test]
+    fn products_that_are_cut_into_tasks_are_whole() {
+        for (rows, depth, columns) in [(301, 40, 33), (33, 40, 301), (12, 2500, 11)] {
+            let (a, b) = (uniform((rows, depth), 0), uniform((depth, columns), 1));
+            assert_close(&product(&Ctx::default(), a.view(), b.view()).unwrap(), &a.dot(&b), 1e-12);
+        }
+    }
+}

@@ -67,3 +67,54 @@ pub fn invert(a: &mut [Lanes], order: usize) {
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use nalgebra::{DMatrix, DVector};
+
+    use super::*;
+    use crate::linalg::lanes::LANES;
+    use crate::linalg::testing::*;
+    use crate::linalg::vectorized;
+
+    #[test]
+    fn each_lane_solves_and_inverts_its_own_system() {
+        for order in [1, 2, 6] {
+            let systems: [_; LANES] = std::array::from_fn(|lane| {
+                let matrix = plain_cross(&uniform::<f64>((order + 9, order), lane as u64));
+                let right = DVector::from_fn(order, |i, _| (i + lane) as f64 - 2.5);
+                (DMatrix::from_fn(order, order, |i, j| matrix[[i, j]]), right)
+            });
+            let places: Vec<_> = (0..order).flat_map(|i| (0..=i).map(move |j| (i, j))).collect();
+            on_each_instruction_set(|_| {
+                let mut a: Vec<_> =
+                    places.iter().map(|&at| Lanes(systems.each_ref().map(|s| s.0[at]))).collect();
+                let mut x: Vec<_> =
+                    (0..order).map(|i| Lanes(systems.each_ref().map(|s| s.1[i]))).collect();
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        cholesky(&mut a, order, Lanes::ZERO);
+                        solve(&a, &mut x);
+                        invert(&mut a, order);
+                    },
+                );
+                for (lane, (matrix, right)) in systems.iter().enumerate() {
+                    let of_lane = |all: &[Lanes]| all.iter().map(|x| x.0[lane]).collect::<Vec<_>>();
+                    let inverse = matrix.clone().try_inverse().unwrap();
+                    assert_values(&of_lane(&x), (&inverse * right).as_slice(), 1e-12);
+                    let expected: Vec<_> = places.iter().map(|&at| inverse[at]).collect();
+                    assert_values(&of_lane(&a), &expected, 1e-13);
+                }
+            });
+        }
+    }
+
+    #[test]
+    fn a_lost_pivot_is_raised_to_the_floor_or_to_its_rounding() {
+        let (mut singular, mut floor) = ([Lanes::ONE; 3], Lanes::ZERO);
+        floor.0[1] = 0.25;
+        cholesky(&mut singular, 2, floor);
+        assert_eq!(singular[2].0[..2], [f64::EPSILON.sqrt().recip(), 2.0]);
+    }
+}

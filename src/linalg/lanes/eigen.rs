@@ -205,3 +205,103 @@ pub fn sort_falling(values: &mut [Lanes], vectors: &mut [Lanes], count: usize) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, array};
+
+    use super::*;
+    use crate::linalg::lanes::LANES;
+    use crate::linalg::testing::*;
+    use crate::linalg::vectorized;
+
+    #[derive(Clone, Copy)]
+    enum Method {
+        Jacobi,
+        Ql,
+    }
+
+    /// Each lane's falling values and its vectors.
+    fn solved(matrices: &[Array2<f64>; LANES], method: Method) -> [(Vec<f64>, Array2<f64>); LANES] {
+        let order = matrices[0].nrows();
+        let cell = |at| Lanes(matrices.each_ref().map(|matrix| matrix[[at / order, at % order]]));
+        let mut a: Vec<_> = (0..order * order).map(cell).collect();
+        let mut vectors: Vec<_> = Array2::eye(order).into_iter().map(Lanes::all).collect();
+        let (mut values, mut scratch) = (vec![ZERO; order], vec![ZERO; 2 * order]);
+        vectorized(
+            #[inline(always)]
+            || {
+                match method {
+                    Method::Jacobi => {
+                        jacobi(&mut a, &mut vectors, order, &mut Lookahead::none());
+                        values = a.iter().copied().step_by(order + 1).collect();
+                    }
+                    Method::Ql => tridiagonal_ql(&mut a, &mut vectors, &mut values, &mut scratch),
+                }
+                sort_falling(&mut values, &mut vectors, order);
+            },
+        );
+        std::array::from_fn(|lane| {
+            let vectors =
+                Array2::from_shape_fn((order, order), |(i, j)| vectors[i * order + j].0[lane]);
+            (values.iter().map(|value| value.0[lane]).collect(), vectors)
+        })
+    }
+
+    /// Matrices that take different numbers of steps, or none.
+    fn unlike(order: usize) -> [Array2<f64>; LANES] {
+        let rising: Vec<_> = (0..order).map(|i| i as f64 / order as f64).collect();
+        let broken: Vec<_> = (1..order).map(|i| 0.3 * (i % 2) as f64).collect();
+        [
+            random_symmetric(order, 0),
+            Array2::zeros((order, order)),
+            Array2::eye(order),
+            tridiagonal(&rising, &[]),
+            tridiagonal(&rising, &broken),
+            with_eigenvalues(order, &vec![1.0; order - 1]),
+            with_eigenvalues(order, &geometric(order, -1e-3)),
+            random_symmetric(order, 1),
+        ]
+    }
+
+    fn check(method: Method) {
+        for order in [1, 2, 3, 6] {
+            let matrices = unlike(order);
+            let expected = matrices.each_ref().map(|matrix| eigenvalues(matrix));
+            on_each_instruction_set(|_| {
+                for (lane, (values, vectors)) in solved(&matrices, method).iter().enumerate() {
+                    assert_values(values, &expected[lane], 1e-14);
+                    assert_eigenpairs(&matrices[lane], values, vectors, 1e-14);
+                }
+            });
+        }
+    }
+
+    #[test]
+    fn jacobi_solves_every_lane() {
+        check(Method::Jacobi);
+    }
+
+    #[test]
+    fn ql_solves_every_lane() {
+        check(Method::Ql);
+    }
+
+    #[test]
+    fn no_lane_depends_on_its_neighbours() {
+        let matrices = unlike(5);
+        for method in [Method::Jacobi, Method::Ql] {
+            for (matrix, together) in matrices.iter().zip(solved(&matrices, method)) {
+                assert_eq!(solved(&std::array::from_fn(|_| matrix.clone()), method)[0], together);
+            }
+        }
+    }
+
+    #[test]
+    fn jacobi_keeps_the_digits_of_a_tiny_value() {
+        // The values multiply to the determinant, 0.75e-40.
+        let graded = array![[1.0, 0.5e-20], [0.5e-20, 1e-40]];
+        let found = solved(&std::array::from_fn(|_| graded.clone()), Method::Jacobi);
+        assert_relative(&found[0].0, &[1.0, 0.75e-40], 1e-15);
+    }
+}

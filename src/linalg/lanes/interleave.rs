@@ -95,3 +95,61 @@ fn transpose_common(_: &[Cells; LANES], _: &mut [Lanes], _: bool) -> usize {
     let _ = prefetch::<u8>;
     0
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::linalg::{Kind, vectorized};
+    use crate::real::Real;
+
+    /// `expected` holds each member's cells.
+    fn check(members: &[Cells; LANES], expected: [Array2<f64>; LANES]) {
+        const UNTOUCHED: f64 = 77.0;
+        let len = expected.iter().map(|cells| cells.len()).max().unwrap() + 1;
+        on_each_instruction_set(|_| {
+            let mut out = vec![Lanes::all(UNTOUCHED); len];
+            vectorized(
+                #[inline(always)]
+                || interleave(members, &mut out, true),
+            );
+            for (lane, cells) in expected.iter().enumerate() {
+                let padded = cells.iter().chain(std::iter::repeat(&UNTOUCHED)).take(len);
+                assert!(out.iter().map(|x| &x.0[lane]).eq(padded), "lane {lane}");
+            }
+        });
+    }
+
+    #[test]
+    fn contiguous_floats_of_any_lengths_reach_their_lanes() {
+        fn of_type<T: Real>() {
+            for (rows, more, columns) in [(1, 0, 3), (2, 0, 2), (7, 0, 3), (5, 1, 3), (0, 1, 2)] {
+                let members: [_; LANES] = std::array::from_fn(|lane| {
+                    uniform::<T>((rows + more * (lane % 3), columns), lane as u64)
+                });
+                let cells = members.each_ref().map(|member| member.view().into());
+                check(&cells, members.each_ref().map(|member| wide(member)));
+            }
+        }
+        of_type::<f32>();
+        of_type::<f64>();
+    }
+
+    #[test]
+    fn one_member_of_another_type_or_layout_is_read_as_such() {
+        let (plain, bytes) = (uniform::<f64>((5, 3), 0), random_bytes((5, 3), 256));
+        let (turned, single) = (uniform::<f64>((3, 5), 1), uniform::<f32>((5, 3), 2));
+        for (odd, values) in [
+            (cells_of(&bytes, Kind::I8), byte_values(&bytes, Kind::I8)),
+            (turned.t().into(), turned.t().to_owned()),
+            (single.view().into(), wide(&single)),
+        ] {
+            let mut members = [Cells::from(plain.view()); LANES];
+            let mut expected = std::array::from_fn(|_| plain.clone());
+            (members[6], expected[6]) = (odd, values);
+            check(&members, expected);
+        }
+    }
+}

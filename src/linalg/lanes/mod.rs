@@ -131,3 +131,23 @@ pub fn dot(a: &[Lanes], b: &[Lanes]) -> Lanes {
     }
     sum
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::on_each_instruction_set;
+    use crate::linalg::vectorized;
+
+    #[test]
+    fn a_selection_treats_ties_and_nan_as_not_above() {
+        let values = Lanes([1.0, -1.0, 0.0, f64::NAN, f64::INFINITY, -0.0, 1e-300, -2.0]);
+        on_each_instruction_set(|_| {
+            let chosen = vectorized(
+                #[inline(always)]
+                || values.if_above(Lanes::ZERO, Lanes::ONE, -Lanes::ONE),
+            );
+            assert_eq!(chosen.0, [1.0, -1.0, -1.0, -1.0, 1.0, -1.0, 1.0, -1.0]);
+        });
+        assert!(values.any_above(Lanes::all(f64::MAX)) && !values.any_above(values));
+    }
+}

@@ -107,3 +107,55 @@ fn sum<S: Simd, const D: usize, const RAGGED: bool>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, Axis, s};
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    fn moments(tables: &[Array2<f64>; LANES], rows: [usize; LANES]) -> FewMoments {
+        let cell = |at| Lanes(tables.each_ref().map(|table| table.as_slice().unwrap()[at]));
+        let data: Vec<_> = (0..tables[0].len()).map(cell).collect();
+        let (shape, mut out) =
+            ((Lanes(rows.map(|n| n as f64)), tables[0].ncols()), FewMoments::default());
+        few_moments(&data, shape, &mut out, &mut Lookahead::none());
+        out
+    }
+
+    #[test]
+    fn each_lane_sums_its_own_rows_only() {
+        for (columns, rows) in
+            (1..=FEW).flat_map(|d| [(d, [9; LANES]), (d, [9, 1, 2, 8, 5, 9, 3, 4])])
+        {
+            let tables = std::array::from_fn(|lane| {
+                let mut table = uniform::<f64>((9, columns), lane as u64) + 3.0;
+                table.slice_mut(s![rows[lane].., ..]).fill(f64::NAN);
+                table
+            });
+            on_each_instruction_set(|_| {
+                let found = moments(&tables, rows);
+                for lane in 0..LANES {
+                    let table = tables[lane].slice(s![..rows[lane], ..]);
+                    let mean = table.mean_axis(Axis(0)).unwrap();
+                    assert_values(&found.mean.map(|x| x.0[lane])[..columns], &mean.to_vec(), 1e-14);
+                    let cell = |(p, q): (usize, usize)| found.products[p][q].0[lane];
+                    let products = Array2::from_shape_fn((columns, columns), cell);
+                    assert_close(&products, &lower(&plain_cross(&(&table - &mean))), 1e-14);
+                }
+            });
+        }
+    }
+
+    #[test]
+    fn a_constant_mean_is_exact_and_a_distant_one_has_a_second_term() {
+        let far = 2f64.powi(52);
+        let table = ndarray::array![[0.1, far], [0.1, far], [0.1, far + 1.0]];
+        on_each_instruction_set(|_| {
+            let found = moments(&std::array::from_fn(|_| table.clone()), [3; LANES]);
+            assert_eq!((found.mean[0].0, found.products[0][0].0), ([0.1; LANES], [0.0; LANES]));
+            assert_eq!((found.mean[1].0, found.mean_low[1].0), ([far; LANES], [1.0 / 3.0; LANES]));
+        });
+    }
+}
