@@ -39,3 +39,39 @@ pub fn block_factor<T: Float>(vectors: ArrayView2<T>, taus: &[T]) -> Array2<T> {
     }
     factor
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array1, s};
+
+    use super::*;
+    use crate::linalg::testing::{assert_close, uniform};
+
+    #[test]
+    fn a_reflector_clears_the_tail_without_cancelling() {
+        for (head, sign) in [(3.0, -1.0), (-3.0, 1.0)] {
+            let (x, mut v) = (ndarray::arr1(&[head, 4.0, -12.0]), [1.0, 4.0, -12.0]);
+            let ((beta, tau), v) = (reflector(head, &mut v[1..]), Array1::from(v.to_vec()));
+            assert_eq!(beta, sign * 13.0);
+            assert_close(&(&x - &v * (tau * v.dot(&x))), &ndarray::arr1(&[beta, 0.0, 0.0]), 1e-14);
+        }
+    }
+
+    #[test]
+    fn a_tail_that_would_underflow_is_dropped() {
+        let (mut single, mut double) = ([1e-20f32], [1e-160f64]);
+        assert_eq!((reflector(0.0, &mut single), single), ((0.0, 0.0), [0.0]));
+        assert_eq!((reflector(0.0, &mut double), double), ((0.0, 0.0), [0.0]));
+    }
+
+    #[test]
+    fn a_block_is_the_product_of_its_reflectors() {
+        let (vectors, taus) = (uniform::<f64>((4, 7), 0), [0.5, 0.0, 1.2, 0.8]);
+        let expected = (0..4).fold(Array2::eye(7), |product: Array2<f64>, j| {
+            let v: ArrayView2<f64> = vectors.slice(s![j..=j, ..]);
+            product.dot(&(Array2::<f64>::eye(7) - v.t().dot(&v) * taus[j]))
+        });
+        let removed = vectors.t().dot(&block_factor(vectors.view(), &taus)).dot(&vectors);
+        assert_close(&(Array2::<f64>::eye(7) - removed), &expected, 1e-14);
+    }
+}

@@ -243,3 +243,90 @@ pub fn inverse_factor(
     }
     Ok((inverse, pivots))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::*;
+
+    /// The rows are orthonormal, and each of `before` is a mix of those up to its own place.
+    fn assert_same_spans<T: Float>(before: &Array2<T>, after: &Array2<T>, tolerance: f64) {
+        assert_orthonormal(after, tolerance);
+        let (before, after) = (wide(before), wide(after));
+        assert_close(&lower(&before.dot(&after.t())).dot(&after), &before, 10.0 * tolerance);
+    }
+
+    fn orthonormalized<T: Float>(rows: &Array2<T>, seed: u64) -> Array2<T> {
+        let mut rows = rows.clone();
+        orthonormalize(&Ctx::default(), rows.view_mut(), seed).unwrap();
+        rows
+    }
+
+    #[test]
+    fn rows_keep_their_order_and_their_sense() {
+        fn check<T: Float>(tolerance: f64) {
+            let before = uniform::<T>((7, 30), 0);
+            on_each_instruction_set(|_| {
+                let after = orthonormalized(&before, 0);
+                assert_same_spans(&before, &after, tolerance);
+                assert!(wide(&before).dot(&wide(&after).t()).diag().iter().all(|&part| part > 0.0));
+            });
+        }
+        check::<f32>(2e-6);
+        check::<f64>(2e-14);
+    }
+
+    #[test]
+    fn nearly_parallel_rows_are_told_apart() {
+        for gap in [1e-3, 1e-7, 1e-12] {
+            let before = uniform::<f64>((5, 30), 0) * gap + uniform::<f64>((1, 30), 1);
+            assert_same_spans(&before, &orthonormalized(&before, 0), 2e-14);
+        }
+    }
+
+    #[test]
+    fn empty_and_repeated_rows_become_seeded_directions() {
+        let mut before = Array2::<f64>::zeros((4, 4));
+        (before[[0, 1]], before[[2, 1]]) = (2.0, 2.0);
+        assert_same_spans(&before, &orthonormalized(&before, 0), 2e-14);
+        assert_eq!(orthonormalized(&before, 1), orthonormalized(&before, 1));
+        assert_ne!(orthonormalized(&before, 1), orthonormalized(&before, 2));
+    }
+
+    #[test]
+    fn a_sound_head_is_left_as_it_is() {
+        // Short and long tails, some of them mostly or wholly within the head's span.
+        for (sound, count, outside) in
+            [(6, 8, 1.0), (2, 9, 1.0), (6, 8, 1e-9), (5, 11, 1e-9), (6, 7, 0.0)]
+        {
+            let head = orthonormal_rows(sound, 20);
+            let mut before = uniform::<f64>((count, sound), 0).dot(&head)
+                + uniform::<f64>((count, 20), 1) * outside;
+            before.slice_mut(s![..sound, ..]).assign(&head);
+            on_each_instruction_set(|_| {
+                let mut after = before.clone();
+                orthonormalize_after(&Ctx::default(), after.view_mut(), sound).unwrap();
+                assert_eq!(after.slice(s![..sound, ..]), head);
+                assert_same_spans(&before, &after, 2e-14);
+            });
+        }
+    }
+
+    #[test]
+    fn the_inverse_factor_whitens_across_panels() {
+        let gram = random_symmetric::<f64>(70, 0) + Array2::<f64>::eye(70) * 20.0;
+        let (inverse, pivots) = inverse_factor(&Ctx::default(), gram.view(), 0.0).unwrap();
+        assert_eq!(inverse, lower(&inverse));
+        assert_close(&inverse.dot(&gram).dot(&inverse.t()), &Array2::eye(70), 1e-14);
+        assert_relative(&pivots, &inverse.diag().powi(-2).to_vec(), 1e-14);
+    }
+
+    #[test]
+    fn a_dependent_row_has_no_pivot_and_later_rows_ignore_it() {
+        let rows = ndarray::array![[2.0, 0.0], [4.0, 0.0], [2.0, 4.0]];
+        let (inverse, pivots) =
+            inverse_factor(&Ctx::default(), rows.dot(&rows.t()).view(), 1e-12).unwrap();
+        assert_eq!(pivots, [4.0, 0.0, 16.0]);
+        assert_eq!(inverse.dot(&rows), ndarray::array![[1.0, 0.0], [0.0, 0.0], [0.0, 1.0]]);
+    }
+}

@@ -115,3 +115,37 @@ fn absorb(cx: &Ctx, mut factor: ArrayViewMut2<f64>, mut columns: ArrayViewMut2<f
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::*;
+
+    fn check(a: &Array2<f64>) {
+        let factor = triangular_factor_of(&Ctx::default(), a.view().into()).unwrap();
+        assert_eq!(factor.t(), lower(&factor.t()));
+        assert_close(&plain_cross(&factor), &plain_cross(a), 2e-15 * a.len() as f64);
+    }
+
+    #[test]
+    fn the_factor_has_the_cross_products_of_the_matrix() {
+        // Wide, in two blocks of rows, and in several panels of columns.
+        for shape in [(1, 1), (3, 9), (300, 5), (40, 35)] {
+            on_each_instruction_set(|_| check(&uniform(shape, 0)));
+        }
+    }
+
+    #[test]
+    fn the_factors_of_several_tasks_are_merged() {
+        assert!(Split::new(1100, 2 * 12 * 12, 4 * 12).count() > 1);
+        check(&uniform((1100, 12), 0));
+    }
+
+    #[test]
+    fn a_column_far_below_rounding_is_not_dropped() {
+        // Läuchli's matrix, whose cross products are singular in floating point.
+        let a = ndarray::array![[1.0, 1.0], [1e-20, 0.0], [0.0, 1e-20]];
+        let factor = triangular_factor_of(&Ctx::default(), a.view().into()).unwrap();
+        assert_relative(&factor.diag().abs().to_vec(), &[1.0, 2f64.sqrt() * 1e-20], 1e-15);
+    }
+}

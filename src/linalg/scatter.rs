@@ -269,3 +269,99 @@ impl Scatter {
         Self { terms, ..Self::new(base, 0.0) }.into_matrix(cx)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{array, aview1};
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    fn outer(a: ArrayView1<f64>, b: ArrayView1<f64>) -> Array2<f64> {
+        Array2::from_shape_fn((a.len(), b.len()), |(i, j)| a[i] * b[j])
+    }
+
+    /// One with every kind of part, and the matrix that it stands for.
+    fn example(order: usize, seed: u64) -> (Scatter, Array2<f64>) {
+        let (base, vectors) = (random_symmetric(order, seed), uniform::<f64>((4, order), seed + 1));
+        let [a, b, step, gain] = [0, 1, 2, 3].map(|i| vectors.row(i));
+        let mut scatter = Scatter::new(lower(&base), LEAST_SLIP);
+        scatter.add_term([a.to_vec(), b.to_vec()]);
+        scatter.add_outer(-3.0, &step.to_vec());
+        scatter.scale(&gain.to_vec());
+        scatter.scale(&vec![2.0; order]);
+        let sum = base + outer(a, b) + outer(b, a) - outer(step, step) * 3.0;
+        (scatter, sum * outer(gain, gain) * 4.0)
+    }
+
+    #[test]
+    fn every_reading_gives_the_same_matrix() {
+        let (cx, (scatter, expected)) = (&Ctx::default(), example(75, 0));
+        let basis = orthonormal_rows(3, 75);
+        let projected = basis.dot(&expected).dot(&basis.t());
+        on_each_instruction_set(|_| {
+            assert_values(&scatter.diagonal(), &expected.diag().to_vec(), 1e-14);
+            assert_close(&scatter.copy().unwrap().into_matrix(cx).unwrap(), &expected, 1e-14);
+            let tiled = scatter.to_symmetric(cx).unwrap();
+            assert_close(&tiled.to_full::<f64>(cx, 1.0).unwrap(), &expected, 1e-14);
+            assert_close(&scatter.clone().within(cx, basis.view()).unwrap(), &projected, 1e-13);
+        });
+    }
+
+    #[test]
+    fn a_sum_adds_matrices_and_their_roundings() {
+        let (cx, (mut a, first), (mut b, second)) =
+            (&Ctx::default(), example(260, 0), example(260, 2));
+        a.rounding.add(1e-7, [1.0; 260]);
+        b.rounding.add(2e-7, [1.0; 260]);
+        let roundings = a.rounding.total() + b.rounding.total();
+        let sum = a.plus(cx, &b).unwrap();
+        assert_relative(&[sum.rounding.total()], &[roundings], 1e-6);
+        assert_close(&sum.into_matrix(cx).unwrap(), &(first + second), 2e-14);
+    }
+
+    #[test]
+    fn a_large_term_does_not_round_away_a_small_variance() {
+        let mut scatter = Scatter::new(Array2::eye(2) * 1e-20, LEAST_SLIP);
+        scatter.add_outer(1.0, &[1.0, 1.0]);
+        let found = scatter.within(&Ctx::default(), array![[1.0, -1.0]].view()).unwrap();
+        assert_eq!(found, array![[2e-20]]);
+    }
+
+    #[test]
+    fn a_column_in_large_units_burdens_only_its_own_axes() {
+        let mut scatter = Scatter::new(Array2::eye(4), 1e-7);
+        scatter.scale(&[1e3, 1.0, 1.0, 1.0]);
+        let along = |vector: [f64; 4]| scatter.rounding.along(aview1(&vector));
+        // The slip times (1 + ¾·√4), times the columns' squares.
+        let found = [along([1.0, 0.0, 0.0, 0.0]), along([0.0, 0.6, 0.8, 0.0])];
+        assert_relative(&found, &[0.25, 2.5e-7], 1e-14);
+    }
+
+    #[test]
+    fn the_total_rounding_is_the_sum_along_any_basis() {
+        let mut scatter = Scatter::new(plain_cross(&uniform::<f64>((9, 5), 0)), 1e-7);
+        let before = scatter.rounding.total();
+        scatter.add_deflated([vec![0.5; 5], vec![0.0; 5]], 1e-7, 100.0);
+        let (rounding, basis) = (&scatter.rounding, orthonormal_rows(5, 5));
+        let sum = basis.outer_iter().map(|vector| rounding.along(vector)).sum();
+        assert_relative(&[sum], &[rounding.total()], 1e-14);
+        assert!(rounding.total() > 5.0 * before);
+    }
+
+    #[test]
+    fn the_bound_on_noise_covers_real_noise_and_grows_in_a_cluster() {
+        let (rows, deviation) = (300, 1e-5);
+        let roots = [[9.0, 5.0].as_slice(), &[1.0; 18]].concat();
+        let values: Vec<_> = roots.iter().map(|root| root * root).collect();
+        let noise = uniform::<f64>((rows, 20), 0).mapv(|x| deviation * x.signum());
+        let found = eigenvalues(&plain_cross(&(with_singular_values((rows, 20), &roots) + noise)));
+        let mut rounding = Scatter::new(Array2::zeros((20, 20)), 0.0).rounding;
+        rounding.add_noise(deviation, rows);
+        for i in 0..20 {
+            assert!((found[i] - values[i]).abs() < rounding.noise_in(&values, i), "value {i}");
+        }
+        let per_root = |i: usize| rounding.noise_in(&values, i) / roots[i];
+        assert!(per_root(2) > 1.5 * per_root(1));
+    }
+}

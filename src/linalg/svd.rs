@@ -52,3 +52,45 @@ pub fn nearest_orthogonal(cx: &Ctx, matrix: ArrayView2<f64>) -> Result<Array2<f6
     orthonormalize(cx, left.view_mut(), 0)?;
     product(cx, left.t(), right.view())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::*;
+
+    #[test]
+    fn singular_values_are_resolved_far_below_the_root_of_rounding() {
+        for (order, values) in
+            [(14, geometric(13, 0.1)), (36, geometric(35, 0.45)), (6, vec![1.0; 2])]
+        {
+            let matrix = with_singular_values((order, order), &values);
+            let found = squared_svd(&Ctx::default(), matrix.clone()).unwrap();
+            let expected = [values.clone(), vec![0.0; order - values.len()]].concat();
+            assert_values(
+                &found.values.iter().map(|x| x.sqrt()).collect::<Vec<_>>(),
+                &expected,
+                2e-14,
+            );
+            assert_orthonormal(&found.vectors, 2e-14);
+            let lengths = plain_cross(&matrix.dot(&found.vectors.t())).diag().sqrt();
+            assert_values(&lengths.to_vec(), &expected, 2e-14);
+        }
+    }
+
+    #[test]
+    fn a_zero_matrix_has_orthonormal_vectors() {
+        let found = squared_svd(&Ctx::default(), Array2::zeros((5, 5))).unwrap();
+        assert_eq!(found.values, [0.0; 5]);
+        assert_orthonormal(&found.vectors, 1e-15);
+    }
+
+    #[test]
+    fn the_nearest_orthogonal_matrix_is_the_polar_factor_at_any_scale() {
+        let turn = orthonormal_rows(6, 6).slice_move(s![..;-1, ..]);
+        let stretch = plain_cross(&uniform::<f64>((12, 6), 0));
+        for scale in [1e-200, 1.0, 1e200] {
+            let found = nearest_orthogonal(&Ctx::default(), (turn.dot(&stretch) * scale).view());
+            assert_close(&found.unwrap(), &turn, 1e-13);
+        }
+    }
+}

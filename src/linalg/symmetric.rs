@@ -117,3 +117,43 @@ impl Symmetric {
         Ok(full)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::*;
+
+    /// From the lower triangle alone.
+    fn tiled(matrix: &Array2<f64>) -> Symmetric {
+        let triangle = lower(matrix);
+        let fill = |rows: Range<usize>, columns: &Range<usize>, mut tile: ArrayViewMut2<f64>| {
+            tile.assign(&triangle.slice(s![rows, columns.clone()]));
+            Ok(())
+        };
+        Symmetric::build(&Ctx::default(), matrix.nrows(), Ok, fill).unwrap()
+    }
+
+    #[test]
+    fn tiles_give_back_both_triangles() {
+        for order in [1, SIDE, 2 * SIDE + 1] {
+            let matrix = random_symmetric::<f64>(order, 0);
+            let full = tiled(&matrix).to_full::<f32>(&Ctx::default(), 0.5).unwrap();
+            assert_eq!(full, matrix.mapv(|cell| (0.5 * cell) as f32));
+        }
+    }
+
+    #[test]
+    fn a_product_uses_each_tile_and_its_mirror_image() {
+        for (order, count) in [(5, 9), (2 * SIDE + 3, 3)] {
+            let (matrix, vectors) = (random_symmetric(order, 0), uniform((count, order), 1));
+            let (tiles, expected) = (tiled(&matrix), vectors.dot(&matrix));
+            on_each_instruction_set(|_| {
+                assert_close(
+                    &tiles.times(&Ctx::default(), vectors.view()).unwrap(),
+                    &expected,
+                    1e-13,
+                );
+            });
+        }
+    }
+}

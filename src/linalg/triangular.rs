@@ -65,3 +65,41 @@ pub fn solve_symmetric(
     }
     product(cx, pairs.vectors.t(), parts.view())
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    #[test]
+    fn only_rows_with_a_negative_diagonal_are_negated() {
+        let mut factor = array![[-1.0, 2.0, 0.0], [0.0, 3.0, -4.0], [0.0, 0.0, -5.0]];
+        make_diagonal_positive(factor.view_mut());
+        assert_eq!(factor, array![[1.0, -2.0, 0.0], [0.0, 3.0, -4.0], [0.0, 0.0, 5.0]]);
+        assert!(factor[[2, 0]].is_sign_positive());
+    }
+
+    #[test]
+    fn a_triangle_times_its_inverse_is_the_identity() {
+        for order in [1, 16, 35] {
+            let cells = uniform::<f64>((order, order), 0) + Array2::<f64>::eye(order) * 4.0;
+            let upper = lower(&cells).t().as_standard_layout().into_owned();
+            on_each_instruction_set(|_| {
+                let inverse = invert_upper(&Ctx::default(), &upper).unwrap();
+                assert_close(&inverse.dot(&upper), &Array2::eye(order), 1e-14);
+            });
+        }
+    }
+
+    #[test]
+    fn definite_indefinite_and_singular_systems_get_the_pseudo_inverse() {
+        let right = uniform::<f64>((5, 2), 0);
+        for values in [&[4.0, 3.0, 2.0, 1.0, 0.5][..], &[4.0, -3.0, 2.0, 1.0, -0.5], &[4.0, 2.0]] {
+            let inverses: Vec<_> = values.iter().map(|value| 1.0 / value).collect();
+            let found = solve_symmetric(&Ctx::default(), with_eigenvalues(5, values), right.view());
+            assert_close(&found.unwrap(), &with_eigenvalues(5, &inverses).dot(&right), 1e-13);
+        }
+    }
+}

@@ -232,3 +232,45 @@ fn mixing<T: Float>(roots: &[Root], poles: &[f64], z: &[f64]) -> Result<Array2<T
     );
     Ok(vectors)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::*;
+
+    fn check<T: Float>(diagonal: &[f64], beside: &[f64], expected: &[f64], tolerance: f64) {
+        let pairs =
+            solve::<T>(&Ctx::default(), diagonal.to_vec(), beside, &|all| all.len()).unwrap();
+        assert_eq!(pairs.vectors.nrows(), diagonal.len());
+        assert_values(&pairs.values, expected, tolerance);
+        assert_eigenpairs(&tridiagonal(diagonal, beside), &pairs.values, &pairs.vectors, tolerance);
+    }
+
+    #[test]
+    fn a_random_matrix_is_solved_on_every_instruction_set() {
+        let cells = uniform::<f64>((2, SMALL + 3), 0);
+        let (diagonal, beside) = (cells.row(0).to_vec(), &cells.row(1).to_vec()[1..]);
+        let expected = eigenvalues(&tridiagonal(&diagonal, beside));
+        on_each_instruction_set(|_| {
+            check::<f32>(&diagonal, beside, &expected, 5e-6);
+            check::<f64>(&diagonal, beside, &expected, 2e-14);
+        });
+    }
+
+    #[test]
+    fn halves_with_equal_values_are_joined() {
+        // The second difference, whose two halves mirror each other.
+        let value = |k: i32| 2.0 * (f64::from(k) * std::f64::consts::PI / 71.0).cos();
+        check::<f64>(&[0.0; 70], &[-1.0; 69], &(1..=70).map(value).collect::<Vec<_>>(), 2e-14);
+    }
+
+    #[test]
+    fn tight_clusters_get_orthogonal_vectors() {
+        // Copies of Wilkinson's matrix, joined weakly or not at all.
+        let diagonal: Vec<_> = (0..66).map(|i| f64::from(i % 11 - 5).abs() / 5.0).collect();
+        for glue in [1e-9, 0.0] {
+            let beside: Vec<_> = (1..66).map(|i| if i % 11 == 0 { glue } else { 0.2 }).collect();
+            check::<f64>(&diagonal, &beside, &eigenvalues(&tridiagonal(&diagonal, &beside)), 2e-14);
+        }
+    }
+}

@@ -84,3 +84,40 @@ fn flat<T: Float, S: Simd>(line: &[[T::Vector<S>; VECTORS]]) -> &[T] {
 fn flat_mut<T: Float, S: Simd>(line: &mut [[T::Vector<S>; VECTORS]]) -> &mut [T] {
     bytemuck::cast_slice_mut(line.as_flattened_mut())
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array1, Array2};
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    #[test]
+    fn the_reflectors_take_the_matrix_to_its_tridiagonal_form() {
+        fn check<T: Float>(order: usize, tolerance: f64) {
+            let matrix = random_symmetric::<T>(order, 0);
+            let probe = uniform::<f64>((1, order), 1).row(0).to_owned();
+            let image = wide(&matrix).dot(&probe);
+            on_each_instruction_set(|_| {
+                let upper = |(i, j)| if i <= j { matrix[[i, j]] } else { T::nan() };
+                let (mut reflectors, mut steps) =
+                    (Array2::from_shape_fn(matrix.dim(), upper), Vec::new());
+                reduce(reflectors.view_mut(), &mut steps);
+                let [diagonal, beside, taus] = [0, 1, 2]
+                    .map(|at| steps.iter().map(|step| step[at].wide()).collect::<Vec<_>>());
+                let reflected = |x: &Array1<f64>| {
+                    (0..order - 1).fold(x.clone(), |x, j| {
+                        let v = wide(&reflectors.row(j));
+                        &x - &v * (taus[j] * v.dot(&x))
+                    })
+                };
+                let found = tridiagonal(&diagonal, &beside[..order - 1]).dot(&reflected(&probe));
+                assert_close(&found, &reflected(&image), tolerance);
+            });
+        }
+        for order in [1, 2, 3, 24, 51] {
+            check::<f32>(order, 2e-5);
+            check::<f64>(order, 5e-14);
+        }
+    }
+}

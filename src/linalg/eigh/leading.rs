@@ -156,3 +156,44 @@ fn solve(steps: &[Step], vector: &mut [f64]) {
         later = [*x, later[0]];
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::*;
+
+    fn check(diagonal: &[f64], beside: &[f64], count: usize) {
+        let (cx, order, matrix) = (&Ctx::default(), diagonal.len(), tridiagonal(diagonal, beside));
+        let (solver, expected) = (Tridiagonal::new(diagonal, beside), eigenvalues(&matrix));
+        let places: Vec<_> = (order - count..order).rev().collect();
+        on_each_instruction_set(|_| {
+            let values = solver.values(cx, &places).unwrap();
+            assert_values(&values, &expected[..count], 1e-14);
+            assert_eigenpairs(
+                &matrix,
+                &values,
+                &solver.vectors(cx, &values).unwrap().unwrap(),
+                1e-14,
+            );
+        });
+    }
+
+    #[test]
+    fn more_pairs_than_a_group_are_found() {
+        let cells = uniform::<f64>((2, 30), 0);
+        check(&cells.row(0).to_vec(), &cells.row(1).to_vec()[1..], GROUP + 2);
+    }
+
+    #[test]
+    fn exact_copies_and_zero_pivots_get_their_own_vectors() {
+        check(&[0.0, 1.0, 0.5, 1.0, 0.0, -1.0, 1.0], &[0.0; 6], 6);
+        check(&[0.0; 6], &[0.5, 0.0, 0.5, 0.0, 0.5], 4);
+    }
+
+    #[test]
+    fn a_value_that_is_no_eigenvalue_gets_no_vector() {
+        let solver = Tridiagonal::new(&[0.0, 0.0], &[1.0]);
+        assert!(solver.vectors(&Ctx::default(), &[1.0]).unwrap().is_some());
+        assert!(solver.vectors(&Ctx::default(), &[1.0 + 1e-12]).unwrap().is_none());
+    }
+}

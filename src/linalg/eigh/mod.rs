@@ -212,3 +212,93 @@ fn by_library(matrix: ArrayView2<f64>) -> Option<Pairs> {
     .ok()?;
     Some(Pairs::sorted(&values, vectors.view()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Error;
+    use crate::linalg::testing::{
+        assert_eigenpairs, assert_relative, assert_values, eigenvalues, geometric,
+        random_symmetric, wide, with_eigenvalues,
+    };
+
+    fn all_pairs<T: Float>(matrix: Array2<T>) -> Pairs<T> {
+        let pairs = eigh(&Ctx::default(), matrix, &|all| all.len()).unwrap();
+        assert!(pairs.vectors.is_square());
+        pairs
+    }
+
+    #[test]
+    fn every_solver_agrees_with_nalgebra() {
+        fn check<T: Float>(order: usize, tolerance: f64) {
+            let matrix = random_symmetric::<T>(order, 0);
+            let (pairs, matrix) = (all_pairs(matrix.clone()), wide(&matrix));
+            assert_values(&pairs.values, &eigenvalues(&matrix), tolerance);
+            assert_eigenpairs(&matrix, &pairs.values, &pairs.vectors, tolerance);
+        }
+        for order in [1, 2, 3, 4, 5, SMALL, SMALL + 1] {
+            check::<f32>(order, 1e-5);
+            check::<f64>(order, 5e-14);
+        }
+    }
+
+    #[test]
+    fn a_power_of_two_changes_only_the_values_exponents() {
+        for order in [3, SMALL + 1] {
+            let matrix = random_symmetric::<f64>(order, 0);
+            let plain = all_pairs(matrix.clone());
+            for factor in [2f64.powi(-900), 2f64.powi(900)] {
+                let scaled = all_pairs(&matrix * factor);
+                assert_eq!(scaled.vectors, plain.vectors);
+                assert!(scaled.values.iter().zip(&plain.values).all(|(a, b)| *a == b * factor));
+            }
+        }
+    }
+
+    #[test]
+    fn steeply_graded_matrices_are_solved() {
+        for (order, decades) in [3, 4, 5, 20, 40].into_iter().flat_map(|d| [(d, 150.0), (d, 300.0)])
+        {
+            let sizes = geometric(order, 0.1f64.powf(0.5 * decades / (order - 1) as f64));
+            let cells = random_symmetric::<f64>(order, 0);
+            for (band, rising) in [(1, false), (1, true), (order, false), (order, true)] {
+                let size = |i: usize| sizes[if rising { order - 1 - i } else { i }];
+                let matrix = Array2::from_shape_fn((order, order), |(i, j)| {
+                    if i.abs_diff(j) <= band { cells[[i, j]] * (size(i) * size(j)) } else { 0.0 }
+                });
+                let pairs = all_pairs(matrix.clone());
+                assert_eigenpairs(&matrix, &pairs.values, &pairs.vectors, 1e-14);
+            }
+        }
+    }
+
+    #[test]
+    fn a_cell_that_is_not_finite_is_an_error() {
+        for value in [f64::NAN, f64::NEG_INFINITY] {
+            let mut matrix = Array2::eye(5);
+            matrix[[4, 4]] = value;
+            assert!(matches!(eigh(&Ctx::default(), matrix, &|_| 1), Err(Error::Invalid(_))));
+        }
+    }
+
+    #[test]
+    fn a_few_pairs_come_by_bisection_with_the_lowest_value() {
+        let matrix = with_eigenvalues(40, &[3.0, 3.0, 2.0, 1.0, -5.0]);
+        let (pairs, lowest) = eigh_top(&Ctx::default(), matrix.clone(), 3, &|_| 3).unwrap();
+        // Divide and conquer would have given every value.
+        assert_values(&pairs.values, &[3.0, 3.0, 2.0], 2e-14);
+        assert_values(&[lowest], &[-5.0], 2e-14);
+        assert_eq!(pairs.vectors.nrows(), 3);
+        assert_eigenpairs(&matrix, &pairs.values, &pairs.vectors, 2e-14);
+    }
+
+    #[test]
+    fn a_caller_that_wants_more_is_asked_again_with_all_values() {
+        let (values, wanted) = (geometric(40, 0.9), |values: &[f64]| values.len().min(6) + 1);
+        let matrix = with_eigenvalues(40, &values) * 64.0;
+        let pairs = eigh_top(&Ctx::default(), matrix.clone(), 3, &wanted).unwrap().0;
+        assert_relative(&pairs.values, &values.iter().map(|x| 64.0 * x).collect::<Vec<_>>(), 1e-12);
+        assert_eq!(pairs.vectors.nrows(), 7);
+        assert_eigenpairs(&matrix, &pairs.values, &pairs.vectors, 1e-12);
+    }
+}

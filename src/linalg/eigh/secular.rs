@@ -92,3 +92,42 @@ impl Root {
         root
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::linalg::vectorized;
+
+    #[test]
+    fn the_roots_are_the_eigenvalues_of_the_rank_one_update() {
+        for count in [1, 2, 8, 21] {
+            let cells = uniform::<f64>((2, count), count as u64);
+            let poles: Vec<_> =
+                (0..count).map(|i| 0.1 * (i as f64 + 0.49 * cells[[0, i]])).collect();
+            let (z, weights) = (cells.row(1), cells.row(1).pow2().to_vec());
+            let update = Array2::from_shape_fn((count, count), |(i, j)| z[i] * z[j]);
+            let expected = eigenvalues(&(tridiagonal(&poles, &[]) + update));
+            on_each_instruction_set(|_| {
+                let root = |j| {
+                    vectorized(
+                        #[inline(always)]
+                        || Root::find(&poles, &weights, j).value(),
+                    )
+                };
+                assert_values(&(0..count).rev().map(root).collect::<Vec<_>>(), &expected, 3e-14);
+            });
+        }
+    }
+
+    #[test]
+    fn a_root_beside_a_pole_keeps_its_distance_from_it() {
+        // Near the middle pole the other terms sum to `rest`, so the root is `1e-20 / rest` from it.
+        for (first_weight, root, rest) in [(0.3, 1, 1.1), (3.0, 0, -1.6)] {
+            let found = Root::find(&[0.0, 1.0, 2.0], &[first_weight, 1e-20, 0.4], root);
+            assert_relative(&[found.below(1.0)], &[-1e-20 / rest], 1e-14);
+        }
+    }
+}

@@ -213,3 +213,65 @@ impl<T: Float> Reduced<T> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::aview1;
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    /// The cells of the upper triangle, with NaN below it.
+    fn upper_cells<T: Float>(matrix: &Array2<T>) -> Vec<T> {
+        matrix.indexed_iter().map(|((i, j), &cell)| if i <= j { cell } else { T::nan() }).collect()
+    }
+
+    #[test]
+    fn bands_of_one_triangle_add_up_to_the_product() {
+        fn check<T: Float>(order: usize, tolerance: f64) {
+            let (matrix, x) = (random_symmetric::<T>(order, 0), uniform::<T>((1, order), 1));
+            let (cells, expected) = (upper_cells(&matrix), wide(&matrix).dot(&wide(&x.row(0))));
+            on_each_instruction_set(|_| {
+                let mut y = vec![T::zero(); order];
+                for rows in [0..order / 3, order / 3..order] {
+                    add_band(&cells, order, rows, x.as_slice().unwrap(), &mut y);
+                }
+                assert_close(&aview1(&y), &expected, tolerance);
+            });
+        }
+        for order in [1, 5, 42, 43] {
+            check::<f32>(order, 1e-5);
+            check::<f64>(order, 1e-14);
+        }
+    }
+
+    #[test]
+    fn a_product_in_two_bands_is_whole() {
+        let (matrix, x) = (random_symmetric::<f64>(TWO_BANDS, 0), uniform((1, TWO_BANDS), 1));
+        let found = trailing_product(
+            &Ctx::default(),
+            &upper_cells(&matrix),
+            TWO_BANDS,
+            x.as_slice().unwrap(),
+        );
+        assert_close(&aview1(&found.unwrap()), &matrix.dot(&x.row(0)), 1e-13);
+    }
+
+    #[test]
+    fn the_reduction_is_an_orthogonal_change_of_basis() {
+        // The larger order takes two panels before the fused rows.
+        for order in [2, 40, fused::MOST_ORDER + PANEL + 1] {
+            let (cx, matrix) = (&Ctx::default(), random_symmetric::<f64>(order, 0));
+            let reduced = reduce(cx, matrix.clone()).unwrap();
+            let restored = |mut rows: Array2<f64>| {
+                reduced.restore(cx, rows.view_mut()).unwrap();
+                rows
+            };
+            let probes = orthonormal_rows(2, order);
+            let images = probes.dot(&tridiagonal(&reduced.diagonal, &reduced.beside));
+            let probes = restored(probes);
+            assert_orthonormal(&probes, 1e-14);
+            assert_close(&restored(images), &probes.dot(&matrix), 5e-14);
+        }
+    }
+}

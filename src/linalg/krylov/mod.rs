@@ -301,3 +301,136 @@ impl Lanczos<'_> {
         unreachable!("a level ends after `MOST_PRODUCTS`")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use ndarray::{ArrayView1, aview1};
+
+    use super::*;
+    use crate::linalg::testing::*;
+
+    pub(super) fn search(order: usize, count: usize) -> Search {
+        Search {
+            order,
+            count,
+            block: BLOCK,
+            accuracy: Accuracy::of(Precision::Double),
+            resolves: 0.0,
+            one_scale: false,
+            product_work: 0.0,
+            alternative: f64::INFINITY,
+        }
+    }
+
+    /// The search on a diagonal operator, which a random start sees as any other, and its products.
+    fn run(search: Search, diagonal: &[f64], near: Option<ArrayView2<f64>>) -> (Found, usize) {
+        let products = AtomicUsize::new(0);
+        let apply = |vectors: ArrayView2<f64>| {
+            products.fetch_add(1, Relaxed);
+            Ok(&vectors * &aview1(diagonal))
+        };
+        (search.run(&Ctx::default(), &apply, near).unwrap(), products.into_inner())
+    }
+
+    fn largest_residual(diagonal: &[f64], pairs: &Pairs) -> f64 {
+        let residual = |(vector, value): (ArrayView1<f64>, f64)| {
+            ((&aview1(diagonal) - value) * vector).pow2().sum().sqrt()
+        };
+        let pairs = pairs.vectors.outer_iter().zip(pairs.values.iter().copied());
+        pairs.map(residual).max_by(f64::total_cmp).unwrap()
+    }
+
+    /// Checks the promise on a falling diagonal whose norm is 1, and returns the products taken.
+    fn check(search: Search, diagonal: &[f64], near: Option<ArrayView2<f64>>) -> usize {
+        let (found, products) = run(search, diagonal, near);
+        assert!(found.end == End::Converged);
+        assert_relative(&found.pairs.values, &diagonal[..search.count], 2e-9);
+        assert_orthonormal(&found.pairs.vectors, 1e-13);
+        assert!(largest_residual(diagonal, &found.pairs) <= 1e-8);
+        products
+    }
+
+    #[test]
+    fn residuals_keep_each_promise_and_a_finer_one_takes_longer() {
+        let (diagonal, mut before) = (geometric(120, 0.8), 0);
+        for (precision, to_rounding, residual) in [
+            (Precision::Single, false, 1e-5),
+            (Precision::Double, false, 1e-8),
+            (Precision::Double, true, 1e-14),
+        ] {
+            let accuracy = Accuracy { precision, to_rounding };
+            let (found, products) =
+                run(Search { accuracy, block: 4, ..search(120, 3) }, &diagonal, None);
+            assert!(found.end == End::Converged && products > before);
+            assert!(largest_residual(&diagonal, &found.pairs) <= residual);
+            assert_values(&found.pairs.values, &diagonal[..3], found.error + 1e-14);
+            before = products;
+        }
+    }
+
+    #[test]
+    fn a_full_basis_restarts() {
+        let diagonal: Vec<_> = (0..64).map(|i| 1.0 - f64::from(i) / 64.0).collect();
+        assert!(check(Search { block: 4, ..search(64, 2) }, &diagonal, None) > 64 / 4);
+    }
+
+    #[test]
+    fn every_copy_of_a_repeated_value_is_found() {
+        // There are more copies than one block can find, and the other values converge quickly.
+        for copies in [BLOCK + 3, 2 * BLOCK + 1] {
+            let others = geometric(300 - copies, 0.25).into_iter().map(|value| 0.01 * value);
+            let diagonal: Vec<_> = std::iter::repeat_n(1.0, copies).chain(others).collect();
+            check(search(300, copies + 1), &diagonal, None);
+        }
+    }
+
+    #[test]
+    fn values_far_below_the_largest_keep_their_own_digits() {
+        let low = geometric(98, 0.5).into_iter().map(|value| 1e-13 * value);
+        let diagonal: Vec<_> = [1.0, 0.5].into_iter().chain(low).collect();
+        let search = Search { resolves: 1e-5, ..search(100, 4) };
+        check(search, &diagonal, None);
+        let found = run(Search { one_scale: true, ..search }, &diagonal, None).0;
+        assert!(found.end == End::TooSmall && found.pairs.values.is_empty());
+    }
+
+    #[test]
+    fn an_operator_of_low_rank_is_filled_up_with_null_vectors() {
+        for rank in [0, 2] {
+            let diagonal = [geometric(rank, 0.5), vec![0.0; 70 - rank]].concat();
+            let found = run(Search { resolves: 1e-5, ..search(70, 5) }, &diagonal, None).0;
+            assert!(found.end == End::Converged);
+            assert_values(&found.pairs.values, &diagonal[..5], 1e-14);
+            assert_eigenpairs(&tridiagonal(&diagonal, &[]), &diagonal, &found.pairs.vectors, 1e-13);
+        }
+    }
+
+    #[test]
+    fn a_negative_value_is_reported_and_not_taken() {
+        let mut diagonal = geometric(80, 0.5);
+        diagonal[79] = -3.0;
+        let found = run(search(80, 2), &diagonal, None).0;
+        assert_values(
+            &[&found.pairs.values[..], &[found.lowest]].concat(),
+            &[1.0, 0.5, -3.0],
+            1e-9,
+        );
+    }
+
+    #[test]
+    fn a_warm_start_finds_a_direction_that_it_lacks() {
+        let near = Array2::<f64>::eye(100).slice_move(s![1..13, ..]);
+        check(search(100, 3), &geometric(100, 0.7), Some(near.view()));
+    }
+
+    #[test]
+    fn a_search_gives_way_early_on_a_flat_spectrum() {
+        let diagonal: Vec<_> = (0..600).map(|i| 1.0 - f64::from(i) / 6000.0).collect();
+        let search = Search { product_work: 1e9, alternative: 20e9, ..search(600, 3) };
+        let (found, products) = run(search, &diagonal, None);
+        assert!(found.end == End::Slow && products <= 5, "{products}");
+        assert_orthonormal(&found.pairs.vectors, 1e-13);
+    }
+}

@@ -126,3 +126,54 @@ impl Ritz<'_> {
         if steps > 0.0 { left.min(LONGEST_FORECAST * made as f64) } else { 0.0 }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::search;
+    use super::*;
+    use crate::linalg::testing::{assert_relative, geometric};
+
+    fn ritz<'a>(search: &'a Search, values: &'a [f64], residual: f64) -> Ritz<'a> {
+        let residuals = vec![residual; values.len()];
+        Ritz { search, wanted: search.count, values, residuals, lowest: 0.0 }
+    }
+
+    #[test]
+    fn a_level_ends_only_when_residuals_and_values_are_both_sound() {
+        let (search, apart, close) = (search(100, 2), [1.0, 0.5, 0.25], [1.0, 0.5, 0.5 - 1e-9]);
+        assert!(ritz(&search, &apart, 1e-9).verdict(0.0) == Some((2, End::Converged)));
+        assert!(ritz(&search, &apart, 1e-8).verdict(0.0).is_none());
+        // With no gap below it, a value may be off by its whole residual.
+        assert!(ritz(&search, &close, 1e-9).verdict(0.0).is_none());
+    }
+
+    #[test]
+    fn a_long_run_of_ties_ends_the_level_unless_more_would_displace_nothing() {
+        let values = [[1.0; 7].as_slice(), &[0.5, 0.25, 0.125]].concat();
+        assert!(ritz(&search(100, 9), &values, 1e-14).verdict(0.0) == Some((7, End::Converged)));
+        assert!(
+            ritz(&search(100, 7), &values[2..], 1e-14).verdict(0.0) == Some((7, End::Converged))
+        );
+        assert!(ritz(&search(100, 6), &values, 1e-10).verdict(0.0) == Some((6, End::Converged)));
+    }
+
+    #[test]
+    fn an_error_is_quadratic_in_the_residual_beside_a_gap() {
+        let search = search(100, 1);
+        let errors =
+            [[1.0, 0.499], [1.0, 1.0]].map(|values| ritz(&search, &values, 1e-3).error(0, 1));
+        assert_relative(&errors, &[2e-6, 1e-3], 1e-12);
+    }
+
+    #[test]
+    fn a_forecast_grows_with_flatness_and_crowding() {
+        let search = search(100, 2);
+        let left = |ratio, residual, crowding| {
+            ritz(&search, &geometric(10, ratio), residual).forecast(4, crowding)
+        };
+        assert_eq!(left(0.9, 1e-12, 1.0), 0.0);
+        assert!(0.0 < left(0.5, 1e-3, 1.0) && left(0.5, 1e-3, 1.0) < left(0.9, 1e-3, 1.0));
+        assert!(left(0.9, 1e-3, 1.0) < left(0.9, 1e-3, 10.0));
+        assert_eq!(left(1.0, 1e-3, 1.0), 4.0 * LONGEST_FORECAST);
+    }
+}
