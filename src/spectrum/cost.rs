@@ -217,4 +217,72 @@ mod tests {
         assert_eq!(route(8000, 4000, Count::Fixed(20)), Route::Krylov);
         assert_eq!(route(8000, 4000, Count::All), Route::Covariance);
     }
+
+    fn shape(rows: usize, columns: usize, precision: Precision) -> Shape {
+        Shape { rows, columns, storage: Storage::Dense, precision }
+    }
+
+    #[test]
+    fn a_route_that_is_asked_for_is_taken_where_it_can_be() {
+        let plan = |columns, route| {
+            shape(500, columns, Precision::Double).plan(Count::Fixed(5), Some(route)).unwrap()
+        };
+        assert!(plan(100, Route::Gram).side == Side::Rows);
+        assert!(plan(900, Route::Covariance).side == Side::Columns);
+        let search = plan(58, Route::Krylov);
+        assert_eq!((search.route, search.budget), (Route::Krylov, f64::INFINITY));
+        assert_eq!(plan(57, Route::Krylov).route, Route::Covariance);
+    }
+
+    #[test]
+    fn float32_is_tried_only_where_it_may_suffice() {
+        let compute = |rows, columns, count| {
+            shape(rows, columns, Precision::Single).plan(count, None).unwrap().compute
+        };
+        assert_eq!(compute(10_000, 100, Count::Fixed(50)), Precision::Single);
+        assert_eq!(compute(10_000, 100, Count::Fixed(51)), Precision::Double);
+        assert_eq!(compute(2000, 100, Count::Fixed(5)), Precision::Double);
+        assert_eq!(compute(10_000, 32, Count::All), Precision::Single);
+        assert_eq!(compute(10_000, 32, Count::Evidence), Precision::Double);
+        assert_eq!(compute(70_000, 784, Count::All), Precision::Single);
+        assert_eq!(compute(3000, 784, Count::All), Precision::Double);
+    }
+
+    #[test]
+    fn storage_moves_the_choice() {
+        let route = |storage| {
+            let shape = Shape { storage, ..shape(20_000, 2000, Precision::Double) };
+            shape.plan(Count::Fixed(10), None).unwrap().route
+        };
+        assert_eq!(route(Storage::Dense), Route::Krylov);
+        assert_eq!(route(Storage::Bytes), Route::Covariance);
+        assert_eq!(route(Storage::Remote), Route::Covariance);
+        assert_eq!(route(Storage::Sparse { stored: 200_000 }), Route::Krylov);
+    }
+
+    #[test]
+    fn a_fraction_needs_a_clearer_gain_than_a_count() {
+        let plan = |count| shape(8000, 4000, Precision::Double).plan(count, None).unwrap();
+        let fixed = plan(Count::Fixed(FIRST_GUESS));
+        assert!(fixed.route == Route::Krylov && fixed.budget.is_finite());
+        assert_eq!(plan(Count::Fraction(0.9)).route, Route::Covariance);
+    }
+
+    #[test]
+    fn a_matrix_that_cannot_fit_is_searched_or_refused() {
+        let huge = shape(1 << 26, 1 << 26, Precision::Double);
+        let sparse =
+            Shape { columns: 1 << 22, storage: Storage::Sparse { stored: 1 << 30 }, ..huge };
+        let plan = sparse.plan(Count::Fixed(1), None).unwrap();
+        assert_eq!((plan.route, plan.budget), (Route::Krylov, f64::INFINITY));
+        assert!(matches!(huge.plan(Count::All, None), Err(crate::Error::Memory { .. })));
+    }
+
+    #[test]
+    fn a_formed_matrix_is_searched_for_few_of_many_pairs() {
+        let searched =
+            |order, count| formed_search(order, count, Accuracy::of(Precision::Double)).is_some();
+        assert!(searched(1000, 10));
+        assert!(!searched(1000, 0) && !searched(1000, 300) && !searched(60, 2));
+    }
 }

@@ -266,3 +266,110 @@ impl Problem<'_> {
         self.by_qr(Some(tail))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::spectrum::Request;
+    use crate::spectrum::testing::*;
+
+    fn passes(shape: (usize, usize), exact: &[f64], count: usize) -> Vec<&'static str> {
+        let table = with_singular_values(shape, exact);
+        let (found, stages) = fit(&table, asking(Count::Fixed(count), Route::Covariance));
+        assert_eq!(found.route, Route::Covariance);
+        assert_spectrum(&table, exact, &found, count);
+        stages
+    }
+
+    fn passes_from_float32(exact: &[f64], count: usize) -> Vec<&'static str> {
+        let table: Array2<f32> = with_singular_values((200, 20), exact).mapv(|x| x as f32);
+        let request = Request::centred(Count::Fixed(count));
+        let (found, stages) =
+            solve_with(&table, request, |_, plan| plan.compute = Precision::Single);
+        assert_eq!((found.route, found.pairs.vectors.nrows()), (Route::Covariance, count));
+        assert_promise(&table, exact, &found.pairs.values, &found.pairs.vectors);
+        stages
+    }
+
+    #[test]
+    fn an_allowed_error_moves_a_singular_value_by_a_third_of_the_promise() {
+        for (precision, own, shared) in
+            [(Precision::Single, 1e-4, 1e-6), (Precision::Double, 1e-9, 1e-13)]
+        {
+            for root in [2.0f64, 1e-2, 1e-4] {
+                let error = Promise { precision, top: 4.0 }.allowed(root * root);
+                let moved = root - (root * root - error).sqrt();
+                assert_relative(&[3.0 * moved], &[own * root + shared * 2.0], 1e-5);
+            }
+        }
+    }
+
+    #[test]
+    fn a_few_pairs_of_a_large_matrix_come_from_a_search_in_it() {
+        let stages = passes((170, 160), &geometric(12, 0.7), 2);
+        assert_eq!(stages, ["float64 products", "Krylov products with the cross products"]);
+    }
+
+    #[test]
+    fn values_that_only_the_eigensolver_blurs_cost_no_further_pass() {
+        let low = geometric(29, 0.995).into_iter().map(|value| 2.4e-3 * value);
+        let exact: Vec<_> = [1.0].into_iter().chain(low).collect();
+        let (last, promise) =
+            (exact[29] * exact[29], Promise { precision: Precision::Double, top: 1.0 });
+        assert_eq!(promise.first_broken(&[last], &[EIGH_ERROR]), Some(0));
+        assert_eq!(passes((60, 30), &exact, 30), ["float64 products"]);
+    }
+
+    #[test]
+    fn values_under_the_rounding_of_the_products_cost_a_qr_pass() {
+        assert_eq!(passes((60, 12), &geometric(12, 0.1), 12), ["float64 products", "QR"]);
+    }
+
+    #[test]
+    fn low_rank_is_seen_from_the_remainder_without_qr() {
+        assert_eq!(passes((60, 20), &geometric(3, 0.5), 20), ["float64 products", "remainder"]);
+    }
+
+    #[test]
+    fn float32_products_suffice_for_a_gentle_spectrum() {
+        assert_eq!(passes_from_float32(&geometric(20, 0.9), 5), ["float32 products"]);
+    }
+
+    #[test]
+    fn float32_products_are_mended_for_a_few_low_values() {
+        let exact = [geometric(18, 0.95), vec![0.02, 0.01]].concat();
+        assert_eq!(passes_from_float32(&exact, 20), ["float32 products", "QR"]);
+    }
+
+    #[test]
+    fn float32_products_are_redone_for_many_low_values() {
+        for count in [10, 20] {
+            let stages = passes_from_float32(&geometric(20, 0.3), count);
+            assert_eq!(stages, ["float32 products", "float64 products"]);
+        }
+    }
+
+    #[test]
+    fn float32_products_are_redone_where_the_others_would_leak_into_the_low_values() {
+        let exact = [geometric(18, 0.95), vec![1e-4, 5e-5]].concat();
+        assert_eq!(passes_from_float32(&exact, 20), ["float32 products", "float64 products"]);
+    }
+
+    #[test]
+    fn noise_adds_to_every_error_and_too_much_spoils_all() {
+        let errors_with = |noise| {
+            let (mut rounding, mut errors) =
+                (Scatter::new(Array2::eye(2), 0.0).rounding, [1e-9; 2]);
+            rounding.noise = noise;
+            add_noise(&rounding, &[1.0, 0.25], &mut errors);
+            errors
+        };
+        assert_eq!(errors_with(0.0), [1e-9; 2]);
+        // A singular value of ½ that moves by five deviations changes its square by this much.
+        assert!(errors_with(1e-7).iter().all(|error| (5e-7..5e-6).contains(error)));
+        assert_eq!(errors_with(1e-5), [f64::INFINITY; 2]);
+    }
+}

@@ -99,3 +99,79 @@ fn within_span(values: &[f64], n: f64) -> (f64, Vec<f64>) {
 pub fn best(curve: &[f64]) -> usize {
     1 + (0..curve.len()).fold(0, |best, i| if curve[i] > curve[best] { i } else { best })
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, Axis, concatenate};
+
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::spectrum::testing::fit;
+    use crate::spectrum::{Count, Request};
+
+    fn chosen(table: &Array2<f64>) -> usize {
+        fit(table, Request::centred(Count::Evidence)).0.values.len()
+    }
+
+    fn three_in_noise(shape: (usize, usize)) -> Array2<f64> {
+        with_singular_values(shape, &[60.0, 50.0, 40.0]) + uniform::<f64>(shape, 0)
+    }
+
+    /// Minka's formula term by term, for five values.
+    fn minka(values: [f64; 5], k: usize, n: f64) -> f64 {
+        // Γ(p/2) for p from 5 down.
+        let gamma = [0.75 * PI.sqrt(), 1.0, 0.5 * PI.sqrt(), 1.0];
+        let noise = values[k..].iter().sum::<f64>() / (5 - k) as f64;
+        let fitted = |i: usize| if i < k { values[i] } else { noise };
+        let prior: f64 =
+            (0..k).map(|i| (0.5 * gamma[i] * PI.powf(-0.5 * (5 - i) as f64)).ln()).sum();
+        let likelihood = -0.5 * n * (0..5).map(|i| fitted(i).ln()).sum::<f64>();
+        let pairs = (0..k).flat_map(|i| (i + 1..5).map(move |j| (i, j)));
+        let curvature = |(i, j): (usize, usize)| {
+            n * (values[i] - values[j]) * (1.0 / fitted(j) - 1.0 / fitted(i))
+        };
+        let volume: f64 = pairs.map(|pair| 0.5 * (TAU / curvature(pair)).ln()).sum();
+        prior + likelihood + volume + 0.5 * k as f64 * (TAU / n).ln()
+    }
+
+    #[test]
+    fn the_curve_is_minkas_formula() {
+        let values = [1.0, 0.6, 0.2, 0.11, 0.05];
+        let (none, curve) = within_span(&values, 500.0);
+        let expected = [0, 1, 2, 3, 4].map(|k| minka(values, k, 500.0));
+        assert_values(&[vec![none], curve].concat(), &expected, 1e-10);
+    }
+
+    #[test]
+    fn ties_stay_finite_and_win_nothing() {
+        let curve = within_span(&[4.0, 4.0, 1.0, 1.0, 1.0, 1.0], 200.0).1;
+        assert!(curve.iter().all(|value| value.is_finite()));
+        assert_eq!(best(&curve), 2);
+        // Nor does it matter how close they are, once no sample could tell.
+        let near = within_span(&[4.0, 4.0 - 1e-9, 1.0 + 1e-9, 1.0, 1.0, 1.0 - 1e-9], 200.0).1;
+        assert_values(&near, &curve, 1e-5);
+    }
+
+    #[test]
+    fn planted_components_are_counted_in_tall_and_wide_tables() {
+        assert_eq!(chosen(&three_in_noise((150, 12))), 3);
+        assert_eq!(chosen(&three_in_noise((12, 150))), 3);
+    }
+
+    #[test]
+    fn constant_and_duplicate_columns_are_not_noiseless_directions() {
+        let table = three_in_noise((150, 12));
+        let padded = concatenate![Axis(1), table, Array2::ones((150, 3)), table];
+        assert_eq!(chosen(&padded), 3);
+    }
+
+    #[test]
+    fn flat_data_gives_its_rank() {
+        assert_eq!(chosen(&with_singular_values((50, 12), &[9.0, 3.0, 1.0, 0.9])), 4);
+    }
+
+    #[test]
+    fn the_first_peak_is_best() {
+        assert_eq!([best(&[]), best(&[1.0, 3.0, 3.0, 2.0])], [1, 2]);
+    }
+}

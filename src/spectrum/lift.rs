@@ -69,3 +69,47 @@ impl Problem<'_> {
         Ok(lifted)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::spectrum::testing::*;
+    use crate::spectrum::{Count, Request, Route};
+
+    #[test]
+    fn the_probes_notice_one_overlap_anywhere() {
+        let sound = orthonormal_rows(30, 50);
+        let passes = |rows: &Array2<f64>| {
+            seem_orthonormal(&Ctx::default(), rows.mapv(|x| x as f32).view().into()).unwrap()
+        };
+        assert!(passes(&sound));
+        for (i, j) in [(0, 1), (2, 25), (17, 29)] {
+            let mut spoilt = sound.clone();
+            spoilt.row_mut(j).scaled_add(1.2e-5, &sound.row(i));
+            assert!(!passes(&spoilt), "rows {i} and {j}");
+        }
+    }
+
+    #[test]
+    fn axes_of_tiny_and_null_values_come_out_orthonormal() {
+        let exact = geometric(7, 0.01);
+        let table = with_singular_values((10, 40), &exact);
+        let found = fit(&table, Request::centred(Count::All)).0;
+        assert_eq!(found.route, Route::Gram);
+        assert_spectrum(&table, &exact, &found, 10);
+    }
+
+    #[test]
+    fn many_float32_axes_keep_the_promise_whether_or_not_they_pass_the_probes() {
+        for ratio in [0.995, 0.92] {
+            let exact = geometric(FEW_ROWS + 3, ratio);
+            let table = with_singular_values((FEW_ROWS + 4, 2001), &exact).mapv(|x| x as f32);
+            let found = fit(&table, Request::centred(Count::All)).0;
+            assert_eq!(found.route, Route::Gram);
+            let squares: Vec<_> =
+                found.values.iter().map(|x| x / found.data.unit.powi(2)).collect();
+            assert_promise(&table, &exact, &squares, &found.axes.into_array().unwrap());
+        }
+    }
+}

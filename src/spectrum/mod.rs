@@ -7,6 +7,8 @@ mod lift;
 mod routes;
 pub mod rules;
 mod symmetric;
+#[cfg(test)]
+mod testing;
 
 use ndarray::{ArrayView2, s};
 
@@ -347,5 +349,99 @@ impl Svd {
         let standardized: Vec<_> =
             self.values.iter().map(|s| (s * self.data.unit).powi(2)).collect();
         self.data.null_components(&standardized, &self.right)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, Axis, aview1};
+
+    use super::testing::*;
+    use super::*;
+    use crate::error::Error;
+    use crate::linalg::LEAST_SLIP;
+    use crate::linalg::testing::*;
+
+    #[test]
+    fn counts_out_of_range_are_refused() {
+        let table = uniform::<f64>((5, 3), 0);
+        for count in
+            [Count::Fixed(4), Count::Fraction(0.0), Count::Fraction(1.0), Count::Fraction(f64::NAN)]
+        {
+            let found = Spectrum::of(
+                &Ctx::default(),
+                &source(table.view().into()),
+                &Request::centred(count),
+            );
+            assert!(matches!(found, Err(Error::Invalid(_))), "{count:?}");
+        }
+    }
+
+    #[test]
+    fn a_fraction_keeps_the_fewest_components_and_no_null_one() {
+        // The ratios are 16, 4 and 1 in 21.
+        let exact = [4.0, 2.0, 1.0];
+        let table = with_singular_values((20, 6), &exact);
+        for (share, count) in [(0.76, 1), (0.77, 2), (0.96, 3), (1.0f64.next_down(), 3)] {
+            assert_spectrum(
+                &table,
+                &exact,
+                &fit(&table, Request::centred(Count::Fraction(share))).0,
+                count,
+            );
+        }
+    }
+
+    #[test]
+    fn scaling_gives_the_correlations_in_any_units() {
+        let table = uniform::<f64>((30, 3), 0);
+        let (deviations, units) = (table.std_axis(Axis(0), 1.0), aview1(&[1e-150, 1.0, 1e150]));
+        let scores = (&table - table.mean_axis(Axis(0)).unwrap()) / &deviations;
+        let found =
+            fit(&(table * units), Request { scale: true, ..Request::centred(Count::All) }).0;
+        let variances: Vec<_> = found.deviations().iter().map(|x| x * x).collect();
+        assert_relative(&variances, &eigenvalues(&(plain_cross(&scores) / 29.0)), 1e-13);
+        assert_relative(&found.data.scales(), &(deviations * units).to_vec(), 1e-14);
+    }
+
+    #[test]
+    fn an_svd_rebuilds_the_uncentred_table_under_the_sign_rule() {
+        for shape in [(25, 7), (7, 25)] {
+            let table = uniform::<f64>(shape, 0) + 2.0;
+            let found = svd(&Ctx::default(), &source(table.view().into()), Count::All).unwrap();
+            let [left, right] =
+                [found.left, found.right].map(|rows| rows.into_array::<f64>().unwrap());
+            assert_orthonormal(&left, 1e-12);
+            assert_orthonormal(&right, 1e-12);
+            assert_close(&(&left.t() * &aview1(&found.values)).dot(&right), &table, 1e-12);
+            for row in right.outer_iter() {
+                assert!(*row.iter().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap() > 0.0);
+            }
+        }
+    }
+
+    #[test]
+    fn cross_products_alone_call_null_what_they_cannot_resolve() {
+        let (exact, cx) = ([1.0, 1e-3, 1e-9], &Ctx::default());
+        let table = with_singular_values((20, 4), &exact);
+        let data = prepared(&table);
+        let cross = Scatter::new(plain_cross(&(&table * data.unit)), LEAST_SLIP);
+        let found = Spectrum::of_cross(cx, data, cross, 3, None).unwrap();
+        assert_eq!(found.null, [false, false, true]);
+        assert_relative(&found.deviations()[..2], &[1.0, 1e-3].map(|s| s / 19f64.sqrt()), 1e-9);
+    }
+
+    #[test]
+    fn products_alone_are_searched_only_where_that_is_quicker() {
+        let exact = geometric(6, 0.5);
+        let search = |table: &Array2<f64>| {
+            let data = prepared(table);
+            let z = table * data.unit;
+            let apply = |vectors: ArrayView2<f64>| Ok(vectors.dot(&z.t()).dot(&z));
+            Spectrum::of_products(&Ctx::default(), data, &apply, 2, None).unwrap()
+        };
+        assert!(search(&with_singular_values((10, 60), &exact)).is_none());
+        let table = with_singular_values((10, 200), &exact);
+        assert_spectrum(&table, &exact, &search(&table).unwrap(), 2);
     }
 }

@@ -243,3 +243,139 @@ impl<'a> Problem<'a> {
         self.matrix()?.remainder(self.cx, solution.pairs.vectors.view())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, Axis};
+
+    use super::*;
+    use crate::linalg::Kind;
+    use crate::linalg::testing::*;
+    use crate::parallel::with_stages;
+    use crate::spectrum::Spectrum;
+    use crate::spectrum::testing::*;
+
+    /// Fits a table far from the origin, checks the answer and the route, and returns the passes.
+    fn passes(
+        shape: (usize, usize),
+        request: Request,
+        route: Route,
+        count: usize,
+    ) -> Vec<&'static str> {
+        let exact = geometric(11, 0.7);
+        let table = with_singular_values(shape, &exact);
+        let (found, stages) = fit(&(&table + 3.0), request);
+        assert_eq!(found.route, route);
+        assert_spectrum(&table, &exact, &found, count);
+        stages
+    }
+
+    #[test]
+    fn a_tall_table_takes_one_pass_for_its_covariance() {
+        on_each_instruction_set(|_| {
+            let stages = passes((200, 12), Request::centred(Count::Fixed(4)), Route::Covariance, 4);
+            assert_eq!(stages, ["float64 products"]);
+        });
+    }
+
+    #[test]
+    fn a_wide_table_takes_its_gram_matrix() {
+        on_each_instruction_set(|_| {
+            let stages = passes((12, 200), Request::centred(Count::Fixed(4)), Route::Gram, 4);
+            assert_eq!(stages, ["means", "float64 products", "axes"]);
+        });
+    }
+
+    #[test]
+    fn qr_works_on_either_side() {
+        let request = asking(Count::Fixed(4), Route::Qr);
+        assert_eq!(passes((40, 12), request, Route::Qr, 4), ["means", "QR"]);
+        assert_eq!(passes((12, 40), request, Route::Qr, 4), ["means", "QR", "axes"]);
+    }
+
+    #[test]
+    fn a_krylov_search_works_on_either_side_and_forms_no_matrix() {
+        let request = asking(Count::Fixed(4), Route::Krylov);
+        assert_eq!(passes((90, 70), request, Route::Krylov, 4), ["means", "Krylov products"]);
+        assert_eq!(
+            passes((70, 90), request, Route::Krylov, 4),
+            ["means", "Krylov products", "axes"]
+        );
+    }
+
+    #[test]
+    fn a_krylov_search_widens_until_it_holds_the_fraction() {
+        // The first k values hold about 1 − 0.81ᵏ of the variance, which passes 0.98 at 19.
+        let exact = geometric(50, 0.9);
+        let table = with_singular_values((125, 120), &exact);
+        let (found, stages) = fit(&table, asking(Count::Fraction(0.98), Route::Krylov));
+        assert_eq!((found.route, stages), (Route::Krylov, vec!["means", "Krylov products"]));
+        assert_spectrum(&table, &exact, &found, 19);
+    }
+
+    #[test]
+    fn a_krylov_search_gives_way_to_the_direct_route_on_a_flat_spectrum() {
+        let exact = geometric(80, 0.999);
+        let table = with_singular_values((90, 80), &exact);
+        let (found, stages) =
+            solve_with(&table, asking(Count::Fixed(2), Route::Krylov), |shape, plan| {
+                plan.budget = shape.search(2, plan.side, plan.compute).typical_cost();
+            });
+        assert_eq!(
+            (found.route, stages),
+            (Route::Covariance, vec!["Krylov products", "float64 products"])
+        );
+        assert_promise(&table, &exact, &found.pairs.values, &found.pairs.vectors);
+    }
+
+    #[test]
+    fn a_float32_search_moves_to_float64_only_for_small_values() {
+        for (ratio, compute) in [(0.7, Precision::Single), (0.01, Precision::Double)] {
+            let exact = geometric(6, ratio);
+            let table = with_singular_values((110, 104), &exact).mapv(|x| x as f32);
+            let request = asking(Count::Fixed(3), Route::Krylov);
+            let (found, _) =
+                solve_with(&table, request, |_, plan| plan.compute = Precision::Single);
+            assert_eq!((found.route, found.compute), (Route::Krylov, compute));
+            assert_promise(&table, &exact, &found.pairs.values, &found.pairs.vectors);
+        }
+    }
+
+    #[test]
+    fn the_randomized_route_converges_from_below_and_follows_its_seed() {
+        let route = |iterations, seed| Route::Randomized { oversamples: 4, iterations, seed };
+        let stages = passes((60, 30), asking(Count::Fixed(2), route(None, 0)), route(None, 0), 2);
+        assert_eq!(stages, ["means", "power iterations", "QR"]);
+        let table = uniform::<f64>((60, 30), 0);
+        let top = |steps, seed| {
+            fit(&table, asking(Count::Fixed(2), route(Some(steps), seed))).0.values[0]
+        };
+        assert!(
+            top(0, 1) < top(3, 1)
+                && top(3, 1) < fit(&table, Request::centred(Count::All)).0.values[0]
+        );
+        assert!(top(0, 1) == top(0, 1) && top(0, 1) != top(0, 2));
+    }
+
+    #[test]
+    fn a_large_table_of_bytes_is_multiplied_as_integers() {
+        let (bytes, request) = (random_bytes((12_501, 16), 256), Request::centred(Count::Fixed(3)));
+        let (found, stages) =
+            with_stages(|cx| Spectrum::of(cx, &source(cells_of(&bytes, Kind::U8)), &request));
+        assert_eq!((found.route, stages), (Route::Covariance, vec!["integer products"]));
+        let table: Array2<f64> = byte_values(&bytes, Kind::U8);
+        let table = &table - table.mean_axis(Axis(0)).unwrap();
+        let exact: Vec<_> =
+            eigenvalues(&plain_cross(&table)).iter().map(|value| value.sqrt()).collect();
+        assert_spectrum(&table, &exact, &found, 3);
+    }
+
+    #[test]
+    fn a_remainder_that_would_cancel_is_measured() {
+        let exact = [1.0, 0.5, 1e-8, 1e-8];
+        let table = with_singular_values((70, 60), &exact);
+        let (found, stages) = fit(&table, asking(Count::Fixed(2), Route::Krylov));
+        assert_eq!(stages, ["means", "Krylov products", "remainder"]);
+        assert_spectrum(&table, &exact, &found, 2);
+    }
+}

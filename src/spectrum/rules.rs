@@ -116,3 +116,64 @@ pub fn clear_constant<T: Real>(data: &Prepared, mut axes: ArrayViewMut2<T>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, array};
+
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::spectrum::testing::{fit, prepared};
+    use crate::spectrum::{Count, Request};
+
+    #[test]
+    fn the_largest_entry_decides_wherever_it_lies() {
+        on_each_instruction_set(|_| {
+            for place in [0, 15, 16, 63, 64, 127, 130] {
+                let mut vector = uniform::<f32>((1, 131), 0).row(0).to_vec();
+                vector[place] = -2.0;
+                assert_eq!(deciding_entry(&vector, Precision::Single), place);
+            }
+        });
+    }
+
+    #[test]
+    fn the_first_of_tied_entries_decides() {
+        for (precision, tied, apart) in
+            [(Precision::Single, 9e-5, 2e-4), (Precision::Double, 9e-7, 2e-6)]
+        {
+            let mut rows = array![[tied - 1.0, 1.0], [apart - 1.0, 1.0], [0.0, -1.0], [0.0, 0.0]];
+            fix_signs(&Ctx::default(), rows.view_mut(), precision).unwrap();
+            assert_eq!(
+                rows,
+                array![[1.0 - tied, -1.0], [apart - 1.0, 1.0], [0.0, 1.0], [0.0, 0.0]]
+            );
+            assert!(f64::is_sign_positive(rows[[2, 0]]));
+        }
+    }
+
+    #[test]
+    fn a_value_is_null_under_the_solvers_rounding_or_that_of_its_own_columns() {
+        let axes = Floats::from(Array2::<f64>::eye(5));
+        let (values, levels) = ([1.0, 1e-9, 1e-10, 2e-26, 1e-26], [0.0, 2e-9, 0.0, 0.0, 0.0]);
+        let null = |precision| null_components((&values, &axes), precision, &levels);
+        assert_eq!(null(Precision::Double), [false, true, false, false, true]);
+        assert_eq!(null(Precision::Single), [false, true, false, true, true]);
+    }
+
+    #[test]
+    fn the_rounding_of_a_distant_table_is_not_a_component() {
+        let table = with_singular_values((50, 4), &[1.0, 0.5]) + 1e8;
+        let found = fit(&table, Request::centred(Count::All)).0;
+        assert!(found.values[3] > null_share(Precision::Double) * found.values[0]);
+        assert_eq!(found.null, [false, false, true, true]);
+    }
+
+    #[test]
+    fn a_constant_column_leaves_the_axes_and_they_stay_orthogonal() {
+        let data = prepared(&array![[1.0, 7.0], [2.0, 7.0], [4.0, 7.0]]);
+        let mut axes = array![[1.0, 1e-8], [-1e-8, 1.0]];
+        clear_constant(&data, axes.view_mut());
+        assert_eq!(axes, Array2::<f64>::eye(2));
+    }
+}

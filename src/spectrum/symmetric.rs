@@ -57,3 +57,40 @@ pub fn leading_pairs(
     pairs.values.truncate(count);
     Ok(Leading { pairs, lowest, converged: true })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use ndarray::{ArrayViewMut2, s};
+
+    use super::*;
+    use crate::linalg::testing::*;
+    use crate::real::Precision;
+
+    #[test]
+    fn the_search_and_the_eigensolver_find_the_same_pairs() {
+        let (cx, order, accuracy) = (&Ctx::default(), 160, Accuracy::of(Precision::Double));
+        assert!(formed_search(order, 2, accuracy).is_some());
+        // The constant is an eigenvector of its own, which centring removes.
+        let centred = plain_cross(&with_singular_values((order, 3), &[1.0, 0.8, 0.5]).t());
+        let matrix = &centred + 2.0 / order as f64;
+        let fill = |rows: Range<usize>, columns: &Range<usize>, mut tile: ArrayViewMut2<f64>| {
+            tile.assign(&(&matrix.slice(s![rows, columns.clone()]) * 4.0));
+            Ok(())
+        };
+        let tiles = Symmetric::build(cx, order, Ok, fill).unwrap();
+        for (centre, matrix, values) in
+            [(false, &matrix, [2.0, 1.0]), (true, &centred, [1.0, 0.64])]
+        {
+            for direct in [false, true] {
+                let found =
+                    leading_pairs(cx, (&tiles, 0.25), 2, accuracy, [centre, direct]).unwrap();
+                assert!(found.converged && found.lowest.abs() < 1e-13);
+                assert_values(&found.pairs.values, &values, 1e-13);
+                assert_eq!(found.pairs.vectors.nrows(), 2);
+                assert_eigenpairs(matrix, &values, &found.pairs.vectors, 1e-9);
+            }
+        }
+    }
+}
