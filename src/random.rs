@@ -41,3 +41,35 @@ pub fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> {
     let stride = len / count;
     (0..count).map(move |i| i * stride + (i.wrapping_mul(0x9e37_79b9) >> 7) % stride)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_gives_the_sequence_of_splitmix64() {
+        let mut random = Random::new(0);
+        let expected = [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4, 0x06c4_5d18_8009_454f];
+        assert_eq!([(); 3].map(|()| random.bits()), expected);
+    }
+
+    #[test]
+    fn draws_have_the_mean_and_the_square_of_their_distribution() {
+        let check = |draw: fn(&mut Random) -> f64, mean: f64, square: f64| {
+            let mut random = Random::new(1);
+            let draws = ndarray::Array1::from_shape_simple_fn(20_000, || draw(&mut random));
+            assert!((draws.mean().unwrap() - mean).abs() < 0.03);
+            assert!((draws.pow2().mean().unwrap() / square - 1.0).abs() < 0.04);
+        };
+        check(Random::signed, 0.0, 1.0 / 3.0);
+        check(Random::normal, 0.0, 1.0);
+        check(|random| random.below(3) as f64, 1.0, 5.0 / 3.0);
+    }
+
+    #[test]
+    fn a_spread_takes_one_index_from_each_stretch_in_varying_phase() {
+        let indices: Vec<_> = spread(403, 100).collect();
+        assert!(indices.iter().map(|index| index / 4).eq(0..100));
+        assert!((0..4).all(|phase| indices.iter().any(|index| index % 4 == phase)));
+    }
+}

@@ -100,3 +100,31 @@ pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
 pub fn largest<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
     values.into_iter().fold(0.0, |top, value| if value.abs() > top { value.abs() } else { top })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_is_a_normal_power_of_two_that_brings_its_magnitude_near_one() {
+        for magnitude in [1e-300, 0.75, 1.0, -3.0, 1e300] {
+            let unit = unit_for(magnitude, Precision::Double);
+            assert!((1.0..2.0).contains(&(magnitude * unit).abs()) && unit.to_bits() << 12 == 0);
+        }
+        for precision in [Precision::Single, Precision::Double] {
+            assert!(
+                [0.0, 5e-324, f64::MAX].iter().all(|&x| precision.holds(unit_for(x, precision)))
+            );
+        }
+    }
+
+    #[test]
+    fn two_sum_keeps_what_rounding_drops_in_either_order() {
+        assert_eq!([two_sum(1e20, 3.0), two_sum(3.0, 1e20)], [(1e20, 3.0); 2]);
+    }
+
+    #[test]
+    fn the_largest_magnitude_passes_over_nan() {
+        assert_eq!([largest(&[]), largest(&[1.0, -3.0, f64::NAN])], [0.0, 3.0]);
+    }
+}

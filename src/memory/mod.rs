@@ -142,3 +142,31 @@ pub fn prefer_huge_pages<T>(cells: &mut [T]) {
 
 #[cfg(not(target_os = "linux"))]
 pub fn prefer_huge_pages<T>(_: &mut [T]) {}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        assert!(matches!(zeros::<f64>(usize::MAX, 2), Err(Error::Memory { .. })));
+        assert!(matches!(resize(&mut vec![0u8], usize::MAX, 0), Err(Error::Memory { .. })));
+        assert_eq!(
+            ensure(1e19, "less"),
+            Err(Error::Memory { bytes: 10u64.pow(19), advice: "less" })
+        );
+    }
+
+    #[test]
+    fn copies_are_row_major_whatever_their_source() {
+        let matrix = array![[1.0, 2.0], [3.0, 4.0]];
+        assert_eq!(copy(matrix.t()).unwrap().as_slice().unwrap(), [1.0, 3.0, 2.0, 4.0]);
+        assert_eq!(
+            converted::<f64, f32>(matrix.t()).unwrap().as_slice().unwrap(),
+            [1.0, 3.0, 2.0, 4.0]
+        );
+        assert_eq!(select(matrix.t(), &[1, 1]).unwrap().as_slice().unwrap(), [2.0, 4.0, 2.0, 4.0]);
+    }
+}
