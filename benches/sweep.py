@@ -8,10 +8,10 @@ from functools import partial
 import measure
 
 # isort: split
+import data
 import numpy as np
 from sklearn import decomposition as sk
 
-import data
 import pcakit
 
 SIDES = (10, 30, 100, 300, 1000, 3000, 10_000, 100_000, 1_000_000)

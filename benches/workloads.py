@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import data
 import numpy as np
 import peers
 import scipy.linalg
 from sklearn import decomposition as sk
 
-import data
 import pcakit
 
 
@@ -107,6 +107,41 @@ def transform(n, d, k):
         lambda: ours.transform(X),
         {"scikit-learn": lambda: theirs.transform(X)},
         lambda found: np.abs(np.abs(found[:1000]) - exact).max(),
+    )
+
+
+def one_row(call, side, k):
+    """A call on one float32 patch, beside the bare expression on the model's own arrays."""
+    X = data.patches(20_000, side)
+    x = X[:1].copy()
+    if call in ("scores", "back"):
+        model = pcakit.PCA(k, whiten=True).fit(X)
+        mean, axes, root = model.mean_, model.components_, np.sqrt(model.explained_variance_)
+        t = model.transform(x)
+        ours, bare = {
+            "scores": (lambda: model.transform(x), lambda: (x - mean) @ axes.T / root),
+            "back": (lambda: model.inverse_transform(t), lambda: (t * root) @ axes + mean),
+        }[call]
+    elif call == "zca":
+        model = pcakit.Whitener(ridge=1e-3).fit(X)
+        mean, matrix = model.mean_, model.whitening_matrix_
+        ours, bare = lambda: model.transform(x), lambda: (x - mean) @ matrix.T
+    else:
+        model = pcakit.Gaussian(shrinkage=0.01).fit(X)
+        mean, precision = model.mean_, model.precision_
+        ours = partial(model.mahalanobis, x)
+
+        def bare():
+            z = x - mean
+            return np.sqrt(((z @ precision) * z).sum(axis=1))
+
+    exact = bare()
+    return Row(
+        f"{call} of one float32 patch of {X.shape[1]} cells",
+        ours,
+        {"NumPy": bare},
+        lambda found: np.abs(found - exact).max() / np.abs(exact).max(),
+        calls=2000,
     )
 
 
@@ -284,6 +319,10 @@ ROWS = {
     "genotypes": (3, partial(real, data.genotypes), (2000, 50_000, 10), (1901, 47_003, 13)),
     "mixed-units": (2.5, partial(real, data.mixed_units), (500_000, 64, 10), (470_003, 67, 7)),
     "middling": (2.5, partial(real, data.table, calls=50), (1000, 100, 10), (1103, 93, 7)),
+    **{
+        f"row-{call}": (0.7, one_row, (call, 16, 50), (call, 15, 43))
+        for call in ("scores", "back", "zca", "distance")
+    },
     "svd-square": (1.3, partial(svd, make=data.noise), (1200, 1200), (1103, 1103)),
     "svd-low-rank": (1.5, partial(svd, make=data.low_rank), (5000, 600), (4703, 571)),
     "eigh-single": (1, partial(eigh, **F32), (1500, None), (1399, None)),

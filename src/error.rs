@@ -36,6 +36,8 @@ pub enum Error {
         /// The columns that are constant or linearly dependent.
         columns: Vec<usize>,
     },
+    /// A result is too large for the type that it is returned in.
+    Overflow,
     /// The work does not fit in memory.
     #[non_exhaustive]
     Memory {
@@ -72,6 +74,21 @@ macro_rules! require {
 }
 pub(crate) use require;
 
+impl Error {
+    /// The same error for a block of rows that starts at row `first` of its table.
+    pub(crate) fn in_block(self, first: usize) -> Self {
+        if let Self::NonFinite { row, column, value } = self {
+            return Self::NonFinite { row: first + row, column, value };
+        }
+        self
+    }
+
+    /// Whether the cause is a missing cell.
+    pub(crate) fn is_gap(&self) -> bool {
+        matches!(self, Self::NonFinite { value, .. } if value.is_nan())
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -88,6 +105,9 @@ impl fmt::Display for Error {
                 f,
                 "the covariance is singular: columns {columns:?} are constant or linearly dependent"
             ),
+            Self::Overflow => {
+                f.write_str("the result is too large for the data's dtype; rescale the data")
+            }
             Self::Memory { bytes: 0, advice } => write!(f, "memory ran out; {advice}"),
             Self::Memory { bytes, advice } => {
                 let size = (*bytes as f64 / f64::from(1 << 30) * 100.0).ceil() / 100.0;

@@ -13,9 +13,12 @@
 //! assert!((pca.transform(rows.view())?[[2, 0]] - 5.0).abs() < 1e-12);
 //! # Ok::<(), pcakit::Error>(())
 //! ```
+//!
+//! Each model has a `fit` for the common case, and most have a `fit_with` that takes options. Start
+//! those from their `default()`, and set the fields that differ.
 
 #![warn(missing_docs)]
-// Sparse input, streams and progress reports are reached through the Python bindings alone.
+// Sparse input, callbacks and progress reports are reached through the Python bindings alone.
 #![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
 
 // Each layer imports only from those above it in this list.
@@ -34,20 +37,28 @@ mod sources;
 
 mod spectrum;
 
+mod maps;
+
 mod models;
 
-mod api;
 #[cfg(feature = "python")]
 mod python;
 
-pub use api::{
-    Element, FastIca, Gaussian, KernelPca, MixturePpca, Pca, PcaBatch, Ppca, Whitener, correlation,
-    covariance, eigh, fit_batch, svd,
-};
 pub use error::Error;
-pub use models::gaussian::Shrinkage;
-pub use models::kernel::Kernel;
-pub use models::whiten::Whitening;
+pub use models::Element;
+pub use models::batch::{BatchOptions, PcaBatch, fit_batch, fit_batch_with};
+pub use models::covariance::{correlation, covariance};
+pub use models::eigen::{eigh, svd};
+pub use models::gaussian::{Gaussian, GaussianOptions, Shrinkage, mahalanobis};
+pub use models::ica::{Contrast, FastIca, IcaOptions, IcaWhitening};
+pub use models::incremental::IncrementalPca;
+pub use models::kernel::{Kernel, KernelPca, KernelPcaOptions};
+pub use models::latent::mixture::{MixtureOptions, MixturePpca};
+pub use models::latent::ppca::{Doubts, Ppca, PpcaOptions, PpcaSolver};
+pub use models::pca::{Pca, PcaOptions, Scaling, Solver};
+pub use models::total_least_squares::total_least_squares;
+pub use models::varimax::varimax;
+pub use models::whiten::{Whitener, WhitenerOptions, Whitening};
 pub use ndarray;
 pub use parallel::{num_threads, set_num_threads};
 pub use spectrum::Count;

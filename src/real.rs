@@ -23,6 +23,12 @@ impl Precision {
         self.pick((value as f32).is_normal(), value.is_normal())
     }
 
+    /// The nearest value of this precision.
+    #[inline(always)]
+    pub fn round(self, value: f64) -> f64 {
+        self.pick(f64::from(value as f32), value)
+    }
+
     pub fn epsilon(self) -> f64 {
         self.pick(f64::from(f32::EPSILON), f64::EPSILON)
     }

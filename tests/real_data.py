@@ -57,6 +57,6 @@ def fit_and_passes(X, count, weights=None, **options):
     """A PCA of `X`, and the names of the stages that it went through."""
     stages = {}
     report = mock.Mock(side_effect=lambda stage, label, done, total: stages.update({stage: label}))
-    with mock.patch("pcakit._progress._Bars", return_value=report):
+    with mock.patch("pcakit._runtime.progress._Bars", return_value=report):
         model = PCA(count, verbose=True, **options).fit(X, sample_weight=weights)
     return model, list(stages.values())

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import DTYPES, assert_exact, table, with_spectrum
 
-from pcakit import PCA, Gaussian, Whitener, covariance
+from pcakit import PCA, FastICA, Whitener, covariance
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -58,8 +58,8 @@ def test_errors_count_from_the_whole_array():
         PCA().fit(chunked, sample_weight=np.arange(300) < 100)
     with pytest.raises(ValueError, match="row 222, column 5"):
         PCA().fit(X[:99]).transform(chunked).compute()
-    with pytest.raises(TypeError, match="Dask array"):
-        Gaussian().fit(da.ones((5, 2)))
+    with pytest.raises(ValueError, match="row 222, column 5"):
+        FastICA().fit(chunked)
 
 
 def stop_once(marker, block, block_id=None):

@@ -94,7 +94,7 @@ def test_state_does_not_grow_once_rows_outnumber_columns():
 
 
 def test_without_room_it_truncates_and_still_beats_scikit_learn(monkeypatch):
-    monkeypatch.setattr("pcakit._stream._has_room", lambda rows, columns: rows <= 40)
+    monkeypatch.setattr(IncrementalPCA, "_memory_limit", 24 * 40 * 200 + 40 * 40**2)
     X = table(300, 200)
     with pytest.warns(UserWarning, match="truncated"):
         model = fed(X, 20)
@@ -149,7 +149,7 @@ def test_a_reading_leaves_a_few_rows_waiting(kind, dtype, size):
     model = IncrementalPCA(3).fit(X[:560])
     for end in (580, 600, 620):
         assert_exact(model.partial_fit(X[end - 20 : end]), X[:end], slack=1e-14)
-    assert len(model._latest().waiting) == 3 or size != 1
+    assert len(model._waiting) == 3 or size != 1
 
 
 @pytest.mark.parametrize("excess", [1.0001, 100])

@@ -59,7 +59,7 @@ def test_matches_the_gaussian_formulas():
         assert_allclose(spread**2, shares @ (variances + (means - filled) ** 2), atol=1e-8)
 
 
-def test_one_piece_is_ppca():
+def test_one_cluster_is_ppca():
     X = factors(200, 6, 2)[0]
     mixture, single = MixturePPCA(1, n_latent=2, tol=1e-12).fit(X), PPCA(2).fit(X)
     assert_allclose(mixture.bic(X), single.bic(X))
@@ -75,7 +75,7 @@ def test_one_piece_is_ppca():
     ],
     ids=["three points", "few rows", "outlier"],
 )
-def test_pieces_may_empty_or_collapse(X):
+def test_clusters_may_empty_or_collapse(X):
     with pytest.warns(UserWarning, match="collapsed"):
         model = MixturePPCA(6).fit(X)
     assert np.isfinite(model.score_samples(X)).all()
@@ -83,7 +83,7 @@ def test_pieces_may_empty_or_collapse(X):
     assert_allclose(model.weights_.sum(), 1)
 
 
-def test_samples_follow_the_pieces():
+def test_samples_follow_the_clusters():
     X = np.r_[factors(300, 3, 1)[0], factors(100, 3, 1, seed=1)[0] + 30]
     model = MixturePPCA().fit(X)
     rows = model.sample(50_000, 0)
@@ -101,7 +101,7 @@ def clusters(distance, missing=0.0):
 
 @pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize(("distance", "dtype"), [(30, "d"), (1e4, "f"), (1e5, "d"), (1e9, "d")])
-def test_the_noise_does_not_depend_on_the_distance_between_pieces(distance, dtype, missing):
+def test_the_noise_does_not_depend_on_the_distance_between_clusters(distance, dtype, missing):
     model = MixturePPCA().fit(clusters(distance, missing).astype(dtype))
     assert model.converged_
     assert_allclose(model.noise_variance_, [0.01, 0.04], rtol=0.15)
@@ -109,10 +109,10 @@ def test_the_noise_does_not_depend_on_the_distance_between_pieces(distance, dtyp
 
 @pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize("sentinel", [-999, 9999, 1e9])
-def test_a_sentinel_takes_a_piece_and_spoils_no_other(sentinel, missing):
+def test_a_sentinel_takes_a_cluster_and_spoils_no_other(sentinel, missing):
     X = clusters(30, missing)
     X[7, 2] = sentinel
-    with pytest.warns(UserWarning, match=r"pieces \[2\], of \[[12]\] rows, have collapsed"):
+    with pytest.warns(UserWarning, match=r"clusters \[2\], of \[[12]\] rows, have collapsed"):
         model = MixturePPCA(3).fit(X)
     assert not model.converged_
     assert_allclose(model.noise_variance_[:2], [0.01, 0.04], rtol=0.15)

@@ -126,7 +126,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"version": 2}}, "newer"),
+        ({"header": {"version": 4}}, "newer"),
         ({"header": {"format": "other"}}, "not a pcakit model"),
         ({"header": {"class": "load"}}, "names the class 'load'"),
         ({"header": {"class": "PPCA"}}, "damaged"),
@@ -134,7 +134,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
         ({"header": {"state": {"transform": 3}}}, "damaged"),
         ({"components_": np.eye(3)}, "damaged.*shape"),
         ({"components_": None}, "damaged"),
-        ({"_frame": np.full((4, 4), np.nan)}, "damaged"),
+        ({"_mean": np.full(4, np.nan)}, "damaged"),
         ({"mean_": np.array([print] * 4)}, "damaged"),
     ],
 )

@@ -144,7 +144,8 @@ def test_the_narrower_instructions_are_exact_too():
         """
         from real_data import fit_and_passes, messy, patches
         from reference import assert_exact
-        for X in (messy("blurred", 50_001, 7).astype("f"), patches(3001, 9), patches(3001, 9) // 30):
+        photo = patches(3001, 9)
+        for X in (messy("blurred", 50_001, 7).astype("f"), photo, photo // 30):
             model, passes = fit_and_passes(X, 10)
             assert_exact(model, X)
             print(passes[0].split()[0])

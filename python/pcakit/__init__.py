@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from . import _pcakit, linalg
 from ._batch import PCABatch, fit_batch
-from ._functions import correlation, covariance, mahalanobis, total_least_squares
-from ._threads import get_num_threads, set_num_threads
+from ._functions import (
+    correlation,
+    covariance,
+    get_num_threads,
+    mahalanobis,
+    set_num_threads,
+    total_least_squares,
+)
+from ._runtime import threads as _threads
 
 if TYPE_CHECKING:
     from . import diagnostics, plot
@@ -17,13 +24,14 @@ if TYPE_CHECKING:
     from ._ica import FastICA
     from ._incremental import IncrementalPCA
     from ._kernel_pca import KernelPCA
+    from ._load import load
     from ._mixture import MixturePPCA
-    from ._model_file import load
     from ._pca import PCA
     from ._ppca import PPCA
     from ._whitener import Whitener
 
 __version__: str = _pcakit.version
+_threads.tie_in()
 
 __all__ = [
     "PCA",
@@ -57,7 +65,7 @@ _HOMES = {
     "PCA": "_pca",
     "PPCA": "_ppca",
     "Whitener": "_whitener",
-    "load": "_model_file",
+    "load": "_load",
 }
 
 

@@ -1,114 +1,23 @@
 """Many PCA fits in one call."""
 
-from types import SimpleNamespace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _columns, _input, _pcakit
-from ._input import Array
-from ._parameters import BOOL, NONE, check, integer, one_of
-from ._warnings import warn, warn_out_of_range
+from . import _pcakit
+from ._base.parameters import BOOL, NONE, check, integer, one_of
+from ._data.arrays import Array, labels_of
+from ._data.labels import listing
+from ._data.members import Members
+from ._files.migrations import Pickled
+from ._runtime.warnings import warn, warn_out_of_range
 
 if TYPE_CHECKING:
     from ._pca import PCA
 
 
-class _Members:
-    """Data sets in one of the three forms, as the core takes them."""
-
-    def __init__(self, Xs: Any, groups: Any) -> None:
-        self.labels: Array | None = None
-        self.order: Array | None = None
-        self.frames = [Xs]
-        if groups is not None:
-            if isinstance(groups, str):
-                raise ValueError(
-                    "groups must be the labels themselves, not a column's name: pass "
-                    f"X.drop(columns={groups!r}) with groups=X[{groups!r}]."
-                )
-            _columns.check_same_rows(Xs, groups, "groups")
-            table = _input.matrix(Xs, "Xs")
-            self.labels, positions, self.sizes = _group(groups, len(table))
-            if (positions[1:] < positions[:-1]).any():
-                self.order = np.argsort(positions, kind="stable")
-                table = table[self.order]
-            self.core: Any = (table, np.r_[0, self.sizes.cumsum()])
-            arrays = [table]
-        elif isinstance(Xs, list | tuple):
-            arrays = [_input.matrix(member, f"member {i}") for i, member in enumerate(Xs)]
-            self.core, self.sizes = (
-                SimpleNamespace(arrays=arrays),
-                np.array([len(a) for a in arrays]),
-            )
-            self.frames = list(Xs)
-        elif _input.is_a(Xs, "pandas.core.groupby", "GroupBy"):
-            raise TypeError("Xs is a pandas groupby: pass the table, and its labels as groups.")
-        else:
-            self.core = _input.numbers(Xs, "Xs") if np.ndim(Xs) == 3 else None
-            if self.core is None:
-                raise ValueError(
-                    "Xs must be a 3-D array, a list of 2-D arrays, or one 2-D table with groups; "
-                    f"got the shape {np.shape(Xs)}."
-                )
-            arrays, self.sizes = [self.core], np.broadcast_to(self.core.shape[1], len(self.core))
-        if len(self.sizes) == 0:
-            raise ValueError("Xs is empty: it has no members.")
-        self.columns = int(arrays[0].shape[-1])
-        self.single = bool(_input.result_type({a.dtype for a in arrays}) == np.float32)
-
-    def check_columns(self, expected: list[str] | None) -> list[str] | None:
-        """Refuse frames whose labels differ from `expected` or each other, and return them."""
-        for frame in self.frames:
-            labels = None if type(frame) is np.ndarray else _input.labels_of(frame)
-            if labels is not None:
-                _columns.check_same_columns(expected, frame)
-                expected = list(map(str, labels))
-        return expected
-
-    def call(self, function: Any, *arguments: Any) -> Any:
-        """Call the core, and name the group of a member that it refuses."""
-        try:
-            return function(self.core, *arguments)
-        except ValueError as error:
-            member = getattr(error, "details", [None])[-1]
-            _columns.explain(error, self.frames[(member or 0) if len(self.frames) > 1 else 0])
-            if member is not None and self.labels is not None:
-                label = self.labels[member : member + 1].tolist()[0]
-                start = self.core[1][member]
-                _columns.relocate(error, start if self.order is None else self.order[start:])
-                error.args = (f"group {label!r}, {error}",)
-            raise
-
-    def mirror(self, rows: Array) -> Any:
-        """Results for all members, one after another, in the form of the input."""
-        if isinstance(self.core, np.ndarray):
-            return rows.reshape(*self.core.shape[:2], rows.shape[1])
-        if self.labels is None:
-            return np.split(rows, self.sizes.cumsum()[:-1])
-        if self.order is not None:
-            rows[self.order] = rows.copy()
-        return rows
-
-
-def _group(groups: Any, rows: int) -> tuple[Array, Array, Array]:
-    """The sorted labels, each row's position among them, and their counts."""
-    labels = _input.as_array(groups)
-    if labels.shape != (rows,):
-        raise ValueError(
-            f"groups must have one label for each of {rows} rows, but has the shape {labels.shape}."
-        )
-    try:
-        if (labels != labels).any() or np.ma.is_masked(groups):
-            raise TypeError("a label is missing")
-        return np.unique(labels, return_inverse=True, return_counts=True)
-    except TypeError as error:
-        raise ValueError(
-            f"groups must be labels that can be sorted, with none missing: {error}"
-        ) from None
-
-
-class PCABatch:
+class PCABatch(Pickled):
     """The fits that `fit_batch` returns, stacked. ``batch[i]`` is member `i` as a fitted `PCA`.
 
     Attributes
@@ -120,27 +29,40 @@ class PCABatch:
         False for a member that failed under ``on_error="nan"``; its results are NaN.
     groups_ : array of shape (B,) or None
         The sorted labels, if the fit had `groups`.
+
+    Notes
+    -----
+    Methods read `components_`, `mean_`, `scale_` and `explained_variance_`.
     """
 
-    def __init__(
-        self, members: _Members, results: list[Array], whiten: bool, labels: list[str] | None
-    ) -> None:
-        axes, variances, ratios, mean, rest, scale, deviations = results
-        self.mean_: Array = mean.astype(axes.dtype, copy=False)
-        self.components_: Array = axes.reshape(*variances.shape, members.columns)
-        self.explained_variance_: Array = variances
-        self.explained_variance_ratio_: Array = ratios
-        self.ok_: Array = ~np.isnan(deviations[:, 0])
-        self.groups_: Array | None = members.labels
-        # The deviations are negated for null components, and end with that of the noise.
-        self._state = (axes, mean, rest, scale, deviations)
-        self._sizes, self._whiten, self._labels = members.sizes, whiten, labels
-        self._named = labels is not None and _input.labels_of(members.frames[0]) == labels
+    _format = "PCABatch"
 
-    @property
+    components_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    _mean: Array
+    _mean_low: Array
+    #: No columns unless the fit scaled.
+    _scale: Array
+    #: Negated for null components, and ending with that of the noise.
+    _deviations: Array
+    _single: bool
+
+    def __init__(
+        self, members: Members, results: dict[str, Any], whiten: bool, labels: list[str] | None
+    ) -> None:
+        vars(self).update(results)
+        self.components_ = self.components_.reshape(*self.explained_variance_.shape, -1)
+        self.mean_: Array = self._mean.astype(self.components_.dtype, copy=False)
+        self.ok_: Array = ~np.isnan(self._deviations[:, 0])
+        self.groups_: Array | None = members.labels
+        self._sizes, self._whiten, self._labels = members.sizes, whiten, labels
+        self._named = labels is not None and labels_of(members.frames[0]) == labels
+
+    @cached_property
     def scale_(self) -> Array:
-        scale = self._state[3]
-        return scale.astype(self.mean_.dtype) if scale.size else np.ones_like(self.mean_)
+        scale = self._scale if self._scale.size else np.ones(self._mean.shape)
+        return scale.astype("f" if self._single else "d")
 
     def __len__(self) -> int:
         return len(self.ok_)
@@ -162,37 +84,24 @@ class PCABatch:
             raise ValueError(
                 f"The fit of member {i} failed: it has a cell that is not finite, or too few rows."
             )
-        _, mean, rest, scale, deviations = (array[i] for array in self._state)
-        ones, null, dtype = np.ones(len(mean)), np.signbit(deviations[:-1]), self.mean_.dtype
-        rows, spreads = int(self._sizes[i]), abs(deviations[:-1])
-        with np.errstate(over="ignore", under="ignore"):
-            noise = dtype.type(deviations[-1] ** 2)
-        state = {
-            name: getattr(self, name)[i].copy()
-            for name in ("mean_", "components_", "explained_variance_", "explained_variance_ratio_")
-        } | {
-            "singular_values_": (spreads * np.sqrt(rows - 1)).astype(dtype),
-            "scale_": (scale if scale.size else ones).astype(dtype),
-            "noise_variance_": noise,
-            "n_components_": len(null),
-            "n_samples_": rows,
-            "n_features_in_": len(mean),
-            "rank_": int((~null).sum()),
-            "solver_": "batch",
-            "_frame": np.stack([ones, mean, rest, 1 / scale if scale.size else ones]),
-            "_weight": float(rows),
-            "_deviations": spreads,
-            "_noise_deviation": float(deviations[-1]),
-            "_null": null,
-        }
+        exact = [array[i] for array in (self._mean, self._mean_low, self._deviations)]
+        state = _pcakit.batch_member(exact, int(self._sizes[i]), self._single)
+        for name in ("mean_", "components_", "explained_variance_", "explained_variance_ratio_"):
+            state[name] = getattr(self, name)[i].copy()
+        if scaled := self._is_scaled():
+            state["scale_"] = self.scale_[i].copy()
+        state.update(solver_="batch", n_components_=len(state["components_"]))
         state |= (
             {"feature_names_in_": np.array(self._labels, object)}
             if self._named
             else {"_labels": self._labels}
         )
-        return PCA(len(null), whiten=self._whiten, scale=bool(scale.size))._adopt(state)
+        return PCA(state["n_components_"], whiten=self._whiten, scale=scaled)._adopt(state)
 
-    def _apply(self, members: _Members, inverse: bool) -> Any:
+    def _is_scaled(self) -> bool:
+        return bool(self._scale.size) or bool(np.any(vars(self).get("scale_", 1) != 1))
+
+    def _apply(self, members: Members, inverse: bool) -> Any:
         models = None
         if members.labels is None:
             if len(members.sizes) != len(self):
@@ -207,22 +116,20 @@ class PCABatch:
             places = {label: i for i, label in enumerate(known.tolist())}
             unknown = [label for label in labels.tolist() if label not in places]
             if unknown:
-                raise ValueError(
-                    f"Unknown group labels, not seen in the fit: {_columns.listing(unknown)}."
-                )
+                raise ValueError(f"Unknown group labels, not seen in the fit: {listing(unknown)}.")
             models = np.array([places[label] for label in labels.tolist()])
-        how = (self._whiten, inverse, members.single)
-        return members.mirror(members.call(_pcakit.batch_apply, self._state, models, how))
+        how = (self._is_scaled(), self._whiten, inverse, members.single)
+        return members.mirror(members.call(_pcakit.batch_apply, self, models, how))
 
     def transform(self, Xs: Any, *, groups: Any = None) -> Any:
         """Each member's scores under its own fit, in the form and row order of `Xs`."""
-        members = _Members(Xs, groups)
+        members = Members(Xs, groups)
         members.check_columns(self._labels)
         return self._apply(members, inverse=False)
 
     def inverse_transform(self, Xs: Any, *, groups: Any = None) -> Any:
         """The rows that have the scores `Xs`, in the same form."""
-        return self._apply(_Members(Xs, groups), inverse=True)
+        return self._apply(Members(Xs, groups), inverse=True)
 
 
 def fit_batch(
@@ -260,15 +167,15 @@ def fit_batch(
     check("fit_batch", "scale", scale, BOOL)
     check("fit_batch", "whiten", whiten, BOOL)
     check("fit_batch", "on_error", on_error, one_of("raise", "nan"))
-    members = _Members(Xs, groups)
+    members = Members(Xs, groups)
     labels = members.check_columns(None)
     # A member too short to fit at all does not decide how much the others keep.
     count = n_components or int(members.sizes.min(where=members.sizes > 1, initial=members.columns))
     results, (equal, null, out_of_range) = members.call(
-        _pcakit.batch_fit, count, scale, on_error == "nan", members.single
+        _pcakit.batch_fit, count, (scale, on_error == "nan", members.single)
     )
     if out_of_range:
-        warn_out_of_range(results[0].dtype, f"A variance of {out_of_range} members")
+        warn_out_of_range(results["components_"].dtype, f"A variance of {out_of_range} members")
     if equal:
         warn(
             f"In {equal} members all rows are equal, to within rounding: "

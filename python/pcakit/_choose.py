@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from . import _columns, _input, _maps, _pcakit
-from ._input import Array
-from ._parameters import BOOL, SEED, Seed, check, one_of, seed_of
+from . import _pcakit
+from ._base.parameters import BOOL, SEED, Seed, check, one_of, seed_of
+from ._data import arrays
+from ._data.arrays import Array
+from ._data.errors import explained
 from ._ppca import PPCA
+from ._runtime.warnings import warn_out_of_range
 
 _SHUFFLES = 39
 _FOLDS = 5
 #: Cross-validation stops this many counts after its best.
 _PATIENCE = 3
+#: Values within this share of each other are equal to the accuracy that a fit promises.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,30 +38,37 @@ class Choice:
     threshold: Array | None = field(default=None, repr=False)
 
 
+def _in_units(unit: float, squares: Array, what: str) -> Array:
+    with np.errstate(over="ignore", under="ignore"):
+        found = squares * unit * unit
+    if squares.any() and not np.finfo(float).tiny <= found.max() < np.inf:
+        warn_out_of_range(found.dtype, what)
+    return found
+
+
 def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
-    variances, unit, _, _ = _pcakit.all_variances(rows, None, True, scale, False)
+    variances, unit, _ = _pcakit.all_variances(rows, scale, False)
     shuffled = []
     for _ in range(_SHUFFLES):
-        found, own_unit, _, _ = _pcakit.all_variances(
-            generator.permuted(rows, axis=0), None, True, scale, False
-        )
+        found, own_unit, _ = _pcakit.all_variances(generator.permuted(rows, axis=0), scale, False)
         shuffled.append(found * (own_unit / unit) ** 2)
     threshold = np.quantile(shuffled, 0.95, axis=0, method="higher")
-    count = int(np.argmin(np.r_[variances > threshold * (1 + 1e-9), False]))
-    curves = _maps.squares_from(unit, np.array([variances, threshold]), float, "A variance")
+    count = int(np.argmin(np.r_[variances > threshold * (1 + _ROUNDING), False]))
+    curves = _in_units(unit, np.array([variances, threshold]), "A variance")
     return Choice(count, "parallel", np.arange(1, len(variances) + 1), *curves)
 
 
 def _evidence(rows: Array, scale: bool) -> Choice:
-    curve = _pcakit.all_variances(rows, None, True, scale, True)[2]
+    curve = _pcakit.all_variances(rows, scale, True)[2]
     return Choice(
         1 + int(curve.argmax()) if len(curve) else 1, "mle", np.arange(1, len(curve) + 1), curve
     )
 
 
-def _cross_validated(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
-    whole = PPCA(0, scale=scale).fit(rows)
-    rows, gains = _maps.framed(rows, whole._frame), whole._frame[3]
+def _cross_validated(X: Any, rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
+    whole = PPCA(0, scale=scale).fit(X)
+    unit = 1.0 if scale else whole._noise_deviation
+    rows = (rows.astype(float) - whole.mean_) / whole.scale_ / unit
     # Each column's observed cells are dealt out in turn, so that no fold empties a column.
     turns = (
         np.where(np.isnan(rows), 2, generator.random(rows.shape)).argsort(axis=0).argsort(axis=0)
@@ -77,9 +89,9 @@ def _cross_validated(rows: Array, scale: bool, generator: np.random.Generator) -
             break
     # The fewest components within a standard error of the best, or within rounding of it.
     excess = np.array(errors) - errors[best]
-    slack = excess.std(axis=1) / np.sqrt(len(rows)) + 1e-9 * errors[0].mean()
+    slack = excess.std(axis=1) / np.sqrt(len(rows)) + _ROUNDING * errors[0].mean()
     curve = np.sum(errors, axis=1) / (folds >= 0).sum()
-    curve = _maps.squares_from(1 if scale else 1 / gains[0], curve, float, "A squared error")
+    curve = _in_units(unit, curve, "A squared error")
     return Choice(int(np.argmax(excess.mean(axis=1) <= slack)), "cv", np.arange(len(errors)), curve)
 
 
@@ -102,17 +114,12 @@ def choose_n_components(
     check("choose_n_components", "method", method, one_of("parallel", "mle", "cv"))
     check("choose_n_components", "scale", scale, BOOL)
     check("choose_n_components", "random_state", random_state, SEED)
-    rows, generator = _input.matrix(X), np.random.default_rng(seed_of(random_state))
-    if method != "cv" and np.isnan(rows).any():
-        row, column = np.argwhere(np.isnan(rows))[0]
-        labels = _input.labels_of(X)
-        advice = _columns.advice_on_gaps(X, "Use method='cv' for missing cells")
-        raise ValueError(
-            f"X contains NaN at row {row}, column {column}"
-            f"{f' ({labels[column]!r})' if labels else ''}. {advice}."
-        )
-    if method == "mle":
-        return _columns.call(X, _evidence, rows, scale)
-    return _columns.call(
-        X, _parallel if method == "parallel" else _cross_validated, rows, scale, generator
-    )
+    rows, generator = arrays.matrix(X), np.random.default_rng(seed_of(random_state))
+    try:
+        if method == "mle":
+            return _evidence(rows, scale)
+        if method == "parallel":
+            return _parallel(rows, scale, generator)
+    except _pcakit.Refusal as refusal:
+        raise explained(refusal, X, remedy="Use method='cv' for missing cells") from None
+    return _cross_validated(X, rows, scale, generator)

@@ -1,15 +1,27 @@
-"""Statistics that need no estimator."""
+"""What needs no estimator."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from . import _columns, _input, _pcakit, _rows
-from ._input import Array
-from ._parameters import BOOL, check, number
-from ._warnings import warn_out_of_range
+from . import _pcakit
+from ._base.parameters import BOOL, check, integer, number
+from ._data import Source, arrays, labels, source_of
+from ._data.arrays import Array
+from ._data.errors import explained
+from ._runtime.warnings import warn_out_of_range
 
-__all__ = ["correlation", "covariance", "mahalanobis", "total_least_squares"]
+
+def get_num_threads() -> int:
+    """The most threads a computation uses: at first ``OMP_NUM_THREADS``, or every processor."""
+    return int(_pcakit.get_num_threads())
+
+
+def set_num_threads(n: int) -> None:
+    """Limit later computations in this process to `n` threads. No result depends on it."""
+    check("set_num_threads", "n", n, integer(1))
+    _pcakit.set_num_threads(n)
 
 
 def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
@@ -30,12 +42,12 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
            [ 8., 16.]])
     """
     check("covariance", "ddof", ddof, number(0))
-    table, weights = _rows.source(X, sample_weight)
-    matrix, in_range = _columns.call(X, _pcakit.scatter, table, weights, ddof)
-    _rows.review_weights(table, weights, ddof)
+    source = source_of(X, sample_weight)
+    matrix, in_range = source.call(_pcakit.scatter, source.weights, ddof)
+    source.review_weights(ddof)
     if not in_range:
         warn_out_of_range(matrix.dtype)
-    return matrix
+    return np.asarray(matrix)
 
 
 def correlation(X: Any, *, sample_weight: Any = None) -> Array:
@@ -43,21 +55,12 @@ def correlation(X: Any, *, sample_weight: Any = None) -> Array:
 
     The arguments are those of `covariance`.
     """
-    return _columns.call(X, _pcakit.scatter, *_rows.source(X, sample_weight), None)[0]
+    source = source_of(X, sample_weight)
+    matrix: Array = source.call(_pcakit.scatter, source.weights, None)[0]
+    return matrix
 
 
-def squared_distances(rows: Array, frame: Array, inverse_root: Array) -> Array:
-    return _pcakit.distances(rows, frame, inverse_root.T, np.ones(len(inverse_root)), False)[0]
-
-
-def distances_from(squares: Array, rows: Array, squared: bool) -> Array:
-    check("mahalanobis", "squared", squared, BOOL)
-    return np.asarray(
-        squares if squared else np.sqrt(squares, out=squares), _input.result_type([rows.dtype])
-    )
-
-
-def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Array:
+def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Any:
     """The distance of each row of `X` from the mean and covariance of `reference`.
 
     The columns' units do not matter. A singular covariance is an error that names its columns.
@@ -75,20 +78,16 @@ def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Arra
     >>> mahalanobis([[4.0]], [[0.0], [1.0], [2.0]])
     array([3.])
     """
-    rows = _input.matrix(X)
-    basis = rows if reference is None else _input.matrix(reference, "reference")
-    labels = _input.labels_of(reference)
-    _columns.check_same_columns(labels and list(map(str, labels)), X)
+    check("mahalanobis", "squared", squared, BOOL)
+    source = source_of(X, sparse=False)
+    basis = source if reference is None else source_of(reference, sparse=False, name="reference")
+    labels.check_same_columns(basis.labels and list(map(str, basis.labels)), X)
     try:
-        fitted = _columns.call(
-            X if reference is None else reference, _pcakit.gaussian_fit, basis, 1.0, 0.0
-        )
-    except ValueError as error:
-        if reference is not None:
-            error.args = (f"In reference: {error}",)
-        raise
-    squares = _columns.call(X, squared_distances, rows, fitted["_frame"], fitted["_inverse"])
-    return distances_from(squares, rows, squared)
+        fitted = SimpleNamespace(**_pcakit.gaussian_fit(basis.core, 1.0, 0.0))
+    except _pcakit.Refusal as refusal:
+        where = "" if reference is None else "In reference: "
+        raise explained(refusal, basis.given, where=where) from None
+    return source.map(_pcakit.gaussian_distances, fitted, squared)
 
 
 def total_least_squares(X: Any, y: Any) -> tuple[Array, float]:
@@ -113,9 +112,10 @@ def total_least_squares(X: Any, y: Any) -> tuple[Array, float]:
     >>> coef.round(9), round(intercept, 9)
     (array([2.]), 1.0)
     """
-    _columns.check_same_rows(X, y, "y")
-    rows = _input.matrix(_input.numbers(X, "X")[:, None] if np.ndim(X) == 1 else X)
-    target = _input.vector(y, "y", len(rows))
-    table = np.empty((len(rows), rows.shape[1] + 1), _input.result_type([rows.dtype, target.dtype]))
+    labels.check_same_rows(X, y, "y")
+    rows = arrays.matrix(arrays.numbers(X, "X")[:, None] if np.ndim(X) == 1 else X)
+    target = arrays.vector(y, "y", len(rows))
+    table = np.empty((len(rows), rows.shape[1] + 1), arrays.result_type([rows.dtype, target.dtype]))
     table[:, :-1], table[:, -1] = rows, target
-    return _columns.call(X, _pcakit.total_least_squares, table)
+    coef, intercept = Source(X, table).call(_pcakit.total_least_squares)
+    return coef, intercept

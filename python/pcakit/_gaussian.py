@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import DensityMixin
 
-from . import _columns, _input, _maps, _pcakit
-from ._estimator import Estimator, mean_of
-from ._functions import distances_from, squared_distances
-from ._input import Array
-from ._parameters import NONE, Rule, Seed, check, generator_of, integer, number, one_of
+from . import _pcakit
+from ._base.estimator import Estimator, mean_of
+from ._base.parameters import BOOL, NONE, Rule, Seed, check, generator_of, integer, number, one_of
+from ._data import Source, arrays, labels, source_of
+from ._data.arrays import Array
+from ._files.fields import Flag, Matrix, Number, Vector
 
 
 class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
@@ -33,6 +34,11 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     shrinkage_ : float
         The share that was used.
 
+    Notes
+    -----
+    Methods read `mean_`, and a factor of the covariance. `covariance_` and `precision_` are fresh
+    copies that are formed from it, and assigning either renews it.
+
     Examples
     --------
     >>> joint = Gaussian.from_parameters([0, 0], [[1, 0.5], [0.5, 1]])
@@ -45,75 +51,70 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         "ddof": number(0),
         "shrinkage": NONE | number(0, 1) | one_of("ledoit_wolf"),
     }
-    _schema: ClassVar[dict[str, str]] = {
-        "mean_": "real[d]",
-        "shrinkage_": "number",
-        "_frame": "real[4,d]",
-        "_log_peak": "number",
-        "_root": "real[d,d]",
-        "_inverse": "real[d,d]",
-    }
 
-    mean_: Array
-    shrinkage_: float
-    _frame: Array
-    _log_peak: float
-    #: The upper triangular root of the framed covariance, and its inverse.
-    _root: Array
-    _inverse: Array
+    mean_: Vector
+    shrinkage_: Number
+    _mean: Vector
+    _mean_low: Vector
+    _single: Flag
+    #: The columns' deviations, the upper triangular root of their correlations, and its inverse.
+    _scale: Vector
+    _root: Matrix
+    _inverse_root: Matrix
 
     def __init__(self, *, ddof: float = 1, shrinkage: float | str | None = None) -> None:
         self.ddof = ddof
         self.shrinkage = shrinkage
 
-    def _take(self, state: dict[str, Any], dtype: Any, X: Any = None) -> Self:
-        state["mean_"] = state["_frame"][1].astype(_input.result_type([dtype]))
-        return self._adopt(state, X)
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the mean and covariance of `X`."""
-        self._check_parameters()
-        rows, share = (
-            _input.matrix(X),
-            None if isinstance(self.shrinkage, str) else self.shrinkage or 0.0,
-        )
-        return self._take(
-            _columns.call(X, _pcakit.gaussian_fit, rows, self.ddof, share), rows.dtype, X
-        )
+        source = self._training(X)
+        share = None if isinstance(self.shrinkage, str) else self.shrinkage or 0.0
+        return self._adopt(source.call(_pcakit.gaussian_fit, self.ddof, share), source)
 
     @classmethod
     def from_parameters(cls, mean: Any, covariance: Any) -> Self:
         """The Gaussian with this mean and this positive definite covariance."""
-        mean = _columns.aligned(mean, _input.labels_of(covariance), "mean")
-        centre, matrix = _input.vector(mean, "mean"), _input.matrix(covariance, "covariance")
-        state = _columns.call(covariance, _pcakit.gaussian_from, centre, matrix)
-        return cls()._take(state, _input.result_type([centre.dtype, matrix.dtype]), covariance)
+        source = Source(covariance, arrays.matrix(covariance, "covariance"))
+        source.labels = arrays.labels_of(covariance)
+        centre = arrays.vector(labels.aligned(mean, source.labels, "mean"), "mean")
+        single = arrays.result_type([centre.dtype, source.core.dtype]) == np.float32
+        return cls()._adopt(source.call(_pcakit.gaussian_from, centre, single), source)
 
-    def _square(self, root: Array, scale: Array) -> Array:
-        return _maps.rescaled(_maps.product(root.T, root), scale, self.mean_.dtype)
+    def _about_zero(self, matrix: Any) -> "Gaussian":
+        """The Gaussian with this covariance, which is about to be assigned."""
+        self._check_fitted()
+        if self._labels or hasattr(self, "feature_names_in_"):
+            labels.check_same_columns(self._feature_labels(), matrix)
+        return Gaussian.from_parameters(np.zeros(len(matrix)), matrix)
 
     @property
     def covariance_(self) -> Array:
-        self._check_fitted()
-        return self._square(self._root, 1 / self._frame[3])
+        return self._square(_pcakit.gaussian_matrix, False)
+
+    @covariance_.setter
+    def covariance_(self, matrix: Any) -> None:
+        factored = vars(self._about_zero(matrix))
+        self.__dict__.update(
+            {name: factored[name] for name in ("_scale", "_root", "_inverse_root")}
+        )
 
     @property
     def precision_(self) -> Array:
-        self._check_fitted()
-        return self._square(self._inverse.T, self._frame[3])
+        return self._square(_pcakit.gaussian_matrix, True)
 
-    def _squares(self, X: Any) -> tuple[Array, Array]:
-        rows = _input.matrix(self._accept(X))
-        return _columns.call(X, squared_distances, rows, self._frame, self._inverse), rows
+    @precision_.setter
+    def precision_(self, matrix: Any) -> None:
+        self.covariance_ = self._about_zero(matrix).precision_
 
-    def mahalanobis(self, X: Any, squared: bool = False) -> Array:
+    def mahalanobis(self, X: Any, squared: bool = False) -> Any:
         """The distance of each row from the mean, in deviations."""
-        return distances_from(*self._squares(X), squared)
+        check("mahalanobis", "squared", squared, BOOL)
+        return self._map(X, _pcakit.gaussian_distances, squared)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any) -> Any:
         """The log density of each row."""
-        squares, rows = self._squares(X)
-        return np.asarray(self._log_peak - 0.5 * squares, _input.result_type([rows.dtype]))
+        return self._map(X, _pcakit.gaussian_log_density)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density."""
@@ -123,9 +124,9 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         """Draw `n` rows. Without a `random_state` every call differs."""
         self._check_fitted()
         check("sample", "n", n, integer(0))
-        white = generator_of(random_state).standard_normal((n, self.n_features_in_))
-        rows = _maps.product(white, self._root / self._frame[3], self._frame[1])
-        return rows.astype(self.mean_.dtype, copy=False)
+        white = generator_of(random_state).standard_normal((n, len(self._scale)))
+        rows: Array = source_of(white).map(_pcakit.gaussian_sample, self)
+        return rows
 
     def _positions(self, indices: Any) -> list[int]:
         self._check_fitted()
@@ -144,12 +145,11 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         return [i % count for i in positions]
 
     def _part(self, chosen: list[int], values: list[float] | None, kept: list[int]) -> Self:
-        state = _pcakit.gaussian_part(self._frame, self._root, chosen, values)
-        state["shrinkage_"] = self.shrinkage_
+        state = self._derive(_pcakit.gaussian_part, chosen, values)
         state["_labels"] = self._labels and [self._labels[j] for j in kept]
         if hasattr(self, "feature_names_in_"):
             state["feature_names_in_"] = self.feature_names_in_[kept]
-        return type(self)(**self.get_params())._take(state, self.mean_.dtype)
+        return type(self)(**self.get_params())._adopt(state)
 
     def marginal(self, indices: Any) -> Self:
         """The Gaussian of some columns, given by position or name, in the order given."""
@@ -160,9 +160,9 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         """The Gaussian of the other columns, when those at `indices` have `values`."""
         chosen = self._positions(indices)
         if self._labels or hasattr(self, "feature_names_in_"):
-            labels = self._feature_labels()
-            values = _columns.aligned(values, [labels[j] for j in chosen], "values")
-        given = _input.vector(np.atleast_1d(values), "values", len(chosen))
+            names = self._feature_labels()
+            values = labels.aligned(values, [names[j] for j in chosen], "values")
+        given = arrays.vector(np.atleast_1d(values), "values", len(chosen))
         return self._part(
             chosen, given.tolist(), sorted(set(range(self.n_features_in_)) - set(chosen))
         )

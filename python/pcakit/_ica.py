@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from . import _columns, _input, _pcakit, _progress, _rows
-from ._estimator import Transformer
-from ._input import Array
-from ._parameters import (
+from . import _pcakit
+from ._base.estimator import Transformer
+from ._base.parameters import (
     BOOL,
     CALLABLE,
     NONE,
@@ -21,7 +20,11 @@ from ._parameters import (
     one_of,
     seed_of,
 )
-from ._warnings import warn, warn_unconverged
+from ._data import arrays
+from ._data.arrays import Array
+from ._files.fields import Count, Flag, Matrix, Vector
+from ._runtime.progress import reported
+from ._runtime.warnings import warn, warn_unconverged
 
 
 class FastICA(Transformer):
@@ -61,6 +64,10 @@ class FastICA(Transformer):
     mean_, whitening_ : array
         Unless `whiten` is False.
     n_iter_ : int
+
+    Notes
+    -----
+    `transform` reads `components_` and `mean_`, and `inverse_transform` `mixing_` and `mean_`.
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -78,20 +85,16 @@ class FastICA(Transformer):
         "random_state": SEED,
         "verbose": BOOL | integer(0),
     }
-    _schema: ClassVar[dict[str, str]] = {
-        "components_": "real[k,d]",
-        "mixing_": "real[d,k]",
-        "mean_": "real[d]!",
-        "whitening_": "real[k,d]!",
-        "n_iter_": "count",
-        "_frame": "real[4,d]",
-    }
+    _optional = frozenset({"mean_", "whitening_", "_mean", "_mean_low", "_single"})
 
-    mixing_: Array
-    mean_: Array
-    whitening_: Array
-    n_iter_: int
-    _frame: Array
+    components_: Matrix
+    mixing_: Matrix
+    mean_: Vector
+    whitening_: Matrix
+    n_iter_: Count
+    _mean: Vector
+    _mean_low: Vector
+    _single: Flag
 
     def __init__(
         self,
@@ -120,13 +123,13 @@ class FastICA(Transformer):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _contrast(self) -> Any:
+    def _contrast(self) -> dict[str, Any]:
         function, arguments = self.fun, self.fun_args or {}
         alpha = arguments.get("alpha", 1.0)
         if isinstance(function, str):
             if not number(1, 2).allows(alpha):
                 raise ValueError(f"alpha must be in [1,2], but fun_args gives {alpha!r}.")
-            return function, alpha
+            return {"contrast": function, "alpha": alpha, "custom": None}
 
         def contrast(sources: Array) -> tuple[Array, Array]:
             values, slopes = function(
@@ -135,73 +138,60 @@ class FastICA(Transformer):
             means = np.asarray(slopes, float).reshape(len(sources), -1).mean(axis=1)
             return np.asarray(values, float).reshape(sources.shape), means
 
-        return contrast
+        return {"contrast": "", "alpha": 1, "custom": contrast}
 
-    def _count(self, rows: Array) -> int:
+    def _count(self, shape: tuple[int, int]) -> int:
         if not self.whiten:
             if self.n_components is not None:
                 warn("Ignoring n_components with whiten=False.")
-            return int(rows.shape[1])
-        most = int(min(rows.shape))
+            return shape[1]
+        most = min(shape)
         if self.n_components is not None and self.n_components > most:
             warn(f"n_components is too large: it will be set to {most}")
         return min(self.n_components or most, most)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the unmixing matrix of `X`."""
-        self._check_parameters()
-        rows = _input.matrix(X)
-        if len(rows) < 2:
-            raise ValueError(f"Found {len(rows)} sample(s), while a minimum of 2 is required.")
-        count, start = self._count(rows), None
+        source = self._training(X)
+        if (rows := source.shape[0]) < 2:
+            raise ValueError(f"Found {rows} sample(s), while a minimum of 2 is required.")
+        count, start = self._count(source.shape), None
         if self.w_init is not None:
-            start = _input.numbers(self.w_init, "w_init")
+            start = arrays.numbers(self.w_init, "w_init")
             if start.shape != (count, count) or not np.isfinite(start).all():
                 raise ValueError(
                     f"w_init has invalid shape or values: "
                     f"it must be finite, of shape {(count, count)}."
                 )
-        method = (count, bool(self.whiten), self.algorithm == "deflation")
-        iteration = (self.tol, self.max_iter, seed_of(self.random_state))
-        found = _progress.fit(
-            self, X, _pcakit.ica_fit, rows, method, self._contrast(), iteration, start
-        )
-        rank = len(found["components"])
+        options = self._contrast() | {
+            "count": count,
+            "whiten": self.whiten or None,
+            "deflation": self.algorithm == "deflation",
+            "tolerance": self.tol,
+            "most_steps": self.max_iter,
+            "seed": seed_of(self.random_state),
+        }
+        state, doubtful, converged = reported(self, source.call, _pcakit.ica_fit, options, start)
+        rank = len(state["components_"])
         if rank < count:
             warn(f"The data has rank {rank}, so {rank} sources are found, not {count}.")
-        if found["doubtful"]:
+        if doubtful:
             warn(
-                f"{found['doubtful']} of the sources are as weak as float32 rounding, and far "
+                f"{doubtful} of the sources are as weak as float32 rounding, and far "
                 "below the others. If the data was ever held in single precision, they are not "
-                f"real: set n_components={rank - found['doubtful']}."
+                f"real: set n_components={rank - doubtful}."
             )
-        if not found["converged"]:
+        if not converged:
             warn_unconverged(
                 "FastICA did not converge. Consider increasing tolerance or the maximum number "
                 f"of iterations (tol={self.tol}, max_iter={self.max_iter})."
             )
-        root = np.sqrt(len(rows))
-        spread = 1 / root if self.whiten == "arbitrary-variance" else 1.0
-        arrays = {
-            "components_": found["components"] * spread,
-            "mixing_": found["mixing"].T / spread,
-        }
-        if self.whiten:
-            arrays |= {"mean_": found["frame"][1], "whitening_": found["whitening"] / root}
-        state = {
-            "n_iter_": found["steps"],
-            "_frame": found["frame"],
-            "n_features_in_": rows.shape[1],
-        }
-        dtype = _input.result_type([rows.dtype])
-        return self._adopt(state | {name: array.astype(dtype) for name, array in arrays.items()}, X)
+        return self._adopt(state, source)
 
     def transform(self, X: Any, copy: bool = True) -> Any:
         """The sources of the rows of `X`, which is never written to."""
-        X = self._accept(X)
-        return _columns.call(X, _pcakit.project, _input.matrix(X), self._frame, self.components_)
+        return self._map(X, _pcakit.ica_transform)
 
     def inverse_transform(self, X: Any, copy: bool = True) -> Any:
         """Mix the sources `X`."""
-        self._check_scores(X)
-        return _rows.restore(X, self.mixing_.T, self._frame[1])
+        return self._restore(X, _pcakit.ica_inverse_transform)

@@ -6,11 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from . import _columns, _input, _maps, _pcakit, _progress, _rows
-from ._estimator import Transformer
-from ._input import Array
-from ._pairwise import kernel_values
-from ._parameters import (
+from . import _pcakit
+from ._base.estimator import Transformer
+from ._base.parameters import (
     BOOL,
     CALLABLE,
     NONE,
@@ -23,10 +21,36 @@ from ._parameters import (
     one_of,
     seed_of,
 )
-from ._warnings import check_range, warn, warn_search_stopped
+from ._data import Source, arrays, source_of
+from ._data.arrays import Array
+from ._data.kernels import kernel_values
+from ._files.fields import Flag, Indices, Matrix, Number, Table, Vector
+from ._runtime.progress import reported
+from ._runtime.warnings import warn, warn_out_of_range, warn_search_stopped
 
-#: The most kernel values that are held at once while rows are transformed.
-_BLOCK_CELLS = 1 << 22
+#: A linear kernel's axes may always take this many cells.
+_AXIS_CELLS = 10**7
+
+
+def _review(notes: dict[str, Any], state: dict[str, Any]) -> None:
+    rank, kept = notes["rank"], len(state["eigenvalues_"])
+    if not notes["converged"]:
+        warn_search_stopped()
+    if notes["indefinite"]:
+        warn(
+            "The kernel is indefinite: it has negative eigenvalues, "
+            "and only its positive part is kept."
+        )
+    if rank == 0:
+        warn("The centred kernel has no positive eigenvalue: it cannot tell the rows apart.")
+    elif rank < kept and state["_axes"] is None and not notes["indefinite"]:
+        warn(
+            f"{kept - rank} of the eigenvalues are lost in the kernel's rounding, and are "
+            f"given as 0. Either the kernel has rank {rank}, or it loses digits to an outlier, "
+            "to rows far from the origin or to a tiny gamma."
+        )
+    if not notes["in_range"]:
+        warn_out_of_range(state["eigenvalues_"].dtype, "An eigenvalue")
 
 
 class KernelPCA(Transformer):
@@ -69,6 +93,11 @@ class KernelPCA(Transformer):
     gamma_ : float
     dual_coef_, X_transformed_fit_ : array
         With `fit_inverse_transform`.
+
+    Notes
+    -----
+    An exact fit's `transform` reads `eigenvectors_` and `eigenvalues_`. One with landmarks has
+    coefficients of its own. `inverse_transform` reads `dual_coef_` and `X_transformed_fit_`.
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -91,40 +120,29 @@ class KernelPCA(Transformer):
         "n_landmarks": NONE | integer(1),
         "verbose": BOOL | integer(0),
     }
-    _schema: ClassVar[dict[str, str]] = {
-        "eigenvalues_": "real[k]",
-        "eigenvectors_": "real[n,k]",
-        "X_fit_": "table[b,d]",
-        "landmark_indices_": "int[b]?",
-        "gamma_": "number",
-        "dual_coef_": "real[b,d]!",
-        "X_transformed_fit_": "real[b,k]!",
-        "_restored_mean": "real[d]!",
-        "_roots": "real[k]",
-        "_coefficients": "real[b,k]?",
-        "_offsets": "real[k]?",
-        "_axes": "real[k,d]?",
-        "_frame": "real[4,d]?",
-    }
-    _additions: ClassVar[tuple[dict[str, Any], ...]] = ({"_axes": None},)
+    _optional = frozenset({"dual_coef_", "X_transformed_fit_", "_restored_mean"})
+    _takes_sparse = True
 
-    eigenvalues_: Array
-    eigenvectors_: Array
-    X_fit_: Any
-    landmark_indices_: Array | None
-    gamma_: float
-    dual_coef_: Array
-    X_transformed_fit_: Array
-    _restored_mean: Array
-    #: Those of the eigenvalues; they stay in range where the eigenvalues do not.
-    _roots: Array
-    #: Scores are ``kernel(X, X_fit_) @ _coefficients - _offsets``, unless there are `_axes`.
-    _coefficients: Array
-    _offsets: Array
+    eigenvalues_: Vector
+    eigenvectors_: Matrix
+    X_fit_: Table
+    landmark_indices_: Indices
+    gamma_: Number
+    dual_coef_: Matrix
+    X_transformed_fit_: Matrix
+    _restored_mean: Vector
+    _single: Flag
+    #: Of the fitted components: the eigenvalues' roots, and the eigenvectors' signatures.
+    _roots: Vector
+    _signatures: Vector
+    #: Their scores are ``kernel(X, X_fit_) @ _coefficients - _offsets``, unless there are `_axes`.
+    _coefficients: Matrix
+    _offsets: Vector
     #: The principal axes, where a linear kernel was solved from the rows themselves.
-    _axes: Array | None
-    #: The origin of the core's kernels; None where kernel values come from outside the core.
-    _frame: Array | None
+    _axes: Matrix
+    #: That of the core's kernels, in two terms; None where kernel values come from outside it.
+    _origin: Vector
+    _origin_low: Vector
 
     def __init__(
         self,
@@ -175,68 +193,61 @@ class KernelPCA(Transformer):
         parameters = (self.kernel_params or {}) if callable(self.kernel) else own
         return kernel_values(rows, basis, self.kernel, parameters | {"n_jobs": self.n_jobs})
 
-    def _decompose(
-        self, X: Any, rows: Any, chosen: Array | None, gamma: float
-    ) -> tuple[dict[str, Any], bool, bool]:
-        solver, (count, columns) = self.eigen_solver, rows.shape
-        how = (solver == "dense", solver == "arpack" and self.tol == 0, rows.dtype == np.float32)
-        options, basis = (self.n_components, *how), count if chosen is None else len(chosen)
-        most = min(self.n_components or basis, basis)
-        # The axes of very wide sparse rows could dwarf both the rows and their kernel matrix.
-        if self.kernel == "linear" and (
-            not _input.is_sparse(rows) or min(most, columns) * columns <= max(basis**2, 10**7)
-        ):
-            return _columns.call(X, _pcakit.kernel_fit_linear, _rows.source(rows)[0], (most, *how))
-        given, foreign = (
-            self.kernel == "precomputed",
-            callable(self.kernel) or _input.is_sparse(rows),
-        )
-        if chosen is None:
-            if foreign:
-                _pcakit.kernel_ensure(rows.shape[0], self.n_components)
-                rows = self._pairwise(None, rows, gamma)
-            return _columns.call(
-                X,
-                _pcakit.kernel_fit,
-                rows,
-                None if given or foreign else self._constants(gamma),
-                options,
-            )
-        values: tuple[Any, ...] = (self._constants(gamma), rows, rows[chosen])
-        if given or foreign:
+    def _values(self, rows: Any, basis: Any, gamma: float, chosen: Any, own: bool) -> Any:
+        """The kernel between `rows` and `basis`, as the core takes it: one of its `own`, or a
+        function of a range of rows."""
+        if self.kernel == "precomputed":
+            columns = slice(None) if chosen is None else chosen
+            return lambda start, end: rows[start:end, columns]
+        if own:
+            return self._constants(gamma), basis
+        return lambda start, end: self._pairwise(rows[start:end], basis, gamma)
 
-            def against(part: Any) -> Array:
-                return np.asarray(
-                    part[:, chosen] if given else self._pairwise(part, rows[chosen], gamma)
-                )
-
-            values = (
-                rows.shape[0],
-                against(rows[chosen]),
-                lambda start, end: against(rows[start:end]),
-            )
-        return _progress.fit(self, X, _pcakit.kernel_fit_nystrom, values, options)
-
-    def _read(self, X: Any) -> Any:
-        if not _input.is_sparse(X):
-            rows = _input.matrix(X)
+    def _whole(self, source: Source) -> Any:
+        rows = source.whole()
+        if arrays.is_sparse(rows):
+            return rows.toarray() if self.kernel == "precomputed" else rows
+        if callable(self.kernel) or self.kernel == "precomputed":
             # The core would meet these cells late, or only some of them.
-            if callable(self.kernel) or (self.kernel == "precomputed" and self.n_landmarks):
-                _columns.call(X, _maps.check_cells, rows, rows.shape[1])
-            return rows
-        return (
-            _rows.checked_sparse(X).toarray()
-            if self.kernel == "precomputed"
-            else _rows.checked_sparse(X)
+            source.call(_pcakit.check_cells)
+        return rows
+
+    def _decompose(self, source: Source, rows: Any, chosen: Array | None, gamma: float) -> Any:
+        sparse, columns = arrays.is_sparse(rows), rows.shape[1]
+        options = {
+            "count": self.n_components,
+            "direct": self.eigen_solver == "dense",
+            "to_rounding": self.eigen_solver == "arpack" and self.tol == 0,
+            "single": rows.dtype == np.float32,
+            "keep_null": not self.remove_zero_eig and self.n_components is not None,
+        }
+        size = rows.shape[0] if chosen is None else len(chosen)
+        most, call = min(self.n_components or size, size), Source(source.given, rows).call
+        # The axes of very wide sparse rows could dwarf both the rows and their kernel matrix.
+        small = min(most, columns) * columns <= max(size**2, _AXIS_CELLS)
+        if self.kernel == "linear" and (small or not sparse):
+            return source.call(_pcakit.kernel_fit_linear, options | {"count": most})
+        own = not (sparse or callable(self.kernel) or self.kernel == "precomputed")
+        if chosen is not None:
+            basis = rows[chosen]
+            values = self._values(rows, basis, gamma, chosen, own)
+            if own:
+                return reported(self, call, _pcakit.kernel_fit_landmarks, values, options)
+            given = (self._values(basis, basis, gamma, chosen, own)(0, size), values)
+            return reported(self, source.call, _pcakit.kernel_fit_given_landmarks, given, options)
+        if own or self.kernel == "precomputed":
+            return call(_pcakit.kernel_fit, self._constants(gamma) if own else None, options)
+        _pcakit.kernel_ensure(size, self.n_components)
+        return Source(None, self._pairwise(None, rows, gamma)).call(
+            _pcakit.kernel_fit, None, options
         )
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decompose the centred kernel of `X`, which for "precomputed" is the kernel matrix."""
-        self._check_parameters()
+        source = self._training(X)
         if self.fit_inverse_transform and self.kernel == "precomputed":
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
-        rows = self._read(X)
-        (count, columns), dtype = rows.shape, _input.result_type([rows.dtype])
+        rows, (count, columns) = self._whole(source), source.shape
         if count < 2:
             raise ValueError(f"Found {count} sample(s) (n_samples = {count}), and 2 are needed.")
         if self.kernel == "precomputed" and count != columns:
@@ -247,119 +258,59 @@ class KernelPCA(Transformer):
         if self.n_landmarks is not None and self.n_landmarks < count:
             generator = np.random.default_rng(seed_of(self.random_state))
             chosen = np.sort(generator.choice(count, self.n_landmarks, replace=False))
-        state, converged, indefinite = self._decompose(X, rows, chosen, gamma)
-        if not converged:
-            warn_search_stopped()
-        if indefinite:
-            warn(
-                "The kernel is indefinite: it has negative eigenvalues, "
-                "and only its positive part is kept."
-            )
-        rank = np.count_nonzero(state["_roots"])
-        if rank == 0:
-            warn("The centred kernel has no positive eigenvalue: it cannot tell the rows apart.")
-        kept = rank if self.remove_zero_eig or self.n_components is None else len(state["_roots"])
-        if 0 < rank < kept and state["_axes"] is None and not indefinite:
-            warn(
-                f"{kept - rank} of the eigenvalues are lost in the kernel's rounding, and are "
-                f"given as 0. Either the kernel has rank {rank}, or it loses digits to an outlier, "
-                "to rows far from the origin or to a tiny gamma."
-            )
-        check_range(state["eigenvalues_"][:rank], dtype, "An eigenvalue")
-        for name in ("eigenvalues_", "eigenvectors_", "_roots", "_coefficients", "_offsets"):
-            if state[name] is not None:
-                with np.errstate(over="ignore", under="ignore"):
-                    own = dtype if name.endswith("_") else "d"
-                    state[name] = np.ascontiguousarray(state[name][..., :kept], own)
-        if state["_axes"] is not None:
-            state["_axes"] = state["_axes"][:kept].copy()
+        state, notes = self._decompose(source, rows, chosen, gamma)
+        _review(notes, state)
         basis = rows[chosen] if chosen is not None else rows.copy() if self.copy_X else rows
-        state |= {
-            "X_fit_": basis,
-            "landmark_indices_": chosen,
-            "gamma_": gamma,
-            "n_features_in_": columns,
-        }
+        state.update(X_fit_=basis, landmark_indices_=chosen, gamma_=gamma, n_features_in_=columns)
         if self.fit_inverse_transform:
-            scores = state["eigenvectors_"] * state["_roots"].astype(dtype)
-            state |= self._pre_image(basis, scores if chosen is None else scores[chosen], gamma)
-        return self._adopt(state, X)
-
-    def _score_kernel(
-        self, scores: Array, basis: Array, gamma: float, coefficients: Array | None
-    ) -> Array:
-        """The kernel between scores, times `coefficients` if there are any."""
-        if callable(self.kernel):
-            values = self._pairwise(scores, basis, gamma)
-            return values if coefficients is None else _maps.product(values, coefficients)
-        values = _pcakit.kernel_times(
-            self._constants(gamma), _maps.plain_frame(basis.shape[1]), scores, basis, coefficients
-        )
-        if self.kernel == "rbf":
-            # The core leaves out this kernel's constant term.
-            values += 1 if coefficients is None else coefficients.sum(axis=0, dtype=float)
-        return values
-
-    def _pre_image(self, rows: Any, scores: Array, gamma: float) -> dict[str, Array]:
-        _pcakit.kernel_ensure(len(scores), None)
-        dense = rows.toarray() if _input.is_sparse(rows) else rows
-        mean = dense.mean(axis=0, dtype=float)
-        weights = _pcakit.kernel_pre_image(
-            self._score_kernel(scores, scores, gamma, None), self.alpha, dense - mean
-        )
-        return {"dual_coef_": weights, "X_transformed_fit_": scores, "_restored_mean": mean}
+            vectors = state["eigenvectors_"] if chosen is None else state["eigenvectors_"][chosen]
+            scores = _pcakit.kernel_training_scores(vectors, state["_roots"])
+            values = self._values(scores, scores, gamma, None, not callable(self.kernel))
+            weights, mean = source_of(basis).call(
+                _pcakit.kernel_fit_inverse, scores, values, self.alpha
+            )
+            state.update(dual_coef_=weights, X_transformed_fit_=scores, _restored_mean=mean)
+        return self._adopt(state, source)
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """`fit`, and return the scores of the same rows."""
         self.fit(X, **params)
-        return self.eigenvectors_ * self._roots.astype(self.eigenvectors_.dtype)
+        return _pcakit.kernel_training_scores(self.eigenvectors_, self._roots)
 
-    def _kernel_product(self, rows: Any) -> Array:
-        if self.kernel == "precomputed":
-            chosen = slice(None) if self.landmark_indices_ is None else self.landmark_indices_
-            return _maps.product(rows[:, chosen].astype(float, copy=False), self._coefficients)
-        if self._frame is None:
-            height = max(_BLOCK_CELLS // self.X_fit_.shape[0], 1)
-            blocks = (
-                self._pairwise(rows[i : i + height], self.X_fit_, self.gamma_)
-                for i in range(0, max(rows.shape[0], 1), height)
-            )
-            return np.vstack([_maps.product(block, self._coefficients) for block in blocks])
-        kernel, frame = self._constants(self.gamma_), self._frame
-        return np.asarray(
-            _rows.map_rows(
-                rows,
-                lambda part: _pcakit.kernel_times(
-                    kernel, frame, part, self.X_fit_, self._coefficients
-                ),
-                None,
-            )
-        )
+    def _scores(self, source: Source) -> Any:
+        chosen, training = self.landmark_indices_, None
+        own = self._origin is not None and not arrays.is_sparse(self.X_fit_)
+        how = (self.X_fit_, self.gamma_, chosen, own)
+        if chosen is None:
+            training = (source_of(self.X_fit_).core, self._values(self.X_fit_, *how))
+        values = self._values(self._whole(source) if self._origin is None else None, *how)
+        return source.map(_pcakit.kernel_transform, self, values, training)
 
     def transform(self, X: Any) -> Any:
         """The scores of the rows of `X`. For "precomputed", pass their kernel with the training
         rows."""
-        rows = self._read(self._accept(X))
-        if self._axes is not None and self._frame is not None:
-            return _rows.project(rows, self._frame, self._axes)
-        scores = _columns.call(X, self._kernel_product, rows) - self._offsets
-        return scores.astype(_input.result_type([rows.dtype]), copy=False)
+        source = self._accept(X)
+        if source.lazy:
+            return source.map(lambda rows, model: model._scores(source_of(rows)), self)
+        return self._scores(source)
 
-    def inverse_transform(self, X: Any) -> Array:
+    def _pre_image(self, scores: Any) -> Any:
+        basis = arrays.matrix(self.X_transformed_fit_, "X_transformed_fit_")
+        values = self._values(scores, basis, self.gamma_, None, not callable(self.kernel))
+        return _pcakit.kernel_inverse_transform(scores, self, values)
+
+    def inverse_transform(self, X: Any) -> Any:
         """The learned pre-image of the scores `X`."""
-        self._check_scores(X)
+        self._check_fitted()
         if not hasattr(self, "dual_coef_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
-        scores = _input.matrix(X)
-        rows = self._score_kernel(scores, self.X_transformed_fit_, self.gamma_, self.dual_coef_)
-        return np.asarray(rows + self._restored_mean, _input.result_type([scores.dtype]))
+        return self._restore(X, lambda scores, model: model._pre_image(scores))
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.eigenvalues_)
+        return len(self.eigenvalues_ if self.landmark_indices_ is None else self._roots)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags

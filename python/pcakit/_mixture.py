@@ -4,22 +4,22 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import DensityMixin
 
-from . import _input, _pcakit, _progress
-from ._input import Array
-from ._latent import RULES, SCHEMA, Latent, in_dtype, variances_of
-from ._parameters import Rule, Seed, integer
-from ._warnings import warn
+from . import _pcakit
+from ._base.latent import RULES, Latent
+from ._base.parameters import Rule, Seed, integer
+from ._files.fields import Matrix, Stack, Vector
+from ._runtime.warnings import warn
 
 
 class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
-    """A mixture of `PPCA` models, for data that lies on several flat pieces.
+    """A mixture of `PPCA` models, for data that lies on several flat clusters.
 
     NaN, null and masked cells are missing cells, in every method.
 
     Parameters
     ----------
     n_mixtures : int
-        The number of pieces.
+        The number of clusters.
     n_latent : int
         The dimension of each.
     n_init : int
@@ -35,11 +35,15 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
     Attributes
     ----------
     weights_, noise_variance_ : array of shape (n_mixtures,)
-        Pieces are ordered by falling weight.
+        Clusters are ordered by falling weight.
     means_ : array of shape (n_mixtures, n_features)
     loadings_ : array of shape (n_mixtures, n_features, n_latent)
     log_likelihood_, log_likelihood_history_, n_iter_, converged_
-        Those of the start that was kept. It has not converged if a piece has collapsed.
+        Those of the start that was kept. It has not converged if a cluster has collapsed.
+
+    Notes
+    -----
+    Methods read `weights_`, `means_`, `loadings_` and `noise_variance_`.
     """
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
@@ -47,17 +51,14 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
         "n_latent": integer(0),
         "n_init": integer(1),
     }
-    _schema: ClassVar[dict[str, str]] = SCHEMA | {
-        "weights_": "real[m]",
-        "means_": "real[m,d]",
-        "loadings_": "real[m,d,k]",
-        "noise_variance_": "real[m]",
-    }
 
-    weights_: Array
-    means_: Array
-    loadings_: Array
-    noise_variance_: Array
+    weights_: Vector
+    means_: Matrix
+    loadings_: Stack
+    noise_variance_: Vector
+    _means: Matrix
+    _means_low: Matrix
+    _noise_deviations: Vector
 
     def __init__(
         self,
@@ -80,39 +81,28 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Maximise the likelihood of the observed cells of `X`."""
-        self._check_parameters()
-        rows, sizes = _input.matrix(X), (self.n_mixtures, self.n_latent, self.n_init)
-        state = self._reviewed(
-            _progress.fit(self, X, _pcakit.mixture_fit, rows, sizes, self._iteration()), rows
-        )
-        if floored := state.pop("floored"):
-            held = [round(state["_weights"][i] * len(rows)) for i in floored]
+        source, sizes = self._training(X), (self.n_mixtures, self.n_latent, self.n_init)
+        state, notes = self._maximise(source, _pcakit.mixture_fit, sizes)
+        if floored := notes["floored"]:
+            held = [round(state["weights_"][i] * source.shape[0]) for i in floored]
             warn(
-                f"The pieces {floored}, of {held} rows, have collapsed: they fit those exactly, "
+                f"The clusters {floored}, of {held} rows, have collapsed: they fit those exactly, "
                 "so their noise_variance_ is a floor. Those rows may be outliers, fill values or "
-                "copies; remove them, or use fewer pieces or a lower n_latent."
+                "copies; remove them, or use fewer clusters or a lower n_latent."
             )
-        _, mean, rest, gains = state["_frame"]
-        state = in_dtype(
-            state,
-            weights_=state["_weights"].copy(),
-            means_=mean + (rest + state["_means"] / gains),
-            loadings_=state["_loadings"].transpose(0, 2, 1) / gains[0],
-            noise_variance_=variances_of(state, gains[0]),
-        )
-        return self._adopt(state, X)
+        return self._adopt(state, source)
 
     # The mixin comes first, as scikit-learn requires, and its own `score` is an empty one.
     score = Latent.score
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each piece, for each row."""
-        return self._infer(X)[0][:, 1:].copy()
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each cluster, for each row."""
+        return self._map(X, _pcakit.mixture_probabilities)
 
-    def predict(self, X: Any) -> Array:
-        """The most probable piece of each row."""
-        return self.predict_proba(X).argmax(axis=1)  # type: ignore[no-any-return]
+    def predict(self, X: Any) -> Any:
+        """The most probable cluster of each row."""
+        return self.predict_proba(X).argmax(axis=1)
 
-    def fit_predict(self, X: Any, y: Any = None) -> Array:
+    def fit_predict(self, X: Any, y: Any = None) -> Any:
         """`fit`, then `predict` the same rows."""
         return self.fit(X).predict(X)

@@ -4,34 +4,28 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from . import _columns, _input, _maps, _pcakit, _progress, _rows
-from ._estimator import Transformer
-from ._input import Array
-from ._latent import RULES, SCHEMA, Latent, in_dtype, variances_of
-from ._parameters import BOOL, NONE, Rule, Seed, integer, one_of
-from ._warnings import warn, warn_unconverged
+from . import _pcakit
+from ._base.estimator import Transformer
+from ._base.latent import RULES, Latent
+from ._base.parameters import BOOL, NONE, Rule, Seed, integer, one_of
+from ._data.arrays import Array
+from ._data.labels import named
+from ._files.fields import Count, Matrix, Number, Vector
+from ._runtime.warnings import warn, warn_unconverged
 
 
-def _review_support(
-    X: Any,
-    count: int,
-    floored: bool,
-    *,
-    overfit: bool,
-    unconfirmed: bool,
-    scarce: list[int],
-    unlinked: list[int],
-) -> None:
+def _review_support(X: Any, count: int, notes: dict[str, Any]) -> None:
     """Warn where the data cannot support the fit."""
+    overfit, floored = notes["overfit"], notes["floored"]
     if overfit:
         warn(
             f"{count} components overfit: there are too few rows or observed cells for them, so "
             "noise_variance_ is far too low, and imputations are unreliable. Use fewer components, "
             "or n_components='auto'."
         )
-    elif scarce:
+    elif scarce := notes["scarce"]:
         warn(
-            f"The columns [{_columns.named(scarce, X)}] have too few observed cells for {count} "
+            f"The columns [{named(scarce, X)}] have too few observed cells for {count} "
             "components, which overfit them. Drop them, or use fewer components."
         )
     if floored:
@@ -39,14 +33,14 @@ def _review_support(
             f"{count} components leave no measurable noise, so the likelihood has no maximum and "
             "noise_variance_ is a floor. Use fewer components, or scale=True if units differ."
         )
-    if unlinked:
+    if unlinked := notes["unlinked"]:
         warn(
-            f"The columns [{_columns.named(unlinked, X)}] are never seen together with enough of "
+            f"The columns [{named(unlinked, X)}] are never seen together with enough of "
             f"the others: {count} components need {count} shared columns. Their covariances with "
             "the others, and imputations across them, are arbitrary. Fit them apart, add rows that "
             "have both, or use fewer components."
         )
-    if unconfirmed and not (overfit or floored):
+    if notes["unconfirmed"] and not (overfit or floored):
         warn_unconverged(
             "The likelihood has several local maxima, and only one of the starts reached this one, "
             "so a higher one may exist. Use fewer components, or compare another random_state."
@@ -91,6 +85,10 @@ class PPCA(Transformer, Latent):
         False if EM reached `max_iter`, or `noise_variance_` is only a floor.
     n_components_, n_iter_
 
+    Notes
+    -----
+    Methods read `mean_`, `scale_`, `loadings_` and `noise_variance_`.
+
     Examples
     --------
     >>> X = [[0, 0.1], [1, 0.9], [2, 2.1], [3, 2.9], [4, np.nan]]
@@ -103,22 +101,16 @@ class PPCA(Transformer, Latent):
         "solver": one_of("auto", "closed_form", "em"),
         "scale": BOOL,
     }
-    _schema: ClassVar[dict[str, str]] = SCHEMA | {
-        "mean_": "real[d]",
-        "scale_": "real[d]",
-        "loadings_": "real[d,k]",
-        "components_": "real[k,d]",
-        "noise_variance_": "number",
-        "n_components_": "k",
-        "_axes": "real[k,d]",
-    }
 
-    mean_: Array
-    scale_: Array
-    loadings_: Array
-    noise_variance_: float
-    n_components_: int
-    _axes: Array
+    mean_: Vector
+    scale_: Vector
+    loadings_: Matrix
+    components_: Matrix
+    noise_variance_: Number
+    n_components_: Count
+    _mean: Vector
+    _mean_low: Vector
+    _noise_deviation: Number
 
     def __init__(
         self,
@@ -141,54 +133,23 @@ class PPCA(Transformer, Latent):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Maximise the likelihood of the observed cells of `X`."""
-        self._check_parameters()
-        rows = _input.matrix(X)
-        how = (self.n_components, self.solver, self.scale, self._iteration())
-        state, axes, doubts = _progress.fit(self, X, _pcakit.ppca_fit, rows, *how)
-        state = self._reviewed(state, rows) | {"_axes": axes, "n_components_": len(axes)}
-        _review_support(X, len(axes), bool(state.pop("floored")), **doubts)
-        gains = state["_frame"][3]
-        common = 1.0 if self.scale else gains[0]
-        state = in_dtype(
-            state,
-            mean_=state["_frame"][1].copy(),
-            scale_=common / gains,
-            loadings_=state["_loadings"][0].T / common,
-            components_=axes,
-            noise_variance_=variances_of(state, common)[0],
-        )
-        return self._adopt(state, X)
+        source, method = self._training(X), (self.n_components, self.solver, self.scale)
+        state, notes = self._maximise(source, _pcakit.ppca_fit, method)
+        _review_support(X, state["n_components_"], notes)
+        return self._adopt(state, source)
 
-    def _variances(self) -> Array:
-        return np.asarray(np.square(self._loadings[0]).sum(axis=1) + self._noises[0])
+    @property
+    def _n_features_out(self) -> int:
+        return int(np.shape(self.loadings_)[1])
 
     def transform(self, X: Any) -> Any:
         """The posterior mean of `z` for each row. A row with no observed cell gets 0."""
-        rows = _input.matrix(self._accept(X))
-        try:
-            return _pcakit.project(
-                rows, self._frame, self._loadings[0] / self._variances()[:, None]
-            )
-        except ValueError:
-            # Rows with missing cells each need a system of their own.
-            return self._infer(X, latent=True)[1]
-
-    def score_samples(self, X: Any) -> Array:
-        """The log density of each row's observed cells, in the input's units."""
-        rows = _input.matrix(self._accept(X))
-        deviations, noise = np.sqrt(self._variances()), float(np.sqrt(self._noises[0]))
-        try:
-            return _maps.flat_log_density(self._frame, self._axes, deviations, noise)(rows)
-        except ValueError:
-            return super().score_samples(X)
+        return self._map(X, _pcakit.ppca_transform)
 
     def inverse_transform(self, X: Any) -> Any:
         """``mean + W z`` for each row `z` of `X`, in the input's units."""
-        self._check_scores(X)
-        return _rows.restore(X, self._loadings[0] / self._frame[3], self._frame[1])
+        return self._restore(X, _pcakit.ppca_inverse_transform)
 
     def get_covariance(self) -> Array:
         """``W @ W.T + noise_variance_ * I``, in the input's units."""
-        self._check_fitted()
-        matrix = _maps.flat_matrix(self._axes, self._variances(), self._noises[0])
-        return _maps.rescaled(matrix, 1 / self._frame[3], self.mean_.dtype)
+        return self._square(_pcakit.ppca_covariance)

@@ -1,18 +1,15 @@
 """Whitening."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from . import _columns, _maps, _pcakit, _rows
-from ._estimator import Transformer
-from ._input import Array
-from ._parameters import FRACTION, NONE, Rule, count_of, integer, number, one_of
-from ._principal import SCHEMA, reviewed
-
-_FROM_PCA = ("components_", "mean_", "n_components_", "rank_", "_frame")
+from . import _pcakit
+from ._base.estimator import Transformer
+from ._base.parameters import FRACTION, NONE, Rule, count_of, integer, number, one_of
+from ._files.fields import Count, Flag, Matrix, Number, Vector
+from ._pca import review_rank
+from ._runtime.warnings import warn_search_stopped
 
 
 class Whitener(Transformer):
@@ -33,10 +30,16 @@ class Whitener(Transformer):
     Attributes
     ----------
     whitening_matrix_ : array of shape (n_outputs, n_features)
-        Formed when it is read.
     mean_ : array of shape (n_features,)
-    components_, n_components_, rank_
+    components_, scale_, n_components_, rank_
         Those of the PCA behind the whitening.
+    deviations_ : array of shape (n_components,)
+        Along each of its axes, with the ridge; 0 for one that maps to zero.
+
+    Notes
+    -----
+    Methods read `whitening_matrix_` and `mean_`. ZCA of wide data stores no matrix, unless one is
+    assigned: it reads `components_`, `deviations_` and `scale_`, and forms one on request.
 
     Examples
     --------
@@ -49,25 +52,26 @@ class Whitener(Transformer):
         "n_components": NONE | integer(1) | FRACTION,
         "ridge": number(0),
     }
-    _schema: ClassVar[dict[str, str]] = {name: SCHEMA[name] for name in _FROM_PCA} | {
-        "_principal": "flag",
-        "_gains": "real[2,k]",
-        "_outside": "real[2]",
-        "_triangle": "real[d,d]?",
-        "_triangle_inverse": "real[d,d]?",
-    }
+    _optional = frozenset({"whitening_matrix_"})
+    _takes_sparse = True
 
-    mean_: Array
-    n_components_: int
-    rank_: int
-    _frame: Array
+    whitening_matrix_: Matrix
+    mean_: Vector
+    components_: Matrix
+    scale_: Vector
+    deviations_: Vector
+    n_components_: Count
+    rank_: Count
+    _mean: Vector
+    _mean_low: Vector
+    _single: Flag
+    #: The deviation outside the axes, which is the ridge's.
+    _outside: Number
     #: Whether the result stays on the principal axes.
-    _principal: bool
-    #: The factors along the axes and outside them: forward, then backward.
-    _gains: Array
-    _outside: Array
-    _triangle: Array | None
-    _triangle_inverse: Array | None
+    _principal: Flag
+    #: The transposed inverse of the matrix, while that has these signatures.
+    _inverse: Matrix
+    _signatures: Vector
 
     def __init__(
         self, method: str = "zca", *, n_components: int | float | None = None, ridge: float = 0.0
@@ -78,84 +82,37 @@ class Whitener(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure `X`: an array, data frame, sparse matrix or Dask array."""
-        self._check_parameters()
-        table, count = _rows.source(X)[0], count_of(self.n_components)
-        state, converged, _ = _columns.call(
-            X, _pcakit.whitener_fit, table, self.method, count, self.ridge
-        )
-        state = reviewed((state, converged, True), whiten=self.ridge == 0)
-        state["_principal"] = self.method.startswith("pca")
-        return self._adopt({name: state[name] for name in (*self._schema, "n_features_in_")}, X)
+        source, how = self._training(X), (self.method, count_of(self.n_components), self.ridge)
+        state, converged = source.call(_pcakit.whitener_fit, *how)
+        if not converged:
+            warn_search_stopped()
+        review_rank(state["rank_"], state["n_components_"], whiten=self.ridge == 0)
+        return self._adopt(state, source)
 
-    def _matrix(self, backward: bool) -> Array:
-        """The map between framed rows and whitened ones, with a row per output."""
-        triangle = self._triangle_inverse if backward else self._triangle
-        gains, axes = self._gains[int(backward)], self.components_
-        if triangle is not None:
-            return triangle
-        if self._principal:
-            return np.asarray(axes.T * gains if backward else axes * gains[:, None])
-        return _maps.flat_matrix(axes, gains, self._outside[int(backward)])
+    if not TYPE_CHECKING:
 
-    @property
-    def whitening_matrix_(self) -> Array:
-        self._check_fitted()
-        return np.asarray(self._matrix(backward=False) * self._frame[3], self.mean_.dtype)
-
-    def __dir__(self) -> list[str]:
-        # Displays read every attribute that is listed, and this one would dwarf a wide model.
-        wide = "n_features_in_" in self.__dict__ and self._is_wide_zca()
-        names = [
-            name for name in object.__dir__(self) if not (wide and name == "whitening_matrix_")
-        ]
-        return [name for name in names if hasattr(self, name)]
-
-    def _is_wide_zca(self) -> bool:
-        return (
-            self._triangle is None
-            and not self._principal
-            and self.n_components_ < self.n_features_in_
-        )
-
-    def _through_axes(self, backward: bool) -> Callable[[Array], Array]:
-        """ZCA in two thin products, without a matrix of columns by columns."""
-        frame, axes, outside = self._frame, self.components_, self._outside[int(backward)]
-        inner = axes * (self._gains[int(backward)] - outside)[:, None]
-        source = _maps.plain_frame(axes.shape[1]) if backward else frame
-        outer, offset = (axes / frame[3], frame[1]) if backward else (axes, None)
-
-        def apply(rows: Array) -> Array:
-            result = _maps.product(_pcakit.project(rows, source, inner), outer, offset)
-            if outside:
-                result += (
-                    rows * (outside / frame[3]) if backward else outside * _maps.framed(rows, frame)
-                )
-            return result
-
-        return apply
+        def __getattr__(self, name: str) -> Any:
+            if name == "whitening_matrix_":
+                return self._derive(_pcakit.whitener_matrix)
+            return object.__getattribute__(self, name)
 
     def transform(self, X: Any) -> Any:
         """Whiten the rows of `X`; lazily for a Dask array."""
-        X = self._accept(X)
-        if self._is_wide_zca():
-            return _rows.map_rows(X, self._through_axes(backward=False), self.n_features_in_)
-        return _rows.project(X, self._frame, self._matrix(backward=False))
+        stored = "whitening_matrix_" in self.__dict__
+        return self._map(X, _pcakit.whitener_transform, stored)
 
     def inverse_transform(self, X: Any) -> Any:
         """Undo `transform`, but for the directions that it maps to zero."""
-        self._check_scores(X)
-        if self._is_wide_zca():
-            return _rows.map_rows(X, self._through_axes(backward=True), self.n_features_in_)
-        return _rows.restore(X, self._matrix(backward=True).T / self._frame[3], self._frame[1])
+        stored = "whitening_matrix_" in self.__dict__
+        return self._restore(X, _pcakit.whitener_inverse_transform, stored)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.__dict__.get("whitening_matrix_", self.mean_))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Numbered names for "pca" and "pca_cor"; the other methods keep the input's."""
         self._check_fitted()
-        if self._principal:
+        if self._principal or self._n_features_out != self.n_features_in_:
             return super().get_feature_names_out(input_features)
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

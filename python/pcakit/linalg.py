@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from . import _input, _parameters, _pcakit, _warnings
+from . import _pcakit
+from ._base import parameters as _parameters
+from ._data import arrays as _arrays
+from ._data import errors as _errors
+from ._runtime import warnings as _warnings
 
 __all__ = ["eigh", "svd"]
 
 _COUNT = _parameters.NONE | _parameters.integer(1)
 
 
-def eigh(A: Any, k: int | None = None) -> tuple[_input.Array, _input.Array]:
+def eigh(A: Any, k: int | None = None) -> tuple[_arrays.Array, _arrays.Array]:
     """The eigenvalues, ascending, and eigenvectors, in columns, of a symmetric matrix.
 
     Parameters
@@ -26,13 +30,13 @@ def eigh(A: Any, k: int | None = None) -> tuple[_input.Array, _input.Array]:
     array([1., 3.])
     """
     _parameters.check("eigh", "k", k, _COUNT)
-    values, vectors, converged = _pcakit.eigh(_input.matrix(A, "A"), k)
+    values, vectors, converged = _errors.call(_pcakit.eigh, _arrays.matrix(A, "A"), k)
     if not converged:
         _warnings.warn_search_stopped()
     return values, vectors.T
 
 
-def svd(X: Any, k: int | None = None) -> tuple[_input.Array, _input.Array, _input.Array]:
+def svd(X: Any, k: int | None = None) -> tuple[_arrays.Array, _arrays.Array, _arrays.Array]:
     """The thin singular value decomposition ``X = (U * s) @ Vt``, with `s` descending.
 
     Parameters
@@ -47,11 +51,11 @@ def svd(X: Any, k: int | None = None) -> tuple[_input.Array, _input.Array, _inpu
     >>> s
     array([4., 3.])
     """
-    rows = _input.matrix(X)
+    rows = _arrays.matrix(X)
     _parameters.check("svd", "k", k, _COUNT)
     if k is not None and k > min(rows.shape):
         raise ValueError(f"k={k} must be at most min(X.shape)={min(rows.shape)}.")
-    left, values, right, converged = _pcakit.svd(rows, k)
+    left, values, right, converged = _errors.call(_pcakit.svd, rows, k)
     if not converged:
         _warnings.warn_search_stopped()
     return left.T, values, right

@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
 use super::simd::{prefetch, vectorized};
 use crate::error::Result;
-use crate::memory::{copy, zeros};
+use crate::memory::{collect, copy, zeroed, zeros};
 use crate::real::{Precision, Real};
 
 /// The number type of a matrix's cells, in native byte order.
@@ -193,6 +193,18 @@ impl<'a> Cells<'a> {
         } else {
             self.read_row(row, out, 1);
         }
+    }
+
+    /// A float64 copy of one row.
+    pub fn row_copy(&self, row: usize) -> Result<Vec<f64>> {
+        if self.kind == Kind::F64
+            && let Some(run) = self.run::<f64>(row)
+        {
+            return collect(run.iter().copied());
+        }
+        let mut values = zeroed(self.columns())?;
+        self.read_run(row, &mut values);
+        Ok(values)
     }
 
     /// Writes the first row to `out`, and says whether all of it is in `0..limit`, a range of `u32`.

@@ -1,17 +1,48 @@
-//! The eigendecomposition of a symmetric matrix that a user holds.
+//! The eigenvalue and singular value decompositions of a matrix that a user holds.
 
 use std::ops::Range;
 
-use ndarray::{ArrayViewMut2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
+use super::{Element, if_converged, narrowed, run_fit};
 use crate::error::{Result, require};
 use crate::linalg::krylov::Accuracy;
 use crate::linalg::{Block, Cells, Float, Floats, Map, Pairs, Symmetric};
 use crate::memory::ensure;
 use crate::parallel::{Ctx, Split, steps};
-use crate::real::{Precision, unit_for};
+use crate::real::{ByPrecision, Precision, unit_for};
 use crate::sources::refuse_non_finite;
-use crate::spectrum::{eigh_bytes, leading_pairs, rules};
+use crate::spectrum::{Count, eigh_bytes, leading_pairs, rules};
+
+/// Half the difference across the diagonal, as a share of the largest cell, that products in float32
+/// and in float64 can leave in a matrix that is meant to be symmetric.
+const ASYMMETRY: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
+/// From this order on, float32 arithmetic is quicker by enough to matter.
+const SINGLE_ORDER: usize = 256;
+
+/// The eigenvalues of a symmetric matrix, rising, and its eigenvectors in columns: all, or the
+/// `count` largest.
+pub fn eigh<T: Element>(
+    matrix: ArrayView2<T>,
+    count: Option<usize>,
+) -> Result<(Array1<T>, Array2<T>)> {
+    let found = run_fit(matrix, |cx, matrix| eigenpairs(cx, matrix.cells, count))?;
+    if_converged(
+        found.converged,
+        (narrowed(found.values), found.vectors.into_array()?.reversed_axes()),
+    )
+}
+
+/// The thin singular value decomposition `(U, s, Vᵀ)`, falling: all, or the `count` largest.
+pub fn svd<T: Element>(
+    matrix: ArrayView2<T>,
+    count: Option<usize>,
+) -> Result<(Array2<T>, Array1<T>, Array2<T>)> {
+    let count = count.map_or(Count::All, Count::Fixed);
+    let found = run_fit(matrix, |cx, matrix| crate::spectrum::svd(cx, matrix, count))?;
+    let left = found.left.into_array()?.reversed_axes();
+    if_converged(found.converged, (left, narrowed(found.values), found.right.into_array()?))
+}
 
 /// Copies the lower triangle of a square matrix, times the power of two that brings its largest cell
 /// near 1, and returns that power too. A matrix that is not finite and symmetric is refused.
@@ -57,7 +88,7 @@ pub fn read_symmetric(cx: &Ctx, cells: Cells) -> Result<(Symmetric, f64)> {
         refuse_non_finite(cx, cells, |value| !value.is_finite())?;
     }
     require!(
-        half <= cells.precision().pick(1e-4, 1e-7) * top,
+        half <= ASYMMETRY.at(cells.precision()) * top,
         "the matrix is not symmetric: it has {} at row {row}, column {column}, and {} across the \
          diagonal",
         cells.get(row, column),
@@ -83,13 +114,13 @@ pub struct Eigen {
 }
 
 /// All eigenpairs, or the `count` largest.
-pub fn eigh(cx: &Ctx, cells: Cells, count: Option<usize>) -> Result<Eigen> {
+pub fn eigenpairs(cx: &Ctx, cells: Cells, count: Option<usize>) -> Result<Eigen> {
     let (order, precision) = (cells.rows(), cells.precision());
     let count = count.unwrap_or(order);
     require!(count <= order, "k={count} must be at most the matrix's order, {order}");
     let (matrix, unit) = read_symmetric(cx, cells)?;
-    // As in LAPACK, all of a float32 matrix is solved in float32, where it is large enough to gain.
-    if precision == Precision::Single && count == order && order >= 256 {
+    // As in LAPACK, all of a float32 matrix is solved in float32.
+    if precision == Precision::Single && count == order && order >= SINGLE_ORDER {
         ensure(eigh_bytes(order) / 2.0, "ask for fewer eigenvalues")?;
         let full = matrix.to_full::<f32>(cx, 1.0)?;
         drop(matrix);

@@ -1,14 +1,72 @@
-//! One module per method.
+//! The public API: one module per method, with its options, its fit, and all that it does.
+//!
+//! A public type owns float64 arrays. Its methods lend those to a crate-private view, which does the
+//! work on any [`Blocks`](crate::sources::Blocks). The Python bindings make the same view of NumPy's
+//! arrays.
 
 pub mod batch;
 pub mod covariance;
 pub mod eigen;
 pub mod gaussian;
 pub mod ica;
+pub mod incremental;
 pub mod kernel;
 pub mod latent;
+pub mod monitoring;
 pub mod pca;
-pub mod stream;
 pub mod total_least_squares;
 pub mod varimax;
 pub mod whiten;
+
+use ndarray::{Array1, Array2, ArrayView2, Axis};
+
+use crate::error::{Error, Result};
+use crate::linalg::{Cells, Floats};
+use crate::parallel::{self, Ctx};
+use crate::real::Real;
+use crate::sources::Dense;
+
+/// `f32` or `f64`. It cannot be implemented outside this crate.
+pub trait Element: Real {}
+impl Element for f32 {}
+impl Element for f64 {}
+
+/// Runs a fit of `rows`, inline if even a full decomposition of them would be brief.
+fn run_fit<T: Element, R: Send>(
+    rows: ArrayView2<T>,
+    job: impl FnOnce(&Ctx, &Dense) -> Result<R> + Send,
+) -> Result<R> {
+    let work = rows.len() as f64 * (4 * rows.nrows().min(rows.ncols()) + 8) as f64;
+    parallel::run(work + (rows.ncols() as f64).powi(3), |cx| job(cx, &Cells::from(rows).into()))
+}
+
+/// Runs a fitted model on `rows`, at `size` multiply-adds for each.
+fn run_map<T: Element>(
+    rows: ArrayView2<T>,
+    size: usize,
+    job: impl FnOnce(&Ctx, &Dense) -> Result<Floats> + Send,
+) -> Result<Array2<T>> {
+    let work = rows.nrows() as f64 * (size + 8 * rows.ncols()) as f64;
+    parallel::run(work, |cx| job(cx, &Cells::from(rows).into()))?.into_array()
+}
+
+/// The one column of a result with a value per row.
+fn only_column<T>(matrix: Array2<T>) -> Array1<T> {
+    matrix.index_axis_move(Axis(1), 0)
+}
+
+fn narrowed<T: Element>(values: impl IntoIterator<Item = f64>) -> Array1<T> {
+    values.into_iter().map(T::of).collect()
+}
+
+/// A float64 matrix as its public view.
+fn view_of(matrix: &Floats) -> ArrayView2<'_, f64> {
+    match matrix {
+        Floats::Double(matrix) => matrix.view(),
+        Floats::Single(_) => unreachable!("public models are widened when they are fitted"),
+    }
+}
+
+fn if_converged<R>(converged: bool, result: R) -> Result<R> {
+    if converged { Ok(result) } else { Err(Error::NotConverged) }
+}

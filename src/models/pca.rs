@@ -1,72 +1,397 @@
-//! Principal component analysis: a [`Spectrum`] in the data's own units.
+//! Principal component analysis: the orthonormal axes `V` along which the standardized rows `z` vary
+//! most. Scores are `t = V·z`, over their deviations if they are whitened.
+//!
+//! With the mean of the other variances as noise, the axes are also a Gaussian (Tipping and Bishop).
 
-use crate::error::Result;
-use crate::linalg::Floats;
-use crate::moments::Standardizer;
-use crate::parallel::Ctx;
-use crate::real::Precision;
-use crate::sources::Source;
-use crate::spectrum::{Request, Route, Spectrum};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
+use super::{Element, if_converged, only_column, run_fit, run_map, view_of};
+use crate::error::{Result, require};
+use crate::linalg::{Cells, Floats};
+use crate::maps::{LinearMap, LowRankGaussian, Ranged, Standardizer, inverse_or_zero};
+use crate::parallel::{self, Ctx};
+use crate::real::{Precision, largest};
+use crate::sources::{Blocks, Dense, Source};
+use crate::spectrum::{Count, Request, Route, Spectrum, rules};
+
+/// The way to the axes. All but [`Solver::Randomized`] are exact.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub enum Solver {
+    /// The cheapest exact one.
+    #[default]
+    Auto,
+    /// The eigenvectors of the covariance.
+    Covariance,
+    /// Those of the rows' products with each other.
+    Gram,
+    /// A QR decomposition, and the SVD of its factor.
+    Qr,
+    /// A block Krylov search.
+    Krylov {
+        /// Go on past the promised accuracy, until only rounding is left.
+        to_rounding: bool,
+    },
+    /// Subspace iteration for a fixed number of steps.
+    Randomized {
+        /// Spare vectors.
+        oversamples: usize,
+        /// `None` is 7 steps for few components, and else 4.
+        iterations: Option<usize>,
+        /// That of the start.
+        seed: u64,
+    },
+}
+
+/// What each column is divided by.
+#[derive(Debug, Clone, PartialEq, Default)]
+#[non_exhaustive]
+pub enum Scaling {
+    /// Nothing.
+    #[default]
+    None,
+    /// Its standard deviation, or 1 if it varies only by rounding.
+    Standard,
+}
+
+/// The options of [`Pca::fit_with`].
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct PcaOptions {
+    /// How many components to keep; all by default.
+    pub count: Count,
+    /// The way to them.
+    pub solver: Solver,
+    /// Subtract the mean; true by default.
+    pub center: bool,
+    /// What to divide the columns by.
+    pub scale: Scaling,
+    /// Divide scores by their deviations. Null components give zero.
+    pub whiten: bool,
+}
+
+impl Default for PcaOptions {
+    fn default() -> Self {
+        Self {
+            count: Count::All,
+            solver: Solver::Auto,
+            center: true,
+            scale: Scaling::None,
+            whiten: false,
+        }
+    }
+}
+
+impl PcaOptions {
+    pub(crate) fn of(count: Count, scale: bool) -> Self {
+        Self {
+            count,
+            scale: if scale { Scaling::Standard } else { Scaling::None },
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn request(&self) -> Request {
+        let (route, to_rounding) = match self.solver {
+            Solver::Auto => (None, false),
+            Solver::Covariance => (Some(Route::Covariance), false),
+            Solver::Gram => (Some(Route::Gram), false),
+            Solver::Qr => (Some(Route::Qr), false),
+            Solver::Krylov { to_rounding } => (Some(Route::Krylov), to_rounding),
+            Solver::Randomized { oversamples, iterations, seed } => {
+                (Some(Route::Randomized { oversamples, iterations, seed }), false)
+            }
+        };
+        let scale = self.scale == Scaling::Standard;
+        Request { count: self.count, route, center: self.center, scale, ddof: 1.0, to_rounding }
+    }
+}
+
+/// The variances of a fit, as their roots, which stay in range whenever the data does.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Deviations {
+    /// Along each axis.
+    pub along: Vec<f64>,
+    /// Which of those cannot be told from rounding.
+    pub null: Vec<bool>,
+    /// The root of the mean of the other variances.
+    pub noise: f64,
+    /// The root of the sum of all.
+    pub total: f64,
+}
+
+impl Deviations {
+    pub fn rank(&self) -> usize {
+        self.null.iter().filter(|&&null| !null).count()
+    }
+
+    /// The factors that whiten scores.
+    pub fn inverses(&self) -> Vec<f64> {
+        let inverse =
+            |(&along, &null): (&f64, &bool)| if null { 0.0 } else { inverse_or_zero(along) };
+        self.along.iter().zip(&self.null).map(inverse).collect()
+    }
+
+    /// Each axis' share of the total variance.
+    pub fn shares(&self) -> Vec<f64> {
+        self.along.iter().map(|along| (along * inverse_or_zero(self.total)).powi(2)).collect()
+    }
+}
+
+/// A fitted principal component analysis.
 #[derive(Debug, Clone)]
 pub struct Pca {
-    pub rows: usize,
-    /// The sum of the weights.
-    pub weight: f64,
     /// The mean is the sum of the two terms.
-    pub mean: [Vec<f64>; 2],
-    pub scale: Option<Vec<f64>>,
-    pub axes: Floats,
-    pub singular_values: Vec<f64>,
-    /// Variances are left as their roots, which stay in range whenever the data does.
-    pub deviations: Vec<f64>,
-    pub noise_deviation: f64,
-    pub ratios: Vec<f64>,
-    pub null: Vec<bool>,
-    pub route: Route,
-    pub converged: bool,
+    pub(crate) mean: [Vec<f64>; 2],
+    pub(crate) scale: Option<Vec<f64>>,
+    /// In the data's precision, until a public function widens them.
+    pub(crate) axes: Floats,
+    pub(crate) deviations: Deviations,
+    pub(crate) singular_values: Vec<f64>,
+    pub(crate) ratios: Vec<f64>,
+    pub(crate) whiten: bool,
+    pub(crate) rows: usize,
+    /// The sum of the weights.
+    pub(crate) weight: f64,
+    pub(crate) route: Route,
+    pub(crate) converged: bool,
     /// That of the data.
-    pub precision: Precision,
+    pub(crate) precision: Precision,
 }
 
 impl Pca {
-    pub fn fit(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Self> {
-        Ok(Self::new(Spectrum::of(cx, source, request)?, request.scale))
+    pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: &PcaOptions) -> Result<Self> {
+        require!(
+            !matches!(options.solver, Solver::Randomized { .. })
+                || matches!(options.count, Count::All | Count::Fixed(_)),
+            "the randomized solver needs a count of components"
+        );
+        let request = options.request();
+        let found = Self::of_spectrum(Spectrum::of(cx, source, &request)?, request.scale);
+        Ok(Self { whiten: options.whiten, ..found })
     }
 
-    pub fn new(mut spectrum: Spectrum, scale: bool) -> Self {
+    /// A spectrum in the data's own units.
+    pub(crate) fn of_spectrum(mut spectrum: Spectrum, scale: bool) -> Self {
         // On wide data, the vectors with a value per column are most of a fit's memory.
         spectrum.data.standardizer = Standardizer::identity(0);
         let (data, values) = (&spectrum.data, &spectrum.values);
         let others = data.dimension.saturating_sub(values.len());
         let noise = if others > 0 { spectrum.remainder / others as f64 } else { 0.0 };
         let ratio = |value: &f64| if data.total > 0.0 { value / data.total } else { 0.0 };
+        let deviation = |squares: f64| (squares / data.divisor).sqrt() / data.unit;
         Self {
-            rows: data.moments.rows,
-            weight: data.moments.weight,
             mean: data.moments.mean_terms(),
             scale: scale.then(|| data.scales()),
+            deviations: Deviations {
+                along: spectrum.deviations(),
+                null: spectrum.null,
+                noise: deviation(noise),
+                total: deviation(data.total),
+            },
             singular_values: values.iter().map(|value| value.sqrt() / data.unit).collect(),
-            deviations: spectrum.deviations(),
-            noise_deviation: (noise / data.divisor).sqrt() / data.unit,
             ratios: values.iter().map(ratio).collect(),
-            precision: data.precision,
-            axes: spectrum.axes,
-            null: spectrum.null,
+            whiten: false,
+            rows: data.moments.rows,
+            weight: data.moments.weight,
             route: spectrum.route,
             converged: spectrum.converged,
+            precision: data.precision,
+            axes: spectrum.axes,
         }
     }
 
-    /// Centres and scales new rows as the fit did.
-    pub fn standardizer(&self) -> Standardizer {
-        self.standardizer_about(self.mean.clone())
+    /// As the public API offers it: in float64, and converged.
+    pub(crate) fn published(self) -> Result<Self> {
+        let axes = self.axes.into_precision(Precision::Double)?;
+        if_converged(self.converged, Self { axes, ..self })
     }
 
-    /// The same, for a caller that has taken the mean out.
-    pub fn standardizer_about(&self, [mean, mean_low]: [Vec<f64>; 2]) -> Standardizer {
-        let inverse_scale = |j: usize| self.scale.as_ref().map_or(1.0, |scale| scale[j].recip());
-        let inverse_scale = (0..mean.len()).map(inverse_scale).collect();
-        Standardizer::centred(mean, mean_low, inverse_scale)
+    pub(crate) fn view(&self) -> Principal<'_> {
+        Principal {
+            standardizer: Standardizer::fitted(self.mean.clone(), self.scale.as_deref()),
+            axes: self.axes.cells(),
+            deviations: self.deviations.clone(),
+            whiten: self.whiten,
+            rows: self.weight.max(self.rows as f64),
+            precision: self.precision,
+        }
+    }
+
+    /// Fits centred rows.
+    pub fn fit<T: Element>(rows: ArrayView2<T>, count: Count) -> Result<Self> {
+        Self::fit_with(rows, None, &PcaOptions::of(count, false))
+    }
+
+    /// Fits rows that are centred and divided by each column's standard deviation.
+    pub fn fit_scaled<T: Element>(rows: ArrayView2<T>, count: Count) -> Result<Self> {
+        Self::fit_with(rows, None, &PcaOptions::of(count, true))
+    }
+
+    /// A weight of 2 counts a row twice.
+    pub fn fit_with<T: Element>(
+        rows: ArrayView2<T>,
+        weights: Option<&[f64]>,
+        options: &PcaOptions,
+    ) -> Result<Self> {
+        run_fit(rows, |cx, rows| Self::solve(cx, &Dense { weights, ..*rows }, options))?.published()
+    }
+
+    /// The mean row.
+    pub fn mean(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.mean[0])
+    }
+
+    /// Each column's divisor, if the fit scaled.
+    pub fn scale(&self) -> Option<ArrayView1<'_, f64>> {
+        self.scale.as_ref().map(ArrayView1::from)
+    }
+
+    /// Orthonormal axes in rows, each with its largest entry positive.
+    pub fn components(&self) -> ArrayView2<'_, f64> {
+        view_of(&self.axes)
+    }
+
+    /// Each axis times its deviation, in columns.
+    pub fn loadings(&self) -> Result<Array2<f64>> {
+        self.view().loadings()?.into_array()
+    }
+
+    /// The variance along each axis, with divisor n − 1.
+    pub fn explained_variance(&self) -> Array1<f64> {
+        self.deviations.along.iter().map(|deviation| deviation * deviation).collect()
+    }
+
+    /// Each axis's share of the total variance.
+    pub fn explained_variance_ratio(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.ratios)
+    }
+
+    /// Those of the standardized rows.
+    pub fn singular_values(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.singular_values)
+    }
+
+    /// The mean of the variances that were not kept.
+    pub fn noise_variance(&self) -> f64 {
+        self.deviations.noise.powi(2)
+    }
+
+    /// How many of the components can be told from rounding.
+    pub fn rank(&self) -> usize {
+        self.deviations.rank()
+    }
+
+    /// The scores of rows.
+    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
+        run_map(rows, self.components().len(), |cx, rows| self.view().transform(cx, rows))
+    }
+
+    /// The rows that have these scores.
+    pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
+        run_map(scores, self.components().len(), |cx, t| self.view().inverse_transform(cx, t))
+    }
+
+    /// Each row's log density under the probabilistic model.
+    pub fn log_density<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
+        run_map(rows, 2 * self.components().len(), |cx, rows| self.view().log_density(cx, rows))
+            .map(only_column)
+    }
+
+    /// The covariance of the probabilistic model, in the input's units.
+    pub fn covariance(&self) -> Result<Array2<f64>> {
+        parallel::run(f64::INFINITY, |cx| self.view().covariance(cx))?.values.into_array()
+    }
+
+    /// Its inverse. A singular covariance is an error.
+    pub fn precision(&self) -> Result<Array2<f64>> {
+        parallel::run(f64::INFINITY, |cx| self.view().precision(cx))?.values.into_array()
+    }
+}
+
+/// A column whose squared entries in the axes sum to less than this is constant: rounding alone
+/// leaves 1e-32 in each.
+const NO_PART: f64 = 1e-28;
+
+/// A PCA in use. Matrices that it returns have the precision of its axes.
+pub(crate) struct Principal<'a> {
+    pub standardizer: Standardizer,
+    pub axes: Cells<'a>,
+    pub deviations: Deviations,
+    pub whiten: bool,
+    /// The rows of the fit and their precision, which decide what is rounding.
+    pub rows: f64,
+    pub precision: Precision,
+}
+
+impl Principal<'_> {
+    /// The multiply-adds for the scores of one row.
+    pub fn size(&self) -> usize {
+        self.axes.rows() * self.axes.columns()
+    }
+
+    pub fn map(&self) -> LinearMap<'_> {
+        LinearMap::new(&self.standardizer, self.axes)
+    }
+
+    pub fn transform(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        let inverses = self.whiten.then(|| self.deviations.inverses());
+        LinearMap { factors: inverses.as_deref(), ..self.map() }.forward(cx, rows)
+    }
+
+    pub fn inverse_transform(&self, cx: &Ctx, scores: &dyn Blocks) -> Result<Floats> {
+        let factors = self.whiten.then_some(&self.deviations.along[..]);
+        LinearMap { factors, ..self.map() }.backward(cx, scores)
+    }
+
+    pub fn loadings(&self) -> Result<Floats> {
+        let rows = self.map().times(&self.deviations.along).weighted_matrix()?;
+        Floats::from(rows.reversed_axes()).into_precision(self.axes.precision())
+    }
+
+    pub fn log_density(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        self.require_invertible()?;
+        self.gaussian(cx)?.log_density(cx, rows)
+    }
+
+    pub fn covariance(&self, cx: &Ctx) -> Result<Ranged> {
+        self.gaussian(cx)?.covariance(cx, self.axes.precision())
+    }
+
+    pub fn precision(&self, cx: &Ctx) -> Result<Ranged> {
+        self.require_invertible()?;
+        self.gaussian(cx)?.precision(cx, self.axes.precision())
+    }
+
+    fn gaussian(&self, cx: &Ctx) -> Result<LowRankGaussian> {
+        let deviations = (&self.deviations.along[..], self.deviations.noise);
+        LowRankGaussian::on_axes(cx, self.standardizer.clone(), self.axes, deviations)
+    }
+
+    /// Refuses a model with a null component, or with noise that is only rounding.
+    fn require_invertible(&self) -> Result<()> {
+        let (count, columns) = (self.axes.rows(), self.axes.columns());
+        let (mut inside, mut axis) = (vec![0.0; columns], vec![0.0; columns]);
+        for i in 0..count {
+            self.axes.read_run(i, &mut axis);
+            inside.iter_mut().zip(&axis).for_each(|(sum, entry)| *sum += entry * entry);
+        }
+        // Rounding reaches the noise from a column's part outside the axes. A constant column is exact.
+        let offset = |j: usize| {
+            let outside = (1.0 - inside[j]).max(0.0) / columns.saturating_sub(count).max(1) as f64;
+            self.standardizer.mean[j] * outside.sqrt() * self.standardizer.inverse_scale[j]
+        };
+        let offsets =
+            (0..columns).filter(|&j| inside[j] > NO_PART).map(offset).fold(0.0, f64::hypot);
+        let Deviations { along, noise, .. } = &self.deviations;
+        let floor = (rules::null_share(self.precision).sqrt() * largest(along))
+            .max(self.precision.storage_share(self.rows, columns).sqrt() * offsets);
+        let rank = self.deviations.rank();
+        require!(
+            rank == count && (count >= columns || *noise > floor),
+            "The model's covariance is singular: the data has rank {rank} in {columns} columns. \
+             Keep fewer components than that, so that some noise remains."
+        );
+        Ok(())
     }
 }

@@ -1,12 +1,33 @@
 //! The hyperplane of least perpendicular distance: it passes through the mean, and its normal is the
 //! last principal axis.
 
+use ndarray::{Array1, ArrayView1, ArrayView2};
+
+use super::{Element, narrowed, run_fit};
 use crate::error::{Result, require};
 use crate::linalg::Cells;
+use crate::memory::tabulate;
 use crate::parallel::Ctx;
-use crate::real::Precision;
+use crate::real::{ByPrecision, Precision};
 use crate::sources::{Dense, stored_precisions};
 use crate::spectrum::{Count, Request, Spectrum, rules};
+
+/// Two deviations within this share of each other are equal to the accuracy that a float32 or a
+/// float64 fit promises.
+const TIED: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
+
+/// The coefficients and the intercept of the hyperplane `y = x·coefficients + intercept` with the
+/// least perpendicular distance. One that is vertical or not unique is an error.
+pub fn total_least_squares<T: Element>(
+    x: ArrayView2<T>,
+    y: ArrayView1<T>,
+) -> Result<(Array1<T>, f64)> {
+    let (rows, last) = x.dim();
+    require!(y.len() == rows, "y has {} values for {rows} rows", y.len());
+    let table = tabulate((rows, last + 1), |(i, j)| if j < last { x[[i, j]] } else { y[i] })?;
+    let (coefficients, intercept) = run_fit(table.view(), |cx, table| fit(cx, table.cells))?;
+    Ok((narrowed(coefficients), intercept))
+}
 
 /// Whether the columns are independent, each beyond the rounding of its own precision and offset.
 fn independent(cx: &Ctx, cells: Cells, stored: &[Precision]) -> Result<bool> {
@@ -29,7 +50,7 @@ pub fn fit(cx: &Ctx, cells: Cells) -> Result<(Vec<f64>, f64)> {
     let [top, next, least] = [0, last - 1, last].map(|i| spectrum.values[i].sqrt());
     let gap = next - least;
     require!(
-        !spectrum.null[last - 1] && gap > precision.pick(1e-4, 1e-9) * next,
+        !spectrum.null[last - 1] && gap > TIED.at(precision) * next,
         "the hyperplane is not unique: the two smallest principal variances are equal"
     );
     let stored = stored_precisions(cx, cells)?;

@@ -3,18 +3,42 @@
 //! Pairs of factors are turned by their best angle in turn (Kaiser, 1958). Unlike the iteration on
 //! the gradient, this also leaves a start that is a minimum, as symmetric loadings are.
 
-use ndarray::{Array2, ArrayView1, Zip, s};
+use ndarray::{Array2, ArrayView1, ArrayView2, Zip, s};
 
+use super::{Element, if_converged};
 use crate::error::{Result, require};
-use crate::linalg::Cells;
-use crate::parallel::Ctx;
+use crate::linalg::{Cells, Floats};
+use crate::maps::{LinearMap, Standardizer};
+use crate::parallel::{self, Ctx};
 use crate::real::{Precision, largest, unit_for};
+use crate::sources::{Dense, refuse_non_finite};
 use crate::spectrum::rules::null_share;
 
 const MOST_SWEEPS: usize = 5000;
+/// A slope of the criterion under this share of its terms is their rounding.
+const FLAT: f64 = 1e-12;
 
-/// The rotation for `loadings` (variables by factors), and whether it converged.
-pub fn rotation(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<(Array2<f64>, bool)> {
+/// Rotates loadings (variables by factors) so that each factor leans on few variables. With
+/// `normalize`, every variable counts equally. Returns `loadings·rotation` and the rotation.
+pub fn varimax<T: Element>(
+    loadings: ArrayView2<T>,
+    normalize: bool,
+) -> Result<(Array2<T>, Array2<T>)> {
+    let ([rotated, turn], converged) =
+        parallel::run(f64::INFINITY, |cx| rotate(cx, loadings.into(), normalize))?;
+    if_converged(converged, (rotated.into_array()?, turn.into_array()?))
+}
+
+/// The same in the loadings' precision, and whether it converged.
+pub(crate) fn rotate(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<([Floats; 2], bool)> {
+    refuse_non_finite(cx, loadings, |value| !value.is_finite())?;
+    let ((turn, converged), plain) =
+        (rotation(cx, loadings, normalize)?, Standardizer::identity(loadings.columns()));
+    let rotated = LinearMap::new(&plain, turn.t().into()).forward(cx, &Dense::from(loadings))?;
+    Ok(([rotated, Floats::from(turn).into_precision(loadings.precision())?], converged))
+}
+
+fn rotation(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<(Array2<f64>, bool)> {
     let (variables, count) = (loadings.rows(), loadings.columns());
     require!(
         count <= variables,
@@ -49,7 +73,7 @@ pub fn rotation(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<(Array2<f6
             let [u, v, real, imaginary] = sums;
             let sine = imaginary - 2.0 * u * v / counted;
             let cosine = real - (u * u - v * v) / counted;
-            if sine.abs() <= 1e-12 * size && cosine >= -1e-12 * size {
+            if sine.abs() <= FLAT * size && cosine >= -FLAT * size {
                 continue;
             }
             settled = false;

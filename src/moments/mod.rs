@@ -28,16 +28,25 @@ pub struct Moments {
     pub scatter: Option<Scatter>,
 }
 
+/// Weights that are meant to sum to `ddof` may exceed it by this share, through rounding.
+const WEIGHT_ROUNDING: f64 = 1e-9;
+
 impl Moments {
     pub fn columns(&self) -> usize {
         self.unit.len()
     }
 
+    /// A copy of all but the scatter matrix.
+    pub fn without_scatter(&self) -> Self {
+        let [unit, mean, mean_low, squares] =
+            [&self.unit, &self.mean, &self.mean_low, &self.squares].map(Vec::clone);
+        Self { unit, mean, mean_low, squares, scatter: None, ..*self }
+    }
+
     /// `sum(w) − ddof`, which must be positive.
     pub fn divisor(&self, ddof: f64) -> Result<f64> {
         let (rows, weight) = (self.rows, self.weight);
-        // Weights meant to sum to 1 may exceed it by rounding.
-        let positive = weight - ddof > 1e-9 * weight;
+        let positive = weight - ddof > WEIGHT_ROUNDING * weight;
         require!(
             positive || weight != rows as f64,
             "found {rows} sample(s) (n_samples = {rows}), and more than ddof = {ddof} are needed"

@@ -1,7 +1,11 @@
 //! How stored cells become the matrix that is worked on.
 
-use crate::error::Result;
-use crate::linalg::{Affine, Float};
+use ndarray::{Array2, Axis};
+
+use crate::error::{Result, require};
+use crate::linalg::{Affine, Cells, Float, vectorized};
+use crate::memory::zeros;
+use crate::parallel::{Ctx, Split};
 
 /// Column `j` becomes `((x·unit − mean) − mean_low)·inverse_scale`.
 ///
@@ -26,6 +30,48 @@ impl Standardizer {
         Self { unit: vec![1.0; mean.len()], mean, mean_low, inverse_scale }
     }
 
+    /// That of a fitted model: it subtracts a mean of two terms, and divides by any `scale`.
+    pub fn fitted([mean, mean_low]: [Vec<f64>; 2], scale: Option<&[f64]>) -> Self {
+        let inverse_scale = match scale {
+            Some(scale) => {
+                let mut inverses = scale.to_vec();
+                vectorized(
+                    #[inline(always)]
+                    || inverses.iter_mut().for_each(|scale| *scale = scale.recip()),
+                );
+                inverses
+            }
+            None => vec![1.0; mean.len()],
+        };
+        Self::centred(mean, mean_low, inverse_scale)
+    }
+
+    /// The same, also dividing by `size`, which keeps squares in range.
+    pub fn in_units_of(&self, size: f64) -> Self {
+        let inverse_scale = self.inverse_scale.iter().map(|factor| factor / size).collect();
+        Self { inverse_scale, ..self.clone() }
+    }
+
+    /// A standardized copy.
+    pub fn rows(&self, cx: &Ctx, cells: Cells) -> Result<Array2<f64>> {
+        let columns = self.columns();
+        require!(cells.columns() == columns, "X has {} columns, not {columns}", cells.columns());
+        let (mut rows, split) =
+            (zeros(cells.rows(), columns)?, Split::new(cells.rows(), 8 * columns, 1));
+        cx.each(
+            split.parts().zip(rows.axis_chunks_iter_mut(Axis(0), split.size)),
+            |(part, mut out)| {
+                for (i, row) in part.zip(out.outer_iter_mut()) {
+                    let row = row.into_slice().expect("row-major");
+                    cells.read_run(i, row);
+                    self.apply_to_row(row);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(rows)
+    }
+
     pub fn columns(&self) -> usize {
         self.unit.len()
     }
@@ -36,6 +82,7 @@ impl Standardizer {
             * self.inverse_scale[column]
     }
 
+    #[inline(always)]
     pub fn apply_to_row(&self, row: &mut [f64]) {
         let terms =
             self.unit.iter().zip(&self.mean).zip(self.mean_low.iter().zip(&self.inverse_scale));

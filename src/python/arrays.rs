@@ -1,20 +1,20 @@
 //! NumPy arrays in and out. This is the one place that reads a dtype.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, Array3, Axis};
 use numpy::{IntoPyArray, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::error::{Result, require};
+use crate::error::Result;
 use crate::linalg::{Cells, Floats, Kind, with_floats};
+use crate::maps::Ranged;
 use crate::memory::Reserve;
-use crate::moments::Standardizer;
-use crate::real::Precision;
+use crate::real::{Precision, Real};
 
 /// An array of up to three dimensions, read in place. Missing leading dimensions have length 1.
 pub struct Array {
     /// Keeps the cells alive.
-    _owner: Py<PyAny>,
+    pub owner: Py<PyAny>,
     _reserve: Reserve,
     first: usize,
     kind: Kind,
@@ -53,7 +53,7 @@ impl FromPyObject<'_, '_> for Array {
         let first = unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }
             .expose_provenance();
         let _reserve = Reserve::covering(if array.ndim() > 1 { shape[2] } else { 0 })?;
-        Ok(Self { _owner: object.to_owned().unbind(), _reserve, first, kind, shape, strides })
+        Ok(Self { owner: object.to_owned().unbind(), _reserve, first, kind, shape, strides })
     }
 }
 
@@ -85,19 +85,6 @@ impl Array {
     pub fn vector(&self) -> Result<Vec<f64>> {
         Ok(self.matrix()?.into_raw_vec_and_offset().0)
     }
-
-    /// Exactly `N` rows.
-    pub fn vectors<const N: usize>(&self) -> Result<[Vec<f64>; N]> {
-        let matrix = self.matrix()?;
-        require!(matrix.nrows() == N, "expected an array of {N} rows, not {}", matrix.nrows());
-        Ok(std::array::from_fn(|i| matrix.row(i).to_vec()))
-    }
-
-    /// From the rows unit, mean, rest and inverse_scale.
-    pub fn standardizer(&self) -> Result<Standardizer> {
-        let [unit, mean, mean_low, inverse_scale] = self.vectors()?;
-        Ok(Standardizer { unit, mean, mean_low, inverse_scale })
-    }
 }
 
 pub fn precision(single: bool) -> Precision {
@@ -108,25 +95,21 @@ pub fn precision(single: bool) -> Precision {
 pub enum Out {
     Vector(Vec<f64>, Precision),
     Matrix(Floats),
+    /// A matrix of one column, as a vector.
+    Column(Floats),
+    Stack(Array3<f64>, Precision),
+    /// A NumPy scalar.
+    Scalar(f64, Precision),
 }
 
 impl Out {
-    /// Vectors of one length as the rows of a matrix.
-    pub fn rows(rows: &[&[f64]]) -> Self {
-        let shape = (rows.len(), rows[0].len());
-        let mut cells = Vec::with_capacity(shape.0 * shape.1);
-        crate::memory::prefer_huge_pages(cells.spare_capacity_mut());
-        rows.iter().for_each(|row| cells.extend_from_slice(row));
-        Array2::from_shape_vec(shape, cells).expect("rows of one length").into()
+    pub fn narrowed(matrix: impl Into<Floats>, precision: Precision) -> Result<Self> {
+        Ok(Self::Matrix(matrix.into().into_precision(precision)?))
     }
 
-    pub fn standardizer(standardizer: &Standardizer) -> Self {
-        Self::rows(&[
-            &standardizer.unit,
-            &standardizer.mean,
-            &standardizer.mean_low,
-            &standardizer.inverse_scale,
-        ])
+    /// A matrix, and whether its dtype holds it.
+    pub fn ranged(found: Ranged) -> (Self, bool) {
+        (Self::Matrix(found.values), found.in_range)
     }
 }
 
@@ -142,7 +125,7 @@ impl From<Array1<f64>> for Out {
     }
 }
 
-impl<T: crate::real::Real> From<Array2<T>> for Out {
+impl<T: Real> From<Array2<T>> for Out {
     fn from(matrix: Array2<T>) -> Self {
         Self::Matrix(matrix.into())
     }
@@ -168,6 +151,17 @@ impl<'py> IntoPyObject<'py> for Out {
                 .collect::<Vec<_>>()
                 .into_pyarray(py)
                 .into_any(),
+            Self::Column(matrix) => {
+                with_floats!(matrix, matrix => matrix.index_axis_move(Axis(1), 0).into_pyarray(py).into_any())
+            }
+            Self::Stack(cells, Precision::Double) => cells.into_pyarray(py).into_any(),
+            Self::Stack(cells, Precision::Single) => {
+                let cells = cells.into_pyarray(py).into_any();
+                cells.call_method1("astype", ("f",))?
+            }
+            Self::Scalar(value, precision) => {
+                Self::Vector(vec![value], precision).into_pyobject(py)?.get_item(0)?
+            }
             Self::Matrix(matrix) => {
                 with_floats!(matrix, matrix => matrix.into_pyarray(py).into_any())
             }
@@ -175,11 +169,11 @@ impl<'py> IntoPyObject<'py> for Out {
     }
 }
 
-/// A dict from literal keys and values.
+/// A dict with the given names for keys.
 macro_rules! dict {
-    ($py:expr, $($key:literal => $value:expr),* $(,)?) => {{
+    ($py:expr, $($key:ident: $value:expr),* $(,)?) => {{
         let dict = pyo3::types::PyDict::new($py);
-        $(dict.set_item(pyo3::intern!($py, $key), $value)?;)*
+        $(dict.set_item(pyo3::intern!($py, stringify!($key)), $value)?;)*
         dict
     }};
 }

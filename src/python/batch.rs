@@ -4,13 +4,16 @@ use ndarray::Array2;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::arrays::{Array, Out, precision};
+use super::arrays::{Array, Dict, Out, dict, precision};
+use super::attributes::{Attribute, Model, exact_mean, get, is_square_of};
 use super::job::run;
-use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, with_precision};
-use crate::models::batch::{Batch, Maps, Members, Options, apply};
+use crate::error::{Result, require};
+use crate::linalg::{Cells, Floats, with_precision};
+use crate::models::batch::{Batch, Maps, Members, Options, apply, member};
 
-pub enum Sets {
+super::exports!(batch_fit, batch_apply, batch_member);
+
+enum Sets {
     Stack(Array),
     /// One table, and where each member's rows start, with the end of the last.
     Runs(Array, Array),
@@ -40,7 +43,7 @@ impl Sets {
             Self::Runs(_, starts) => {
                 starts.vector()?.into_iter().map(|start| start as usize).collect()
             }
-            _ => Vec::new(),
+            Self::Stack(_) | Self::List { .. } => Vec::new(),
         };
         let count = match self {
             Self::Stack(array) => array.layers(),
@@ -61,76 +64,112 @@ impl Sets {
                 Self::List { arrays } => arrays[i].cells(),
             }
         };
-        let (columns, mut rows) = (get(0).columns(), 0);
-        if let Self::Stack(array) = self {
-            rows = count * array.cells().rows();
-        } else {
-            for index in 0..count {
-                rows += get(index).rows();
-                if get(index).columns() != columns {
-                    let text = format!(
-                        "it has {} columns, and the first has {columns}",
-                        get(index).columns()
-                    );
-                    return Err(Error::Member { index, cause: Error::Invalid(text).into() });
-                }
+        job(match self {
+            Self::Stack(array) => {
+                let (rows, columns) = (array.cells().rows(), array.cells().columns());
+                Members { count, columns, rows: count * rows, get: &get }
             }
-        }
-        job(Members { count, columns, rows, get: &get })
+            Self::Runs(..) | Self::List { .. } => Members::checked(count, &get)?,
+        })
     }
 }
 
-/// The arrays of [`Batch`], in its order, and its [`Batch::oddities`].
+/// The arrays of [`Batch`], and its [`Batch::oddities`].
 #[pyfunction]
-pub fn batch_fit(
+fn batch_fit(
     py: Python,
     sets: Sets,
     count: usize,
-    scale: bool,
-    tolerant: bool,
-    single: bool,
-) -> PyResult<([Out; 7], [usize; 3])> {
-    run(py, f64::INFINITY, |cx| {
-        sets.with_members(|members| {
-            with_precision!(precision(single), T => {
-                let options = Options { count, scale, tolerant };
-                let b = Batch::<Array2<T>, _>::fit(cx, members, options)?;
-                let oddities = b.oddities(cx)?;
-                let [axes, variances, ratios] = [b.axes, b.variances, b.ratios].map(Out::from);
-                let [mean, mean_low, scale, deviations] =
-                    [b.mean, b.mean_low, b.scale, b.deviations].map(Out::from);
-                Ok(([axes, variances, ratios, mean, mean_low, scale, deviations], oddities))
-            })
-        })
+    how: (bool, bool, bool),
+) -> PyResult<(Dict, [usize; 3])> {
+    let (scale, tolerant, single) = how;
+    with_precision!(precision(single), T => {
+        let (batch, oddities) = run(py, f64::INFINITY, |cx| {
+            let batch = sets.with_members(|members| Batch::<Array2<T>, _>::fit(cx, members, Options { count, scale, tolerant }))?;
+            let oddities = batch.oddities(cx)?;
+            Ok((batch, oddities))
+        })?;
+        let state = dict!(py,
+            components_: Out::from(batch.axes),
+            explained_variance_: Out::from(batch.variances),
+            explained_variance_ratio_: Out::from(batch.ratios),
+            _mean: Out::from(batch.mean),
+            _mean_low: Out::from(batch.mean_low),
+            _scale: Out::from(batch.scale),
+            _deviations: Out::from(batch.deviations),
+            _single: single,
+        );
+        Ok((state, oddities))
     })
 }
 
-/// `state` is the axes, mean, rest, scale and deviations. `how` says whether to whiten, to invert,
-/// and to return float32.
+fn flat(attribute: Attribute) -> PyResult<Vec<f64>> {
+    Ok(attribute.array(2)?.vector()?)
+}
+
+/// From `explained_variance_`, with the sign of a null one while that is as fitted.
+fn deviations(batch: &Model, size: usize, count: usize) -> PyResult<Array2<f64>> {
+    let (attribute, fitted, precision) =
+        (get!(batch.explained_variance_), get!(batch._deviations).matrix()?, batch.precision()?);
+    let mut found = attribute
+        .matrix_of(Some((size, "components_")), Some((count, "components_")))?
+        .to_array()?;
+    if found.iter().any(|&variance| variance < 0.0) {
+        return Err(attribute.refuse("must be at least 0"));
+    }
+    for ((member, at), variance) in found.indexed_iter_mut() {
+        let count = if member < fitted.rows() { fitted.columns().saturating_sub(1) } else { 0 };
+        let place = super::attributes::fitted_place(at, count, |i| {
+            is_square_of(*variance, fitted.get(member, i), precision)
+        });
+        *variance = place.map_or(variance.sqrt(), |i| fitted.get(member, i));
+    }
+    Ok(found)
+}
+
+/// Member `i` of `sets` uses the fit `models[i]`.
 #[pyfunction]
-pub fn batch_apply(
-    py: Python,
-    sets: Sets,
-    state: [Array; 5],
-    models: Option<Array>,
-    how: [bool; 3],
-) -> PyResult<Out> {
-    let ([axes, wide @ ..], [whiten, inverse, single]) = (&state, how);
-    run(py, f64::INFINITY, |cx| {
-        let view = |i: usize| -> Result<ndarray::CowArray<f64, ndarray::Ix2>> {
-            wide[i]
-                .cells()
-                .view()
-                .map_or_else(|| wide[i].matrix().map(Into::into), |view| Ok(view.into()))
+fn batch_apply(sets: Sets, batch: Model, models: Option<Array>, how: [bool; 4]) -> PyResult<Out> {
+    let [scale, whiten, inverse, single] = how;
+    let stack = get!(batch.components_).array(3)?;
+    let (size, count, columns) = (stack.layers(), stack.cells().rows(), stack.cells().columns());
+    let public =
+        get!(batch.mean_).matrix_of(Some((size, "components_")), Some((columns, "components_")))?;
+    let twin = [flat(get!(batch._mean))?, flat(get!(batch._mean_low))?];
+    let [mean, mean_low] =
+        exact_mean(public.to_array()?.into_raw_vec_and_offset().0, twin, batch.precision()?)
+            .map(|term| Array2::from_shape_vec((size, columns), term).expect("of that shape"));
+    let scale = match scale {
+        true => get!(batch.scale_)
+            .matrix_of(Some((size, "components_")), Some((columns, "components_")))?
+            .to_array()?,
+        false => Array2::zeros((size, 0)),
+    };
+    let whiten = whiten.then(|| deviations(&batch, size, count)).transpose()?;
+    run(batch.py(), f64::INFINITY, |cx| {
+        let (axes, whiten) = (|i: usize| stack.layer(i), whiten.as_ref().map(|all| all.view()));
+        let maps = Maps {
+            axes: &axes,
+            mean: mean.view(),
+            mean_low: mean_low.view(),
+            scale: scale.view(),
+            whiten,
+            inverse,
         };
-        let (mean, mean_low, scale, deviations) = (view(0)?, view(1)?, view(2)?, view(3)?);
-        let (mean, mean_low, scale, deviations) =
-            (mean.view(), mean_low.view(), scale.view(), deviations.view());
-        let maps = Maps { axes: axes.cells(), mean, mean_low, scale, deviations, whiten, inverse };
         let models = models.map(|models| models.vector()).transpose()?;
         let model = |i: usize| {
             models.as_ref().map_or(i, |models| models.get(i).map_or(usize::MAX, |&m| m as usize))
         };
         sets.with_members(|members| with_precision!(precision(single), T => Ok(apply::<T>(cx, members, maps, &model)?.into())))
     })
+}
+
+/// The attributes of one member as a PCA, from its rows of the batch's private arrays.
+#[pyfunction]
+fn batch_member(py: Python, vectors: [Array; 3], rows: usize, single: bool) -> PyResult<Dict> {
+    let [mean, low, deviations] = vectors;
+    let (mean, deviations) = ([mean.vector()?, low.vector()?], deviations.vector()?);
+    let axes = crate::memory::zeros::<f64>(deviations.len().saturating_sub(1), mean[0].len())?;
+    let axes = Floats::from(axes).into_precision(precision(single))?;
+    Ok(super::pca::state(py, member((mean, Vec::new()), axes, (&deviations).into(), rows)?)?.0)
 }

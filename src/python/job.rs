@@ -1,9 +1,8 @@
-//! Runs a job without the GIL, and turns its errors into exceptions.
+//! Runs a job without the GIL.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
@@ -80,33 +79,5 @@ impl Callback {
                 Error::Interrupted
             })
         })?
-    }
-}
-
-/// A `ValueError` carries `details = (kind, columns, member)`, from which Python adds names.
-impl From<Error> for PyErr {
-    fn from(error: Error) -> Self {
-        let message = error.to_string();
-        let (member, cause) = match error {
-            Error::Member { index, cause } => (Some(index), *cause),
-            other => (None, other),
-        };
-        let (kind, columns) = match cause {
-            Error::Memory { .. } => return PyMemoryError::new_err(message),
-            Error::Interrupted => return PyKeyboardInterrupt::new_err(message),
-            Error::NotConverged => return PyRuntimeError::new_err(message),
-            Error::NonFinite { column, value, .. } => {
-                (if value.is_nan() { "nan" } else { "inf" }, vec![column])
-            }
-            Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
-                ("column", vec![column])
-            }
-            Error::Singular { columns } => ("singular", columns),
-            Error::Invalid(_) | Error::Member { .. } => ("invalid", Vec::new()),
-        };
-        let exception = PyValueError::new_err(message);
-        Python::attach(|py| exception.value(py).setattr("details", (kind, columns, member)))
-            .err()
-            .unwrap_or(exception)
     }
 }

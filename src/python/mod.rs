@@ -1,67 +1,58 @@
-//! The extension module `pcakit._pcakit`. It holds no state: models travel as NumPy arrays.
+//! The extension module `pcakit._pcakit`. It holds no state.
+//!
+//! A binding converts its arguments, calls one function of a model, and converts back. A fit returns
+//! the estimator's attributes, and notes for its warnings. Every other function reads those
+//! attributes from the estimator, in place, through [`attributes::Model`].
 
-mod analysis;
 mod arrays;
+mod attributes;
+mod errors;
+mod input;
+mod job;
+mod remote;
+
 mod batch;
+mod functions;
 mod gaussian;
 mod ica;
-mod job;
+mod incremental;
 mod kernel;
 mod latent;
-mod linear;
+mod monitoring;
 mod pca;
-mod stream;
-mod tables;
+mod whiten;
 
 use pyo3::prelude::*;
 
-#[pyfunction]
-fn get_num_threads() -> usize {
-    crate::num_threads()
+/// Defines a binding's `register`, which adds these functions to the module.
+macro_rules! exports {
+    ($($name:ident),* $(,)?) => {
+        pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+            $(module.add_function(wrap_pyfunction!($name, module)?)?;)*
+            Ok(())
+        }
+    };
 }
-
-#[pyfunction]
-fn set_num_threads(count: usize) {
-    crate::set_num_threads(count);
-}
-
-#[pyfunction]
-fn set_processors(processors: Vec<usize>) {
-    crate::parallel::set_processors(processors);
-}
-
-/// Whether this many bytes can be had.
-#[pyfunction]
-fn fits(bytes: f64) -> bool {
-    crate::memory::fits(bytes)
-}
+use exports;
 
 #[pymodule]
-mod _pcakit {
-    #[pymodule_export]
-    use super::{
-        analysis::{all_variances, null_shares, total_least_squares, varimax},
-        batch::{batch_apply, batch_fit},
-        fits,
-        gaussian::{gaussian_fit, gaussian_from, gaussian_part},
-        get_num_threads,
-        ica::ica_fit,
-        kernel::{
-            kernel_ensure, kernel_fit, kernel_fit_linear, kernel_fit_nystrom, kernel_pre_image,
-            kernel_times,
-        },
-        latent::{latent_infer, mixture_fit, ppca_fit},
-        linear::{distances, eigh, project, svd},
-        pca::{pca_fit, whitener_fit},
-        set_num_threads, set_processors,
-        stream::{
-            stream_absorb, stream_complete, stream_decompose, stream_decompose_beside,
-            stream_extend, stream_link, stream_truncate,
-        },
-        tables::{matrix_pass, merge_moments, moments, scatter},
-    };
-
-    #[pymodule_export]
-    #[allow(non_upper_case_globals)]
-    const version: &str = env!("CARGO_PKG_VERSION");
+fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("version", env!("CARGO_PKG_VERSION"))?;
+    module.add("Refusal", module.py().get_type::<errors::Refusal>())?;
+    [
+        attributes::register,
+        remote::register,
+        batch::register,
+        functions::register,
+        gaussian::register,
+        ica::register,
+        incremental::register,
+        kernel::register,
+        latent::register,
+        monitoring::register,
+        pca::register,
+        whiten::register,
+    ]
+    .into_iter()
+    .try_for_each(|register| register(module))
 }

@@ -1,16 +1,28 @@
-//! PCA and whitening.
+//! PCA.
 
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyString};
 
 use super::arrays::{Array, Dict, Out, dict};
-use super::job::run_with;
-use super::tables::Input;
-use crate::models::pca::Pca;
-use crate::models::whiten::{Whitener, Whitening};
+use super::attributes::{Model, fitted_place, get, is_square_of, set_mean};
+use super::input::Input;
+use super::job::{run, run_with, work};
+use crate::maps::Standardizer;
+use crate::models::pca::{Deviations, Pca, PcaOptions, Principal, Solver};
 use crate::sources::Side;
-use crate::spectrum::{Count, Request, Route};
+use crate::spectrum::Count;
+
+super::exports!(
+    pca_fit,
+    pca_transform,
+    pca_inverse_transform,
+    pca_log_density,
+    pca_loadings,
+    pca_covariance,
+    pca_precision,
+    pca_spectrum,
+);
 
 /// None, a count, a fraction, or any text for the evidence.
 impl FromPyObject<'_, '_> for Count {
@@ -26,105 +38,215 @@ impl FromPyObject<'_, '_> for Count {
     }
 }
 
-/// An estimator's attributes, whether the fit converged, and whether its variances fit their dtype.
+/// From its name, whether to search to rounding, and the oversamples, iterations and seed.
+impl FromPyObject<'_, '_> for Solver {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (name, to_rounding, oversamples, iterations, seed): (String, _, _, _, _) =
+            object.extract()?;
+        Ok(match name.as_str() {
+            "covariance_eigh" => Self::Covariance,
+            "gram" => Self::Gram,
+            "full" => Self::Qr,
+            "krylov" | "arpack" => Self::Krylov { to_rounding },
+            "randomized" => Self::Randomized { oversamples, iterations, seed },
+            _ => Self::Auto,
+        })
+    }
+}
+
+/// The attributes, whether the fit converged, and whether its variances fit their dtype.
 pub type State<'py> = (Dict<'py>, bool, bool);
 
-pub fn state(py: Python, mut pca: Pca) -> PyResult<State> {
-    let precision = pca.precision;
-    let (columns, count) = (pca.mean[0].len(), pca.deviations.len());
-    let variances: Vec<_> = pca.deviations.iter().map(|deviation| deviation * deviation).collect();
+pub fn state(py: Python, pca: Pca) -> PyResult<State> {
+    let (precision, columns, rank) = (pca.precision, pca.mean[0].len(), pca.rank());
+    let Deviations { along, null, noise, total } = pca.deviations;
+    let variances: Vec<_> = along.iter().map(|deviation| deviation * deviation).collect();
     let in_range =
-        variances.iter().zip(&pca.null).all(|(&variance, &null)| null || precision.holds(variance));
+        variances.iter().zip(&null).all(|(&variance, &null)| null || precision.holds(variance));
     let vector = |values: Vec<f64>| Out::Vector(values, precision);
-    let mean = std::mem::take(&mut pca.mean);
-    let public_mean = vector(mean[0].clone()).into_pyobject(py)?;
-    let standardizer = Out::standardizer(&pca.standardizer_about(mean));
-    let attributes = dict!(py,
-        "components_" => Out::from(pca.axes.into_precision(precision)?),
-        "explained_variance_" => vector(variances),
-        "explained_variance_ratio_" => vector(pca.ratios),
-        "singular_values_" => vector(pca.singular_values),
-        "mean_" => public_mean,
-        "scale_" => vector(pca.scale.unwrap_or_else(|| vec![1.0; columns])),
-        "noise_variance_" => vector(vec![pca.noise_deviation.powi(2)]).into_pyobject(py)?.get_item(0)?,
-        "n_components_" => count,
-        "n_samples_" => pca.rows,
-        "_weight" => pca.weight,
-        "n_features_in_" => columns,
-        "rank_" => pca.null.iter().filter(|&&null| !null).count(),
-        "solver_" => pca.route.name(),
-        "_frame" => standardizer,
-        "_deviations" => Out::from(pca.deviations),
-        "_noise_deviation" => pca.noise_deviation,
-        "_null" => pca.null.into_pyarray(py),
+    let state = dict!(py,
+        components_: Out::narrowed(pca.axes, precision)?,
+        explained_variance_: vector(variances),
+        explained_variance_ratio_: vector(pca.ratios),
+        singular_values_: vector(pca.singular_values),
+        scale_: vector(pca.scale.unwrap_or_else(|| vec![1.0; columns])),
+        noise_variance_: Out::Scalar(noise * noise, precision),
+        n_components_: along.len(),
+        n_samples_: pca.rows,
+        rank_: rank,
+        solver_: pca.route.name(),
+        _total_weight: pca.weight,
+        _deviations: Out::from(along),
+        _noise_deviation: noise,
+        _total_deviation: total,
+        _null: null.into_pyarray(py),
     );
-    Ok((attributes, pca.converged, in_range))
+    set_mean(&state, pca.mean, precision)?;
+    Ok((state, pca.converged, in_range))
 }
 
-/// `request` is the count, and whether to centre, to scale and to search to rounding. `randomized`
-/// holds the oversamples, the iterations and the seed.
+/// Which attributes a method reads beside `components_`. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Reads {
+    Axes,
+    Variances,
+    Noise,
+}
+
+/// From `explained_variance_`. A variance that is as fitted, in any place, keeps its null flag.
+fn deviations(model: &Model, count: usize, reads: Reads) -> PyResult<Deviations> {
+    let precision = model.precision()?;
+    let rule = |variance: f64| variance >= 0.0;
+    let variances =
+        get!(model.explained_variance_).values_where((count, "components_"), "at least 0", rule)?;
+    let (fitted, null) = match get!(model._deviations).optional() {
+        Some(fitted) => (fitted.values()?, get!(model._null).flags()?),
+        None => Default::default(),
+    };
+    let resolved = |(at, &variance): (usize, &f64)| {
+        let place = fitted_place(at, fitted.len().min(null.len()), |i| {
+            is_square_of(variance, fitted[i], precision)
+        });
+        place.map_or((variance.sqrt(), variance == 0.0), |i| (fitted[i], null[i]))
+    };
+    let (along, null) = variances.iter().enumerate().map(resolved).unzip();
+    let mut found = Deviations { along, null, noise: 0.0, total: 0.0 };
+    if reads == Reads::Noise {
+        found.noise = noise_deviation(model)?;
+    }
+    Ok(found)
+}
+
+/// The root of `noise_variance_`.
+pub fn noise_deviation(model: &Model) -> PyResult<f64> {
+    let attribute = get!(model.noise_variance_);
+    let (variance, precision) = (attribute.extract::<f64>()?, model.precision()?);
+    let twin = get!(model._noise_deviation).optional().map(|twin| twin.extract()).transpose()?;
+    let deviation =
+        twin.filter(|&twin| is_square_of(variance, twin, precision)).unwrap_or(variance.sqrt());
+    match deviation.is_finite() {
+        true => Ok(deviation),
+        false => Err(attribute.refuse(format!("must be finite and at least 0, but is {variance}"))),
+    }
+}
+
+/// The model without its mean and its scales.
+fn centred<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
+    let axes = get!(model.components_).matrix()?;
+    let deviations = if reads > Reads::Axes {
+        deviations(model, axes.rows(), reads)?
+    } else {
+        Deviations::default()
+    };
+    let (standardizer, precision) = (Standardizer::identity(0), model.precision()?);
+    Ok(Principal { standardizer, axes, deviations, whiten: false, rows: f64::INFINITY, precision })
+}
+
+pub fn view<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
+    let mut view = centred(model, reads)?;
+    view.standardizer = model.standardizer((view.axes.columns(), "components_"))?;
+    if reads == Reads::Noise
+        && let Some(weight) = get!(model._total_weight).optional()
+    {
+        view.rows = weight.extract::<f64>()?.max(get!(model.n_samples_).extract()?);
+    }
+    Ok(view)
+}
+
+/// The model that gives scores, which reads the variances only to whiten.
+fn scoring<'m>(model: &'m Model) -> PyResult<Principal<'m>> {
+    let whiten = get!(model.whiten).truth()?;
+    Ok(Principal { whiten, ..view(model, if whiten { Reads::Variances } else { Reads::Axes })? })
+}
+
+/// The root of the total variance. A model that was not fitted here has it in its ratios.
+pub fn total_deviation(model: &Model, deviations: &Deviations) -> PyResult<f64> {
+    if let Some(total) = get!(model._total_deviation).optional() {
+        return total.extract();
+    }
+    let ratios =
+        get!(model.explained_variance_ratio_).values_of((deviations.along.len(), "components_"))?;
+    Ok(deviations.along.iter().fold(0.0, |sum, along| along.hypot(sum))
+        / ratios.iter().sum::<f64>().sqrt())
+}
+
 #[pyfunction]
-pub fn pca_fit<'py>(
+fn pca_fit<'py>(
     py: Python<'py>,
-    source: Input,
+    rows: Input,
     weights: Option<Array>,
-    request: (Count, bool, bool, bool),
-    solver: &str,
-    randomized: Option<(usize, Option<usize>, u64)>,
+    request: (Count, bool, bool),
+    solver: Option<Solver>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<State<'py>> {
-    let named = [Route::Covariance, Route::Gram, Route::Qr, Route::Krylov]
-        .into_iter()
-        .find(|route| route.name() == solver);
-    let randomized = randomized.map(|(oversamples, iterations, seed)| Route::Randomized {
-        oversamples,
-        iterations,
-        seed,
-    });
-    let (count, center, scale, to_rounding) = request;
-    let request =
-        Request { count, route: named.or(randomized), center, scale, ddof: 1.0, to_rounding };
-    let work = match named {
-        Some(Route::Covariance) => source.work_on(Side::Columns),
-        Some(Route::Gram) => source.work_on(Side::Rows),
-        _ if randomized.is_some() => f64::INFINITY,
-        _ => source.work(),
+    let (count, center, scale) = request;
+    let options =
+        PcaOptions { center, solver: solver.unwrap_or_default(), ..PcaOptions::of(count, scale) };
+    let work = match options.solver {
+        Solver::Covariance => rows.work_on(Side::Columns),
+        Solver::Gram => rows.work_on(Side::Rows),
+        Solver::Randomized { .. } => f64::INFINITY,
+        Solver::Auto | Solver::Qr | Solver::Krylov { .. } => rows.work(),
     };
-    let pca = run_with(py, work, progress, |cx| {
-        source.with_source(weights.as_ref(), |table| Pca::fit(cx, table, &request))
-    })?;
-    state(py, pca)
+    let fit = |cx: &_| rows.weighted(weights.as_ref(), |rows| Pca::solve(cx, rows, &options));
+    state(py, run_with(py, work, progress, fit)?)
 }
 
 #[pyfunction]
-pub fn whitener_fit<'py>(
-    py: Python<'py>,
-    source: Input,
-    method: &str,
-    count: Count,
-    ridge: f64,
-) -> PyResult<State<'py>> {
-    let method = match method {
-        "pca" => Whitening::Pca,
-        "cholesky" => Whitening::Cholesky,
-        "zca_cor" => Whitening::ZcaCor,
-        "pca_cor" => Whitening::PcaCor,
-        _ => Whitening::Zca,
-    };
-    let square = method == Whitening::Cholesky;
-    let work = if square { source.work_on(Side::Columns) } else { source.work() };
-    let fitted = run_with(py, work, None, |cx| {
-        source.with_source(None, |table| Whitener::fit(cx, table, method, count, ridge))
-    })?;
-    let found = state(py, fitted.pca)?;
-    let [forward, backward] =
-        fitted.triangles.map_or([None, None], |both| both.map(|matrix| Some(Out::from(matrix))));
-    let more = dict!(py,
-        "_gains" => Out::rows(&[&fitted.gains[0], &fitted.gains[1]]),
-        "_outside" => Out::from(fitted.outside.to_vec()),
-        "_triangle" => forward,
-        "_triangle_inverse" => backward,
-    );
-    found.0.update(more.as_mapping())?;
-    Ok(found)
+fn pca_transform(rows: Input, model: Model) -> PyResult<Out> {
+    let pca = scoring(&model)?;
+    rows.map(model.py(), pca.size(), |cx, rows| pca.transform(cx, rows)).map(Out::Matrix)
+}
+
+#[pyfunction]
+fn pca_inverse_transform(scores: Input, model: Model) -> PyResult<Out> {
+    let pca = scoring(&model)?;
+    scores
+        .map(model.py(), pca.size(), |cx, scores| pca.inverse_transform(cx, scores))
+        .map(Out::Matrix)
+}
+
+#[pyfunction]
+fn pca_log_density(rows: Input, model: Model) -> PyResult<Out> {
+    let pca = view(&model, Reads::Noise)?;
+    rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.log_density(cx, rows)).map(Out::Column)
+}
+
+#[pyfunction]
+fn pca_loadings(model: Model) -> PyResult<Out> {
+    Ok(centred(&model, Reads::Variances)?.loadings()?.into())
+}
+
+#[pyfunction]
+fn pca_covariance(model: Model) -> PyResult<(Out, bool)> {
+    let mut pca = centred(&model, Reads::Noise)?;
+    let columns = pca.axes.columns();
+    let scale = model.scale((columns, "components_"))?;
+    pca.standardizer =
+        Standardizer::fitted([vec![0.0; columns], vec![0.0; columns]], scale.as_deref());
+    run(model.py(), work(pca.axes, columns) + 16.0 * (columns as f64).powi(2), |cx| {
+        pca.covariance(cx)
+    })
+    .map(Out::ranged)
+}
+
+#[pyfunction]
+fn pca_precision(model: Model) -> PyResult<(Out, bool)> {
+    let pca = view(&model, Reads::Noise)?;
+    let columns = pca.axes.columns();
+    run(model.py(), work(pca.axes, columns) + 16.0 * (columns as f64).powi(2), |cx| {
+        pca.precision(cx)
+    })
+    .map(Out::ranged)
+}
+
+/// Each component's deviation, its share of the variance, and whether it is null.
+#[pyfunction]
+fn pca_spectrum(model: Model) -> PyResult<(Out, Out, Vec<bool>)> {
+    let mut found = centred(&model, Reads::Variances)?.deviations;
+    found.total = total_deviation(&model, &found)?;
+    let shares = found.shares();
+    Ok((found.along.into(), shares.into(), found.null))
 }

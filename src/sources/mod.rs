@@ -1,23 +1,40 @@
-//! Dense and sparse data, centred and scaled on the fly.
+//! Where rows come from, and the passes that can be made over them.
+//!
+//! A [`Source`] offers passes: its moments, and products with its standardized rows through an
+//! [`Operator`]. Every fit takes one. [`Blocks`] only yields rows in order, which is all that a fitted
+//! model needs, and [`Streamed`] makes a source of it.
 
+mod blocks;
 mod dense;
-mod project;
 mod sparse;
+mod streamed;
 
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
-pub use dense::{Dense, Loader, refuse_non_finite, stored_precisions};
-pub use project::{distances, overflow, project};
+pub use blocks::{
+    Blocks, Rows, Stack, Visit, check_cells, each_dense, load, map_blocks, map_dense,
+};
+pub use dense::{
+    Dense, Loader, all_finite, distances, project, refuse_non_finite, stored_precisions,
+};
 pub use sparse::Sparse;
+pub use streamed::Streamed;
 
 use crate::error::{Result, require};
-use crate::linalg::{Block, Care, FillColumns, Floats, Scatter, Store, product, product_into};
+use crate::linalg::{
+    Block, Care, Cells, FillColumns, Floats, Scatter, Store, product, product_into,
+};
 use crate::memory::ensure;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, largest};
+
+/// Past this share of a sum of squares, correcting it for its pilot mean would cancel over a digit.
+const CANCELLING: f64 = 0.75;
+/// Weights within this range can be multiplied by squares, and summed.
+const WEIGHTS: (f64, f64) = (1e-100, 1e100);
 
 /// What to measure.
 #[derive(Clone, Copy)]
@@ -52,9 +69,12 @@ pub enum Storage {
 }
 
 /// Rows of data, wherever and however they are held.
-pub trait Source: Sync {
-    fn shape(&self) -> (usize, usize);
-    fn precision(&self) -> Precision;
+pub trait Source: Blocks {
+    /// All cells, if they lie in one array.
+    fn cells(&self) -> Option<Cells<'_>> {
+        None
+    }
+
     fn storage(&self) -> Storage;
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments>;
     fn operator<'a>(
@@ -124,9 +144,17 @@ fn remainder_by_blocks(
     cx.reduce(Split::new(rows, 2 * vectors.len(), height), part, |a, b| Ok(a + b))
 }
 
-/// The precision for products of weighted rows. The squares of huge roots would overflow float32.
+/// Past this weight, the squares of weighted cells could overflow float32.
+const HEAVY: f64 = 1e10;
+
+/// The precision for products of weighted rows.
 pub fn allowing_for(weights: Option<&[f64]>, wanted: Precision) -> Precision {
-    if weights.is_some_and(|weights| largest(weights) > 1e10) { Precision::Double } else { wanted }
+    if weights.is_some_and(|weights| largest(weights) > HEAVY) { Precision::Double } else { wanted }
+}
+
+/// Whether some row has any weight to speak of.
+fn any_counts(weights: Option<&[f64]>) -> bool {
+    weights.is_none_or(|weights| weights.iter().any(|&weight| weight >= WEIGHTS.0))
 }
 
 /// Checks that there is one usable weight per row.
@@ -135,12 +163,12 @@ pub fn check_weights(weights: Option<&[f64]>, rows: usize) -> Result<()> {
     require!(weights.len() == rows, "sample_weight has {} values for {rows} rows", weights.len());
     for (row, weight) in weights.iter().enumerate() {
         require!(
-            (0.0..=1e100).contains(weight),
+            (0.0..=WEIGHTS.1).contains(weight),
             "sample_weight is {weight} at row {row}; weights must be between 0 and 1e100"
         );
     }
     require!(
-        rows == 0 || weights.iter().any(|&weight| weight >= 1e-100),
+        rows == 0 || any_counts(Some(weights)),
         "every sample_weight is zero (or under 1e-100); at least one must be a positive weight"
     );
     Ok(())

@@ -14,15 +14,17 @@ use crate::sources::project;
 /// Above this many multiply-adds, a member is worth the blocked product's set-up.
 const BLOCKED: usize = 1 << 14;
 
-/// The fitted state of a [`super::Batch`], and the direction to use it in.
+/// A batch in use: a row per member in each matrix.
 #[derive(Clone, Copy)]
 pub struct Maps<'a> {
-    pub axes: Cells<'a>,
+    pub axes: &'a (dyn Fn(usize) -> Cells<'a> + Sync),
+    /// The mean is the sum of the two terms. It is NaN for a member that failed.
     pub mean: ArrayView2<'a, f64>,
     pub mean_low: ArrayView2<'a, f64>,
+    /// No columns unless the data is scaled.
     pub scale: ArrayView2<'a, f64>,
-    pub deviations: ArrayView2<'a, f64>,
-    pub whiten: bool,
+    /// Given where scores are whitened: the deviation along each axis, negated if it is null.
+    pub whiten: Option<ArrayView2<'a, f64>>,
     pub inverse: bool,
 }
 
@@ -37,11 +39,13 @@ struct Map {
 
 impl Map {
     fn load(&mut self, maps: &Maps, model: usize) {
-        maps.axes.read_row(model, &mut self.axes, 1);
-        let columns = maps.mean.ncols();
+        let (axes, columns) = ((maps.axes)(model), maps.mean.ncols());
+        for (i, axis) in self.axes.chunks_exact_mut(columns).enumerate() {
+            axes.read_row(i, axis, 1);
+        }
         let scale = |j: usize| maps.scale.get((model, j)).copied().unwrap_or(1.0);
         for (i, axis) in self.axes.chunks_exact(columns).enumerate() {
-            let deviation = if maps.whiten { maps.deviations[[model, i]] } else { 1.0 };
+            let deviation = maps.whiten.map_or(1.0, |deviations| deviations[[model, i]]);
             let inverse = if deviation > 0.0 { deviation.recip() } else { 0.0 };
             for (j, entry) in axis.iter().enumerate() {
                 match maps.inverse {
@@ -95,10 +99,15 @@ pub fn apply<T: Real>(
     maps: Maps,
     models: &(dyn Fn(usize) -> usize + Sync),
 ) -> Result<Array2<T>> {
-    let ((size, columns), count) = (maps.mean.dim(), maps.deviations.ncols().saturating_sub(1));
-    let consistent = [maps.axes.rows(), maps.scale.nrows(), maps.deviations.nrows()] == [size; 3]
+    let (size, columns) = maps.mean.dim();
+    require!(size > 0 && columns > 0, "the batch is empty");
+    let count = (maps.axes)(0).rows();
+    let consistent = maps.scale.nrows() == size
         && maps.mean_low.dim() == (size, columns)
-        && (columns > 0 && maps.axes.columns() == count * columns)
+        && maps
+            .whiten
+            .is_none_or(|deviations| deviations.nrows() == size && deviations.ncols() >= count)
+        && (maps.axes)(0).columns() == columns
         && (0..members.count).all(|index| models(index) < size);
     require!(consistent, "the batch's arrays do not fit each other");
     let (inputs, outputs) = if maps.inverse { (count, columns) } else { (columns, count) };
@@ -107,6 +116,7 @@ pub fn apply<T: Real>(
         "X has {} columns, but {inputs} are expected",
         members.columns
     );
+    require!(inputs > 0 && outputs > 0, "the batch has no components");
     let mut out = zeros::<T>(members.rows, outputs)?;
     let work = (members.rows / members.count.max(1) + 4) * (inputs + 2) * (outputs + 2) * 4;
     let (mut parts, mut left) = (Vec::new(), out.view_mut());

@@ -4,21 +4,23 @@
 //! of the ordinary, go through the same code as a single fit.
 
 mod apply;
+mod fits;
 mod small;
 
-use ndarray::{Array2, ArrayViewMut2, Axis};
+use ndarray::{Array2, ArrayView1, ArrayViewMut2, Axis};
 
 pub use apply::{Maps, apply};
+pub use fits::{BatchOptions, PcaBatch, fit_batch, fit_batch_with};
 
-use super::pca::Pca;
+use super::pca::{Deviations, Pca, PcaOptions};
 use crate::error::{Error, Result, require};
 use crate::linalg::lanes::LANES;
-use crate::linalg::{Cells, vectorized, with_floats};
+use crate::linalg::{Cells, Floats, vectorized, with_floats};
 use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
 use crate::sources::Dense;
-use crate::spectrum::{Count, Request};
+use crate::spectrum::{Count, Route};
 use small::Workspace;
 
 /// Data sets with the same columns.
@@ -29,6 +31,24 @@ pub struct Members<'a> {
     /// The rows of all members together.
     pub rows: usize,
     pub get: &'a (dyn Fn(usize) -> Cells<'a> + Sync),
+}
+
+impl<'a> Members<'a> {
+    /// Members that may differ in their number of rows.
+    pub fn checked(count: usize, get: &'a (dyn Fn(usize) -> Cells<'a> + Sync)) -> Result<Self> {
+        require!(count > 0, "the batch has no members");
+        let (columns, mut rows) = (get(0).columns(), 0);
+        for index in 0..count {
+            let (cells, own) = (get(index), get(index).columns());
+            if own != columns {
+                let cause =
+                    Error::Invalid(format!("it has {own} columns, and the first has {columns}"));
+                return Err(Error::Member { index, cause: cause.into() });
+            }
+            rows += cells.rows();
+        }
+        Ok(Self { count, columns, rows, get })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +109,9 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
                 let done = workspace.fit(members, group.clone(), options, &mut part, at);
                 for (lane, index) in group.enumerate().filter(|(lane, _)| !done[*lane]) {
                     match part.fit_one(&inner, (members.get)(index), options, at + lane) {
-                        Err(Error::NonFinite { .. } | Error::Invalid(_)) if options.tolerant => {
+                        Err(Error::NonFinite { .. } | Error::Invalid(_) | Error::Overflow)
+                            if options.tolerant =>
+                        {
                             part.fail(at + lane);
                         }
                         Err(Error::Interrupted) => return Err(Error::Interrupted),
@@ -151,20 +173,22 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
 
 impl<T: Real> Part<'_, T> {
     fn fit_one(&mut self, cx: &Ctx, cells: Cells, options: Options, at: usize) -> Result<()> {
-        let request =
-            Request { scale: options.scale, ..Request::centred(Count::Fixed(options.count)) };
-        let pca = Pca::fit(cx, &Dense::from(cells), &request)?;
+        let pca = Pca::solve(
+            cx,
+            &Dense::from(cells),
+            &PcaOptions::of(Count::Fixed(options.count), options.scale),
+        )?;
         if !pca.converged {
             return Err(Error::NotConverged);
         }
         let mut row = self.axes.row_mut(at);
         with_floats!(&pca.axes, axes => row.iter_mut().zip(axes).for_each(|(to, x)| *to = T::of(x.wide())));
-        for (i, &deviation) in pca.deviations.iter().enumerate() {
+        for (i, &deviation) in pca.deviations.along.iter().enumerate() {
             self.variances[[at, i]] = T::of(deviation * deviation);
             self.ratios[[at, i]] = T::of(pca.ratios[i]);
-            self.deviations[[at, i]] = if pca.null[i] { -deviation } else { deviation };
+            self.deviations[[at, i]] = if pca.deviations.null[i] { -deviation } else { deviation };
         }
-        self.deviations[[at, options.count]] = pca.noise_deviation;
+        self.deviations[[at, options.count]] = pca.deviations.noise;
         let ([mean, mean_low], scale) = (pca.mean, pca.scale.unwrap_or_default());
         for (to, from) in
             [(&mut self.mean, mean), (&mut self.mean_low, mean_low), (&mut self.scale, scale)]
@@ -182,4 +206,44 @@ impl<T: Real> Part<'_, T> {
             matrix.row_mut(at).fill(f64::NAN);
         }
     }
+}
+
+/// One member of a [`Batch`] as a fit of its own. `deviations` is its row of that matrix.
+pub(crate) fn member(
+    (mean, scale): ([Vec<f64>; 2], Vec<f64>),
+    axes: Floats,
+    deviations: ArrayView1<f64>,
+    rows: usize,
+) -> Result<Pca> {
+    let (count, columns) = (axes.cells().rows(), axes.cells().columns());
+    require!(deviations.len() == count + 1 && rows > 0, "the batch's arrays do not fit each other");
+    let noise = deviations[count];
+    require!(
+        !noise.is_nan(),
+        "this member's fit failed: it has a cell that is not finite, or too few rows"
+    );
+    let along: Vec<_> = deviations.iter().take(count).map(|deviation| deviation.abs()).collect();
+    let others = rows.min(columns).saturating_sub(count) as f64;
+    let total = along.iter().fold(noise * others.sqrt(), |sum, along| sum.hypot(*along));
+    let null =
+        deviations.iter().take(count).map(|deviation| deviation.is_sign_negative()).collect();
+    let deviations = Deviations { along, null, noise, total };
+    Ok(Pca {
+        mean,
+        scale: Some(scale).filter(|scale| !scale.is_empty()),
+        singular_values: deviations
+            .along
+            .iter()
+            .map(|along| along * ((rows - 1) as f64).sqrt())
+            .collect(),
+        ratios: deviations.shares(),
+        deviations,
+        whiten: false,
+        rows,
+        weight: rows as f64,
+        route: Route::Covariance,
+        converged: true,
+        precision: axes.cells().precision(),
+        axes,
+    })
 }

@@ -14,6 +14,12 @@ use crate::linalg::{Lookahead, vectorized};
 use crate::real::{Precision, Real, unit_for};
 use crate::spectrum::{RESOLVED, rules};
 
+/// A member whose sum of squares is outside this range needs the units of a single fit.
+const ORDINARY: (f64, f64) = (1e-200, 1e200);
+/// The value after the last kept one decides how well the noise variance is known. Cross products
+/// resolve it down to this share of the largest.
+const NOISE_RESOLVED: f64 = 1e-7;
+
 const ZERO: Lanes = Lanes::ZERO;
 const ONE: Lanes = Lanes::ONE;
 
@@ -223,8 +229,8 @@ impl<'a> Group<'a> {
 
     /// Scales the covariance to a norm near 1. Returns the unit, and 1 for ordinary members.
     #[inline(always)]
-    fn standardizer(&mut self, scale: bool, precision: Precision) -> (Lanes, Lanes) {
-        let (d, small, large) = (self.d, Lanes::all(1e-200), Lanes::all(1e200));
+    fn standardize(&mut self, scale: bool, precision: Precision) -> (Lanes, Lanes) {
+        let (d, small, large) = (self.d, Lanes::all(ORDINARY.0), Lanes::all(ORDINARY.1));
         let (mut sum, mut ordinary) = (ZERO, ONE);
         for j in 0..d {
             self.squares[j] =
@@ -317,7 +323,7 @@ impl<'a> Group<'a> {
             self.centre();
             self.cross();
         }
-        let (unit, ordinary) = self.standardizer(options.scale, T::PRECISION);
+        let (unit, ordinary) = self.standardize(options.scale, T::PRECISION);
         let mut total = ZERO;
         for j in 0..d {
             total += self.matrix[j * d + j];
@@ -329,10 +335,10 @@ impl<'a> Group<'a> {
         }
         sort_falling(self.values, self.vectors, (k + 1).min(d));
         if T::PRECISION == Precision::Double {
-            // The value after the last kept one decides how well the noise variance is known.
             let mut wanted = ZERO;
             for i in 1..(k + 1).min(d) {
-                let floor = self.values[0] * Lanes::all(if i < k { RESOLVED } else { 1e-7 });
+                let floor =
+                    self.values[0] * Lanes::all(if i < k { RESOLVED } else { NOISE_RESOLVED });
                 wanted = floor.if_above(
                     self.values[i],
                     rows.if_above(Lanes::all((i + 1) as f64), ordinary, wanted),

@@ -1,277 +1,123 @@
 //! FastICA (Hyvärinen, 1999): on whitened rows `x`, each unmixing vector moves to
 //! `E[x·g(wᵀx)] − E[g′(wᵀx)]·w`, and the vectors are made orthonormal again.
 
+mod iteration;
 mod whitening;
-
-use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
+use super::{Element, run_fit, run_map};
 use crate::error::{Result, require};
-use crate::linalg::{
-    Block, Cells, Float, Lookahead, Product, multiply, nearest_orthogonal, orthonormalize, product,
-    vectorized, with_precision,
-};
-use crate::memory::{converted, copy, select, tabulate, zeros};
-use crate::moments::Standardizer;
-use crate::parallel::{Ctx, Split, steps};
+use crate::linalg::{Cells, Floats, product, with_precision};
+use crate::maps::{LinearMap, Standardizer};
+use crate::memory::{copy, select, tabulate};
+use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
-use crate::sources::{Loader, refuse_non_finite};
-use crate::spectrum::rules;
+use crate::sources::{Blocks, Source, load, refuse_non_finite};
+use crate::spectrum::{Count, rules};
+use iteration::White;
 use whitening::Whitening;
 
-/// Rows in a block.
-const HEIGHT: usize = 96;
+/// From this tolerance up, the iteration runs in float32. That moves a vector by about 1e-7, and so
+/// its cosine by 1e-14.
+const COARSE: f64 = 1e-7;
 
 /// Given sources in rows, returns `g` of them and the mean of `g′` for each.
 pub type Custom<'a> = &'a (dyn Fn(Array2<f64>) -> Result<(Array2<f64>, Vec<f64>)> + Sync);
 
-#[derive(Clone, Copy)]
-pub enum Contrast<'a> {
+/// The derivative `g` of the function that measures how far a source is from Gaussian.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub enum Contrast {
     /// `g(u) = tanh(alpha·u)`.
     LogCosh(f64),
     /// `g(u) = u·exp(−u²/2)`.
     Exp,
     /// `g(u) = u³`.
     Cube,
-    Custom(Custom<'a>),
 }
 
-#[derive(Clone, Copy)]
-pub struct Options<'a> {
-    pub count: usize,
-    pub whiten: bool,
+/// The size of the sources.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub enum IcaWhitening {
+    /// Each has variance 1, with divisor n.
+    #[default]
+    UnitVariance,
+    /// Each has a sum of squares of 1.
+    UnitLength,
+    /// The rows are white already, and are only rotated.
+    None,
+}
+
+/// The options of [`FastIca::fit_with`].
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct IcaOptions {
+    /// How many principal components to unmix; all by default.
+    pub count: Count,
+    /// The size of the sources.
+    pub whitening: IcaWhitening,
+    /// Find one source after another, and not all at once.
     pub deflation: bool,
-    pub contrast: Contrast<'a>,
-    /// The largest `1 − |cos|` between a vector and its update.
+    /// Logcosh by default.
+    pub contrast: Contrast,
+    /// The largest `1 − |cos|` between a vector and its update; 1e-4 by default.
     pub tolerance: f64,
+    /// 200 by default.
     pub most_steps: usize,
-    pub start: Option<ArrayView2<'a, f64>>,
+    /// The first unmixing vectors, in rows.
+    pub start: Option<Array2<f64>>,
+    /// That of a random start, where none is given.
     pub seed: u64,
 }
 
-/// Sources have unit variance (divisor n) if the data was whitened.
+impl Default for IcaOptions {
+    fn default() -> Self {
+        Self {
+            count: Count::All,
+            whitening: IcaWhitening::UnitVariance,
+            deflation: false,
+            contrast: Contrast::LogCosh(1.0),
+            tolerance: 1e-4,
+            most_steps: 200,
+            start: None,
+            seed: 0,
+        }
+    }
+}
+
+/// A fitted independent component analysis.
 #[derive(Debug, Clone)]
-pub struct Ica {
-    pub standardizer: Standardizer,
-    pub whitening: Array2<f64>,
+pub struct FastIca {
+    /// The mean is the sum of the two terms.
+    pub(crate) mean: [Vec<f64>; 2],
+    /// From centred rows to white ones with a sum of squares of 1.
+    pub(crate) whitening: Option<Array2<f64>>,
     /// From centred rows to sources.
-    pub components: Array2<f64>,
+    pub(crate) components: Array2<f64>,
     /// Its pseudo-inverse, transposed.
-    pub mixing: Array2<f64>,
+    pub(crate) mixing: Array2<f64>,
     /// How many of the whitened directions are as weak as float32 rounding, and far below the rest.
-    pub doubtful: usize,
-    pub steps: usize,
-    pub converged: bool,
+    pub(crate) doubtful: usize,
+    pub(crate) steps: usize,
+    pub(crate) converged: bool,
 }
 
-/// The whitened data, a row per sample.
-struct White<T>(Array2<T>);
-
-impl<T: Float> White<T> {
-    fn new(
+impl FastIca {
+    /// A `custom` contrast takes the place of the options'.
+    pub(crate) fn solve(
         cx: &Ctx,
-        cells: Cells,
-        standardizer: &Standardizer,
-        whitening: ArrayView2<f64>,
+        source: &dyn Source,
+        options: &IcaOptions,
+        custom: Option<Custom>,
     ) -> Result<Self> {
-        let (loader, matrix) = (
-            Loader::<f64>::new(cells.into(), standardizer)?,
-            Block::<f64>::of(whitening.t().into())?,
-        );
-        let height = ((1 << 15) / cells.columns()).clamp(8, HEIGHT);
-        let mut out = zeros::<T>(cells.rows(), whitening.nrows())?;
-        let split = Split::new(cells.rows(), whitening.len(), height).aligned(height);
-        cx.each(
-            split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
-            |(part, mut out)| {
-                let mut block = loader.flat((height, cells.columns()))?;
-                for (rows, out) in
-                    steps(part, height).zip(out.axis_chunks_iter_mut(Axis(0), height))
-                {
-                    let ahead = Lookahead::over(cells.row_range(rows.end..rows.end + height));
-                    let centred = loader.view((rows, 0..cells.columns()), &mut block);
-                    multiply(centred.view(), &matrix, out, Product::default(), ahead);
-                    cx.check()?;
-                }
-                Ok(())
-            },
-        )?;
-        Ok(Self(out))
-    }
-
-    /// The update of each vector, in one pass.
-    fn update(
-        &self,
-        cx: &Ctx,
-        vectors: ArrayView2<f64>,
-        contrast: Contrast,
-    ) -> Result<Array2<f64>> {
-        let ((rows, order), count) = (self.0.dim(), vectors.nrows());
-        let (sums, slopes) = if let Contrast::Custom(function) = contrast {
-            let data = Cells::from(self.0.view()).to_array()?;
-            let (values, slopes) = function(product(cx, vectors, data.t())?)?;
-            require!(
-                values.dim() == (count, rows) && slopes.len() == count,
-                "fun returned the wrong shapes"
-            );
-            (product(cx, values.view(), data.view())?, Array1::from(slopes) * rows as f64)
-        } else {
-            let narrow = converted::<_, T>(vectors)?;
-            let part = |range: Range<usize>| {
-                let (mut sums, mut slopes) = (zeros::<f64>(count, order)?, Array1::zeros(count));
-                let mut blocks = [Block::panels(order, HEIGHT)?, Block::panels(HEIGHT, order)?];
-                let mut sources = zeros::<T>(count, HEIGHT)?;
-                for range in steps(range, HEIGHT) {
-                    let all = Cells::from(self.0.view());
-                    let (cells, next) = (
-                        all.row_range(range.clone()),
-                        all.row_range(range.end..range.end + HEIGHT),
-                    );
-                    blocks[0].load(cells.t(), crate::linalg::Map::Copy);
-                    blocks[1].load(cells, crate::linalg::Map::Copy);
-                    let mut sources = sources.slice_mut(s![.., ..range.len()]);
-                    multiply(
-                        narrow.view(),
-                        &blocks[0],
-                        sources.view_mut(),
-                        Product::default(),
-                        Lookahead::none(),
-                    );
-                    vectorized(
-                        #[inline(always)]
-                        || {
-                            for (line, slope) in sources.outer_iter_mut().zip(&mut slopes) {
-                                *slope += apply_contrast(
-                                    line.into_slice().expect("contiguous"),
-                                    contrast,
-                                );
-                            }
-                        },
-                    );
-                    let add = Product { add: true, ..Product::default() };
-                    multiply(
-                        sources.view(),
-                        &blocks[1],
-                        sums.view_mut(),
-                        add,
-                        Lookahead::over(next),
-                    );
-                    cx.check()?;
-                }
-                Ok((sums, slopes))
-            };
-            let split = Split::new(rows, 2 * count * (order + 16), 4 * HEIGHT).aligned(HEIGHT);
-            cx.reduce(split, part, |a, b| Ok((a.0 + b.0, a.1 + b.1)))?
-        };
-        let update = sums - copy(vectors)? * slopes.insert_axis(Axis(1));
-        require!(
-            update.iter().all(|x| x.is_finite()),
-            "the contrast function is not finite on this data"
-        );
-        Ok(update)
-    }
-
-    /// Moves `vectors`, kept orthogonal to `fixed`, until they settle. Returns the steps if they did.
-    fn iterate(
-        &self,
-        cx: &Ctx,
-        vectors: &mut Array2<f64>,
-        fixed: Option<ArrayView2<f64>>,
-        options: &Options,
-    ) -> Result<Option<usize>> {
-        let tidy = |vectors: Array2<f64>| match fixed {
-            None => nearest_orthogonal(cx, vectors.view()),
-            Some(fixed) => {
-                let unit = crate::real::unit_for(crate::real::largest(&vectors), Precision::Double);
-                let mut all = zeros(fixed.nrows() + 1, fixed.ncols())?;
-                all.slice_mut(s![..-1, ..]).assign(&fixed);
-                all.slice_mut(s![-1.., ..]).assign(&(vectors * unit));
-                orthonormalize(cx, all.view_mut(), 0)?;
-                Ok(all.slice_move(s![-1.., ..]))
-            }
-        };
-        *vectors = tidy(copy(vectors.view())?)?;
-        cx.begin("FastICA", options.most_steps);
-        for step in 1..=options.most_steps {
-            let next = tidy(self.update(cx, vectors.view(), options.contrast)?)?;
-            let cosines = next.outer_iter().zip(vectors.outer_iter()).map(|(a, b)| a.dot(&b));
-            let change = cosines.fold(0.0, |top: f64, cos| top.max((1.0 - cos.abs()).abs()));
-            *vectors = next;
-            if change < options.tolerance {
-                return Ok(Some(step));
-            }
-            cx.advance(1)?;
-        }
-        Ok(None)
-    }
-
-    /// The rotation, the most steps that any vector took, and whether all settled.
-    fn unmix(
-        &self,
-        cx: &Ctx,
-        mut vectors: Array2<f64>,
-        options: &Options,
-    ) -> Result<(Array2<f64>, usize, bool)> {
-        let mut outcomes = Vec::new();
-        if options.deflation {
-            for i in 0..vectors.nrows() {
-                let mut vector = vectors.slice(s![i..=i, ..]).to_owned();
-                outcomes.push(self.iterate(
-                    cx,
-                    &mut vector,
-                    Some(vectors.slice(s![..i, ..])),
-                    options,
-                )?);
-                vectors.slice_mut(s![i..=i, ..]).assign(&vector);
-            }
-        } else {
-            outcomes.push(self.iterate(cx, &mut vectors, None, options)?);
-        }
-        let steps = outcomes.iter().map(|steps| steps.unwrap_or(options.most_steps)).max();
-        Ok((vectors, steps.unwrap_or(1), outcomes.iter().all(Option::is_some)))
-    }
-}
-
-/// Replaces values with `g` of them, and returns the sum of `g′`.
-#[inline(always)]
-fn apply_contrast<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
-    let (mut slopes, one) = ([T::zero(); HEIGHT], T::one());
-    macro_rules! each {
-        (|$u:ident| $both:expr) => {
-            for (value, slope) in values.iter_mut().zip(&mut slopes) {
-                let $u = *value;
-                (*value, *slope) = $both;
-            }
-        };
-    }
-    match contrast {
-        Contrast::LogCosh(alpha) => each!(|u| {
-            let g = (T::of(alpha) * u).fast_tanh();
-            (g, T::of(alpha) * (one - g * g))
-        }),
-        Contrast::Exp => each!(|u| {
-            let bell = (T::of(-0.5) * u * u).exp_m1_negative() + one;
-            (u * bell, (one - u * u) * bell)
-        }),
-        _ => each!(|u| (u * u * u, T::of(3.0) * u * u)),
-    }
-    let mut sums = [T::zero(); 16];
-    for group in slopes.as_chunks::<16>().0 {
-        for lane in 0..16 {
-            sums[lane] += group[lane];
-        }
-    }
-    let quarter = |i: usize| ((sums[i] + sums[i + 4]) + (sums[i + 8] + sums[i + 12])).wide();
-    (quarter(0) + quarter(1)) + (quarter(2) + quarter(3))
-}
-
-impl Ica {
-    pub fn fit(cx: &Ctx, cells: Cells, options: &Options) -> Result<Self> {
-        let columns = cells.columns();
+        let (all, whiten) = (load(cx, source)?, options.whitening != IcaWhitening::None);
+        let (cells, columns) = (all.cells(), source.shape().1);
+        require!(options.most_steps > 0, "max_iter must be positive");
         let Whitening { standardizer, forward: whitening, backward: colouring, doubtful } =
-            if options.whiten {
+            if whiten {
                 Whitening::fit(cx, cells, options.count)?
             } else {
                 refuse_non_finite(cx, cells, |value| !value.is_finite())?;
@@ -288,25 +134,22 @@ impl Ica {
                 }
             };
         let (order, mut random) = (whitening.nrows(), Random::new(options.seed));
-        let start = match options.start {
+        let start = match &options.start {
             Some(start) => {
                 require!(start.nrows() >= order && start.ncols() >= order, "w_init is too small");
                 copy(start.slice(s![..order, ..order]))?
             }
             None => tabulate((order, order), |_| random.normal())?,
         };
-        // Float32 rounding moves a vector by about 1e-7, and so its cosine by 1e-14.
-        let coarse = options.whiten
-            && options.tolerance >= 1e-7
-            && !matches!(options.contrast, Contrast::Custom(_));
+        let coarse = whiten && options.tolerance >= COARSE && custom.is_none();
         let (rotation, steps, converged) = with_precision!(if coarse { Precision::Single } else { Precision::Double }, T => {
-            White::<T>::new(cx, cells, &standardizer, whitening.view())?.unmix(cx, start, options)?
+            White::<T>::new(cx, cells, &standardizer, whitening.view())?.unmix(cx, start, (options, custom))?
         });
         let mixing = product(cx, rotation.view(), colouring.view())?;
         let (precision, unit) = (cells.precision(), crate::real::largest(&mixing).recip());
         let length = |row: ArrayView1<f64>| row.fold(0.0, |sum, x| sum + (x * unit).powi(2));
         // Without whitening every length is 1, and the leading channel decides.
-        let key = |row: ArrayView1<f64>| match options.whiten {
+        let key = |row: ArrayView1<f64>| match whiten {
             true => -length(row),
             false => {
                 rules::deciding_entry(&row.to_vec(), precision) as f64 - crate::real::largest(row)
@@ -324,14 +167,91 @@ impl Ica {
             select((matrix * signs.view().insert_axis(Axis(1))).view(), &places)
         };
         let components = product(cx, arrange(rotation)?.view(), whitening.view())?;
+        let root = (cells.rows() as f64).sqrt();
+        let spread = match options.whitening {
+            IcaWhitening::UnitLength => root.recip(),
+            IcaWhitening::UnitVariance | IcaWhitening::None => 1.0,
+        };
         Ok(Self {
-            standardizer,
-            whitening,
-            components,
-            mixing: arrange(mixing)?,
+            mean: [standardizer.mean, standardizer.mean_low],
+            whitening: whiten.then(|| whitening / root),
+            components: components * spread,
+            mixing: arrange(mixing)? / spread,
             doubtful,
             steps,
             converged,
         })
+    }
+
+    fn view(&self) -> Unmixing<'_> {
+        let (components, mixing) = (self.components.view().into(), self.mixing.view().into());
+        Unmixing { standardizer: Standardizer::fitted(self.mean.clone(), None), components, mixing }
+    }
+
+    /// Finds `count` sources, or as many as the data's rank allows, with the logcosh contrast.
+    pub fn fit<T: Element>(rows: ArrayView2<T>, count: usize, seed: u64) -> Result<Self> {
+        Self::fit_with(
+            rows,
+            &IcaOptions { count: Count::Fixed(count), seed, ..IcaOptions::default() },
+        )
+    }
+
+    /// The same with any options.
+    pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: &IcaOptions) -> Result<Self> {
+        run_fit(rows, |cx, rows| Self::solve(cx, rows, options, None))
+    }
+
+    /// Whether the iteration met its tolerance before it ran out of steps.
+    pub fn converged(&self) -> bool {
+        self.converged
+    }
+
+    /// The most steps that any vector took.
+    pub fn steps(&self) -> usize {
+        self.steps
+    }
+
+    /// The mean row; zeros if the rows were taken as white.
+    pub fn mean(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.mean[0])
+    }
+
+    /// The unmixing matrix, with a row per source.
+    pub fn components(&self) -> ArrayView2<'_, f64> {
+        self.components.view()
+    }
+
+    /// The mixing matrix, with a column per source.
+    pub fn mixing(&self) -> ArrayView2<'_, f64> {
+        self.mixing.t()
+    }
+
+    /// The sources of rows.
+    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
+        run_map(rows, self.mixing.len(), |cx, rows| self.view().transform(cx, rows))
+    }
+
+    /// Mixes sources.
+    pub fn inverse_transform<T: Element>(&self, sources: ArrayView2<T>) -> Result<Array2<T>> {
+        run_map(sources, self.mixing.len(), |cx, sources| {
+            self.view().inverse_transform(cx, sources)
+        })
+    }
+}
+
+/// An ICA in use. Both matrices have a row per source.
+pub(crate) struct Unmixing<'a> {
+    pub standardizer: Standardizer,
+    pub components: Cells<'a>,
+    pub mixing: Cells<'a>,
+}
+
+impl Unmixing<'_> {
+    pub fn transform(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        LinearMap::new(&self.standardizer, self.components).forward(cx, rows)
+    }
+
+    pub fn inverse_transform(&self, cx: &Ctx, sources: &dyn Blocks) -> Result<Floats> {
+        LinearMap::new(&self.standardizer, self.mixing).backward(cx, sources)
     }
 }

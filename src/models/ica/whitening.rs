@@ -9,19 +9,21 @@ use crate::memory::{copy, select};
 use crate::models::pca::Pca;
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
-use crate::real::Precision;
+use crate::real::{ByPrecision, Precision};
 use crate::sources::{Dense, stored_precisions};
 use crate::spectrum::{Count, Request, Spectrum, rules};
 
 /// A fall in variance between two axes that marks the start of rounding.
 const CLIFF: f64 = 1e6;
+/// Rounding the axes to float32 or float64 leaks the largest variance into those under this share.
+const LEAKED: ByPrecision = ByPrecision { single: 1e-6, double: 1e-18 };
 
 pub struct Whitening {
     pub standardizer: Standardizer,
     /// From centred rows to white ones, and its inverse, transposed.
     pub forward: Array2<f64>,
     pub backward: Array2<f64>,
-    /// As in [`super::Ica`].
+    /// As in [`super::FastIca`].
     pub doubtful: usize,
 }
 
@@ -33,14 +35,14 @@ fn real(spectrum: &Spectrum, precision: Precision) -> Vec<usize> {
 }
 
 impl Whitening {
-    pub fn fit(cx: &Ctx, cells: Cells, count: usize) -> Result<Self> {
-        let (table, request) = (Dense::from(cells), Request::centred(Count::Fixed(count)));
+    pub fn fit(cx: &Ctx, cells: Cells, count: Count) -> Result<Self> {
+        let (table, request) = (Dense::from(cells), Request::centred(count));
         let plain = Spectrum::of(cx, &table, &request)?;
-        // Rounding the axes leaks the largest variance into those under this share of it.
-        let accurate =
-            |i: usize| plain.values[i] > cells.precision().pick(1e-6, 1e-18) * plain.values[0];
+        let count = plain.values.len();
+        let request = Request::centred(Count::Fixed(count));
+        let accurate = |i: usize| plain.values[i] > LEAKED.at(cells.precision()) * plain.values[0];
         let mut kept = real(&plain, Precision::Single);
-        if kept.len() == count && (count < cells.columns() || accurate(count - 1)) {
+        if count > 0 && kept.len() == count && (count < cells.columns() || accurate(count - 1)) {
             return Self::on_axes(plain, &kept, false, 0);
         }
         let stored = stored_precisions(cx, cells)?;
@@ -66,7 +68,7 @@ impl Whitening {
 
     fn on_axes(spectrum: Spectrum, kept: &[usize], scaled: bool, doubtful: usize) -> Result<Self> {
         require!(!kept.is_empty(), "all rows are equal, so there are no sources to find");
-        let pca = Pca::new(spectrum, scaled);
+        let pca = Pca::of_spectrum(spectrum, scaled);
         let axes = select(pca.axes.into_array::<f64>()?.view(), kept)?;
         // Each axis starts with a positive entry, so that a given start means what it does in scikit-learn.
         let deviation = |(at, &i): (usize, &usize)| {

@@ -76,6 +76,10 @@ impl Points<'_> {
 const SHORT: f64 = 256.0;
 /// Below this exponent, an RBF kernel is under the rounding of its constant.
 const VANISHING: f64 = -40.0;
+/// A bound on the rounding of an exponent, as a share of the two squared lengths.
+const DOT_ROUNDING: f64 = 1e-12;
+/// An exponent within this share of a squared length is that of a row meeting its own copy.
+const OWN_COPY: f64 = 1e-15;
 
 /// The RBF exponent from the rows' differences, for a pair that is close but far from the origin.
 #[inline(never)]
@@ -101,7 +105,7 @@ pub struct Evaluator {
 impl Kernel {
     /// What tiles lack of the true kernel. Centring removes any constant, and leaving the 1 out of a
     /// wide RBF kernel keeps the digits that remain.
-    pub fn constant(self) -> f64 {
+    pub(crate) fn constant(self) -> f64 {
         f64::from(matches!(self, Self::Rbf { .. }))
     }
 }
@@ -123,7 +127,7 @@ impl Evaluator {
                     row.iter_mut().for_each(|value| *value *= unit);
                     dot(row, row).sqrt().max(f64::MIN_POSITIVE).recip()
                 }
-                _ => 1.0,
+                Kernel::Linear | Kernel::Polynomial { .. } | Kernel::Sigmoid { .. } => 1.0,
             };
             row.iter_mut().for_each(|value| *value *= factor);
             lengths[i] = dot(row, row);
@@ -157,13 +161,13 @@ impl Evaluator {
                             {
                                 *value = (*value - length) + (*value - other);
                                 let both = length + other;
-                                if both > SHORT && *value > VANISHING - 1e-12 * both {
+                                if both > SHORT && *value > VANISHING - DOT_ROUNDING * both {
                                     let pair = [
                                         points.cells.row_range(i..i + 1),
                                         columns.cells.row_range(j..j + 1),
                                     ];
                                     *value = exact_exponent(gamma, pair);
-                                } else if *value > -1e-15 * length {
+                                } else if *value > -OWN_COPY * length {
                                     *value = 0.0;
                                 }
                             }
@@ -172,10 +176,10 @@ impl Evaluator {
                         Kernel::Rbf { .. } => {
                             let length = points.lengths[i];
                             for (value, other) in line.iter_mut().zip(columns.lengths) {
-                                // What is within rounding of zero is a row meeting its own copy.
                                 let exponent = (*value - length) + (*value - other);
-                                *value = (if exponent < -1e-15 * length { exponent } else { 0.0 })
-                                    .exp_m1_negative();
+                                *value =
+                                    (if exponent < -OWN_COPY * length { exponent } else { 0.0 })
+                                        .exp_m1_negative();
                             }
                         }
                         Kernel::Sigmoid { gamma, offset } => {

@@ -1,43 +1,61 @@
-//! Kernel PCA: the leading eigenpairs of the doubly centred kernel matrix.
-//!
-//! The linear kernel's come from the SVD of the rows themselves, which keeps the small ones.
+//! Kernel PCA: the leading eigenpairs `λ, v` of the doubly centred kernel matrix. A row whose centred
+//! kernel values against the training rows are `k` has the score `k·v/√λ`.
 
+mod exact;
 mod function;
 mod nystrom;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use std::ops::Range;
 
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+
+pub use exact::ensure_exact;
 pub use function::{Evaluator, Kernel};
 pub use nystrom::Among;
 
-use super::eigen::read_symmetric;
-use crate::error::{Result, require};
-use crate::linalg::krylov::Accuracy;
-use crate::linalg::{Cells, Symmetric, orthonormalize_after, solve_symmetric};
-use crate::memory::{copy, ensure, tabulate, zeros};
-use crate::moments::Standardizer;
-use crate::parallel::Ctx;
-use crate::real::{Precision, largest, unit_for};
-use crate::sources::{Dense, Detail, Source};
-use crate::spectrum::{Count, Request, leading_pairs, rules, svd_of};
+use super::{Element, if_converged, run_map};
+use crate::error::{Error, Result, require};
+use crate::linalg::{Cells, Floats, product, solve_symmetric};
+use crate::maps::{LinearMap, Standardizer, inverse_or_zero};
+use crate::memory::{collect, copy, tabulate, zeros};
+use crate::parallel::{self, Ctx, steps};
+use crate::random::Random;
+use crate::real::Precision;
+use crate::sources::{Blocks, Dense, Side, Source, map_dense};
 
-const ADVICE: &str =
-    "set n_landmarks for a Nyström approximation, whose memory does not grow with the rows";
+/// The most kernel values that are asked for at once.
+const BLOCK_CELLS: usize = 1 << 22;
 
+/// The options of [`KernelPca::fit_with`].
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub struct KernelPcaOptions {
+    /// `None` keeps every component with a positive eigenvalue.
+    pub count: Option<usize>,
+    /// Approximate the kernel through this many rows (Nyström). Memory then does not grow with the rows.
+    pub landmarks: Option<usize>,
+    /// That of the choice of landmarks.
+    pub seed: u64,
+    /// Learn the map back to rows, by kernel ridge regression with this penalty.
+    pub inverse_ridge: Option<f64>,
+}
+
+/// Which eigenpairs to find, and how.
 #[derive(Clone, Copy)]
-pub struct Options {
+pub(crate) struct Search {
     /// `None` keeps every component with a positive eigenvalue.
     pub count: Option<usize>,
     /// Rule out the Krylov search.
     pub direct: bool,
-    /// As in [`Accuracy`].
+    /// Take one on until only rounding is left.
     pub to_rounding: bool,
     /// That of the data.
     pub precision: Precision,
 }
 
+/// A kernel's eigenpairs, and the map to scores that they give.
 #[derive(Debug, Clone)]
-pub struct KernelPca {
+pub(crate) struct Eigenmap {
     /// Falling, with zeros for those that are null or negative.
     pub values: Vec<f64>,
     /// Their square roots, which stay in range whenever the data does.
@@ -52,32 +70,71 @@ pub struct KernelPca {
 
 /// How a row gets its scores.
 #[derive(Debug, Clone)]
-pub enum Map {
-    /// `k·coefficients − offsets`, with `k` its kernel values against all training rows, or against
-    /// the landmarks of a Nyström approximation.
+pub(crate) enum Map {
+    /// `k·coefficients − offsets`, with `k` its kernel values against the basis: all training rows, or
+    /// the landmarks.
     Dual { coefficients: Array2<f64>, offsets: Array1<f64> },
-    /// `axes·standardizer(row)`, for the linear kernel.
-    Primal { standardizer: Standardizer, axes: Array2<f64> },
+    /// `axes·(row − mean)`, for the linear kernel.
+    Primal { mean: [Vec<f64>; 2], axes: Array2<f64> },
 }
 
-/// Refuses an exact fit that cannot fit in memory.
-pub fn ensure_exact(rows: usize, count: Option<usize>, given_matrix: bool) -> Result<()> {
-    let vectors = count.map_or(rows, |count| count.min(rows)) as f64;
-    let extra = rows as f64
-        * ((60.0 * vectors).min(44.0 * rows as f64)
-            + if given_matrix { 8.0 * rows as f64 } else { 0.0 });
-    ensure(Symmetric::bytes(rows) + extra, ADVICE)
+/// The kernel between a range of some rows and the basis, up to terms that centring removes.
+pub(crate) type Against<'a> = &'a (dyn Fn(Range<usize>) -> Result<Array2<f64>> + Sync);
+
+/// Some rows, and the way to their kernel values against the basis.
+#[derive(Clone, Copy)]
+pub(crate) enum KernelRows<'a> {
+    Own {
+        rows: &'a dyn Source,
+        evaluator: &'a Evaluator,
+        basis: Cells<'a>,
+    },
+    /// Of a kernel that the caller computes.
+    Given {
+        rows: &'a dyn Source,
+        values: Against<'a>,
+    },
 }
 
-impl Evaluator {
-    /// Measures rows from their mean where the kernel allows, so that an offset costs no digits.
-    pub fn for_data(cx: &Ctx, kernel: Kernel, cells: Cells) -> Result<Self> {
-        let moments = Dense::from(cells).moments(&cx.silent(), Detail::COLUMNS)?;
-        let mut standardizer = Standardizer::identity(cells.columns());
-        if matches!(kernel, Kernel::Rbf { .. }) {
-            [standardizer.mean, standardizer.mean_low] = moments.mean_terms();
+impl<'a> KernelRows<'a> {
+    fn rows(self) -> &'a dyn Source {
+        match self {
+            Self::Own { rows, .. } | Self::Given { rows, .. } => rows,
         }
-        Ok(Self { kernel, standardizer })
+    }
+
+    /// The kernel values, less [`Self::constant`], times `coefficients`.
+    fn times(self, cx: &Ctx, coefficients: ArrayView2<f64>) -> Result<Array2<f64>> {
+        match self {
+            Self::Own { rows, evaluator, basis } => {
+                let basis = evaluator.points(basis)?;
+                map_dense(cx, rows, |cells| {
+                    Ok(evaluator.times(cx, cells, &basis, coefficients.into())?.into())
+                })?
+                .into_array()
+            }
+            Self::Given { rows, values } => {
+                let mut out = zeros(rows.shape().0, coefficients.ncols())?;
+                for part in
+                    steps(0..out.nrows(), (BLOCK_CELLS / coefficients.nrows().max(1)).max(1))
+                {
+                    let values = values(part.clone())?;
+                    require!(
+                        values.dim() == (part.len(), coefficients.nrows()),
+                        "the kernel has the wrong shape"
+                    );
+                    out.slice_mut(s![part, ..]).assign(&product(cx, values.view(), coefficients)?);
+                }
+                Ok(out)
+            }
+        }
+    }
+
+    fn constant(self) -> f64 {
+        match self {
+            Self::Own { evaluator, .. } => evaluator.kernel.constant(),
+            Self::Given { .. } => 0.0,
+        }
     }
 }
 
@@ -96,109 +153,261 @@ fn inverse_roots(values: &[f64]) -> Array1<f64> {
     values.iter().map(|&value| if value > 0.0 { value.sqrt().recip() } else { 0.0 }).collect()
 }
 
-impl KernelPca {
-    pub fn fit(cx: &Ctx, evaluator: &Evaluator, cells: Cells, options: Options) -> Result<Self> {
-        ensure_exact(cells.rows(), options.count, false)?;
-        let points = evaluator.points(cells)?;
-        let matrix = Symmetric::build(
-            cx,
-            points.len(),
-            |range| points.columns(range),
-            |rows, columns, tile| evaluator.tile(&points, rows, columns, tile),
-        )?;
-        Self::of_matrix(cx, (&matrix, 1.0), Precision::Double, options)
+/// Whether the `lowest` eigenvalue is negative beyond the share of the `top` one that scikit-learn
+/// puts down to rounding.
+fn is_indefinite(lowest: f64, top: f64, known: Precision) -> bool {
+    lowest < -known.pick(5e-3, 1e-5) * top
+}
+
+/// Where a component's map comes from.
+pub(crate) enum Origin {
+    /// That of a fitted component, times a factor.
+    Fitted(usize, f64),
+    /// Any vector over the training rows, and the root of its eigenvalue.
+    Vector(Array1<f64>, f64),
+}
+
+impl Map {
+    fn len(&self) -> usize {
+        match self {
+            Self::Dual { offsets, .. } => offsets.len(),
+            Self::Primal { axes, .. } => axes.nrows(),
+        }
     }
 
-    pub fn fit_linear(cx: &Ctx, source: &dyn Source, options: Options) -> Result<Self> {
-        let (rows, columns) = source.shape();
-        require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
-        let count = Count::Fixed(options.count.unwrap_or(rows).min(rows).min(columns));
-        let request = Request { to_rounding: options.to_rounding, ..Request::centred(count) };
-        let found = svd_of(cx, source, &request)?;
-        let real: Vec<_> =
-            (0..).zip(found.null()).filter(|(_, null)| !null).map(|(i, _)| i).collect();
-        let kept = options.count.map_or(real.len(), |count| count.min(rows));
-        let (left, right) = (found.left.cells(), found.right.cells());
-        let (mut vectors, mut axes) = (zeros(kept, rows)?, zeros(kept, columns)?);
-        let mut roots = vec![0.0; kept];
-        for (to, &from) in real.iter().enumerate() {
-            left.read_run(from, vectors.row_mut(to).into_slice().expect("a row"));
-            right.read_run(from, axes.row_mut(to).into_slice().expect("a row"));
-            roots[to] = found.values[from];
+    /// The map of other components. Only a new vector makes it read the `training` rows.
+    pub fn rearranged(&self, cx: &Ctx, origins: &[Origin], training: KernelRows) -> Result<Self> {
+        let (count, rows) = (origins.len(), training.rows().shape().0);
+        let fitted = |i: usize| match origins[i] {
+            Origin::Fitted(at, factor) => Some((at, factor)).filter(|_| at < self.len()),
+            Origin::Vector(..) => None,
+        };
+        let new = origins.iter().any(|origin| matches!(origin, Origin::Vector(..)));
+        let mut duals = zeros(if new { rows } else { 0 }, count)?;
+        for (mut dual, origin) in duals.columns_mut().into_iter().zip(origins) {
+            if let Origin::Vector(vector, root) = origin {
+                require!(
+                    vector.len() == rows,
+                    "eigenvectors_ has {} rows, but X_fit_ has {rows}",
+                    vector.len()
+                );
+                dual.assign(&((vector - vector.mean().unwrap_or(0.0)) * inverse_or_zero(*root)));
+            }
         }
-        orthonormalize_after(cx, vectors.view_mut(), real.len())?;
-        for (i, _) in
-            (0..).zip(rules::flips(vectors.view(), options.precision)).filter(|flip| flip.1)
-        {
-            [&mut vectors, &mut axes]
-                .into_iter()
-                .for_each(|m| m.slice_mut(s![i, ..]).mapv_inplace(|x| -x));
-        }
-        let [mean, mean_low] = found.data.moments.mean_terms();
-        Ok(Self {
-            values: roots.iter().map(|root| root * root).collect(),
-            roots,
-            vectors: copy(vectors.t())?,
-            map: Map::Primal {
-                standardizer: Standardizer::centred(mean, mean_low, vec![1.0; columns]),
-                axes,
-            },
-            indefinite: false,
-            converged: found.converged,
+        Ok(match self {
+            Self::Dual { coefficients, offsets } => {
+                let kept = |i: usize, of: ArrayView1<f64>| {
+                    fitted(i).map_or(0.0, |(at, factor)| of[at] * factor)
+                };
+                let mut coefficients =
+                    tabulate((coefficients.nrows(), count), |(j, i)| kept(i, coefficients.row(j)))?;
+                let mut offsets = Array1::from_shape_fn(count, |i| kept(i, offsets.view()));
+                if new {
+                    require!(
+                        coefficients.nrows() == rows,
+                        "X_fit_ does not hold the training rows"
+                    );
+                    offsets += &(training.times(cx, duals.view())?.sum_axis(Axis(0)) / rows as f64);
+                    coefficients += &duals;
+                }
+                Self::Dual { coefficients, offsets }
+            }
+            Self::Primal { mean, axes } => {
+                let kept = |(i, j): (usize, usize)| {
+                    fitted(i).map_or(0.0, |(at, factor)| axes[[at, j]] * factor)
+                };
+                let mut axes = tabulate((count, axes.ncols()), kept)?;
+                if new {
+                    require!(
+                        axes.ncols() == training.rows().shape().1,
+                        "X_fit_ does not hold the training rows"
+                    );
+                    let standardizer = Standardizer::fitted(mean.clone(), None);
+                    let centred = training.rows().operator(cx, &standardizer, Side::Rows)?;
+                    axes += &centred
+                        .lift(cx, Precision::Double, copy(duals.t())?.view())?
+                        .into_array::<f64>()?;
+                }
+                Self::Primal { mean: mean.clone(), axes }
+            }
         })
     }
 
-    pub fn fit_precomputed(cx: &Ctx, cells: Cells, options: Options) -> Result<Self> {
-        ensure_exact(cells.rows(), options.count, false)?;
-        let (matrix, unit) = read_symmetric(cx, cells)?;
-        Self::of_matrix(cx, (&matrix, unit), cells.precision(), options)
-    }
-
-    /// `matrix` is the kernel times `stored`, and its cells are good to `known`.
-    fn of_matrix(
-        cx: &Ctx,
-        (matrix, stored): (&Symmetric, f64),
-        known: Precision,
-        options: Options,
-    ) -> Result<Self> {
-        let order = matrix.order;
-        require!(order > 1, "found {order} sample(s) (n_samples = {order}), and 2 are needed");
-        // A first product gives the column means, and with random signs the size of the cells.
-        let mut random = crate::random::Random::new(0);
-        let probes = tabulate((2, order), |(i, _)| if i == 0 { 1.0 } else { random.signed() })?;
-        let images = matrix.times(cx, (probes / order as f64).view())?;
-        let size = largest(images.row(0)).max(largest(images.row(1)));
-        let (unit, count) =
-            (unit_for(size, Precision::Double), options.count.map_or(order, |k| k.min(order)));
-        let accuracy = Accuracy { precision: options.precision, to_rounding: options.to_rounding };
-        let mut found = leading_pairs(cx, (matrix, unit), count, accuracy, [true, options.direct])?;
-        let top = largest(&found.pairs.values);
-        let noise = (null_share(known) * top).max(4.0 * known.epsilon() * order as f64);
-        let indefinite = found.lowest < -(known.pick(5e-3, 1e-5) * top).max(noise);
-        let kept = clear_null(&mut found.pairs.values, noise, options.count);
-        found.pairs.keep_vectors(kept)?;
-        rules::fix_signs(cx, found.pairs.vectors.view_mut(), options.precision)?;
-        let values: Vec<_> =
-            found.pairs.values[..kept].iter().map(|value| value / unit / stored).collect();
-        let vectors = copy(found.pairs.vectors.t())?;
-        let means = vectors.mean_axis(Axis(0)).expect("there are rows");
-        let coefficients = (copy(vectors.view())? - &means) * inverse_roots(&values);
-        let offsets = (&images.row(0) / stored).dot(&coefficients);
-        let (roots, converged) =
-            (values.iter().map(|value| value.sqrt()).collect(), found.converged);
-        let map = Map::Dual { coefficients, offsets };
-        Ok(Self { values, roots, vectors, map, indefinite, converged })
+    /// The scores of rows, in their precision.
+    pub fn transform(&self, cx: &Ctx, rows: KernelRows) -> Result<Floats> {
+        match self {
+            Self::Dual { coefficients, offsets } => {
+                Floats::from(rows.times(cx, coefficients.view())? - offsets)
+                    .into_precision(rows.rows().precision())
+            }
+            Self::Primal { mean, axes } => {
+                LinearMap::new(&Standardizer::fitted(mean.clone(), None), axes.view().into())
+                    .forward(cx, rows.rows())
+            }
+        }
     }
 }
 
-/// Kernel ridge regression of centred rows on their scores, whose kernel matrix is given.
-pub fn pre_image(
-    cx: &Ctx,
-    mut kernel: Array2<f64>,
-    ridge: f64,
-    rows: ArrayView2<f64>,
-) -> Result<Array2<f64>> {
-    require!(kernel.dim() == (rows.nrows(), rows.nrows()), "the kernel has the wrong shape");
-    kernel.diag_mut().mapv_inplace(|value| value + ridge);
-    solve_symmetric(cx, kernel, rows)
+impl Eigenmap {
+    pub fn rank(&self) -> usize {
+        self.roots.iter().filter(|&&root| root > 0.0).count()
+    }
+
+    /// Drops the components whose eigenvalue is zero.
+    pub fn without_null(mut self) -> Result<Self> {
+        let kept = self.rank();
+        self.values.truncate(kept);
+        self.roots.truncate(kept);
+        let leading = |matrix: &Array2<f64>| copy(matrix.slice(s![.., ..kept]));
+        let map = match self.map {
+            Map::Dual { coefficients, offsets } => Map::Dual {
+                coefficients: leading(&coefficients)?,
+                offsets: offsets.slice(s![..kept]).to_owned(),
+            },
+            Map::Primal { mean, axes } => {
+                Map::Primal { mean, axes: copy(axes.slice(s![..kept, ..]))? }
+            }
+        };
+        Ok(Self { vectors: leading(&self.vectors)?, map, ..self })
+    }
+}
+
+/// The scores of the training rows, in the precision of their eigenvectors.
+pub(crate) fn training_scores(vectors: Cells, roots: &[f64]) -> Result<Floats> {
+    require!(vectors.columns() == roots.len(), "the model's arrays do not fit each other");
+    Floats::from(vectors.to_array()? * ArrayView1::from(roots)).into_precision(vectors.precision())
+}
+
+/// The way back from scores: kernel ridge regression of the centred rows on them.
+#[derive(Debug, Clone)]
+pub(crate) struct PreImage {
+    pub weights: Array2<f64>,
+    pub mean: Array1<f64>,
+}
+
+impl PreImage {
+    /// `scores` are those of `rows`, with themselves for a basis.
+    pub fn fit(cx: &Ctx, scores: KernelRows, rows: &dyn Blocks, ridge: f64) -> Result<Self> {
+        let count = rows.shape().0;
+        ensure_exact(count, None, true)?;
+        let mut kernel = match scores {
+            KernelRows::Own { evaluator, basis, .. } => {
+                evaluator.matrix(cx, basis, &evaluator.points(basis)?)?
+            }
+            KernelRows::Given { values, .. } => values(0..count)?,
+        } + scores.constant();
+        require!(kernel.dim() == (count, count), "the kernel has the wrong shape");
+        kernel.diag_mut().mapv_inplace(|value| value + ridge);
+        let rows =
+            map_dense(cx, rows, |cells| Ok(cells.to_array()?.into()))?.into_array::<f64>()?;
+        let mean = rows.sum_axis(Axis(0)) / count as f64;
+        Ok(Self { weights: solve_symmetric(cx, kernel, (rows - &mean).view())?, mean })
+    }
+
+    /// The rows that have these scores, in their precision.
+    pub fn restore(&self, cx: &Ctx, scores: KernelRows) -> Result<Floats> {
+        let offset = self.weights.sum_axis(Axis(0)) * scores.constant() + &self.mean;
+        Floats::from(scores.times(cx, self.weights.view())? + offset)
+            .into_precision(scores.rows().precision())
+    }
+}
+
+/// A fitted kernel PCA. An indefinite kernel keeps its positive part.
+#[derive(Debug, Clone)]
+pub struct KernelPca {
+    fitted: Eigenmap,
+    evaluator: Evaluator,
+    basis: Array2<f64>,
+    /// With the scores of the basis.
+    inverse: Option<(PreImage, Array2<f64>)>,
+}
+
+/// `count` different indices below `len`, rising.
+fn draw(len: usize, count: usize, seed: u64) -> Result<Vec<usize>> {
+    let (mut all, mut random) = (collect(0..len)?, Random::new(seed));
+    (0..count).for_each(|i| all.swap(i, i + random.below(len - i)));
+    all.truncate(count);
+    all.sort_unstable();
+    Ok(all)
+}
+
+impl KernelPca {
+    /// The exact fit, which holds half of the kernel matrix in memory.
+    pub fn fit<T: Element>(rows: ArrayView2<T>, kernel: Kernel, count: usize) -> Result<Self> {
+        Self::fit_with(rows, kernel, KernelPcaOptions { count: Some(count), ..Default::default() })
+    }
+
+    /// The same with any options.
+    pub fn fit_with<T: Element>(
+        rows: ArrayView2<T>,
+        kernel: Kernel,
+        options: KernelPcaOptions,
+    ) -> Result<Self> {
+        require!(options.landmarks != Some(0), "there must be at least one landmark");
+        let search = Search {
+            count: options.count,
+            direct: false,
+            to_rounding: false,
+            precision: T::PRECISION,
+        };
+        let (cells, all) = (Cells::from(rows), rows.nrows());
+        let chosen =
+            draw(all, options.landmarks.map_or(all, |count| count.min(all)), options.seed)?;
+        let basis = tabulate((chosen.len(), rows.ncols()), |(i, j)| rows[[chosen[i], j]].wide())?;
+        parallel::run(f64::INFINITY, |cx| {
+            let evaluator = Evaluator::for_data(cx, kernel, cells)?;
+            let fitted = match (kernel == Kernel::Linear, chosen.len() < all) {
+                (true, _) => Eigenmap::fit_linear(cx, &Dense::from(cells), search)?,
+                (false, true) => {
+                    Eigenmap::fit_landmarks(cx, kernel, cells, basis.view().into(), search)?.0
+                }
+                (false, false) => Eigenmap::fit(cx, &evaluator, cells, search)?,
+            };
+            let invert = |ridge: f64| {
+                let score =
+                    |(i, j): (usize, usize)| fitted.vectors[[chosen[i], j]] * fitted.roots[j];
+                let scores = tabulate((chosen.len(), fitted.roots.len()), score)?;
+                let (own, evaluator) = (
+                    Dense::from(Cells::from(scores.view())),
+                    Evaluator::plain(kernel, scores.ncols()),
+                );
+                let among = KernelRows::Own { rows: &own, evaluator: &evaluator, basis: own.cells };
+                Ok((
+                    PreImage::fit(cx, among, &Dense::from(Cells::from(basis.view())), ridge)?,
+                    scores,
+                ))
+            };
+            let inverse = options.inverse_ridge.map(invert).transpose()?;
+            if_converged(fitted.converged, Self { fitted, evaluator, basis, inverse })
+        })
+    }
+
+    /// The eigenvalues of the centred kernel matrix, falling.
+    pub fn eigenvalues(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.fitted.values)
+    }
+
+    /// Its unit eigenvectors, in columns.
+    pub fn eigenvectors(&self) -> ArrayView2<'_, f64> {
+        self.fitted.vectors.view()
+    }
+
+    /// The scores of rows.
+    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
+        let (evaluator, basis) = (&self.evaluator, self.basis.view().into());
+        run_map(rows, 8 * self.basis.len(), |cx, rows| {
+            self.fitted.map.transform(cx, KernelRows::Own { rows, evaluator, basis })
+        })
+    }
+
+    /// The learned pre-image of scores. It needs [`KernelPcaOptions::inverse_ridge`].
+    pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
+        let Some((inverse, basis)) = &self.inverse else {
+            return Err(Error::Invalid("the fit had no inverse_ridge".into()));
+        };
+        let evaluator = &Evaluator::plain(self.evaluator.kernel, basis.ncols());
+        run_map(scores, 8 * self.basis.len(), |cx, rows| {
+            inverse.restore(cx, KernelRows::Own { rows, evaluator, basis: basis.view().into() })
+        })
+    }
 }

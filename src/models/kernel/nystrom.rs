@@ -5,7 +5,10 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
-use super::{Evaluator, Kernel, KernelPca, Map, Options, clear_null, inverse_roots, null_share};
+use super::{
+    Against, Eigenmap, Evaluator, Kernel, Map, Search, clear_null, inverse_roots, is_indefinite,
+    null_share,
+};
 use crate::error::{Result, require};
 use crate::linalg::{Cells, eigh, product};
 use crate::memory::{copy, ensure, tabulate, zeros};
@@ -14,9 +17,6 @@ use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, largest};
 use crate::sources::{Dense, Detail, Source};
 use crate::spectrum::{RESOLVED, rules};
-
-/// The kernel between some training rows and the landmarks, less its constant.
-pub type Against<'a> = &'a (dyn Fn(Range<usize>) -> Result<Array2<f64>> + Sync);
 
 /// The landmarks' kernel matrix less a `constant`, with cells that are good to `known`.
 pub struct Among {
@@ -46,7 +46,7 @@ impl Among {
         }
         let mut basis = eigh(cx, matrix, &|all| all.len())?;
         let top = largest(&basis.values).max(if split { largest(&self.matrix) } else { 0.0 });
-        let indefinite = basis.values[order - 1] < -self.known.pick(5e-3, 1e-5) * top;
+        let indefinite = is_indefinite(basis.values[order - 1], top, self.known);
         let rank = clear_null(&mut basis.values, null_share(self.known) * top, None);
         let mut map = zeros(rank + 1, order)?;
         for ((mut row, vector), root) in map
@@ -66,14 +66,14 @@ impl Among {
     }
 }
 
-impl KernelPca {
+impl Eigenmap {
     /// For one of our own kernels.
     pub fn fit_landmarks(
         cx: &Ctx,
         kernel: Kernel,
         cells: Cells,
         landmarks: Cells,
-        options: Options,
+        options: Search,
     ) -> Result<(Self, Evaluator)> {
         ensure(64.0 * (landmarks.rows() as f64).powi(2), "use fewer landmarks (n_landmarks)")?;
         let evaluator = Evaluator::for_data(cx, kernel, cells)?;
@@ -89,7 +89,7 @@ impl KernelPca {
         rows: usize,
         among: Among,
         against: Against,
-        options: Options,
+        options: Search,
     ) -> Result<Self> {
         let (landmarks, quiet) = (among.matrix.nrows(), &cx.silent());
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");

@@ -16,6 +16,13 @@ use crate::linalg::{Block, Cells, Lookahead, Map, Product, eigh, multiply, produ
 use crate::memory::{tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
 
+/// A cluster's weight stays above this, so that its logarithm is finite.
+const LEAST_WEIGHT: f64 = 1e-100;
+/// A cluster with a smaller share of one row has nothing to be estimated from.
+const LEAST_ROWS: f64 = 1e-6;
+/// A bound on the rounding of a log-likelihood, as a share of its terms.
+const SUM_ROUNDING: f64 = 1e-10;
+
 /// One cluster's sums over rows, each weighted by its share.
 struct Sums {
     /// Per column, over the rows that observe it: packed `E[(z, 1)·(z, 1)ᵀ]`. Then over all rows.
@@ -130,8 +137,8 @@ impl Sums {
 
     fn maximise(&self, cx: &Ctx, cluster: &Cluster, all_rows: f64, floor: f64) -> Result<Cluster> {
         let ((columns, order), rows) = (self.cross.dim(), self.rows());
-        let (latent, weight) = (order - 1, (rows / all_rows).max(1e-100));
-        if rows < 1e-6 {
+        let (latent, weight) = (order - 1, (rows / all_rows).max(LEAST_WEIGHT));
+        if rows < LEAST_ROWS {
             return Ok(Cluster { weight, ..cluster.copy()? });
         }
         let solved = self.regress(cx, cluster)?;
@@ -216,7 +223,8 @@ fn extrapolate([a, b, c]: [&[Cluster]; 3], floor: f64) -> Result<Option<Vec<Clus
         let [weight, noise] = [(); 2].map(|()| terms.next().expect("one shape").powi(2));
         let arrays = cluster.mean.iter_mut().chain(&mut cluster.loadings);
         arrays.zip(&mut terms).for_each(|(to, from)| *to = from);
-        (cluster.weight, cluster.noise) = (weight.max(1e-100), noise.max(cluster.floor(floor)));
+        (cluster.weight, cluster.noise) =
+            (weight.max(LEAST_WEIGHT), noise.max(cluster.floor(floor)));
     }
     let total: f64 = clusters.iter().map(|cluster| cluster.weight).sum();
     clusters.iter_mut().for_each(|cluster| cluster.weight /= total);
@@ -231,7 +239,7 @@ pub struct Bounds {
     pub floor: f64,
 }
 
-/// Climbs from `model`.
+/// Raises the likelihood from `model`.
 pub fn run_em(
     cx: &Ctx,
     cells: Cells,
@@ -268,7 +276,7 @@ pub fn run_em(
         }
         // A fall is no arrival, unless it is rounding: the sum's own, or that of a cluster at its floor.
         let (gain, least) = (totals.log_likelihood - before, stop.tolerance * rows);
-        let rounding = 1e-10 * (before.abs() + rows * cells.columns() as f64);
+        let rounding = SUM_ROUNDING * (before.abs() + rows * cells.columns() as f64);
         let floored = model.clusters.iter().any(|cluster| cluster.is_floored(floor));
         settled = gain <= least && (gain >= -least.max(rounding) || floored);
         history.push(totals.log_likelihood + offset);

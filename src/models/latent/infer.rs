@@ -4,39 +4,115 @@ use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use super::Model;
 use super::posterior::{Evaluator, HEIGHT, Rows};
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::linalg::lanes::packed;
-use crate::linalg::{Block, Cells, Lookahead, Map, Product, multiply};
-use crate::memory::zeros;
+use crate::linalg::{Block, Cells, Floats, Lookahead, Map, Product, multiply, with_precision};
+use crate::maps::{LinearMap, LowRankGaussian, Ranged};
+use crate::memory::{copy, zeros};
 use crate::parallel::{Ctx, steps};
-use crate::real::Real;
+use crate::real::{Precision, Real};
+use crate::sources::{Blocks, Dense, Source, load, map_dense};
+
+impl Model {
+    /// The first cluster, for complete rows.
+    fn gaussian(&self, cx: &Ctx) -> Result<LowRankGaussian> {
+        self.check(self.standardizer.columns())?;
+        let cluster = &self.clusters[0];
+        LowRankGaussian::of_loadings(
+            cx,
+            self.standardizer.clone(),
+            &cluster.loadings,
+            cluster.noise.sqrt(),
+        )
+    }
+
+    /// Some columns of [`Inferred::scores`].
+    fn scores(&self, cx: &Ctx, cells: Cells, columns: std::ops::Range<usize>) -> Result<Floats> {
+        let found = infer::<f64>(cx, cells, self, Wanted::default())?;
+        Floats::from(copy(found.scores.slice(s![.., columns]))?).into_precision(cells.precision())
+    }
+
+    /// A column with the log density of each row's observed cells, in the input's units.
+    pub fn log_density(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        let only = (self.clusters.len() == 1).then(|| self.gaussian(cx)).transpose()?;
+        map_dense(cx, rows, |cells| {
+            match only.as_ref().map(|only| only.log_density(cx, &Dense::from(cells))) {
+                Some(Err(error)) if !error.is_gap() => Err(error),
+                Some(Ok(found)) => Ok(found),
+                Some(Err(_)) | None => self.scores(cx, cells, 0..1),
+            }
+        })
+    }
+
+    /// The probability of each cluster, for each row.
+    pub fn probabilities(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        map_dense(cx, rows, |cells| self.scores(cx, cells, 1..1 + self.clusters.len()))
+    }
+
+    /// The posterior mean of `z` under the only cluster. Rows with gaps each need a system of their own.
+    pub fn posterior_means(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        let (complete, wanted) = (self.gaussian(cx)?, Wanted { latent: true, ..Wanted::default() });
+        map_dense(cx, rows, |cells| match complete.posterior_means(cx, &Dense::from(cells)) {
+            Err(error) if error.is_gap() => {
+                with_precision!(cells.precision(), T => Ok(infer::<T>(cx, cells, self, wanted)?.latent.into()))
+            }
+            result => result,
+        })
+    }
+
+    /// `mean + W·z` under the only cluster.
+    pub fn reconstruct(&self, cx: &Ctx, scores: &dyn Blocks) -> Result<Floats> {
+        LinearMap::new(&self.standardizer, self.clusters[0].loadings.view().into())
+            .backward(cx, scores)
+    }
+
+    /// That of the only cluster, in the input's units.
+    pub fn covariance(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
+        self.gaussian(cx)?.covariance(cx, precision)
+    }
+
+    /// The rows with conditional means in their gaps and, if `spread` is wanted, each cell's
+    /// conditional deviation.
+    pub fn impute(&self, cx: &Ctx, rows: &dyn Source, spread: bool) -> Result<[Floats; 2]> {
+        let (all, wanted) = (load(cx, rows)?, Wanted { latent: false, filled: true, spread });
+        with_precision!(rows.precision(), T => {
+            let found = infer::<T>(cx, all.cells(), self, wanted)?;
+            Ok([found.filled.into(), found.spread.into()])
+        })
+    }
+
+    /// The Bayesian information criterion; lower is better.
+    pub fn bic(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<f64> {
+        let (count, latent, columns) = (rows.shape().0, self.latent(), self.standardizer.columns());
+        require!(count > 0, "X has no rows to score.");
+        let each =
+            (columns * (latent + 1) + 2) as f64 - (latent * latent.saturating_sub(1) / 2) as f64;
+        let log_likelihood = self.log_density(cx, rows)?.into_array::<f64>()?.sum();
+        Ok((self.clusters.len() as f64 * each - 1.0) * (count as f64).ln() - 2.0 * log_likelihood)
+    }
+}
 
 /// Which results to compute beside the densities and shares.
 #[derive(Clone, Copy, Default)]
-pub struct Wanted {
-    pub latent: bool,
-    pub filled: bool,
-    pub spread: bool,
+struct Wanted {
+    latent: bool,
+    filled: bool,
+    spread: bool,
 }
 
 /// A row per row of data. What was not wanted has no columns.
-pub struct Inferred<T> {
+struct Inferred<T> {
     /// The log density of the observed cells, and then each cluster's share in the row.
-    pub scores: Array2<f64>,
+    scores: Array2<f64>,
     /// The posterior mean of `z` under the first cluster.
-    pub latent: Array2<T>,
+    latent: Array2<T>,
     /// The data, with conditional means in the missing cells.
-    pub filled: Array2<T>,
+    filled: Array2<T>,
     /// The conditional deviation of each cell; 0 where it is observed.
-    pub spread: Array2<T>,
+    spread: Array2<T>,
 }
 
-pub fn infer<T: Real>(
-    cx: &Ctx,
-    cells: Cells,
-    model: &Model,
-    wanted: Wanted,
-) -> Result<Inferred<T>> {
+fn infer<T: Real>(cx: &Ctx, cells: Cells, model: &Model, wanted: Wanted) -> Result<Inferred<T>> {
     let evaluator = Evaluator::new(cells, model)?;
     let (count, columns, split) = (cells.rows(), cells.columns(), evaluator.split());
     let width = |wanted: bool, width: usize| if wanted { width } else { 0 };

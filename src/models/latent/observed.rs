@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, Axis};
 
 use super::Cluster;
-use super::ppca::closed_form;
+use super::maximum::closed_form;
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, vectorized};
 use crate::memory::zeros;

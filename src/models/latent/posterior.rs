@@ -16,6 +16,9 @@ use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split};
 use crate::sources::{Loader, refuse_non_finite};
 
+/// Smaller shares count as zero: subnormal ones would slow every product that they enter.
+const LEAST_SHARE: f64 = 1e-100;
+
 /// Rows in a block: two register tiles.
 pub const HEIGHT: usize = 48;
 
@@ -258,8 +261,7 @@ impl Rows {
                     .iter_mut()
                     .for_each(|cluster| cluster.shares[i] = (cluster.shares[i] - top).exp());
                 let sum: f64 = self.clusters.iter().map(|cluster| cluster.shares[i]).sum();
-                // Subnormal shares would slow every product that they enter.
-                let share = |value: f64| if value > 1e-100 { value / sum } else { 0.0 };
+                let share = |value: f64| if value > LEAST_SHARE { value / sum } else { 0.0 };
                 self.clusters
                     .iter_mut()
                     .for_each(|cluster| cluster.shares[i] = share(cluster.shares[i]));

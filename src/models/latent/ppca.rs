@@ -1,49 +1,63 @@
 //! Probabilistic PCA by maximum likelihood (Tipping and Bishop, 1999).
 
-use std::f64::consts::TAU;
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-use ndarray::{Array1, Array2, ArrayView1, Axis, s};
-
-use super::observed::{Observed, standardized_variance, standardizer};
-use super::restart::Search;
-use super::support::{Counts, Freedom};
-use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
-use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, eigh, orthonormalize, product};
-use crate::memory::{copy, zeros};
-use crate::moments::Moments;
-use crate::parallel::Ctx;
-use crate::random::Random;
+use super::maximum::Maximum;
+use super::{Fitted, Parameters, shared_methods};
+use crate::error::{Result, require};
+use crate::models::{Element, run_fit, run_map};
+use crate::parallel::{self, Ctx};
 use crate::real::Precision;
-use crate::sources::{Dense, Detail, Operator, Side, Source};
-use crate::spectrum::{Count, Request, Spectrum, rules, svd};
+use crate::sources::{Source, load};
+use crate::spectrum::Count;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Solver {
+/// The way to the maximum.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub enum PpcaSolver {
+    /// The closed form, unless a cell is missing.
+    #[default]
     Auto,
+    /// From a PCA. A missing cell is an error.
     ClosedForm,
+    /// Expectation and maximisation.
     Em,
 }
 
-#[derive(Clone, Copy)]
-pub struct Options {
+/// The options of [`Ppca::fit_with`].
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct PpcaOptions {
+    /// [`Count::All`] keeps one dimension for the noise. A fraction is an error.
     pub count: Count,
-    pub solver: Solver,
+    /// The way to the maximum.
+    pub solver: PpcaSolver,
+    /// Fit the standardised columns.
     pub scale: bool,
-    pub stop: Stopping,
+    /// EM stops when the mean log-likelihood per row gains less than this; 1e-6 by default.
+    pub tolerance: f64,
+    /// 1000 by default.
+    pub most_steps: usize,
+    /// That of the starts.
     pub seed: u64,
 }
 
-#[derive(Debug, Clone)]
-pub struct Ppca {
-    /// Its one cluster has orthogonal loadings, falling in length.
-    pub fitted: Fitted,
-    pub axes: Array2<f64>,
-    pub doubts: Doubts,
+impl Default for PpcaOptions {
+    fn default() -> Self {
+        Self {
+            count: Count::All,
+            solver: PpcaSolver::Auto,
+            scale: false,
+            tolerance: 1e-6,
+            most_steps: 1000,
+            seed: 0,
+        }
+    }
 }
 
-/// Where the data does not support the fit.
+/// Where the data does not support a fit.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Doubts {
     /// There are too few cells for this many components.
     pub overfit: bool,
@@ -55,222 +69,82 @@ pub struct Doubts {
     pub unlinked: Vec<usize>,
 }
 
-/// The best loading lengths and noise variance for axes with these variances, when `outside` is the
-/// variance off them; and the mean log-likelihood of a row.
-pub fn closed_form(
-    variances: Vec<f64>,
-    mut outside: f64,
-    columns: usize,
-    floor: f64,
-) -> (Vec<f64>, f64, f64) {
-    let mut used = variances.len();
-    let noise = |outside: f64, used: usize| (outside / (columns - used).max(1) as f64).max(floor);
-    // An axis with less variance than the noise joins it.
-    while used > 0 && variances[used - 1] < noise(outside, used) {
-        (outside, used) = (outside + variances[used - 1], used - 1);
-    }
-    let noise = noise(outside, used);
-    let along: f64 = variances[..used].iter().map(|variance| variance.ln() + 1.0).sum();
-    let off = (columns - used) as f64 * noise.ln() + outside / noise;
-    let lengths = variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
-    (lengths, noise, -0.5 * (columns as f64 * TAU.ln() + along + off))
+/// Probabilistic PCA, fitted by maximum likelihood. NaN is a missing cell.
+#[derive(Debug, Clone)]
+pub struct Ppca {
+    pub(crate) fitted: Fitted,
+    pub(crate) parameters: Parameters,
+    pub(crate) scale: Vec<f64>,
+    pub(crate) axes: Array2<f64>,
+    pub(crate) doubts: Doubts,
 }
 
 impl Ppca {
-    pub fn fit(cx: &Ctx, cells: Cells, mut options: Options) -> Result<Self> {
-        let (rows, columns) = (cells.rows(), cells.columns());
-        require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
-        let most = (rows - 1).min(columns).saturating_sub(1);
-        options.count = match options.count {
-            Count::Evidence if most > 0 => Count::Evidence,
-            Count::Fixed(count) => {
-                require!(
-                    count <= most,
-                    "n_components={count} must be at most min(n_samples - 1, n_features) - 1 = {most}, \
-                     to leave some variance for the noise (n_samples = {rows}, n_features = {columns})"
-                );
-                Count::Fixed(count)
-            }
-            _ => Count::Fixed(most),
-        };
-        let overfits = |count: usize| Freedom::of_complete((rows, columns), count).overfits();
-        let supported = match options.count {
-            Count::Evidence => (1..most).find(|count| overfits(count + 1)).unwrap_or(most),
-            _ => most,
-        };
-        let complete = match (options.solver, options.count) {
-            (Solver::Em, Count::Fixed(count)) => Self::by_subspaces(cx, cells, count, options),
-            _ => Self::in_closed_form(cx, cells, supported, options),
-        };
-        let mut found = match complete {
-            Err(Error::NonFinite { value, .. })
-                if value.is_nan() && options.solver != Solver::ClosedForm =>
-            {
-                return Self::with_missing(cx, cells, most, options);
-            }
-            Ok(found) if options.solver == Solver::Em && options.count == Count::Evidence => {
-                Self::by_subspaces(cx, cells, found.axes.nrows(), options)
-            }
-            result => result,
-        }?;
-        found.doubts.overfit = overfits(found.axes.nrows());
-        Ok(found)
+    pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: PpcaOptions) -> Result<Self> {
+        require!(options.most_steps > 0, "max_iter must be positive");
+        let Maximum { fitted, axes, doubts } =
+            Maximum::fit(cx, load(cx, source)?.cells(), options)?;
+        let (mut clusters, scale) = fitted.model.parameters(options.scale)?;
+        Ok(Self { fitted, parameters: clusters.remove(0), scale, axes, doubts })
     }
 
-    /// From orthonormal axes, and variances in the units of [`standardizer`].
-    fn on_axes(
-        moments: &Moments,
-        options: Options,
-        axes: Array2<f64>,
-        variances: Vec<f64>,
-        [outside, floor]: [f64; 2],
-    ) -> Result<Self> {
-        let (standardizer, columns) = (standardizer(moments, options.scale)?, moments.columns());
-        let (lengths, noise, per_row) = closed_form(variances, outside, columns, floor);
-        let mut loadings = copy(axes.view())?;
-        loadings *= &Array1::from(lengths).insert_axis(Axis(1));
-        let model = Model {
-            standardizer,
-            clusters: vec![Cluster { weight: 1.0, mean: Array1::zeros(columns), loadings, noise }],
-        };
-        let history = vec![moments.weight * (per_row + model.log_gains().iter().sum::<f64>())];
-        let floored = Vec::from_iter((noise <= floor).then_some(0));
-        let fitted = Fitted { model, history, settled: true, floored };
-        Ok(Self { fitted, axes, doubts: Doubts::default() })
+    /// [`Count::All`] keeps one dimension for the noise. A fraction is an error.
+    pub fn fit<T: Element>(rows: ArrayView2<T>, count: Count) -> Result<Self> {
+        Self::fit_with(rows, PpcaOptions { count, ..PpcaOptions::default() })
     }
 
-    fn in_closed_form(cx: &Ctx, cells: Cells, most: usize, options: Options) -> Result<Self> {
-        let request = Request { scale: options.scale, ..Request::centred(options.count) };
-        let Spectrum { data, mut values, axes, remainder, .. } =
-            Spectrum::of(cx, &Dense::from(cells), &request)?;
-        let to_variance = if options.scale { data.divisor } else { 1.0 } / data.moments.weight;
-        let outside = remainder + values.split_off(most.min(values.len())).iter().sum::<f64>();
-        let axes = axes.into_array::<f64>()?.slice_move(s![..values.len(), ..]);
-        let floor = rules::null_share(data.precision) * values.first().unwrap_or(&data.total)
-            / cells.columns() as f64;
-        let variances = values.iter().map(|value| value * to_variance).collect();
-        Self::on_axes(
-            &data.moments,
-            options,
-            axes,
-            variances,
-            [outside * to_variance, floor * to_variance],
-        )
+    /// The same with any options.
+    pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: PpcaOptions) -> Result<Self> {
+        run_fit(rows, |cx, rows| Self::solve(cx, rows, options))
     }
 
-    /// EM on complete data. Its update of `W` spans `S·W`, so each step forms that product, in
-    /// O(ndk), and then maximises the likelihood exactly within the span. A few spare vectors
-    /// speed up the last axes.
-    fn by_subspaces(cx: &Ctx, cells: Cells, count: usize, options: Options) -> Result<Self> {
-        let (data, (rows, columns)) = (Dense::from(cells), (cells.rows() as f64, cells.columns()));
-        let moments = data.moments(cx, Detail::COLUMNS)?;
-        let moments =
-            if options.scale { moments.without_rounding(cells.precision()) } else { moments };
-        let standardizer = standardizer(&moments, options.scale)?;
-        let total: f64 =
-            (0..columns).map(|j| standardized_variance(&moments, &standardizer, j)).sum();
-        let (matrix, mut random) =
-            (data.standardized(&standardizer, Side::Columns), Random::new(options.seed));
-        let mut basis = zeros((count + count / 4 + 4).next_multiple_of(8).min(columns), columns)?;
-        basis.mapv_inplace(|_| random.normal());
-        let mut history: Vec<f64> = Vec::new();
-        cx.begin("EM", options.stop.most_steps);
-        loop {
-            orthonormalize(cx, basis.view_mut(), options.seed)?;
-            let image = matrix.normal(cx, Precision::Double, basis.view())? / rows;
-            let within = product(cx, basis.view(), image.t())?;
-            let ritz = eigh(cx, (copy(within.view())? + within.t()) * 0.5, &|all| all.len())?;
-            let mut axes = product(cx, ritz.vectors.slice(s![..count, ..]), basis.view())?;
-            rules::fix_signs(cx, axes.view_mut(), cells.precision())?;
-            let variances = ritz.values[..count].to_vec();
-            let bounds = [total - variances.iter().sum::<f64>(), EM_FLOOR * total / columns as f64];
-            let mut found =
-                Self::on_axes(&moments, options, axes, variances, [bounds[0].max(0.0), bounds[1]])?;
-            let before = history.last().copied().unwrap_or(f64::NEG_INFINITY);
-            history.push(found.fitted.log_likelihood());
-            found.fitted.settled =
-                found.fitted.log_likelihood() - before <= options.stop.tolerance * rows;
-            if found.fitted.settled || history.len() >= options.stop.most_steps {
-                found.fitted.history = history;
-                return Ok(found);
-            }
-            basis = product(cx, ritz.vectors.view(), image.view())?;
-            cx.advance(1)?;
-        }
+    /// The mean row.
+    pub fn mean(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.parameters.mean[0])
     }
 
-    fn with_missing(cx: &Ctx, cells: Cells, most: usize, options: Options) -> Result<Self> {
-        let observed = Observed::new(cx, cells, options.scale)?;
-        let counts = Counts::new(cx, cells, &observed.counts)?;
-        let search = Search::new(cx, cells, &observed, EM_FLOOR * observed.variance, options.seed)?;
-        let fit = |count, stop| search.run(count, stop, counts.start_is_safe(cx, cells, count)?);
-        let count = match options.count {
-            Count::Fixed(count) => count,
-            _ => {
-                // The lowest BIC, looking three counts past the best so far.
-                let (rough, mut best) =
-                    (Stopping { tolerance: 1e-4, most_steps: 100 }, (f64::INFINITY, 1));
-                for count in 1..=most {
-                    let freedom = counts.freedom(count);
-                    if count > best.1 + 3 || freedom.overfits() {
-                        break;
-                    }
-                    let found = fit(count, rough)?.0;
-                    if collapsed(&found, freedom, observed.variance) {
-                        break;
-                    }
-                    let parameters = (count * cells.columns() - count * (count - 1) / 2) as f64;
-                    let bic =
-                        parameters * (cells.rows() as f64).ln() - 2.0 * found.log_likelihood();
-                    best = if bic < best.0 { (bic, count) } else { best };
-                }
-                best.1
-            }
-        };
-        let ((mut fitted, confirmed), freedom) = (fit(count, options.stop)?, counts.freedom(count));
-        let collapsed = collapsed(&fitted, freedom, observed.variance);
-        if collapsed {
-            fitted.floored = vec![0];
-        }
-        let doubts = Doubts {
-            overfit: collapsed || (count > 0 && freedom.overfits()),
-            unconfirmed: !confirmed,
-            scarce: counts.scarce(count),
-            unlinked: counts.unlinked(cx, cells, count)?,
-        };
-        let cluster = &mut fitted.model.clusters[0];
-        let axes = cluster.straighten(cx, cells.precision())?;
-        let (standardizer, shift) = (
-            &mut fitted.model.standardizer,
-            std::mem::replace(&mut cluster.mean, Array1::zeros(cells.columns())),
-        );
-        for (j, shift) in shift.into_iter().enumerate() {
-            (standardizer.mean[j], standardizer.mean_low[j]) = crate::real::two_sum(
-                standardizer.mean[j],
-                standardizer.mean_low[j] + shift / standardizer.inverse_scale[j],
-            );
-        }
-        Ok(Self { fitted, axes, doubts })
+    /// Each column's divisor. The loadings and the noise are in those units.
+    pub fn scale(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.scale)
     }
-}
 
-/// Whether the noise variance is on its way to zero only because the cells can be interpolated.
-fn collapsed(fitted: &Fitted, freedom: Freedom, variance: f64) -> bool {
-    freedom.share <= 0.0 && fitted.model.clusters[0].noise < 1e-7 * variance
-}
-
-impl Cluster {
-    /// Rotates `z`, which changes no density, so that the loadings are orthogonal and fall in
-    /// length. Returns their directions.
-    pub(super) fn straighten(&mut self, cx: &Ctx, precision: Precision) -> Result<Array2<f64>> {
-        if self.loadings.is_empty() {
-            return Ok(self.loadings.clone());
-        }
-        let found = svd(&cx.silent(), &Dense::from(Cells::from(self.loadings.view())), Count::All)?;
-        let mut axes = found.right.into_array::<f64>()?;
-        rules::fix_signs(cx, axes.view_mut(), precision)?;
-        self.loadings.assign(&axes);
-        self.loadings *= &ArrayView1::from(&found.values).insert_axis(Axis(1));
-        Ok(axes)
+    /// `W`, with a column per component.
+    pub fn loadings(&self) -> ArrayView2<'_, f64> {
+        self.parameters.loadings.t()
     }
+
+    /// The directions of the loadings, in rows.
+    pub fn components(&self) -> ArrayView2<'_, f64> {
+        self.axes.view()
+    }
+
+    /// The variance of the noise in each column.
+    pub fn noise_variance(&self) -> f64 {
+        self.parameters.noise.powi(2)
+    }
+
+    /// Where the data does not support the fit.
+    pub fn doubts(&self) -> &Doubts {
+        &self.doubts
+    }
+
+    /// The model's covariance, in the input's units.
+    pub fn covariance(&self) -> Result<Array2<f64>> {
+        parallel::run(f64::INFINITY, |cx| self.fitted.model.covariance(cx, Precision::Double))?
+            .values
+            .into_array()
+    }
+
+    /// The posterior mean of each row's latent coordinates.
+    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
+        let model = &self.fitted.model;
+        run_map(rows, model.size(), |cx, rows| model.posterior_means(cx, rows))
+    }
+
+    /// `mean + W·z` for each row `z`.
+    pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
+        run_map(scores, self.axes.len(), |cx, scores| self.fitted.model.reconstruct(cx, scores))
+    }
+
+    shared_methods!();
 }

@@ -16,6 +16,10 @@ use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
 
+/// One maximum, met from two sides, differs by this much in log-likelihood, and by this many times
+/// the gain at which EM stops.
+const SAME_MAXIMUM: (f64, f64) = (0.1, 100.0);
+
 const SPARE: usize = 2;
 /// The search ends when this many starts have reached the best maximum, or all have been tried. Small
 /// tables have more maxima, and cheap starts.
@@ -78,8 +82,8 @@ impl<'a> Search<'a> {
             return Ok((best, true));
         }
         let (rows, columns) = self.filled.dim();
-        // One maximum, met from two sides, differs by this much where the climbs stop.
-        let same = 0.1 + 100.0 * stop.tolerance.min(1e-4) * rows as f64;
+        let same =
+            SAME_MAXIMUM.0 + SAME_MAXIMUM.1 * stop.tolerance.min(ROUGH.tolerance) * rows as f64;
         let rough = Stopping { most_steps: ROUGH.most_steps.min(stop.most_steps), ..ROUGH };
         let (wider, mut random) = ((count + SPARE).min(columns), Random::new(self.seed));
         let noise = 0.5 * self.observed.variance;

@@ -14,6 +14,9 @@ use crate::memory::{select, zeros};
 use crate::parallel::Ctx;
 use crate::random::{Random, spread};
 
+/// A start has at least this share of its rows' variance as noise: a few can lie on a flat by chance.
+const LEAST_NOISE: f64 = 1e-4;
+
 /// Starts are drawn from at most this many rows.
 const SAMPLE: usize = 4000;
 /// Seeds tried for each cluster; the one that leaves least unexplained is kept.
@@ -91,8 +94,8 @@ impl Sample {
             cells += count;
             mean
         });
-        // A few rows can lie on a flat by chance.
-        let floor = floor.max(1e-4 * rows.fold(0.0, |sum, x| sum + x * x) / rows.len() as f64);
+        let floor =
+            floor.max(LEAST_NOISE * rows.fold(0.0, |sum, x| sum + x * x) / rows.len() as f64);
         let density = cells.max(1) as f64 / rows.len() as f64;
         Ok(Cluster { mean: centre, ..guess(cx, rows.view().into(), density, latent, floor)? })
     }

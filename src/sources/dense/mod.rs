@@ -1,10 +1,13 @@
 //! A dense table, read in place a block at a time.
 
 mod moments;
+mod scores;
 
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+pub use scores::{all_finite, distances, fits_single, project};
 
 use super::{Operator, Side, allowing_for, remainder_by_blocks};
 use crate::error::{Error, Result};
@@ -94,8 +97,8 @@ impl<'a, T: Float> Loader<'a, T> {
         }
     }
 
-    /// A line per row, adding each column's weighted total to the block's sums. The standardizer must
-    /// have no inverse_scale and no rest.
+    /// A line per row, adding each column's weighted total to the block's sums. The standardizer
+    /// must not scale, and must have a mean of one term.
     pub fn summed_rows(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
         let Some(weights) = self.data.weights else {
             let map = Map::Summed(&self.affine, columns.start);

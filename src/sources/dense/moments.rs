@@ -8,27 +8,43 @@ use std::ops::Range;
 
 use crate::error::{Result, require};
 use crate::linalg::{
-    Block, Bytes, Care, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision,
+    Block, Bytes, Care, Cells, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision,
 };
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
-use crate::real::{Precision, two_sum, unit_for};
+use crate::real::{ByPrecision, Precision, two_sum, unit_for};
 use crate::sources::{
-    Dense, Detail, Loader, Operator, Side, Source, Storage, check_weights, ensure_scatter,
-    refuse_non_finite,
+    Blocks, CANCELLING, Dense, Detail, Loader, Operator, Rows, Side, Source, Storage, Visit,
+    check_weights, ensure_scatter, refuse_non_finite,
 };
+
+/// Sums of squares between these two have neither underflowed nor overflowed on the way.
+const FAINT: ByPrecision = ByPrecision { single: 1e-20, double: 1e-250 };
+const HUGE: ByPrecision = ByPrecision { single: 1e30, double: 1e250 };
+/// Beside a column whose length is this many guessed units, whatever underflowed is rounding.
+const DOMINANT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-100 };
 
 /// Columns handled at once when only the diagonal is wanted.
 const WIDTH: usize = 1024;
 
-impl Source for Dense<'_> {
+impl Blocks for Dense<'_> {
     fn shape(&self) -> (usize, usize) {
         (self.cells.rows(), self.cells.columns())
     }
 
     fn precision(&self) -> Precision {
         self.cells.precision()
+    }
+
+    fn each_block(&self, _: &Ctx, visit: Visit) -> Result<()> {
+        visit(0, Rows::Dense(self.cells))
+    }
+}
+
+impl Source for Dense<'_> {
+    fn cells(&self) -> Option<Cells<'_>> {
+        Some(self.cells)
     }
 
     fn storage(&self) -> Storage {
@@ -72,7 +88,7 @@ impl Source for Dense<'_> {
             let (found, offset) =
                 with_precision!(compute, T => self.pass::<T>(cx, &standardizer, detail)?);
             // Where the sample was all zeros the unit is a guess, and squares may have underflowed.
-            let faint = |&j: &usize| found.squares[j] < compute.pick(1e-20, 1e-250);
+            let faint = |&j: &usize| found.squares[j] < FAINT.at(compute);
             let unsure = match detail.each_column {
                 true => blind.iter().any(faint),
                 // That matters unless other columns vary by more, which a fill value does not.
@@ -81,10 +97,10 @@ impl Source for Dense<'_> {
                         found.squares[j].sqrt()
                             * (standardizer.unit[guessed] / standardizer.unit[j])
                     };
-                    !(0..columns).any(|j| size(j) > compute.pick(1e-4, 1e-100))
+                    !(0..columns).any(|j| size(j) > DOMINANT.at(compute))
                 }),
             };
-            let finite = found.squares.iter().all(|sum| *sum < compute.pick(1e30, 1e250));
+            let finite = found.squares.iter().all(|sum| *sum < HUGE.at(compute));
             if !careful && (!finite || unsure) {
                 (standardizer, careful) = (self.pilot(cx, rows)?, true);
             } else if offset {
@@ -225,8 +241,7 @@ impl Dense<'_> {
         });
         let rows = self.weights.map_or(rows, |all| all.iter().filter(|&&w| w > 0.0).count());
         let step: Vec<_> = sums.iter().map(|sum| sum / weight).collect();
-        // Past this share, the correction would cancel more than a digit.
-        let offset = (0..columns).any(|j| step[j] * sums[j] > 0.75 * squares[j]);
+        let offset = (0..columns).any(|j| step[j] * sums[j] > CANCELLING * squares[j]);
         let (mean, mean_low) =
             standardizer.mean.iter().zip(&step).map(|(&a, &b)| two_sum(a, b)).unzip();
         let mut found = Moments {

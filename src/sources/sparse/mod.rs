@@ -7,6 +7,7 @@ mod compressed;
 mod moments;
 mod operator;
 mod remainder;
+mod rows;
 mod scores;
 
 use crate::error::{Error, Result, require};
@@ -78,6 +79,11 @@ impl<'a> Sparse<'a> {
         Ok(sparse)
     }
 
+    /// The same cells with these weights.
+    pub fn weighted(&self, weights: Option<&'a [f64]>) -> Self {
+        Self { weights, ..*self }
+    }
+
     pub fn shape(&self) -> (usize, usize) {
         self.shape
     }
@@ -134,7 +140,7 @@ impl<'a> Sparse<'a> {
         if !out.indices.iter().zip(later).fold(true, |rising, (a, b)| rising & (a < b)) {
             out.tidy(if self.values.kind() == Kind::Bool { f64::max } else { |a, b| a + b })?;
         }
-        if !super::project::all_finite(&out.values) {
+        if !super::all_finite(&out.values) {
             let (index, value) =
                 out.entries().find(|cell| !cell.1.is_finite()).expect("one is not");
             let (row, column) = self.orient((line, index));

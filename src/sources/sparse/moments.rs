@@ -6,10 +6,11 @@ use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
 use crate::sources::{
-    Detail, Operator, Side, Source, Sparse, Storage, check_weights, ensure_scatter,
+    Blocks, CANCELLING, Detail, Operator, Rows, Side, Source, Sparse, Storage, Visit,
+    check_weights, ensure_scatter,
 };
 
-impl Source for Sparse<'_> {
+impl Blocks for Sparse<'_> {
     fn shape(&self) -> (usize, usize) {
         self.shape()
     }
@@ -18,6 +19,12 @@ impl Source for Sparse<'_> {
         self.precision()
     }
 
+    fn each_block(&self, _: &Ctx, visit: Visit) -> Result<()> {
+        visit(0, Rows::Sparse(self))
+    }
+}
+
+impl Source for Sparse<'_> {
     fn storage(&self) -> Storage {
         Storage::Sparse { stored: self.stored() }
     }
@@ -51,8 +58,7 @@ impl Source for Sparse<'_> {
         let absent = self.absent_weights(cx, weight, |j| seen[j][1])?;
         let pilot = |j: usize| seen[j][2] * unit[j] * 2.0 * (seen[j][1] / weight);
         let mut sums = self.deviations(cx, &unit, &absent, pilot)?;
-        // Past this share, the correction would cancel more than a digit.
-        if sums.iter().any(|&[_, sum, squares]| sum * (sum / weight) > 0.75 * squares) {
+        if sums.iter().any(|&[_, sum, squares]| sum * (sum / weight) > CANCELLING * squares) {
             sums = self.deviations(cx, &unit, &absent, |j| sums[j][0] + sums[j][1] / weight)?;
         }
         let (mean, mean_low) =

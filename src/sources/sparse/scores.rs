@@ -4,14 +4,14 @@ use ndarray::Axis;
 
 use super::centring::Centring;
 use super::{Line, Sparse};
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, Floats, dot, vectorized, with_floats};
 use crate::memory::{copy, zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, Real};
-use crate::sources::project::{all_finite, fits_single};
-use crate::sources::{Side, overflow};
+use crate::sources::Side;
+use crate::sources::dense::{all_finite, fits_single};
 
 /// Cells summed in the table's precision before the sum moves to float64.
 const RUN: usize = 256;
@@ -46,7 +46,7 @@ impl Sparse<'_> {
         let scores = matrix.lift(cx, Precision::Double, axes.to_array()?.view())?;
         with_floats!(scores, scores => match scores.iter().all(|score| score.is_finite()) {
             true => Ok(copy(scores.t())?.into()),
-            false => Err(overflow()),
+            false => Err(Error::Overflow),
         })
     }
 
@@ -89,7 +89,7 @@ impl Sparse<'_> {
                     let out = out.into_slice().expect("row-major");
                     out.iter_mut().zip(&totals).for_each(|(to, &total)| *to = O::of(total));
                     if !all_finite(out) {
-                        return Err(overflow());
+                        return Err(Error::Overflow);
                     }
                     cx.check()?;
                 }

@@ -1,0 +1,1 @@
+"""What estimators share: their protocol, the rules of their parameters, and summaries."""

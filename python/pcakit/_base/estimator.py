@@ -1,0 +1,195 @@
+"""What every estimator shares: checked parameters and columns, atomic fits, and model files."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _pcakit
+from .._data import Source, arrays, errors, labels, source_of
+from .._data.arrays import Array
+from .._files import model_file
+from .._files.archive import Place
+from .._files.fields import Count, Labels, Names, fields_of
+from .._files.migrations import Pickled
+from .._runtime.warnings import warn_out_of_range
+from .parameters import Rule, check
+
+
+class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
+    """A subclass annotates its fitted attributes with the kinds in `_files.fields`."""
+
+    n_features_in_: Count
+    feature_names_in_: Names
+    #: The column labels, as text, of a frame whose labels are not all strings.
+    _labels: Labels = None
+
+    _rules: ClassVar[dict[str, Rule]]
+    #: The fields that a fit may leave out.
+    _optional: ClassVar[frozenset[str]] = frozenset()
+    _takes_sparse: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # Pickles then name the public class, and outlive any move of its module.
+        if cls.__module__.startswith("pcakit._") and "__init__" in vars(cls):
+            cls.__module__, cls._format = "pcakit", cls.__name__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+    def _check_parameters(self) -> None:
+        parameters = self.__dict__
+        for name, rule in self._rules.items():
+            if not rule.allows(parameters[name]):
+                check(type(self).__name__, name, parameters[name], rule)
+
+    def _training(self, X: Any, sample_weight: Any = None) -> Source:
+        """The start of a fit."""
+        self._check_parameters()
+        return source_of(X, sample_weight, sparse=self._takes_sparse)
+
+    def _adopt(self, state: dict[str, Any], source: Source | None = None) -> Self:
+        """Take on a finished fit. Nothing before this changes the estimator."""
+        state.setdefault("_labels", None)
+        if source is not None and source.labels is not None:
+            if arrays.is_frame(source.given):
+                # scikit-learn refuses some mixtures of labels.
+                validate_data(BaseEstimator(), source.given, skip_check_array=True)
+            if all(type(label) is str for label in source.labels):
+                state["feature_names_in_"] = np.array(source.labels, object)
+            else:
+                state["_labels"] = list(map(str, source.labels))
+        stale = fields_of(type(self))
+        self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in stale} | state
+        return self
+
+    def _check_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:
+            check_is_fitted(self, "n_features_in_")
+
+    def _check_columns(self, source: Source) -> Source:
+        """Refuse rows unless they have the columns of the fit."""
+        own, X = self.__dict__, source.given
+        named = "feature_names_in_" in own
+        if source.labels is not None:
+            # scikit-learn sees only some containers' labels, and only if they are strings.
+            seen = arrays.is_frame(X)
+            expected = self._feature_labels() if named and not seen else self._labels
+            labels.check_same_columns(expected, X)
+            if seen:
+                validate_data(self, X, skip_check_array=True, reset=False)
+                return source
+        unlabelled = named and source.labels is None
+        if unlabelled or source.columns != own.get("n_features_in_", source.columns):
+            stand_in = np.empty((0, source.columns))
+            validate_data(self, stand_in, skip_check_array=True, reset=False)
+        return source
+
+    def _accept(self, X: Any, sample_weight: Any = None) -> Source:
+        """Check that there is a fit, and that `X` suits it."""
+        self._check_fitted()
+        return self._check_columns(source_of(X, sample_weight, sparse=self._takes_sparse))
+
+    def _map(self, X: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The core's `function` of the rows of `X` and this model."""
+        own = self.__dict__
+        # For one row, making a source of a plain array would cost more than the product.
+        if (
+            type(X) is np.ndarray
+            and X.dtype in arrays.FLOATS
+            and X.shape[1:] == (own.get("n_features_in_"),)
+            and "feature_names_in_" not in own
+        ):
+            self._check_fitted()
+            try:
+                return function(X, self, *arguments)
+            except _pcakit.Refusal as refusal:
+                raise errors.explained(refusal, X, self) from None
+        return self._accept(X).map(function, self, *arguments)
+
+    def _derive(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """A function of the core on the fitted model alone."""
+        self._check_fitted()
+        return errors.call(function, self, *arguments, model=self)
+
+    def _square(self, function: Callable[..., Any], *arguments: Any) -> Array:
+        """The same for a covariance or its inverse."""
+        matrix, in_range = self._derive(function, *arguments)
+        if not in_range:
+            warn_out_of_range(matrix.dtype, "A diagonal entry")
+        return np.asarray(matrix)
+
+    def _feature_labels(self, count: int | None = None) -> list[str]:
+        """The columns' names, if there are `count` of those, and else x0, x1, …."""
+        names = getattr(self, "feature_names_in_", self._labels)
+        if names is not None and count in (None, len(names)):
+            return list(names)
+        return [f"x{j}" for j in range(self.n_features_in_ if count is None else count)]
+
+    def save(self, path: Place) -> None:
+        """Write the estimator to exactly `path`, as a pickle-free ``.npz`` for `pcakit.load`.
+
+        A file is replaced atomically: a failed save leaves an older one as it was. `path` can also
+        be a binary file object, a pipe or a device.
+        """
+        model_file.write(self, path)
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """`transform` goes through scikit-learn's wrapper only if a container is asked for, since
+        that costs as much as the product of one row."""
+        plain = vars(cls).get("transform")
+        super().__init_subclass__(**kwargs)
+        if plain is not None:
+            wrapped = cls.transform
+
+            @wraps(plain)
+            def transform(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+                asked = "_sklearn_output_config" in self.__dict__
+                if asked or get_config()["transform_output"] != "default":
+                    return wrapped(self, X, *args, **kwargs)
+                return plain(self, X, *args, **kwargs)
+
+            cls.transform = transform
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _restore(self, X: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The core's `function` of scores, as a user passes them to `inverse_transform`."""
+        self._check_fitted()
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype in arrays.FLOATS:
+            try:
+                return function(X, self, *arguments)
+            except _pcakit.Refusal as refusal:
+                raise errors.explained(refusal, X, self) from None
+        if type(X) is not np.ndarray:
+            if (given := arrays.labels_of(X)) is not None:
+                names = list(self.get_feature_names_out())
+                if sorted(map(str, given)) == sorted(names):
+                    labels.check_same_columns(names, X)
+            elif not (arrays.is_sparse(X) or arrays.is_dask(X)):
+                return self._restore(arrays.numbers(X, "X"), function, *arguments)
+        if type(X) is np.ndarray and X.ndim == 1:
+            return self._restore(X[None], function, *arguments)[0]
+        return source_of(X).map(function, self, *arguments)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def mean_of(scores: Any) -> float:
+    if scores.shape[0] == 0:
+        raise ValueError("X has no rows to score.")
+    return float(scores.mean(dtype=np.float64))

@@ -1,0 +1,70 @@
+"""The table that `PCA.summary` returns."""
+
+from html import escape
+
+import numpy as np
+
+from .._data.arrays import Array
+
+_MOST_ROWS = 20
+_VARIABLES = 3
+_LONGEST_NAME = 24
+_HEADINGS = ("", "Deviation", "Share", "Cumulative", "Leading variables")
+
+
+def short_label(name: str) -> str:
+    """A column name on one line of bounded length."""
+    text = "".join(c if c.isprintable() else " " for c in name)
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 9]}…{text[-8:]}"
+
+
+class Summary:
+    """Prints as a table, in a terminal or a notebook. Past 20 components, it skips the middle."""
+
+    def __init__(
+        self, title: str, names: list[str], axes: Array, spectrum: tuple[Array, Array, list[bool]]
+    ) -> None:
+        (deviations, shares, null), count = spectrum, len(axes)
+        self._title, cumulative = title, np.cumsum(shares)
+        self._rows: list[tuple[str, ...]] = []
+        for i in [*range(min(count, _MOST_ROWS) - 1), count - 1][:count]:
+            if i >= _MOST_ROWS:
+                self._rows.append(("…", "", "", "", f"{count - _MOST_ROWS} more"))
+            axis = axes[i]
+            leading = np.argsort(-abs(axis), kind="stable")[:_VARIABLES]
+            variables = ", ".join(f"{short_label(names[j])} ({axis[j]:+.2f})" for j in leading)
+            self._rows.append(
+                (
+                    f"PC{i + 1}",
+                    f"{deviations[i]:#.5g}",
+                    f"{shares[i]:.2%}",
+                    f"{cumulative[i]:.2%}",
+                    "(null)" if null[i] else variables,
+                )
+            )
+
+    def __repr__(self) -> str:
+        rows = [_HEADINGS, *self._rows]
+        widths = [max(len(row[j]) for row in rows) for j in range(4)]
+        lines = (
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:4], widths[1:]), row[4]])
+            for row in rows
+        )
+        return "\n".join([self._title, *lines])
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, row: tuple[str, ...]) -> str:
+            sides = ("left", "right", "right", "right", "left")
+            cells = zip(sides, map(escape, row), strict=True)
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="text-align:{s}">{text}</{tag}>' for s, text in cells)
+                + "</tr>"
+            )
+
+        body = "".join(line("td", row) for row in self._rows)
+        # The classes keep a notebook from typesetting a name that holds dollar signs.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{escape(self._title)}</caption>'
+            f"<thead>{line('th', _HEADINGS)}</thead><tbody>{body}</tbody></table>"
+        )

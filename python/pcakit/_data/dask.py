@@ -1,0 +1,186 @@
+"""Hands the core's passes out to Dask workers, and adds up their results in a tree.
+
+The array is recut into strips that are whole along the side a pass works in. Only moments, square
+matrices of that side, and a few vectors ever leave a worker.
+"""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import numpy as np
+from dask.base import compute
+from dask.delayed import delayed
+
+from .. import _pcakit
+from . import arrays
+from .arrays import Array
+from .errors import explained, moved
+from .source import Source
+
+_FAN_IN = 4
+#: The core counts a weight under this as zero.
+_LEAST_WEIGHT = 1e-100
+Strip = tuple[Any, slice]
+
+
+def _measure(
+    block: Any, weights: Array | None, full: bool, single: bool, corner: tuple[int, int]
+) -> Any:
+    block = arrays.matrix(block)
+    try:
+        if weights is not None and weights.max() < _LEAST_WEIGHT:
+            return _pcakit.check_cells(block)
+        return _pcakit.block_moments(block, weights, full, single)
+    except _pcakit.Refusal as refusal:
+        raise moved(refusal, lambda row: corner[0] + row, corner[1]) from None
+
+
+def _merge(*parts: Any) -> Any:
+    """The moments of several blocks together. A block of no weight has None."""
+    moments = [part for part in parts if part is not None]
+    return reduce(_pcakit.merge_moments, moments) if moments else None
+
+
+def _run(
+    block: Any, weights: Array | None, name: str, terms: list[Array], columns: slice, *how: Any
+) -> Any:
+    standardizer = [term[columns] for term in terms]
+    return _pcakit.block_pass(arrays.matrix(block), weights, (name, standardizer, *how))
+
+
+def _add(*parts: Array) -> Array:
+    return reduce(np.add, parts)
+
+
+def _join_factors(*factors: Array) -> Any:
+    return _pcakit.block_factor(np.vstack(factors))
+
+
+def _tree(parts: list[Any], combine: Callable[..., Any]) -> Any:
+    while len(parts) > 1:
+        parts = [delayed(combine)(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
+    return parts[0].compute()
+
+
+def _with_known_sizes(X: Any, axes: tuple[int, ...]) -> Any:
+    if len(X.shape) == 2 and any(np.isnan(X.shape[axis]) for axis in axes):
+        X = X.copy().compute_chunk_sizes()
+    arrays.check_shape(X.shape)
+    arrays.numbers(np.empty(0, X.dtype), "X")
+    return X
+
+
+def _whole_along(X: Any, axis: int) -> Any:
+    """Recut so that no block is split along `axis`, nor much larger than Dask's chunk size."""
+    if X.numblocks[axis] == 1:
+        return X
+    if np.isnan(X.shape[1 - axis]):
+        return X.rechunk({axis: -1})
+    most = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    cells = max(X.chunksize[0] * X.chunksize[1], most // 32)
+    return X.rechunk(
+        {axis: -1, 1 - axis: max(min(cells // X.shape[axis], X.chunksize[1 - axis]), 1)}
+    )
+
+
+class Lazy(Source):
+    """A Dask array. The core calls back for each pass, and for blocks of rows."""
+
+    lazy = True
+
+    def __init__(self, given: Any) -> None:
+        super().__init__(given, self)
+        self._rows = _with_known_sizes(given, (1,))
+        self.single = arrays.result_type([given.dtype]) == np.float32
+        self._strips: dict[bool, list[Strip]] = {}
+
+    @cached_property
+    def array(self) -> Any:
+        return _with_known_sizes(self._rows, (0,))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.array.shape[0]), self.columns
+
+    @property
+    def columns(self) -> int:
+        return int(self._rows.shape[1])
+
+    def whole(self) -> Array:
+        return arrays.matrix(self.array.compute())
+
+    def block(self, index: int) -> Array:
+        return (
+            arrays.matrix(self.strips(False)[index][0].compute()) if self.shape[0] else self.whole()
+        )
+
+    def strips(self, of_columns: bool) -> list[Strip]:
+        if of_columns not in self._strips:
+            array = _whole_along(self.array, int(not of_columns))
+            edges = pairwise(accumulate(array.chunks[int(of_columns)], initial=0))
+            blocks = zip(array.to_delayed().ravel(), edges, strict=True)
+            self._strips[of_columns] = [
+                (b, slice(*edge)) for b, edge in blocks if edge[0] < edge[1]
+            ]
+        return self._strips[of_columns]
+
+    def _weights(self, rows: slice) -> Array | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def moments(self, full: bool, single: bool) -> Any:
+        # A column of zeros stands in, to have the core check the rows and the weights.
+        count = min(self.shape[0], 1) if self.weights is None else self.shape[0]
+        _pcakit.block_moments(np.broadcast_to(0.0, (count, 1)), self.weights, False, False)
+        measure = delayed(_measure)
+        if full or self.shape[1] <= self.shape[0]:
+            parts = [
+                measure(block, self._weights(rows), full, single, (rows.start, 0))
+                for block, rows in self.strips(False)
+            ]
+            return _tree(parts, _merge)
+        parts = [
+            measure(block, self.weights, False, single, (0, columns.start))
+            for block, columns in self.strips(True)
+        ]
+        found = compute(*parts)
+        return (*found[0][:2], list(np.hstack([part[2] for part in found])), None)
+
+    def run_pass(
+        self, name: str, terms: list[Array], by_rows: bool, single: bool, vectors: Array | None
+    ) -> Any:
+        shared = [delayed(value) for value in (terms, vectors)]
+        parts = []
+        for block, span in self.strips(by_rows):
+            rows, columns = (slice(None), span) if by_rows else (span, slice(None))
+            parts.append(
+                delayed(_run)(
+                    block, self._weights(rows), name, shared[0], columns, by_rows, single, shared[1]
+                )
+            )
+        if name == "lift":
+            return np.hstack(compute(*parts))
+        return _tree(parts, _join_factors if name == "factor" else _add)
+
+    def map(self, function: Callable[..., Any], model: Any, *arguments: Any) -> Any:
+        """`function` of each strip of rows, when the result is computed."""
+        # The result belongs to the model as it is now, whatever happens to that meanwhile.
+        X, model = _whole_along(self._rows, 1), deepcopy(model)
+        none = np.empty((0, self.columns), arrays.result_type([X.dtype]))
+        meta = Source(None, none).map(function, model, *arguments)
+        shape = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (X.chunks[0], meta.shape[1:])}
+        starts = list(accumulate(X.chunks[0], initial=0))
+
+        def apply(block: Any, block_id: tuple[int, ...]) -> Any:
+            start = starts[block_id[0]]
+            try:
+                return function(arrays.matrix(block), model, *arguments)
+            except _pcakit.Refusal as refusal:
+                if np.isnan(start):
+                    raise explained(refusal, None, where=f"In block {block_id[0]}, ") from None
+                raise explained(moved(refusal, lambda row: start + row), None, model) from None
+
+        return X.map_blocks(apply, meta=meta, **shape)

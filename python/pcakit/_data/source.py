@@ -1,0 +1,86 @@
+"""Rows in the form that the core reads, with their labels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _pcakit
+from .._runtime.warnings import warn
+from . import arrays
+from .arrays import Array
+from .errors import explained
+
+#: Weights that sum to less than this many times `ddof` leave a divisor of nearly zero.
+_LIGHT = 1.1
+
+
+class Source:
+    """Dense rows in memory."""
+
+    labels: list[Any] | None = None
+    weights: Array | None = None
+    #: Whether `map` only describes its result.
+    lazy = False
+
+    def __init__(self, given: Any, core: Any) -> None:
+        #: What the user passed, and what the core takes.
+        self.given, self.core = given, core
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.core.shape  # type: ignore[no-any-return]
+
+    @property
+    def columns(self) -> int:
+        return self.shape[1]
+
+    def weigh(self, sample_weight: Any) -> None:
+        rows = self.shape[0]
+        weights = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+        self.weights = arrays.vector(weights, "sample_weight", rows)
+
+    def review_weights(self, ddof: float) -> None:
+        if self.weights is not None and (total := self.weights.sum(dtype=float)) < _LIGHT * ddof:
+            warn(
+                f"sample_weight sums to {total:.6g}. Weights count rows, so variances are divided "
+                f"by {total - ddof:.3g} and come out far too large. Rescale the weights to sum to "
+                "the number of rows."
+            )
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """A function of the core on the rows. Its errors get their labels."""
+        try:
+            return function(self.core, *arguments)
+        except _pcakit.Refusal as refusal:
+            raise explained(refusal, self.given) from None
+
+    def map(self, function: Callable[..., Any], model: Any, *arguments: Any) -> Any:
+        """The same for a function of a fitted `model`, with a result for each row."""
+        try:
+            return function(self.core, model, *arguments)
+        except _pcakit.Refusal as refusal:
+            raise explained(refusal, self.given, model) from None
+
+    def whole(self) -> Any:
+        """All rows at once: an array, or compressed rows that SciPy can be trusted with."""
+        return self.core
+
+
+class Sparse(Source):
+    """A SciPy sparse matrix."""
+
+    def __init__(self, given: Any) -> None:
+        super().__init__(given, arrays.compressed(given))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.core[0]  # type: ignore[no-any-return]
+
+    def whole(self) -> Any:
+        from scipy import sparse
+
+        self.call(_pcakit.check_cells)
+        rows = sparse.csr_array(self.given, copy=True)
+        rows.sum_duplicates()
+        return rows

@@ -1,0 +1,1 @@
+"""The format of model files, and the migrations that pickles share."""

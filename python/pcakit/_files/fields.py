@@ -1,0 +1,76 @@
+"""The kinds of fitted attributes. A class declares its fields by annotating them with these."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from .._data.arrays import Array, is_sparse
+
+
+def _array(dimensions: int, codes: str = "fd") -> Callable[[Any], bool]:
+    return lambda value: (
+        isinstance(value, np.ndarray)
+        and (value.ndim, value.dtype.char in codes) == (dimensions, True)
+        and not np.isnan(value).any()
+    )
+
+
+def _texts(container: type) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, container) and {*map(type, value)} <= {str}  # type: ignore[call-overload]
+
+
+_NUMBERS = "?bBhHiIlLqQefd"
+Vector: TypeAlias = Annotated[Array, _array(1, _NUMBERS)]
+Matrix: TypeAlias = Annotated[Array, _array(2, _NUMBERS)]
+Stack: TypeAlias = Annotated[Array, _array(3, _NUMBERS)]
+Flags: TypeAlias = Annotated[Array, _array(1, "?")]
+Indices: TypeAlias = Annotated[Array, _array(1, "ilq")]
+Table: TypeAlias = Annotated[Any, lambda value: is_sparse(value) or _array(2, _NUMBERS)(value)]
+Blocks: TypeAlias = Annotated[
+    tuple[Array, ...], lambda value: isinstance(value, tuple) and all(map(_array(2), value))
+]
+Names: TypeAlias = Annotated[Array, _texts(np.ndarray)]
+Labels: TypeAlias = Annotated[list[str] | None, _texts(list)]
+Text: TypeAlias = Annotated[str, lambda value: isinstance(value, str)]
+Flag: TypeAlias = Annotated[bool, lambda value: isinstance(value, bool | np.bool_)]
+Count: TypeAlias = Annotated[
+    int, lambda value: isinstance(value, int | np.integer) and 0 <= value < 2**63
+]
+Number: TypeAlias = Annotated[float, lambda value: _array(0, _NUMBERS)(np.asarray(value))]
+
+
+def _fields_of(cls: type) -> dict[str, Callable[[Any], bool]]:
+    """Each field's name, and the test of its value."""
+    return {
+        name: kind.__metadata__[0]
+        for base in reversed(cls.__mro__)
+        for name, kind in inspect.get_annotations(base).items()
+        if hasattr(kind, "__metadata__")
+    }
+
+
+fields_of: Callable[[type], dict[str, Callable[[Any], bool]]] = cache(_fields_of)
+
+
+def stored_form(cls: type, name: str, value: Any) -> Any:
+    """A list or a Series that a user assigned is stored as the array that methods make of it."""
+    if value is None or fields_of(cls)[name](value) or not name.endswith("_"):
+        return value
+    return np.asarray(value, object if name == "feature_names_in_" else float)
+
+
+def check(cls: Any, state: dict[str, Any]) -> None:
+    """Refuse a field of the wrong kind. Lengths are a matter for the methods that read them."""
+    fields = fields_of(cls)
+    for name, value in state.items():
+        if name not in fields:
+            raise ValueError(f"{name} is not an attribute of this class")
+        if value is not None and not fields[name](value):
+            raise ValueError(f"{name} has the wrong type or shape, or holds NaN")
+    # A model that was put together from public attributes has only those.
+    if any(name.startswith("_") for name in state):
+        for name in fields.keys() - state.keys() - cls._optional - {"feature_names_in_"}:
+            raise ValueError(f"the fit lacks {name}")

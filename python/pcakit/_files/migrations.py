@@ -1,0 +1,153 @@
+"""Brings stored attributes up to date. Files and pickles go through the same steps.
+
+A step changes a state in place. It does its own arithmetic, so that it means the same in every
+release. Fixtures of each version are in ``tests/model_files``.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _pcakit
+
+State: TypeAlias = dict[str, Any]
+
+
+def _name_the_mean(state: State, like: str) -> Any:
+    """Before version 3, `_frame` has the rows unit, mean, its low term, and inverse scale. Returns
+    the last. The attribute `like` has the dtype of the fit."""
+    _, mean, low, inverse_scale = state.pop("_frame")
+    state.update(_mean=mean.copy(), _mean_low=low.copy(), _single=bool(state[like].dtype == "f"))
+    return inverse_scale
+
+
+def _pca_3(state: State) -> None:
+    _name_the_mean(state, "explained_variance_ratio_")
+    weight = state["_total_weight"] = state.pop("_weight")
+    values = min(max(state["n_samples_"], np.ceil(weight)), len(state["_mean"]))
+    noise = state["_noise_deviation"] * np.sqrt(max(values - len(state["_deviations"]), 0))
+    state["_total_deviation"] = float(np.hypot.reduce([noise, *state["_deviations"]]))
+
+
+def _stream_2(state: State) -> None:
+    state.update({"_waiting": (), "_start": None} | state)
+
+
+def _stream_3(state: State) -> None:
+    names = ("_column_units", "_column_means", "_column_means_low", "_column_squares")
+    state.update(zip(names, state.pop("_columns"), strict=True))
+    # A pickle holds the results that had been read.
+    if results := state.pop("_results", None):
+        _pca_3(results)
+        state.update({k: v for k, v in results.items() if k.strip("_") != k} | state)
+
+
+def _whitener_3(state: State) -> None:
+    inverse_scale, axes = _name_the_mean(state, "mean_"), state["components_"].astype(float)
+    factors, outside, dtype = state.pop("_gains"), state["_outside"], state["mean_"].dtype
+    forward, backward = state.pop("_triangle"), state.pop("_triangle_inverse")
+    state.update(scale_=(1 / inverse_scale).astype(dtype), deviations_=factors[1].astype(dtype))
+    state.update(_outside=float(outside[1]), _inverse=None, _signatures=None)
+    if forward is not None:
+        backward = backward.T
+    elif state["_principal"]:
+        forward, backward = axes * factors[:, :, None]
+    elif len(axes) == axes.shape[1]:
+        forward, backward = axes.T * factors[:, None] @ axes
+    else:
+        return
+    both = np.array([forward * inverse_scale, backward / inverse_scale])
+    tops = np.abs(both).max(axis=1)
+    both = both.astype(dtype if ((tops == 0) | ((tops > 1e-30) & (tops < 1e30))).all() else "d")
+    signatures = _pcakit.column_signatures(both[0])
+    state.update(whitening_matrix_=both[0], _inverse=both[1], _signatures=signatures)
+
+
+def _gaussian_3(state: State) -> None:
+    del state["_log_peak"]
+    state.update(_scale=1 / _name_the_mean(state, "mean_"), _inverse_root=state.pop("_inverse"))
+
+
+def _ica_3(state: State) -> None:
+    _name_the_mean(state, "components_")
+
+
+def _kernel_2(state: State) -> None:
+    state.setdefault("_axes", None)
+
+
+def _kernel_3(state: State) -> None:
+    frame, vectors = state.pop("_frame"), state["eigenvectors_"]
+    state["_origin"], state["_origin_low"] = (None, None) if frame is None else frame[1:3]
+    state.update(_signatures=_pcakit.column_signatures(vectors), _single=bool(vectors.dtype == "f"))
+
+
+def _ppca_3(state: State) -> None:
+    unit = float(_name_the_mean(state, "components_")[0]) * float(state["scale_"][0])
+    state["_noise_deviation"] = float(np.sqrt(state.pop("_noises")[0])) / unit
+    for name in ("_weights", "_means", "_loadings", "_axes"):
+        del state[name]
+
+
+def _mixture_3(state: State) -> None:
+    _, origin, low, inverse_scale = state.pop("_frame")
+    steps = low + state["_means"] / inverse_scale
+    means = origin + steps
+    taken = means - origin
+    state.update(_means=means, _means_low=(origin - (means - taken)) + (steps - taken))
+    state["_noise_deviations"] = np.sqrt(state.pop("_noises")) / inverse_scale[0]
+    del state["_weights"], state["_loadings"]
+
+
+def _batch_3(state: State) -> None:
+    axes, *others = state.pop("_state")
+    state.update(zip(("_mean", "_mean_low", "_scale", "_deviations"), others, strict=True))
+    state["_single"] = bool(axes.dtype == "f")
+
+
+#: For each class, the versions that changed it, and the step to each.
+_STEPS: dict[str, dict[int, Callable[[State], None]]] = {
+    "FastICA": {3: _ica_3},
+    "Gaussian": {3: _gaussian_3},
+    "IncrementalPCA": {2: _stream_2, 3: _stream_3},
+    "KernelPCA": {2: _kernel_2, 3: _kernel_3},
+    "MixturePPCA": {3: _mixture_3},
+    "PCA": {3: _pca_3},
+    "PCABatch": {3: _batch_3},
+    "PPCA": {3: _ppca_3},
+    "Whitener": {3: _whitener_3},
+}
+
+
+def version_of(name: str) -> int:
+    """The last version that changed a class."""
+    return max(_STEPS.get(name, ()), default=1)
+
+
+def migrated(name: str, state: State, version: int) -> State:
+    """The state of a class as it is now. One that no fit has made stays as it is."""
+    if version > version_of(name):
+        raise ValueError(
+            f"This {name} has format version {version}, from a newer pcakit than this one, which "
+            f"reads it up to {version_of(name)}."
+        )
+    state = dict(state)
+    for reached, step in _STEPS.get(name, {}).items():
+        if reached > version and "_labels" in state:
+            step(state)
+    return state
+
+
+class Pickled:
+    """Pickles that name their version. One that does not is of version 1."""
+
+    #: The name of our own class that this is, or derives from.
+    _format = ""
+
+    def __getstate__(self) -> State:
+        return self.__dict__ | {"_version": version_of(self._format)}
+
+    def __setstate__(self, state: State) -> None:
+        self.__dict__.update(migrated(self._format, state, state.get("_version", 1)))
+        self.__dict__.pop("_version", None)

@@ -1,0 +1,71 @@
+"""Parameters and attributes as JSON, with their arrays set aside."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.arrays import Array, is_sparse
+from .._data.source import Sparse
+
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
+    """A value as JSON, with its arrays moved to `arrays`."""
+
+    def each(items: Any) -> list[Any]:
+        return [encode(item, f"{name}.{i}", arrays) for i, item in enumerate(items)]
+
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"names": each(map(str, value))}
+    if isinstance(value, np.ndarray | np.number | np.bool_):
+        arrays[name] = np.asarray(value)
+        return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        return {type(value).__name__ if type(value) is tuple else "list": each(value)}
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {"dict": dict(zip(value, each(value.values()), strict=True))}
+    if is_sparse(value):
+        return {"csr": each([value.data, value.indices, value.indptr, value.shape])}
+    if isinstance(value, np.random.RandomState):
+        return {"RandomState": encode(value.get_state(legacy=False), name, arrays)}
+    if isinstance(value, np.random.Generator):
+        return {"Generator": encode(value.bit_generator.state, name, arrays)}
+    raise ValueError(
+        f"Cannot save {name}={value!r}: a model file holds data, "
+        "never code such as a callable. Use pickle."
+    )
+
+
+def decode(value: Any, arrays: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind in ("array", "scalar"):
+        array = arrays[content]
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        return array if kind == "array" else array.reshape(())[()]
+    if kind == "dict":
+        return {key: decode(item, arrays) for key, item in content.items()}
+    if kind in ("RandomState", "Generator"):
+        state = decode(content, arrays)
+        bits = getattr(np.random, _BIT_GENERATORS[_BIT_GENERATORS.index(state["bit_generator"])])()
+        # NumPy trusts these positions in its buffers.
+        if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
+            raise ValueError("the random state is out of range")
+        if kind == "Generator":
+            bits.state = state
+            return np.random.Generator(bits)
+        legacy = np.random.RandomState(bits)
+        legacy.set_state(state)
+        return legacy
+    items = [decode(item, arrays) for item in content]
+    if kind == "csr":
+        from scipy import sparse
+
+        return Sparse(sparse.csr_array(tuple(items[:3]), shape=items[3])).whole()
+    return (
+        {"list": items, "tuple": tuple(items)}[kind] if kind != "names" else np.array(items, object)
+    )

@@ -1,0 +1,31 @@
+"""The warnings that several modules give."""
+
+import inspect
+import warnings
+from pathlib import Path
+from typing import Any
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the first line outside this package."""
+    frame, level, home = inspect.currentframe(), 1, str(Path(__file__).parents[1])
+    while frame is not None and frame.f_code.co_filename.startswith(home):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_unconverged(message: str) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warn(message, ConvergenceWarning)
+
+
+def warn_search_stopped() -> None:
+    warn_unconverged(
+        "The Krylov search stopped before every component met the promised accuracy; "
+        "ask for fewer components."
+    )
+
+
+def warn_out_of_range(dtype: Any, what: str = "A variance", more: str = "") -> None:
+    warn(f"{what} is outside the range of {dtype}, and became inf or 0.{more}", RuntimeWarning)

@@ -1,0 +1,10 @@
+"""Plots of a fitted model. They need matplotlib, which the extra ``plot`` installs.
+
+Each function draws on `ax`, or on a new figure, and returns the Axes. Components are numbered from
+1 in labels and from 0 in arguments. Column names appear as typed.
+"""
+
+from ._components import component_images, loadings, scree
+from ._rows import biplot, control_chart, scores
+
+__all__ = ["biplot", "component_images", "control_chart", "loadings", "scores", "scree"]

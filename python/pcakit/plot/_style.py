@@ -1,0 +1,57 @@
+"""What all plots share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._base.estimator import Estimator
+from .._data.arrays import Array
+from .._pca import Principal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: Okabe and Ito's colours, which stay apart under every common colour blindness.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def pyplot() -> Any:
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "pcakit.plot needs matplotlib: install the extra, pcakit[plot]."
+        ) from error
+    return plt
+
+
+def axes_of(ax: "Axes | None") -> "Axes":
+    return ax or pyplot().subplots(layout="constrained")[1]
+
+
+def component_name(model: Any, i: int, between: str = " ") -> str:
+    shares = getattr(model, "explained_variance_ratio_", None)
+    shares = model._spectrum()[1] if isinstance(model, Principal) else shares
+    return f"Component {i + 1}" if shares is None else f"PC{i + 1}{between}({shares[i]:.1%})"
+
+
+def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+    # Labels are set afterwards, since matplotlib drops those with a leading underscore.
+    box = ax.legend(handles, ["-"] * len(handles), **options)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=label, **AS_TYPED)
+    box.get_title().set(**AS_TYPED)
+
+
+def fitted(model: Any, name: str) -> Array:
+    """A fitted matrix of one of our estimators."""
+    if isinstance(model, Estimator):
+        model._check_fitted()
+    if np.ndim(getattr(model, name, 0)) != 2:
+        raise TypeError(
+            f"This plot needs a fitted estimator with one matrix {name}, such as PCA, not a "
+            f"{type(model).__name__}. From a Pipeline, pass that step."
+        )
+    return np.asarray(getattr(model, name))

@@ -1,0 +1,221 @@
+//! From rows to scores, `t = factors ⊙ (M·standardize(x))`, and from scores to rows,
+//! `x = standardize⁻¹(Mᵀ·(factors ⊙ t))`.
+
+use ndarray::{Array1, Array2, ArrayView1, Axis};
+
+use super::Standardizer;
+use crate::error::{Result, require};
+use crate::linalg::{Cells, Floats, Kind, dot, times_vector, vectorized};
+use crate::memory::{tabulate, zeros};
+use crate::parallel::Ctx;
+use crate::real::{Precision, Real};
+use crate::sources::{Blocks, Rows, all_finite, distances, map_blocks, map_dense, project};
+
+/// Up to this many rows, reading the matrix once for each costs less than packing it.
+const FEW_ROWS: usize = 4;
+/// A vector whose squared length is within this range loses nothing in float32 products.
+const MODERATE: std::ops::Range<f64> = 1e-30..1e30;
+
+#[derive(Clone, Copy)]
+pub struct LinearMap<'a> {
+    /// For [`Self::backward`], its `unit` must be 1.
+    pub standardizer: &'a Standardizer,
+    /// `M`, with a row per score.
+    pub matrix: Cells<'a>,
+    pub factors: Option<&'a [f64]>,
+}
+
+/// `finish(matrix·start(row))` for a few rows, on the arrays as they lie. `None` leaves the rows to
+/// the blocked product, which takes any layout and range, and explains what is not finite.
+fn few_rows<T: Real>(
+    cells: Cells,
+    (matrix, lower): (Cells, bool),
+    start: impl Fn(&mut [f64]),
+    finish: impl Fn(&mut [f64]),
+) -> Result<Option<Array2<T>>> {
+    if cells.rows() > FEW_ROWS || !matches!(matrix.kind(), Kind::F32 | Kind::F64) {
+        return Ok(None);
+    }
+    let mut out = zeros::<T>(cells.rows(), matrix.rows())?;
+    let (mut row, mut result) = (vec![0.0; cells.columns()], vec![0.0; matrix.rows()]);
+    for (i, out) in out.outer_iter_mut().enumerate() {
+        cells.read_run(i, &mut row);
+        result.fill(0.0);
+        let length = vectorized(
+            #[inline(always)]
+            || {
+                start(&mut row);
+                dot(&row, &row)
+            },
+        );
+        let done = match (matrix.precision(), T::PRECISION) {
+            (Precision::Single, Precision::Single) if MODERATE.contains(&length) => {
+                let mut narrow = vec![0.0; row.len()];
+                vectorized(
+                    #[inline(always)]
+                    || narrow.iter_mut().zip(&row).for_each(|(to, &x)| *to = x as f32),
+                );
+                times_vector(matrix, lower, &narrow, &mut result)
+            }
+            (Precision::Single | Precision::Double, _) => {
+                times_vector(matrix, lower, &row, &mut result)
+            }
+        };
+        let out = out.into_slice().expect("row-major");
+        vectorized(
+            #[inline(always)]
+            || {
+                finish(&mut result);
+                out.iter_mut().zip(&result).for_each(|(to, &value)| *to = T::of(value));
+            },
+        );
+        if !(done && all_finite(out)) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(out))
+}
+
+/// [`few_rows`] in the cells' precision.
+fn few_floats(
+    cells: Cells,
+    matrix: Cells,
+    start: impl Fn(&mut [f64]),
+    finish: impl Fn(&mut [f64]),
+) -> Result<Option<Floats>> {
+    Ok(match cells.precision() {
+        Precision::Single => few_rows(cells, (matrix, false), start, finish)?.map(Floats::Single),
+        Precision::Double => few_rows(cells, (matrix, false), start, finish)?.map(Floats::Double),
+    })
+}
+
+impl<'a> LinearMap<'a> {
+    pub fn new(standardizer: &'a Standardizer, matrix: Cells<'a>) -> Self {
+        Self { standardizer, matrix, factors: None }
+    }
+
+    pub fn times(self, factors: &'a [f64]) -> Self {
+        Self { factors: Some(factors), ..self }
+    }
+
+    fn check(&self, columns: usize) -> Result<()> {
+        let (scores, own) = (self.matrix.rows(), self.matrix.columns());
+        require!(columns == own, "X has {columns} columns, but the model has {own}");
+        require!(
+            self.standardizer.columns() == own && self.factors.is_none_or(|f| f.len() == scores),
+            "the model's arrays do not fit each other"
+        );
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn weigh(&self, scores: &mut [f64]) {
+        scores.iter_mut().zip(self.factors.unwrap_or(&[])).for_each(|(score, f)| *score *= f);
+    }
+
+    /// A float64 copy of `factors ⊙ M`.
+    pub fn weighted_matrix(&self) -> Result<Array2<f64>> {
+        let mut matrix = self.matrix.to_array()?;
+        if let Some(factors) = self.factors {
+            matrix *= &ArrayView1::from(factors).insert_axis(Axis(1));
+        }
+        Ok(matrix)
+    }
+
+    /// The scores of rows, in their precision.
+    pub fn forward(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        self.check(rows.shape().1)?;
+        let mut weighted = None;
+        map_blocks(cx, rows, |block| {
+            let standardize = |row: &mut [f64]| self.standardizer.apply_to_row(row);
+            if let Rows::Dense(cells) = block
+                && let Some(scores) =
+                    few_floats(cells, self.matrix, standardize, |t| self.weigh(t))?
+            {
+                return Ok(scores);
+            }
+            if self.factors.is_some() && weighted.is_none() {
+                weighted = Some(self.weighted_matrix()?);
+            }
+            let matrix = weighted.as_ref().map_or(self.matrix, |matrix| matrix.view().into());
+            match block {
+                Rows::Dense(cells) => project(cx, cells, self.standardizer, matrix, None),
+                Rows::Sparse(sparse) => sparse.project(cx, self.standardizer, matrix),
+            }
+        })
+    }
+
+    /// The rows that have these scores, in their precision.
+    pub fn backward(&self, cx: &Ctx, scores: &dyn Blocks) -> Result<Floats> {
+        let (given, count) = (scores.shape().1, self.matrix.rows());
+        require!(given == count, "X has {given} columns, but the model has {count} components");
+        self.check(self.matrix.columns())?;
+        let Standardizer { mean, inverse_scale, .. } = self.standardizer;
+        let restore = |row: &mut [f64]| {
+            for (value, (mean, factor)) in row.iter_mut().zip(mean.iter().zip(inverse_scale)) {
+                *value = *value / factor + mean;
+            }
+        };
+        map_dense(cx, scores, |cells| {
+            if count == 0 {
+                let rows = tabulate((cells.rows(), mean.len()), |(_, j)| mean[j])?;
+                return Floats::from(rows).into_precision(cells.precision());
+            }
+            if let Some(rows) = few_floats(cells, self.matrix.t(), |t| self.weigh(t), restore)? {
+                return Ok(rows);
+            }
+            let matrix = self.weighted_matrix()? / ArrayView1::from(inverse_scale);
+            project(cx, cells, &Standardizer::identity(count), matrix.t().into(), Some(mean))
+        })
+    }
+
+    /// The squared length of each row's scores, in float64. A `lower` triangular matrix is quicker.
+    pub fn squared_lengths(&self, cx: &Ctx, cells: Cells, lower: bool) -> Result<Array1<f64>> {
+        self.check(cells.columns())?;
+        let standardize = |row: &mut [f64]| self.standardizer.apply_to_row(row);
+        if let Some(scores) =
+            few_rows::<f64>(cells, (self.matrix, lower), standardize, |t| self.weigh(t))?
+        {
+            let lengths = scores.map_axis(Axis(1), |row| row.dot(&row));
+            if lengths.iter().all(|length| length.is_finite()) {
+                return Ok(lengths);
+            }
+        }
+        Ok(self.lengths(cx, cells, false)?.0)
+    }
+
+    /// For orthonormal `M`, also the squared distance of each standardized row from its span.
+    pub fn lengths_and_residuals(
+        &self,
+        cx: &Ctx,
+        cells: Cells,
+    ) -> Result<(Array1<f64>, Array1<f64>)> {
+        self.check(cells.columns())?;
+        self.lengths(cx, cells, true)
+    }
+
+    fn lengths(
+        &self,
+        cx: &Ctx,
+        cells: Cells,
+        residuals: bool,
+    ) -> Result<(Array1<f64>, Array1<f64>)> {
+        let (copy, ones);
+        let matrix = match self.matrix.view::<f64>() {
+            Some(view) => view,
+            None => {
+                copy = self.matrix.to_array()?;
+                copy.view()
+            }
+        };
+        let factors = match self.factors {
+            Some(factors) => factors,
+            None => {
+                ones = vec![1.0; matrix.nrows()];
+                &ones
+            }
+        };
+        let found = distances(cx, cells, self.standardizer, (matrix, factors), residuals)?;
+        Ok((found.within, found.outside))
+    }
+}

@@ -1,0 +1,171 @@
+//! The Gaussian of standardized rows `x = Wᵀz + noise·ε`, for standard normal `z` and `ε`. Its
+//! covariance is `WᵀW + noise²·I`.
+//!
+//! It is held as the SVD `W = turn·diag(lengths)·axes`, with deviations and never variances, so that
+//! it stays in range whenever the data does.
+
+use std::f64::consts::TAU;
+
+use ndarray::{Array1, Array2, ArrayView1, Axis};
+
+use super::{LinearMap, Ranged, Standardizer, column, inverse_or_zero};
+use crate::error::Result;
+use crate::linalg::{Cells, Floats, product};
+use crate::memory::{copy, ensure};
+use crate::parallel::Ctx;
+use crate::random::Random;
+use crate::real::{ByPrecision, Precision, largest};
+use crate::sources::{Blocks, Dense, map_dense};
+use crate::spectrum::{Count, svd};
+
+/// Axes count as orthonormal within ten times what a fit promises, in float32 and in float64.
+const ORTHONORMAL: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
+
+pub struct LowRankGaussian {
+    standardizer: Standardizer,
+    /// Orthonormal, or zero where the length is.
+    axes: Array2<f64>,
+    lengths: Vec<f64>,
+    /// Transposed; `None` is the identity.
+    turn: Option<Array2<f64>>,
+    /// The deviation along each axis, with the noise.
+    deviations: Vec<f64>,
+    noise: f64,
+}
+
+/// Whether the rows of `axes` are orthonormal, apart from those of zeros. One random combination of
+/// them shows it.
+fn orthonormal(axes: &Array2<f64>, precision: Precision) -> bool {
+    let mut random = Random::new(0);
+    let weights = axes.map_axis(Axis(1), |axis| random.signed() * f64::from(largest(axis) > 0.0));
+    let back = axes.dot(&weights.dot(axes));
+    (back - weights).iter().all(|error| error.abs() <= ORTHONORMAL.at(precision))
+}
+
+impl LowRankGaussian {
+    /// From the deviation along each axis. One below the noise counts as the noise.
+    pub fn on_axes(
+        cx: &Ctx,
+        standardizer: Standardizer,
+        axes: Cells,
+        (deviations, noise): (&[f64], f64),
+    ) -> Result<Self> {
+        let deviations: Vec<_> = deviations.iter().map(|along| along.max(noise)).collect();
+        let length =
+            |&along: &f64| along * (1.0 - (noise * inverse_or_zero(along)).powi(2)).max(0.0).sqrt();
+        let lengths = deviations.iter().map(length).collect();
+        Self { standardizer, axes: axes.to_array()?, lengths, turn: None, deviations, noise }
+            .straightened(cx, axes.precision())
+    }
+
+    /// From `W`, with a row per factor.
+    pub fn of_loadings(
+        cx: &Ctx,
+        standardizer: Standardizer,
+        loadings: &Array2<f64>,
+        noise: f64,
+    ) -> Result<Self> {
+        let lengths = loadings.map_axis(Axis(1), |row| row.dot(&row).sqrt());
+        let axes = copy(loadings.view())? * lengths.mapv(inverse_or_zero).insert_axis(Axis(1));
+        let deviations = lengths.iter().map(|length| length.hypot(noise)).collect();
+        Self { standardizer, axes, lengths: lengths.to_vec(), turn: None, deviations, noise }
+            .straightened(cx, Precision::Double)
+    }
+
+    /// The same distribution on orthonormal axes.
+    fn straightened(self, cx: &Ctx, precision: Precision) -> Result<Self> {
+        if self.axes.is_empty() || orthonormal(&self.axes, precision) {
+            return Ok(self);
+        }
+        let loadings = self.axes * ArrayView1::from(&self.lengths).insert_axis(Axis(1));
+        let found = svd(&cx.silent(), &Dense::from(Cells::from(loadings.view())), Count::All)?;
+        Ok(Self {
+            axes: found.right.into_array()?,
+            turn: Some(found.left.into_array()?),
+            deviations: found.values.iter().map(|length| length.hypot(self.noise)).collect(),
+            lengths: found.values,
+            ..self
+        })
+    }
+
+    /// The dimensions in which there is only noise.
+    fn others(&self) -> usize {
+        self.axes.ncols().saturating_sub(self.axes.nrows())
+    }
+
+    /// Whether some direction has the noise's deviation.
+    fn is_noisy(&self) -> bool {
+        self.others() > 0 || self.deviations.contains(&self.noise)
+    }
+
+    /// The least deviation in any direction.
+    fn least(&self) -> f64 {
+        let along = self.deviations.iter().copied().fold(f64::INFINITY, f64::min);
+        if self.others() > 0 { self.noise } else { along }
+    }
+
+    /// The log density of complete rows, in the input's units. The covariance must be invertible.
+    pub fn log_density(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        let (size, columns) = (self.least(), self.axes.ncols());
+        let logs = |values: &[f64]| values.iter().map(|value| value.ln()).sum::<f64>();
+        let peak = logs(&self.standardizer.inverse_scale)
+            - logs(&self.deviations)
+            - self.others() as f64 * size.ln()
+            - 0.5 * columns as f64 * TAU.ln();
+        let standardizer = self.standardizer.in_units_of(size);
+        let factors: Vec<_> = self.deviations.iter().map(|along| size / along).collect();
+        let map = LinearMap::new(&standardizer, self.axes.view().into()).times(&factors);
+        map_dense(cx, rows, |cells| {
+            let squares = match self.is_noisy() {
+                true => map
+                    .lengths_and_residuals(cx, cells)
+                    .map(|(within, outside)| within + outside)?,
+                false => map.squared_lengths(cx, cells, false)?,
+            };
+            column(peak - 0.5 * squares, cells.precision())
+        })
+    }
+
+    /// The mean of `z`, given each complete row.
+    pub fn posterior_means(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+        let shrunk = |(length, along): (&f64, &f64)| length / along / along;
+        let factors: Vec<_> = self.lengths.iter().zip(&self.deviations).map(shrunk).collect();
+        let map = LinearMap::new(&self.standardizer, self.axes.view().into()).times(&factors);
+        let Some(turn) = &self.turn else { return map.forward(cx, rows) };
+        let matrix = product(cx, turn.t(), map.weighted_matrix()?.view())?;
+        LinearMap::new(&self.standardizer, matrix.view().into()).forward(cx, rows)
+    }
+
+    /// The symmetric matrix with the values `along` on the axes, and `outside` elsewhere.
+    pub fn symmetric(
+        cx: &Ctx,
+        axes: &Array2<f64>,
+        along: Array1<f64>,
+        outside: f64,
+    ) -> Result<Array2<f64>> {
+        ensure(12.0 * (axes.ncols() as f64).powi(2), "work with the components instead")?;
+        let weighted = copy(axes.view())? * (along - outside).insert_axis(Axis(1));
+        let mut matrix = product(cx, axes.t(), weighted.view())?;
+        matrix.diag_mut().mapv_inplace(|value| value + outside);
+        Ok(matrix)
+    }
+
+    /// In the input's units.
+    pub fn covariance(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
+        let size = Some(largest(&self.deviations).max(self.noise))
+            .filter(|&size| size > 0.0)
+            .unwrap_or(1.0);
+        let along = self.deviations.iter().map(|along| (along / size).powi(2)).collect();
+        let matrix = Self::symmetric(cx, &self.axes, along, (self.noise / size).powi(2))?;
+        let factors: Vec<_> = self.standardizer.inverse_scale.iter().map(|f| size / f).collect();
+        Ranged::symmetric(cx, matrix, &factors, precision)
+    }
+
+    /// The inverse of the covariance, which must have one.
+    pub fn precision(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
+        let size = self.least();
+        let along = self.deviations.iter().map(|along| (size / along).powi(2)).collect();
+        let matrix = Self::symmetric(cx, &self.axes, along, f64::from(self.is_noisy()))?;
+        Ranged::symmetric(cx, matrix, &self.standardizer.in_units_of(size).inverse_scale, precision)
+    }
+}

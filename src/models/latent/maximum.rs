@@ -1,0 +1,257 @@
+//! The maximum of one cluster's likelihood: in closed form, by EM on complete data, or with gaps.
+
+use std::f64::consts::TAU;
+
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
+
+use super::observed::{Observed, standardized_variance, standardizer};
+use super::ppca::{Doubts, PpcaOptions, PpcaSolver};
+use super::restart::Search;
+use super::support::{Counts, Freedom};
+use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
+use crate::error::{Error, Result, require};
+use crate::linalg::{Cells, eigh, orthonormalize, product};
+use crate::memory::{copy, zeros};
+use crate::moments::Moments;
+use crate::parallel::Ctx;
+use crate::random::Random;
+use crate::real::Precision;
+use crate::sources::{Dense, Detail, Operator, Side, Source};
+use crate::spectrum::{Count, Request, Spectrum, rules, svd};
+
+/// Counts of components are compared by fits of this accuracy.
+const SURVEY: Stopping = Stopping { tolerance: 1e-4, most_steps: 100 };
+/// The comparison stops this many counts after its best.
+const PATIENCE: usize = 3;
+/// A noise variance under this share of the data's is on its way to zero.
+const COLLAPSED: f64 = 1e-7;
+
+pub struct Maximum {
+    /// Its one cluster has orthogonal loadings, falling in length, and a mean of zero.
+    pub fitted: Fitted,
+    pub axes: Array2<f64>,
+    pub doubts: Doubts,
+}
+
+/// The best loading lengths and noise variance for axes with these variances, when `outside` is the
+/// variance off them; and the mean log-likelihood of a row.
+pub fn closed_form(
+    variances: Vec<f64>,
+    mut outside: f64,
+    columns: usize,
+    floor: f64,
+) -> (Vec<f64>, f64, f64) {
+    let mut used = variances.len();
+    let noise = |outside: f64, used: usize| (outside / (columns - used).max(1) as f64).max(floor);
+    // An axis with less variance than the noise joins it.
+    while used > 0 && variances[used - 1] < noise(outside, used) {
+        (outside, used) = (outside + variances[used - 1], used - 1);
+    }
+    let noise = noise(outside, used);
+    let along: f64 = variances[..used].iter().map(|variance| variance.ln() + 1.0).sum();
+    let off = (columns - used) as f64 * noise.ln() + outside / noise;
+    let lengths = variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
+    (lengths, noise, -0.5 * (columns as f64 * TAU.ln() + along + off))
+}
+
+impl Maximum {
+    pub fn fit(cx: &Ctx, cells: Cells, mut options: PpcaOptions) -> Result<Self> {
+        let (rows, columns) = (cells.rows(), cells.columns());
+        require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
+        let most = (rows - 1).min(columns).saturating_sub(1);
+        options.count = match options.count {
+            Count::Evidence if most > 0 => Count::Evidence,
+            Count::Fixed(count) => {
+                require!(
+                    count <= most,
+                    "n_components={count} must be at most min(n_samples - 1, n_features) - 1 = {most}, \
+                     to leave some variance for the noise (n_samples = {rows}, n_features = {columns})"
+                );
+                Count::Fixed(count)
+            }
+            Count::All | Count::Evidence => Count::Fixed(most),
+            Count::Fraction(_) => {
+                return Err(Error::Invalid("probabilistic PCA takes no variance fraction".into()));
+            }
+        };
+        let overfits = |count: usize| Freedom::of_complete((rows, columns), count).overfits();
+        let supported = match options.count {
+            Count::Evidence => (1..most).find(|count| overfits(count + 1)).unwrap_or(most),
+            Count::All | Count::Fixed(_) | Count::Fraction(_) => most,
+        };
+        let complete = match (options.solver, options.count) {
+            (PpcaSolver::Em, Count::Fixed(count)) => Self::by_subspaces(cx, cells, count, options),
+            _ => Self::in_closed_form(cx, cells, supported, options),
+        };
+        let mut found = match complete {
+            Err(error) if error.is_gap() && options.solver != PpcaSolver::ClosedForm => {
+                return Self::with_missing(cx, cells, most, options);
+            }
+            Ok(found) if options.solver == PpcaSolver::Em && options.count == Count::Evidence => {
+                Self::by_subspaces(cx, cells, found.axes.nrows(), options)
+            }
+            result => result,
+        }?;
+        found.doubts.overfit = overfits(found.axes.nrows());
+        Ok(found)
+    }
+
+    /// From orthonormal axes, and variances in the units of [`standardizer`].
+    fn on_axes(
+        moments: &Moments,
+        options: PpcaOptions,
+        axes: Array2<f64>,
+        variances: Vec<f64>,
+        [outside, floor]: [f64; 2],
+    ) -> Result<Self> {
+        let (standardizer, columns) = (standardizer(moments, options.scale)?, moments.columns());
+        let (lengths, noise, per_row) = closed_form(variances, outside, columns, floor);
+        let mut loadings = copy(axes.view())?;
+        loadings *= &Array1::from(lengths).insert_axis(Axis(1));
+        let model = Model {
+            standardizer,
+            clusters: vec![Cluster { weight: 1.0, mean: Array1::zeros(columns), loadings, noise }],
+        };
+        let history = vec![moments.weight * (per_row + model.log_gains().iter().sum::<f64>())];
+        let floored = Vec::from_iter((noise <= floor).then_some(0));
+        let fitted = Fitted { model, history, settled: true, floored };
+        Ok(Self { fitted, axes, doubts: Doubts::default() })
+    }
+
+    fn in_closed_form(cx: &Ctx, cells: Cells, most: usize, options: PpcaOptions) -> Result<Self> {
+        let request = Request { scale: options.scale, ..Request::centred(options.count) };
+        let Spectrum { data, mut values, axes, remainder, .. } =
+            Spectrum::of(cx, &Dense::from(cells), &request)?;
+        let to_variance = if options.scale { data.divisor } else { 1.0 } / data.moments.weight;
+        let outside = remainder + values.split_off(most.min(values.len())).iter().sum::<f64>();
+        let axes = axes.into_array::<f64>()?.slice_move(s![..values.len(), ..]);
+        let floor = rules::null_share(data.precision) * values.first().unwrap_or(&data.total)
+            / cells.columns() as f64;
+        let variances = values.iter().map(|value| value * to_variance).collect();
+        Self::on_axes(
+            &data.moments,
+            options,
+            axes,
+            variances,
+            [outside * to_variance, floor * to_variance],
+        )
+    }
+
+    /// EM on complete data. Its update of `W` spans `S·W`, so each step forms that product, in
+    /// O(ndk), and then maximises the likelihood exactly within the span. A few spare vectors
+    /// speed up the last axes.
+    fn by_subspaces(cx: &Ctx, cells: Cells, count: usize, options: PpcaOptions) -> Result<Self> {
+        let (data, (rows, columns)) = (Dense::from(cells), (cells.rows() as f64, cells.columns()));
+        let moments = data.moments(cx, Detail::COLUMNS)?;
+        let moments =
+            if options.scale { moments.without_rounding(cells.precision()) } else { moments };
+        let standardizer = standardizer(&moments, options.scale)?;
+        let total: f64 =
+            (0..columns).map(|j| standardized_variance(&moments, &standardizer, j)).sum();
+        let (matrix, mut random) =
+            (data.standardized(&standardizer, Side::Columns), Random::new(options.seed));
+        let mut basis = zeros((count + count / 4 + 4).next_multiple_of(8).min(columns), columns)?;
+        basis.mapv_inplace(|_| random.normal());
+        let mut history: Vec<f64> = Vec::new();
+        cx.begin("EM", options.most_steps);
+        loop {
+            orthonormalize(cx, basis.view_mut(), options.seed)?;
+            let image = matrix.normal(cx, Precision::Double, basis.view())? / rows;
+            let within = product(cx, basis.view(), image.t())?;
+            let ritz = eigh(cx, (copy(within.view())? + within.t()) * 0.5, &|all| all.len())?;
+            let mut axes = product(cx, ritz.vectors.slice(s![..count, ..]), basis.view())?;
+            rules::fix_signs(cx, axes.view_mut(), cells.precision())?;
+            let variances = ritz.values[..count].to_vec();
+            let bounds = [total - variances.iter().sum::<f64>(), EM_FLOOR * total / columns as f64];
+            let mut found =
+                Self::on_axes(&moments, options, axes, variances, [bounds[0].max(0.0), bounds[1]])?;
+            let before = history.last().copied().unwrap_or(f64::NEG_INFINITY);
+            history.push(found.fitted.log_likelihood());
+            found.fitted.settled =
+                found.fitted.log_likelihood() - before <= options.tolerance * rows;
+            if found.fitted.settled || history.len() >= options.most_steps {
+                found.fitted.history = history;
+                return Ok(found);
+            }
+            basis = product(cx, ritz.vectors.view(), image.view())?;
+            cx.advance(1)?;
+        }
+    }
+
+    fn with_missing(cx: &Ctx, cells: Cells, most: usize, options: PpcaOptions) -> Result<Self> {
+        let observed = Observed::new(cx, cells, options.scale)?;
+        let counts = Counts::new(cx, cells, &observed.counts)?;
+        let search = Search::new(cx, cells, &observed, EM_FLOOR * observed.variance, options.seed)?;
+        let fit = |count, stop| search.run(count, stop, counts.start_is_safe(cx, cells, count)?);
+        let count = match options.count {
+            Count::Fixed(count) => count,
+            Count::All | Count::Evidence | Count::Fraction(_) => {
+                // The lowest BIC.
+                let mut best = (f64::INFINITY, 1);
+                for count in 1..=most {
+                    let freedom = counts.freedom(count);
+                    if count > best.1 + PATIENCE || freedom.overfits() {
+                        break;
+                    }
+                    let found = fit(count, SURVEY)?.0;
+                    if collapsed(&found, freedom, observed.variance) {
+                        break;
+                    }
+                    let parameters = (count * cells.columns() - count * (count - 1) / 2) as f64;
+                    let bic =
+                        parameters * (cells.rows() as f64).ln() - 2.0 * found.log_likelihood();
+                    best = if bic < best.0 { (bic, count) } else { best };
+                }
+                best.1
+            }
+        };
+        let ((mut fitted, confirmed), freedom) = (
+            fit(count, Stopping { tolerance: options.tolerance, most_steps: options.most_steps })?,
+            counts.freedom(count),
+        );
+        let collapsed = collapsed(&fitted, freedom, observed.variance);
+        if collapsed {
+            fitted.floored = vec![0];
+        }
+        let doubts = Doubts {
+            overfit: collapsed || (count > 0 && freedom.overfits()),
+            unconfirmed: !confirmed,
+            scarce: counts.scarce(count),
+            unlinked: counts.unlinked(cx, cells, count)?,
+        };
+        let cluster = &mut fitted.model.clusters[0];
+        let axes = cluster.straighten(cx, cells.precision())?;
+        let (standardizer, shift) = (
+            &mut fitted.model.standardizer,
+            std::mem::replace(&mut cluster.mean, Array1::zeros(cells.columns())),
+        );
+        for (j, shift) in shift.into_iter().enumerate() {
+            (standardizer.mean[j], standardizer.mean_low[j]) = crate::real::two_sum(
+                standardizer.mean[j],
+                standardizer.mean_low[j] + shift / standardizer.inverse_scale[j],
+            );
+        }
+        Ok(Self { fitted, axes, doubts })
+    }
+}
+
+/// Whether the noise variance is on its way to zero only because the cells can be interpolated.
+fn collapsed(fitted: &Fitted, freedom: Freedom, variance: f64) -> bool {
+    freedom.share <= 0.0 && fitted.model.clusters[0].noise < COLLAPSED * variance
+}
+
+impl Cluster {
+    /// Rotates `z`, which changes no density, so that the loadings are orthogonal and fall in
+    /// length. Returns their directions.
+    pub(super) fn straighten(&mut self, cx: &Ctx, precision: Precision) -> Result<Array2<f64>> {
+        if self.loadings.is_empty() {
+            return Ok(self.loadings.clone());
+        }
+        let found = svd(&cx.silent(), &Dense::from(Cells::from(self.loadings.view())), Count::All)?;
+        let mut axes = found.right.into_array::<f64>()?;
+        rules::fix_signs(cx, axes.view_mut(), precision)?;
+        self.loadings.assign(&axes);
+        self.loadings *= &ArrayView1::from(&found.values).insert_axis(Axis(1));
+        Ok(axes)
+    }
+}

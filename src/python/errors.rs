@@ -1,0 +1,42 @@
+//! The core's errors as exceptions.
+
+use pyo3::create_exception;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::error::Error;
+
+create_exception!(
+    pcakit._pcakit,
+    Refusal,
+    PyValueError,
+    "An error that Python adds labels to. Its arguments are the kind, the text, the row, the columns \
+     and the member of a batch."
+);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let whole = error.to_string();
+        let (member, cause) = match error {
+            Error::Member { index, cause } => (Some(index), *cause),
+            other => (None, other),
+        };
+        let text = cause.to_string();
+        let (kind, row, columns) = match cause {
+            Error::Memory { .. } => return PyMemoryError::new_err(whole),
+            Error::Interrupted => return PyKeyboardInterrupt::new_err(whole),
+            Error::NotConverged => return PyRuntimeError::new_err(whole),
+            Error::Invalid(_) if member.is_none() => return PyValueError::new_err(whole),
+            Error::Invalid(_) | Error::Member { .. } => ("invalid", None, Vec::new()),
+            Error::Overflow => ("overflow", None, Vec::new()),
+            Error::NonFinite { row, column, value } => {
+                (if value.is_nan() { "NaN" } else { "infinity" }, Some(row), vec![column])
+            }
+            Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
+                ("column", None, vec![column])
+            }
+            Error::Singular { columns } => ("singular", None, columns),
+        };
+        Refusal::new_err((kind, text, row, columns, member))
+    }
+}

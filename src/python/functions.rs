@@ -1,0 +1,112 @@
+//! What needs no estimator.
+
+use pyo3::prelude::*;
+
+use super::arrays::{Array, Out};
+use super::input::Input;
+use super::job::{run, work};
+use crate::models::{covariance, eigen, total_least_squares as hyperplane, varimax as rotation};
+use crate::sources::{Dense, Side};
+use crate::spectrum::{self, Count, Request, all_values, evidence};
+
+super::exports!(
+    get_num_threads,
+    set_num_threads,
+    set_processors,
+    check_cells,
+    scatter,
+    eigh,
+    svd,
+    all_variances,
+    total_least_squares,
+    varimax,
+);
+
+#[pyfunction]
+fn get_num_threads() -> usize {
+    crate::num_threads()
+}
+
+#[pyfunction]
+fn set_num_threads(count: usize) {
+    crate::set_num_threads(count);
+}
+
+#[pyfunction]
+fn set_processors(processors: Vec<usize>) {
+    crate::parallel::set_processors(processors);
+}
+
+/// Refuses a cell that is not finite, or an index out of range.
+#[pyfunction]
+fn check_cells(py: Python, rows: Input) -> PyResult<()> {
+    rows.map(py, 0, |cx, rows| crate::sources::check_cells(cx, rows))
+}
+
+/// The covariance, or without `ddof` the correlation, in the data's precision.
+#[pyfunction]
+fn scatter(
+    py: Python,
+    rows: Input,
+    weights: Option<Array>,
+    ddof: Option<f64>,
+) -> PyResult<(Out, bool)> {
+    let job = |cx: &_| rows.weighted(weights.as_ref(), |rows| covariance::scatter(cx, rows, ddof));
+    run(py, rows.work_on(Side::Columns), job).map(Out::ranged)
+}
+
+/// Values, rising, vectors in rows, and whether they converged.
+#[pyfunction]
+fn eigh(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, bool)> {
+    let cells = matrix.cells();
+    let found = run(py, work(cells, 8 * cells.rows()), |cx| eigen::eigenpairs(cx, cells, count))?;
+    Ok((Out::Vector(found.values, cells.precision()), found.vectors.into(), found.converged))
+}
+
+/// Both sets of vectors are in rows.
+#[pyfunction]
+fn svd(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, Out, bool)> {
+    let (cells, count) = (matrix.cells(), count.map_or(Count::All, Count::Fixed));
+    let work = work(cells, 8 * cells.rows().min(cells.columns()));
+    let found = run(py, work, |cx| spectrum::svd(cx, &Dense::from(cells), count))?;
+    Ok((
+        found.left.into(),
+        Out::Vector(found.values, cells.precision()),
+        found.right.into(),
+        found.converged,
+    ))
+}
+
+/// Every principal variance over the square of the unit that is returned next and, if asked, the log
+/// evidence for 1, 2, … components.
+#[pyfunction]
+fn all_variances(
+    py: Python,
+    rows: Input,
+    scale: bool,
+    with_evidence: bool,
+) -> PyResult<(Out, f64, Out)> {
+    let request = Request { scale, ..Request::centred(Count::All) };
+    run(py, rows.work(), |cx| {
+        let (data, values) = rows.source(|rows| all_values(cx, rows, &request))?;
+        let curve = if with_evidence { evidence::curve(&data, &values) } else { Vec::new() };
+        let variances: Vec<_> = values.iter().map(|value| value / data.divisor).collect();
+        Ok((variances.into(), data.unit.recip(), curve.into()))
+    })
+}
+
+#[pyfunction]
+fn total_least_squares(py: Python, table: Array) -> PyResult<(Out, f64)> {
+    let cells = table.cells();
+    let (coefficients, intercept) =
+        run(py, work(cells, 4 * cells.columns()), |cx| hyperplane::fit(cx, cells))?;
+    Ok((Out::Vector(coefficients, cells.precision()), intercept))
+}
+
+/// The rotated loadings and the rotation, and whether it converged.
+#[pyfunction]
+fn varimax(py: Python, loadings: Array, normalize: bool) -> PyResult<([Out; 2], bool)> {
+    let (found, converged) =
+        run(py, f64::INFINITY, |cx| rotation::rotate(cx, loadings.cells(), normalize))?;
+    Ok((found.map(Out::Matrix), converged))
+}

@@ -1,0 +1,96 @@
+//! The rows that Python hands over, as a [`Source`].
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::arrays::Array;
+use super::job::{run, work};
+use super::remote::Remote;
+use crate::error::Result;
+use crate::memory::Reserve;
+use crate::parallel::Ctx;
+use crate::sources::{Dense, Side, Source, Sparse};
+
+/// The shape, whether it is compressed by columns, and indptr, indices and data.
+type Compressed = ((usize, usize), bool, [Array; 3]);
+
+pub enum Input {
+    Dense(Array),
+    Sparse(Box<Compressed>, #[expect(dead_code, reason = "it is held for its drop")] Reserve),
+    Remote(Remote),
+}
+
+impl FromPyObject<'_, '_> for Input {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<numpy::PyUntypedArray>() {
+            Ok(Self::Dense(object.extract()?))
+        } else if object.is_instance_of::<PyTuple>() {
+            let reserve = Reserve::covering(object.get_item(0)?.get_item(1)?.extract()?)?;
+            Ok(Self::Sparse(Box::new(object.extract()?), reserve))
+        } else {
+            object.extract().map(Self::Remote)
+        }
+    }
+}
+
+impl Input {
+    /// `work(rows, columns)` for an array. No other source is brief enough to run inline.
+    pub fn work_by(&self, work: impl FnOnce(usize, usize) -> f64) -> f64 {
+        match self {
+            Self::Dense(array) => work(array.cells().rows(), array.cells().columns()),
+            Self::Sparse(..) | Self::Remote(_) => f64::INFINITY,
+        }
+    }
+
+    /// About the work of a full decomposition.
+    pub fn work(&self) -> f64 {
+        let Self::Dense(array) = self else { return f64::INFINITY };
+        let (rows, columns) = (array.cells().rows(), array.cells().columns());
+        // A wide table is read once more for its means, and again for its axes.
+        let passes = if rows < columns { 2 * rows + 48 } else { 3 * columns / 5 + 16 };
+        work(array.cells(), passes) + 4.0 * (rows.min(columns) as f64).powi(3)
+    }
+
+    /// The same where a square matrix is formed on `side`, even if that is the long one.
+    pub fn work_on(&self, side: Side) -> f64 {
+        self.work()
+            + self.work_by(|rows, columns| 4.0 * (side.orient((rows, columns)).1 as f64).powi(3))
+    }
+
+    /// A remote table applies its weights itself.
+    pub fn weighted<R>(
+        &self,
+        weights: Option<&Array>,
+        job: impl FnOnce(&dyn Source) -> Result<R>,
+    ) -> Result<R> {
+        let weights = weights.map(Array::vector).transpose()?;
+        let weights = weights.as_deref();
+        match self {
+            Self::Dense(array) => job(&Dense { cells: array.cells(), weights }),
+            Self::Sparse(parts, _) => {
+                let (shape, by_columns, arrays) = &**parts;
+                job(&Sparse::new(*shape, *by_columns, arrays.each_ref().map(Array::cells))?
+                    .weighted(weights))
+            }
+            Self::Remote(remote) => job(remote),
+        }
+    }
+
+    pub fn source<R>(&self, job: impl FnOnce(&dyn Source) -> Result<R>) -> Result<R> {
+        self.weighted(None, job)
+    }
+
+    /// Runs a fitted model on the rows, at `size` multiply-adds for each.
+    pub fn map<R: Send>(
+        &self,
+        py: Python,
+        size: usize,
+        job: impl FnOnce(&Ctx, &dyn Source) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        // Preparing the model costs about as much as some rows.
+        let work = self.work_by(|rows, columns| (rows + 4) as f64 * (size + 16 * columns) as f64);
+        run(py, work, |cx| self.source(|rows| job(cx, rows)))
+    }
+}

@@ -1,0 +1,77 @@
+//! The diagnostics of a PCA.
+
+use pyo3::prelude::*;
+
+use super::arrays::{Array, Out};
+use super::attributes::Model;
+use super::input::Input;
+use super::job::run;
+use super::pca::{Reads, total_deviation, view};
+use crate::models::monitoring::Statistic;
+use crate::models::pca::PcaOptions;
+use crate::spectrum::Count;
+
+super::exports!(
+    pca_statistic,
+    pca_unscaled,
+    pca_contributions,
+    pca_spe_limit,
+    pca_residual_variances
+);
+
+/// From its name.
+impl FromPyObject<'_, '_> for Statistic {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(if object.eq("t2")? { Self::T2 } else { Self::Spe })
+    }
+}
+
+#[pyfunction]
+fn pca_statistic(rows: Input, model: Model, statistic: Statistic) -> PyResult<(Out, bool)> {
+    let pca = view(&model, Reads::Variances)?;
+    let found =
+        rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.statistic(cx, rows, statistic))?;
+    Ok((Out::Column(found.values), found.in_range))
+}
+
+#[pyfunction]
+fn pca_unscaled(rows: Input, model: Model, statistic: Statistic) -> PyResult<Out> {
+    let pca = view(&model, Reads::Variances)?;
+    rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.unscaled(cx, rows, statistic))
+        .map(Out::Column)
+}
+
+#[pyfunction]
+fn pca_contributions(rows: Input, model: Model, statistic: Statistic) -> PyResult<(Out, bool)> {
+    let pca = view(&model, Reads::Variances)?;
+    rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.contributions(cx, rows, statistic))
+        .map(Out::ranged)
+}
+
+#[pyfunction]
+fn pca_spe_limit(model: Model, unscaled: f64) -> PyResult<(Out, bool)> {
+    Ok(Out::ranged(view(&model, Reads::Variances)?.spe_limit(unscaled)?))
+}
+
+/// `fit` is the number of training rows, and whether the fit was inexact.
+#[pyfunction]
+fn pca_residual_variances(
+    rows: Input,
+    weights: Option<Array>,
+    model: Model,
+    how: (bool, bool),
+    fit: (usize, bool),
+) -> PyResult<Out> {
+    let (center, scale) = how;
+    let (mut pca, options) = (
+        view(&model, Reads::Variances)?,
+        PcaOptions { center, ..PcaOptions::of(Count::All, scale) },
+    );
+    pca.deviations.total = total_deviation(&model, &pca.deviations)?;
+    let job = |cx: &_| {
+        rows.weighted(weights.as_ref(), |rows| pca.residual_variances(cx, rows, &options, fit))
+    };
+    run(model.py(), rows.work(), job).map(Out::from)
+}

@@ -1,0 +1,254 @@
+//! A table on other machines: the passes that the core asks of it, and those that its workers run on
+//! their blocks.
+
+use ndarray::{Array2, ArrayView2};
+use pyo3::prelude::*;
+
+use super::arrays::{Array, Out, precision};
+use super::job::{Callback, run, work};
+use crate::error::{Error, Result, require};
+use crate::linalg::{Floats, Scatter, triangular_factor_of, worst_slip};
+use crate::memory::{Reserve, copy};
+use crate::moments::{Moments, Standardizer};
+use crate::parallel::Ctx;
+use crate::real::Precision;
+use crate::sources::{Blocks, Dense, Detail, Operator, Rows, Side, Source, Storage, Visit};
+
+super::exports!(block_moments, merge_moments, block_pass, block_factor);
+
+/// [`Moments`] in transit: the weight, the rows, the four vectors, and the scatter matrix.
+type Packed<A> = (f64, usize, [A; 4], Option<A>);
+
+fn vectors(arrays: [Array; 4]) -> Result<[Vec<f64>; 4]> {
+    let [a, b, c, d] = arrays.map(|array| array.vector());
+    let all = [a?, b?, c?, d?];
+    require!(all.iter().all(|v| v.len() == all[0].len()), "the vectors differ in length");
+    Ok(all)
+}
+
+impl FromPyObject<'_, '_> for Moments {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (weight, rows, columns, scatter): Packed<Array> = object.extract()?;
+        let ([unit, mean, mean_low, squares], scatter) =
+            (vectors(columns)?, scatter.map(|s| s.matrix()).transpose()?);
+        if rows == 0
+            || scatter.as_ref().is_some_and(|scatter| scatter.dim() != (unit.len(), unit.len()))
+        {
+            return Err(Error::Invalid("the moments' arrays do not fit each other".into()).into());
+        }
+        let scatter = scatter.map(|matrix| Scatter::new(matrix, worst_slip(Precision::Double)));
+        Ok(Self { weight, rows, unit, mean, mean_low, squares, scatter })
+    }
+}
+
+fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
+    let Moments { weight, rows, unit, mean, mean_low, squares, scatter } = moments;
+    let scatter = scatter.map(|scatter| scatter.into_matrix(cx)).transpose()?;
+    Ok((weight, rows, [unit, mean, mean_low, squares].map(Out::from), scatter.map(Out::from)))
+}
+
+/// A table whose passes a Python object hands out to other machines.
+pub struct Remote {
+    object: Callback,
+    shape: (usize, usize),
+    precision: Precision,
+    _reserve: Reserve,
+}
+
+impl FromPyObject<'_, '_> for Remote {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let shape: (usize, usize) = object.getattr("shape")?.extract()?;
+        let precision = precision(object.getattr("single")?.extract()?);
+        Ok(Self {
+            object: object.extract()?,
+            shape,
+            precision,
+            _reserve: Reserve::covering(shape.1)?,
+        })
+    }
+}
+
+impl Blocks for Remote {
+    fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
+        let mut first = 0;
+        for index in 0usize.. {
+            let block: Array = self
+                .object
+                .call(cx, move |object| object.call_method1("block", (index,))?.extract())?;
+            let cells = block.cells();
+            require!(
+                cells.columns() == self.shape.1 && first + cells.rows() <= self.shape.0,
+                "{UNDECLARED}"
+            );
+            visit(first, Rows::Dense(cells))?;
+            first += cells.rows();
+            if first == self.shape.0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+const UNDECLARED: &str = "a block does not have the shape that its Dask array declares";
+
+impl Source for Remote {
+    fn storage(&self) -> Storage {
+        Storage::Remote
+    }
+
+    fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
+        let arguments = (detail.full, detail.compute == Precision::Single);
+        let mut moments: Moments = self
+            .object
+            .call(cx, move |object| object.call_method1("moments", arguments)?.extract())?;
+        if let Some(scatter) = moments.scatter.as_mut().filter(|_| arguments.1) {
+            scatter.rounding.add(worst_slip(Precision::Single), moments.squares.iter().copied());
+        }
+        Ok(moments)
+    }
+
+    fn operator<'a>(
+        &'a self,
+        _: &Ctx,
+        standardizer: &'a Standardizer,
+        side: Side,
+    ) -> Result<Box<dyn Operator + 'a>> {
+        Ok(Box::new(RemoteOperator { table: self, standardizer, side }))
+    }
+}
+
+struct RemoteOperator<'a> {
+    table: &'a Remote,
+    standardizer: &'a Standardizer,
+    side: Side,
+}
+
+impl RemoteOperator<'_> {
+    fn pass(
+        &self,
+        cx: &Ctx,
+        name: &'static str,
+        compute: Precision,
+        vectors: Option<ArrayView2<f64>>,
+    ) -> Result<Array2<f64>> {
+        let vectors = vectors.map(copy).transpose()?.map(Out::from);
+        let Standardizer { unit, mean, mean_low, inverse_scale } = self.standardizer.clone();
+        let arguments = (
+            name,
+            [unit, mean, mean_low, inverse_scale].map(Out::from),
+            self.side == Side::Rows,
+            compute == Precision::Single,
+            vectors,
+        );
+        self.table.object.call(cx, move |object| {
+            Ok(object.call_method1("run_pass", arguments)?.extract::<Array>()?.matrix()?)
+        })
+    }
+}
+
+impl Operator for RemoteOperator<'_> {
+    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
+        Ok(Scatter::new(self.pass(cx, "cross", compute, None)?, worst_slip(compute)))
+    }
+
+    fn normal(
+        &self,
+        cx: &Ctx,
+        compute: Precision,
+        vectors: ArrayView2<f64>,
+    ) -> Result<Array2<f64>> {
+        self.pass(cx, "normal", compute, Some(vectors))
+    }
+
+    fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+        Floats::from(self.pass(cx, "lift", compute, Some(vectors))?)
+            .into_precision(self.table.precision)
+    }
+
+    fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
+        self.pass(cx, "factor", Precision::Double, vectors)
+    }
+
+    fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
+        Ok(self.pass(cx, "remainder", Precision::Double, Some(vectors))?.sum())
+    }
+}
+
+#[pyfunction]
+fn block_moments(
+    py: Python,
+    block: Array,
+    weights: Option<Array>,
+    full: bool,
+    single: bool,
+) -> PyResult<Packed<Out>> {
+    let (cells, detail) =
+        (block.cells(), Detail { full, compute: precision(single), ..Detail::COLUMNS });
+    run(py, work(cells, if full { cells.columns() } else { 8 }), |cx| {
+        let weights = weights.map(|weights| weights.vector()).transpose()?;
+        packed(cx, Dense { cells, weights: weights.as_deref() }.moments(cx, detail)?)
+    })
+}
+
+#[pyfunction]
+fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>> {
+    let cells = a.scatter.as_ref().map_or(0, |scatter| scatter.order().pow(2));
+    run(py, 8.0 * cells as f64, |cx| packed(cx, a.merge(cx, b)?))
+}
+
+/// One method of [`Operator`], by name, on one block.
+#[pyfunction]
+fn block_pass(
+    py: Python,
+    block: Array,
+    weights: Option<Array>,
+    task: (String, [Array; 4], bool, bool, Option<Array>),
+) -> PyResult<Out> {
+    let (name, standardizer, by_rows, single, vectors) = task;
+    let (cells, side) = (block.cells(), if by_rows { Side::Rows } else { Side::Columns });
+    let order = side.orient((cells.rows(), cells.columns())).1;
+    run(py, work(cells, 64) + (order as f64).powi(3), |cx| {
+        let weights = weights.map(|weights| weights.vector()).transpose()?;
+        let [unit, mean, mean_low, inverse_scale] = self::vectors(standardizer)?;
+        let standardizer = Standardizer { unit, mean, mean_low, inverse_scale };
+        let vectors = vectors.map(|v| v.matrix()).transpose()?;
+        require!(
+            standardizer.columns() == cells.columns()
+                && weights.as_ref().is_none_or(|weights| weights.len() == cells.rows())
+                && vectors.as_ref().is_none_or(|vectors| vectors.ncols() == order)
+                && cells.rows() * cells.columns() > 0,
+            "{UNDECLARED}"
+        );
+        let (matrix, compute) = (
+            Dense { cells, weights: weights.as_deref() }.standardized(&standardizer, side),
+            precision(single),
+        );
+        Ok(match (name.as_str(), vectors.as_ref().map(|vectors| vectors.view())) {
+            ("normal", Some(vectors)) => matrix.normal(cx, compute, vectors)?.into(),
+            ("lift", Some(vectors)) => matrix.lift(cx, compute, vectors)?.into(),
+            ("remainder", Some(vectors)) => vec![matrix.remainder(cx, vectors)?].into(),
+            ("factor", vectors) => matrix.factor(cx, vectors)?.into(),
+            _ => matrix.cross(cx, compute)?.into_matrix(cx)?.into(),
+        })
+    })
+}
+
+/// The `R` of the QR decomposition of some blocks' own, one below another.
+#[pyfunction]
+fn block_factor(py: Python, stack: Array) -> PyResult<Out> {
+    let cells = stack.cells();
+    run(py, work(cells, 2 * cells.columns()), |cx| Ok(triangular_factor_of(cx, cells)?.into()))
+}

@@ -1,0 +1,198 @@
+//! Rows that come in order, a block at a time.
+
+use ndarray::{Array2, s};
+
+use super::{Dense, Source, Sparse, refuse_non_finite};
+use crate::error::Result;
+use crate::linalg::{Cells, Floats, with_floats, with_precision};
+use crate::memory::{ensure, zeros};
+use crate::parallel::Ctx;
+use crate::real::{Precision, Real};
+
+/// Consecutive rows, in memory.
+#[derive(Clone, Copy)]
+pub enum Rows<'a> {
+    Dense(Cells<'a>),
+    Sparse(&'a Sparse<'a>),
+}
+
+/// Takes the position of a block's first row, and the block.
+pub type Visit<'a> = &'a mut dyn FnMut(usize, Rows) -> Result<()>;
+
+/// A table that yields its rows in order. Reading can fail.
+pub trait Blocks: Sync {
+    fn shape(&self) -> (usize, usize);
+    fn precision(&self) -> Precision;
+    /// Visits at least one block, which is empty if the table is. The edges of the blocks must not
+    /// depend on the thread count.
+    fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()>;
+}
+
+impl Rows<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::Dense(cells) => cells.rows(),
+            Self::Sparse(sparse) => sparse.shape().0,
+        }
+    }
+
+    /// Runs `job` on the block as a source of its own, with a weight for each of its rows.
+    pub fn as_source<R>(self, weights: Option<&[f64]>, job: impl FnOnce(&dyn Source) -> R) -> R {
+        match self {
+            Self::Dense(cells) => job(&Dense { cells, weights }),
+            Self::Sparse(sparse) => job(&sparse.weighted(weights)),
+        }
+    }
+}
+
+/// Arrays with the same columns, one below another.
+pub struct Stack<'a>(pub Vec<Cells<'a>>);
+
+impl Blocks for Stack<'_> {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.iter().map(Cells::rows).sum(), self.0[0].columns())
+    }
+
+    fn precision(&self) -> Precision {
+        let single = self.0.iter().all(|cells| cells.precision() == Precision::Single);
+        if single { Precision::Single } else { Precision::Double }
+    }
+
+    fn each_block(&self, _: &Ctx, visit: Visit) -> Result<()> {
+        let mut first = 0;
+        for &cells in &self.0 {
+            visit(first, Rows::Dense(cells))?;
+            first += cells.rows();
+        }
+        Ok(())
+    }
+}
+
+/// Visits all rows as dense blocks. An error about a cell gets its row in the whole table.
+pub fn each_dense(
+    cx: &Ctx,
+    table: &dyn Blocks,
+    mut visit: impl FnMut(usize, Cells) -> Result<()>,
+) -> Result<()> {
+    table.each_block(cx, &mut |first, rows| {
+        match rows {
+            Rows::Dense(cells) => visit(first, cells),
+            Rows::Sparse(sparse) => sparse.each_dense(cx, &mut |at, cells| {
+                visit(first + at, cells).map_err(|error| error.in_block(at))
+            }),
+        }
+        .map_err(|error| error.in_block(first))
+    })
+}
+
+/// Refuses a cell that is not finite, or a sparse index out of range.
+pub fn check_cells(cx: &Ctx, table: &dyn Blocks) -> Result<()> {
+    table.each_block(cx, &mut |first, rows| {
+        match rows {
+            Rows::Dense(cells) => refuse_non_finite(cx, cells, |value| !value.is_finite()),
+            Rows::Sparse(sparse) => sparse.for_each(cx, |_, _, _| ()),
+        }
+        .map_err(|error| error.in_block(first))
+    })
+}
+
+/// Results for the blocks of a table, one below another.
+struct Stacked {
+    rows: usize,
+    whole: Option<Floats>,
+}
+
+impl Stacked {
+    fn put(&mut self, first: usize, part: Floats) -> Result<()> {
+        let (height, width) = (part.cells().rows(), part.cells().columns());
+        if height == self.rows {
+            self.whole = Some(part);
+            return Ok(());
+        }
+        if self.whole.is_none() {
+            ensure(8.0 * self.rows as f64 * width as f64, "work on fewer rows at a time")?;
+            self.whole = with_precision!(part.cells().precision(), T => Some(zeros::<T>(self.rows, width)?.into()));
+        }
+        with_floats!(self.whole.as_mut().expect("just made"), whole => {
+            whole.slice_mut(s![first..first + height, ..]).assign(&part.into_array()?);
+        });
+        Ok(())
+    }
+}
+
+/// `function` of each block, which gives a row for each of its rows.
+pub fn map_blocks(
+    cx: &Ctx,
+    table: &dyn Blocks,
+    mut function: impl FnMut(Rows) -> Result<Floats>,
+) -> Result<Floats> {
+    let mut results = Stacked { rows: table.shape().0, whole: None };
+    table.each_block(cx, &mut |first, rows| {
+        results.put(first, function(rows).map_err(|error| error.in_block(first))?)
+    })?;
+    Ok(results.whole.expect("there was a block"))
+}
+
+/// The same for a function of dense rows.
+pub fn map_dense(
+    cx: &Ctx,
+    table: &dyn Blocks,
+    mut function: impl FnMut(Cells) -> Result<Floats>,
+) -> Result<Floats> {
+    let mut results = Stacked { rows: table.shape().0, whole: None };
+    each_dense(cx, table, |first, cells| results.put(first, function(cells)?))?;
+    Ok(results.whole.expect("there was a block"))
+}
+
+/// All cells of a table at once.
+pub enum Loaded<'a> {
+    InPlace(Cells<'a>),
+    Copied(Floats),
+}
+
+impl Loaded<'_> {
+    pub fn cells(&self) -> Cells<'_> {
+        match self {
+            Self::InPlace(cells) => *cells,
+            Self::Copied(copy) => copy.cells(),
+        }
+    }
+
+    /// A row-major copy in the cells' precision, which their owner cannot change.
+    pub fn into_copy(self) -> Result<Floats> {
+        match self {
+            Self::InPlace(cells) => {
+                with_precision!(cells.precision(), T => Ok(copy_of::<T>(&Ctx::default(), &Dense::from(cells))?.into()))
+            }
+            Self::Copied(copy) => Ok(copy),
+        }
+    }
+}
+
+/// For a method that needs all rows at once. They are copied only if they do not lie in one array.
+pub fn load<'a>(cx: &Ctx, source: &'a dyn Source) -> Result<Loaded<'a>> {
+    if let Some(cells) = source.cells() {
+        return Ok(Loaded::InPlace(cells));
+    }
+    let (rows, columns) = source.shape();
+    ensure(
+        rows as f64 * columns as f64 * source.precision().pick(4.0, 8.0),
+        "this method holds all rows at once, so give it a sample of them, or their PCA scores",
+    )?;
+    with_precision!(source.precision(), T => Ok(Loaded::Copied(copy_of::<T>(cx, source)?.into())))
+}
+
+fn copy_of<T: Real>(cx: &Ctx, table: &dyn Blocks) -> Result<Array2<T>> {
+    let (rows, columns) = table.shape();
+    let (mut copy, mut row) = (zeros::<T>(rows, columns)?, vec![0.0; columns]);
+    each_dense(cx, table, |first, cells| {
+        for i in 0..cells.rows() {
+            cells.read_run(i, &mut row);
+            let out = copy.row_mut(first + i).into_slice().expect("row-major");
+            out.iter_mut().zip(&row).for_each(|(to, &value)| *to = T::of(value));
+            cx.check()?;
+        }
+        Ok(())
+    })?;
+    Ok(copy)
+}

@@ -1,0 +1,327 @@
+//! Makes a [`Source`] of any [`Blocks`]: each pass reads the blocks in order, and adds up what the
+//! dense or sparse kernels make of them.
+
+use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
+
+use super::{
+    Blocks, Detail, Operator, Rows, Side, Source, Storage, Visit, check_weights, each_dense,
+    ensure_scatter, load,
+};
+use crate::error::{Result, require};
+use crate::linalg::{
+    Cells, Floats, Scatter, Store, product_into, triangular_factor_of, worst_slip,
+};
+use crate::memory::zeros;
+use crate::moments::{Moments, Standardizer};
+use crate::parallel::{Ctx, steps};
+use crate::real::Precision;
+
+/// The most float64 cells of standardized rows that are held at once.
+const PANEL_CELLS: usize = 1 << 22;
+
+pub struct Streamed<'a> {
+    pub blocks: &'a dyn Blocks,
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<'a> From<&'a dyn Blocks> for Streamed<'a> {
+    fn from(blocks: &'a dyn Blocks) -> Self {
+        Self { blocks, weights: None }
+    }
+}
+
+impl Blocks for Streamed<'_> {
+    fn shape(&self) -> (usize, usize) {
+        self.blocks.shape()
+    }
+
+    fn precision(&self) -> Precision {
+        self.blocks.precision()
+    }
+
+    fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
+        self.blocks.each_block(cx, visit)
+    }
+}
+
+impl Streamed<'_> {
+    /// Visits each block that has rows as a source, with its first row and its weights.
+    fn each_source(
+        &self,
+        cx: &Ctx,
+        mut visit: impl FnMut(usize, Rows, Option<&[f64]>) -> Result<()>,
+    ) -> Result<()> {
+        self.blocks.each_block(cx, &mut |first, rows| {
+            let weights = self.weights.map(|all| &all[first..first + rows.len()]);
+            if rows.len() > 0 {
+                visit(first, rows, weights).map_err(|error| error.in_block(first))?;
+            }
+            cx.check()
+        })
+    }
+}
+
+impl Source for Streamed<'_> {
+    fn storage(&self) -> Storage {
+        Storage::Remote
+    }
+
+    fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
+        let ((rows, columns), quiet) = (self.shape(), &cx.silent());
+        require!(rows > 0 && columns > 0, "the data has {rows} rows and {columns} columns");
+        check_weights(self.weights, rows)?;
+        if detail.full {
+            ensure_scatter(columns)?;
+        }
+        let mut total: Option<Moments> = None;
+        self.each_source(cx, |_, rows, weights| {
+            if !super::any_counts(weights) {
+                // Its cells are still checked.
+                return rows
+                    .as_source(None, |block| block.moments(quiet, Detail::COLUMNS))
+                    .map(drop);
+            }
+            let part = rows.as_source(weights, |block| block.moments(quiet, detail))?;
+            total = Some(match total.take() {
+                Some(total) => total.merge(quiet, part)?,
+                None => part,
+            });
+            Ok(())
+        })?;
+        Ok(total.expect("some row counts"))
+    }
+
+    fn operator<'a>(
+        &'a self,
+        _: &Ctx,
+        standardizer: &'a Standardizer,
+        side: Side,
+    ) -> Result<Box<dyn Operator + 'a>> {
+        let passes = Passes { table: self, standardizer };
+        Ok(match side {
+            Side::Columns => Box::new(passes),
+            Side::Rows => Box::new(Transposed(passes)),
+        })
+    }
+}
+
+/// The standardized rows `Z`.
+#[derive(Clone, Copy)]
+struct Passes<'a> {
+    table: &'a Streamed<'a>,
+    standardizer: &'a Standardizer,
+}
+
+impl Passes<'_> {
+    /// Visits each block's rows, and the block as an operator on `side`.
+    fn each(
+        &self,
+        cx: &Ctx,
+        side: Side,
+        mut visit: impl FnMut(&Ctx, std::ops::Range<usize>, &dyn Operator) -> Result<()>,
+    ) -> Result<()> {
+        let quiet = &cx.silent();
+        self.table.each_source(cx, |first, rows, weights| {
+            rows.as_source(weights, |block| {
+                let operator = block.operator(quiet, self.standardizer, side)?;
+                visit(quiet, first..first + rows.len(), &*operator)
+            })
+        })
+    }
+
+    /// Visits weighted float64 copies of a few rows at a time, with their first row.
+    fn each_panel(
+        &self,
+        cx: &Ctx,
+        mut visit: impl FnMut(usize, Array2<f64>) -> Result<()>,
+    ) -> Result<()> {
+        let height = (PANEL_CELLS / self.standardizer.columns()).max(1);
+        each_dense(cx, self.table, |first, cells| {
+            for part in steps(0..cells.rows(), height) {
+                let (first, mut panel) =
+                    (first + part.start, self.standardizer.rows(cx, cells.row_range(part))?);
+                let weights = self.table.weights.map_or(&[][..], |all| &all[first..]);
+                for (mut row, &weight) in panel.outer_iter_mut().zip(weights) {
+                    // A row of weight 0 is absent, even if it overflowed.
+                    row.mapv_inplace(
+                        |value| if weight > 0.0 { value * weight.sqrt() } else { 0.0 },
+                    );
+                }
+                visit(first, panel)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// `vectors·Zᵀ`, in float64.
+    fn scores(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+        let mut scores = zeros(vectors.nrows(), self.table.shape().0)?;
+        self.each_panel(cx, |first, panel| {
+            let out = scores.slice_mut(s![.., first..first + panel.nrows()]);
+            product_into(cx, out, Store::Replace, vectors, panel.t())
+        })?;
+        Ok(scores)
+    }
+
+    /// `vectors·Z`, in float64.
+    fn sums(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+        let mut sums = zeros(vectors.nrows(), self.table.shape().1)?;
+        self.each_panel(cx, |first, panel| {
+            let part = vectors.slice(s![.., first..first + panel.nrows()]);
+            product_into(cx, sums.view_mut(), Store::Add, part, panel.view())
+        })?;
+        Ok(sums)
+    }
+}
+
+impl Operator for Passes<'_> {
+    fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
+        let moments = self.table.moments(cx, Detail { compute, ..Detail::FULL })?;
+        let centred = self.standardizer.mean.iter().any(|&mean| mean != 0.0);
+        let moments = if centred { moments } else { moments.uncentred() };
+        let Standardizer { unit, inverse_scale, .. } = self.standardizer;
+        let factor = |j: usize| inverse_scale[j] * (unit[j] / moments.unit[j]);
+        let factors: Vec<_> = (0..unit.len()).map(factor).collect();
+        let mut scatter = moments.scatter.expect("measured");
+        scatter.scale(&factors);
+        Ok(scatter)
+    }
+
+    fn normal(
+        &self,
+        cx: &Ctx,
+        compute: Precision,
+        vectors: ArrayView2<f64>,
+    ) -> Result<Array2<f64>> {
+        let mut total = zeros::<f64>(vectors.nrows(), vectors.ncols())?;
+        self.each(cx, Side::Columns, |cx, _, block| {
+            total += &block.normal(cx, compute, vectors)?;
+            Ok(())
+        })?;
+        Ok(total)
+    }
+
+    fn lift(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+        Floats::from(self.scores(cx, vectors)?).into_precision(self.table.precision())
+    }
+
+    fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
+        let mut total = Array2::zeros((0, vectors.map_or(self.table.shape().1, |v| v.nrows())));
+        self.each(cx, Side::Columns, |cx, _, block| {
+            let both = concatenate![Axis(0), total, block.factor(cx, vectors)?];
+            total = triangular_factor_of(cx, Cells::from(both.view()))?;
+            Ok(())
+        })?;
+        Ok(total)
+    }
+
+    fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
+        let mut total = 0.0;
+        self.each(cx, Side::Columns, |cx, _, block| {
+            total += block.remainder(cx, vectors)?;
+            Ok(())
+        })?;
+        Ok(total)
+    }
+}
+
+/// `Zᵀ`. Rows come whole, so most of its passes read them more than once.
+struct Transposed<'a>(Passes<'a>);
+
+impl Operator for Transposed<'_> {
+    fn cross(&self, cx: &Ctx, _: Precision) -> Result<Scatter> {
+        let rows = self.0.table.shape().0;
+        let mut gram = zeros(rows, rows)?;
+        self.0.each_panel(cx, |first, panel| {
+            let scores = self.0.scores(cx, panel.view())?;
+            gram.slice_mut(s![first..first + panel.nrows(), ..]).assign(&scores);
+            Ok(())
+        })?;
+        Ok(Scatter::new(gram, worst_slip(Precision::Double)))
+    }
+
+    fn normal(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+        self.0.scores(cx, self.0.sums(cx, vectors)?.view())
+    }
+
+    fn lift(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+        Floats::from(self.0.sums(cx, vectors)?).into_precision(self.0.table.precision())
+    }
+
+    fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
+        if let Some(vectors) = vectors {
+            return triangular_factor_of(cx, self.0.sums(cx, vectors)?.t().into());
+        }
+        // This takes whole columns.
+        let all = load(cx, self.0.table)?;
+        Rows::Dense(all.cells()).as_source(self.0.table.weights, |all| {
+            all.operator(cx, self.0.standardizer, Side::Rows)?.factor(cx, None)
+        })
+    }
+
+    fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
+        let (sums, mut total) = (self.0.sums(cx, vectors)?, 0.0);
+        self.0.each_panel(cx, |first, mut panel| {
+            let part = vectors.slice(s![.., first..first + panel.nrows()]);
+            product_into(cx, panel.view_mut(), Store::Subtract, part.t(), sums.view())?;
+            total += panel.fold(0.0, |sum, value| sum + value * value);
+            Ok(())
+        })?;
+        Ok(total)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Error;
+    use crate::linalg::testing::{assert_close, uniform};
+    use crate::sources::{Dense, Stack};
+
+    /// Uneven blocks, one of them empty.
+    fn cut(table: &Array2<f64>) -> Stack<'_> {
+        Stack(
+            [0..7, 7..7, 7..8, 8..table.nrows()]
+                .map(|rows| Cells::from(table.view()).row_range(rows))
+                .into(),
+        )
+    }
+
+    #[test]
+    fn every_pass_gives_that_of_the_whole_table() {
+        let (cx, table) = (&Ctx::default(), uniform::<f64>((30, 12), 0) + 5.0);
+        let weights: Vec<_> = (0..30).map(|row| f64::from(row / 8)).collect();
+        let (blocks, weights) = (cut(&table), Some(&weights[..]));
+        let both: [&dyn Source; 2] = [
+            &Streamed { blocks: &blocks, weights },
+            &Dense { cells: table.view().into(), weights },
+        ];
+        let standardizer = both[1].moments(cx, Detail::COLUMNS).unwrap().unit_standardizer();
+        for (side, order) in [(Side::Columns, 12), (Side::Rows, 30)] {
+            let vectors = crate::linalg::testing::orthonormal_rows(3, order);
+            let (vectors, double) = (vectors.view(), Precision::Double);
+            let [ours, whole] = both.map(|source| {
+                let passes = source.operator(cx, &standardizer, side).unwrap();
+                let square = |factor: Array2<f64>| factor.t().dot(&factor);
+                [
+                    passes.cross(cx, double).unwrap().into_matrix(cx).unwrap(),
+                    passes.normal(cx, double, vectors).unwrap(),
+                    passes.lift(cx, double, vectors).unwrap().into_array().unwrap(),
+                    square(passes.factor(cx, None).unwrap()),
+                    square(passes.factor(cx, Some(vectors)).unwrap()),
+                    Array2::from_elem((1, 1), passes.remainder(cx, vectors).unwrap()),
+                ]
+            });
+            ours.iter().zip(&whole).for_each(|(ours, whole)| assert_close(ours, whole, 1e-12));
+        }
+    }
+
+    #[test]
+    fn a_bad_cell_has_its_row_in_the_whole_table() {
+        let mut table = uniform::<f64>((30, 4), 0);
+        table[[19, 2]] = f64::INFINITY;
+        let found =
+            Streamed { blocks: &cut(&table), weights: None }.moments(&Ctx::default(), Detail::FULL);
+        assert!(matches!(found, Err(Error::NonFinite { row: 19, column: 2, .. })));
+    }
+}
