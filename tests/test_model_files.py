@@ -75,10 +75,22 @@ def opened(path):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("suffix", ["npz", "pkl"])
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_version_1_files_and_pickles_still_open(name, suffix):
-    with np.load(VERSION_1 / "expected.npz") as expected:
-        X = pd.DataFrame(expected["X"], columns=list("abcd"))
-        assert_allclose(use(opened(VERSION_1 / f"{name}.{suffix}"), X), expected[name], atol=1e-12)
+@pytest.mark.parametrize("version", ["1", "3"])
+def test_stored_files_and_pickles_still_open(version, name, suffix):
+    folder = VERSION_1.with_name(version)
+    with np.load(folder / "expected.npz") as expected:
+        X, model = (
+            pd.DataFrame(expected["X"], columns=list("abcd")),
+            opened(folder / f"{name}.{suffix}"),
+        )
+        assert_allclose(use(model, X), expected[name], atol=1e-12)
+    # A class whose fields change needs a migration.
+    assert vars(model).keys() == vars(ESTIMATORS[name]().fit(X)).keys()
+
+
+def test_a_pickle_from_a_newer_release_says_so():
+    with pytest.raises(ValueError, match="newer pcakit"):
+        PCA().__setstate__(PCA().__getstate__() | {"_version": 99})
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

@@ -9,7 +9,7 @@ use crate::parallel::steps;
 use crate::real::Real;
 
 /// Lines of the matrix that share one reading of the vector.
-const LINES: usize = 8;
+const LINES: usize = 4;
 /// The length of the pieces of those lines that are worked on at once. Sums then move to float64.
 const RUN: usize = 1024;
 /// Columns that are added up before the sums move to float64.
