@@ -233,13 +233,11 @@ def stream(n, d, k, batches, in_use=False):
     )
 
 
-def sparse(n, d, entries, k):
-    X = data.topics(n, d, entries)
-    peer = variances(sk.PCA, X, k, svd_solver="arpack")
-    work = f"PCA({k}), {n:,}×{d:,} CSR, {entries} entries a row"
-    return Row(
-        work, variances(pcakit.PCA, X, k), {"scikit-learn arpack": peer}, relative_to(peer())
-    )
+def sparse(n, d, entries, k, name="PCA"):
+    X, solver = data.topics(n, d, entries), "svd_solver" if name == "PCA" else "algorithm"
+    peer = variances(getattr(sk, name), X, k, **{solver: "arpack"})
+    work, ours = f"{name}({k}), {n:,}×{d:,} CSR, {entries} entries a row", getattr(pcakit, name)
+    return Row(work, variances(ours, X, k), {"scikit-learn arpack": peer}, relative_to(peer()))
 
 
 def kernel(n, d, k):
@@ -348,6 +346,12 @@ ROWS = {
     "batch-32": (3, batch, (2000, 256, 32, 5), (1901, 241, 35, 7)),
     "stream": (10, stream, (500_000, 64, 10, 50), (470_003, 67, 7, 43)),
     "sparse": (3, sparse, (50_000, 20_000, 200, 50), (47_001, 21_003, 180, 41)),
+    "truncated": (
+        3,
+        partial(sparse, name="TruncatedSVD"),
+        (50_000, 20_000, 200, 50),
+        (47_001, 21_003, 180, 41),
+    ),
     "kernel": (3, kernel, (5000, 50, 10), (4703, 47, 13)),
     "ica": (4, ica, (100_000, 32), (93_001, 29)),
     "dask": (None, dask, (500_000, 64, 10), (470_003, 67, 7)),

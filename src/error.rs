@@ -16,6 +16,26 @@ pub enum Error {
         /// What the cell holds.
         value: f64,
     },
+    /// A cell holds the number that marks a gap, where gaps are refused.
+    #[non_exhaustive]
+    Marked {
+        /// The cell's row, counted from 0.
+        row: usize,
+        /// The cell's column, counted from 0.
+        column: usize,
+        /// What the cell holds.
+        value: f64,
+    },
+    /// A cell is outside [0, 2], where the columns are scaled as genotypes.
+    #[non_exhaustive]
+    NotGenotype {
+        /// The cell's row, counted from 0.
+        row: usize,
+        /// The cell's column, counted from 0.
+        column: usize,
+        /// What the cell holds.
+        value: f64,
+    },
     /// A shape or parameter is out of range; the text names it.
     Invalid(String),
     /// Every cell of a column is missing.
@@ -77,8 +97,16 @@ pub(crate) use require;
 impl Error {
     /// The same error for a block of rows that starts at row `first` of its table.
     pub(crate) fn in_block(self, first: usize) -> Self {
-        if let Self::NonFinite { row, column, value } = self {
-            return Self::NonFinite { row: first + row, column, value };
+        self.moved(|row| first + row)
+    }
+
+    /// The same error, with any cell's row at `place(row)`.
+    pub(crate) fn moved(mut self, place: impl Fn(usize) -> usize) -> Self {
+        if let Self::NonFinite { row, .. }
+        | Self::Marked { row, .. }
+        | Self::NotGenotype { row, .. } = &mut self
+        {
+            *row = place(*row);
         }
         self
     }
@@ -86,6 +114,7 @@ impl Error {
     /// Whether the cause is a missing cell.
     pub(crate) fn is_gap(&self) -> bool {
         matches!(self, Self::NonFinite { value, .. } if value.is_nan())
+            || matches!(self, Self::Marked { .. })
     }
 }
 
@@ -95,6 +124,15 @@ impl fmt::Display for Error {
             Self::NonFinite { row, column, value } => {
                 let what = if value.is_nan() { "NaN" } else { "infinity" };
                 write!(f, "input contains {what} at row {row}, column {column}")
+            }
+            Self::Marked { row, column, value } => {
+                write!(f, "input contains the missing value {value} at row {row}, column {column}")
+            }
+            Self::NotGenotype { row, column, value } => {
+                write!(
+                    f,
+                    "input contains {value} at row {row}, column {column}; genotypes lie in [0, 2]"
+                )
             }
             Self::Invalid(message) => f.write_str(message),
             Self::EmptyColumn { column } => write!(f, "column {column} has no observed value"),

@@ -8,6 +8,7 @@ from pcakit import diagnostics
 ESTIMATORS = {
     "PCA": lambda: pcakit.PCA(2),
     "IncrementalPCA": lambda: pcakit.IncrementalPCA(2),
+    "TruncatedSVD": pcakit.TruncatedSVD,
     "Whitener": pcakit.Whitener,
     "Gaussian": pcakit.Gaussian,
     "PPCA": lambda: pcakit.PPCA(2),
@@ -20,6 +21,7 @@ VARIANTS = ESTIMATORS | {
         f"PCA {solver}": lambda solver=solver: pcakit.PCA(2, svd_solver=solver, scale=True)
         for solver in ("gram", "full", "krylov", "randomized")
     },
+    "PCA pareto": lambda: pcakit.PCA(2, scale="pareto"),
     "Whitener cholesky": lambda: pcakit.Whitener("cholesky"),
     "Gaussian shrunk": lambda: pcakit.Gaussian(shrinkage="ledoit_wolf"),
     "PPCA em": lambda: pcakit.PPCA(2, solver="em"),

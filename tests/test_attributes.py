@@ -99,12 +99,31 @@ def test_lengths_matter_only_to_methods_that_read_both():
         ("mean_", np.full(6, np.nan)),
         ("mean_", list("abcdef")),
         ("scale_", np.zeros(6)),
+        ("scale_", -np.ones(6)),
+        ("explained_variance_", np.array([np.inf, 1.0])),
         ("explained_variance_", np.array([1.0, -1.0])),
     ],
 )
 def test_an_unusable_attribute_is_named(name, value):
     model = PCA(2, whiten=True).fit(X)
     setattr(model, name, value)
+    for method in (model.transform, model.score):
+        with pytest.raises(ValueError, match=name):
+            method(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (PPCA(2), "mean_"),
+        (PPCA(2), "loadings_"),
+        (KernelPCA(2), "eigenvectors_"),
+        (FastICA(2), "components_"),
+        (Whitener(), "whitening_matrix_"),
+    ],
+)
+def test_nan_in_any_model_is_named(model, name):
+    getattr(model.fit(X), name).flat[0] = np.nan
     with pytest.raises(ValueError, match=name):
         model.transform(X)
 
@@ -117,7 +136,7 @@ def test_precise_values_apply_only_while_the_public_ones_are_as_fitted():
     assert_allclose(model.transform(exact), (exact - model.mean_) @ model.components_.T, atol=1e-8)
     with pytest.warns(RuntimeWarning, match="outside the range"):
         huge = PCA(3, whiten=True).fit(X * 1e200)
-    keep(huge, slice(2))
+    keep(huge, [2, 0])
     assert_allclose(huge.transform(X * 1e200).std(axis=0, ddof=1), 1)
 
 
@@ -147,6 +166,14 @@ def test_a_whitener_reads_its_matrix(method):
         assert_allclose(copy.transform(X), white, atol=1e-12)
         assert_allclose(copy.transform(copy.inverse_transform(white)), white, atol=1e-10)
         assert len(copy.get_feature_names_out()) == 4
+
+
+def test_an_edited_whitener_is_undone_in_any_units():
+    rows = (X * [1, 1, 1, 1, 1, 1e6]).astype("f")
+    model = Whitener("zca_cor").fit(rows)
+    model.whitening_matrix_[0] *= -1
+    errors = model.inverse_transform(model.transform(rows)) - rows
+    assert np.abs(errors / rows.std(axis=0)).max() < 1e-4
 
 
 def test_wide_zca_gives_a_fresh_matrix_until_one_is_assigned():
@@ -237,6 +264,24 @@ def test_a_batch_reads_its_attributes():
     for copy in (batch, pickle.loads(pickle.dumps(batch))):
         assert_allclose(copy.transform(sets), expected)
         assert_allclose(copy[2].transform(sets[2]), expected[2])
+
+
+def test_a_member_keeps_its_noise_when_the_batch_is_reordered():
+    sets = X.reshape(4, 30, 6) * np.array([1, 2, 3, 40])[:, None, None]
+    batch = pcakit.fit_batch(sets, 2)
+    for name in ("mean_", "components_", "explained_variance_", "explained_variance_ratio_"):
+        setattr(batch, name, getattr(batch, name)[::-1])
+    assert_allclose(batch[0].score(sets[3]), PCA(2).fit(sets[3]).score(sets[3]))
+
+
+def test_scores_of_no_columns_and_a_subclass_with_its_own_fit():
+    class Doubling(PCA):
+        def fit(self, X, y=None, sample_weight=None):
+            return super().fit(2 * X)
+
+    assert_allclose(Doubling(1).fit_transform(X), PCA(1).fit(2 * X).transform(X))
+    model = PCA(0).set_output(transform="pandas").fit(X)
+    assert_allclose(model.inverse_transform(model.transform(X)), [X.mean(axis=0)] * len(X))
 
 
 @pytest.mark.parametrize("dtype", ["f", "d"])

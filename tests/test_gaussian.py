@@ -107,3 +107,17 @@ def test_a_float32_covariance_is_judged_in_its_own_precision(seed):
     C = np.cov(np.c_[X, X[:, 0] + X[:, 1]], rowvar=False).astype(np.float32)
     with pytest.raises(ValueError, match=r"singular.*\[0, 1, 3\]"):
         Gaussian.from_parameters(np.zeros(4), C)
+
+
+def test_a_singular_gaussian_can_be_sampled():
+    factor = np.array([[1.0, 2, 3, 0], [0, 1, 1, 0]])
+    matrix = factor.T @ factor
+    with pytest.raises(ValueError, match="singular"):
+        Gaussian.from_parameters(np.ones(4), matrix)
+    model = Gaussian.from_parameters(np.ones(4), matrix, allow_singular=True)
+    rows = model.sample(20_000, random_state=0) - 1
+    assert_allclose(np.cov(rows.T), matrix, atol=0.3)
+    assert_allclose(rows @ [[1, 0], [1, 0], [-1, 0], [0, 1]], 0, atol=1e-12)
+    assert_allclose(model.marginal([0, 1]).precision_, np.linalg.inv(matrix[:2, :2]))
+    with pytest.raises(ValueError, match="singular"):
+        model.score(rows)

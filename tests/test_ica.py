@@ -129,3 +129,8 @@ def test_float32_rounding_is_no_source(held_as, offset):
     X = (sources @ mixing.T + offset).astype("f").astype(held_as)
     with pytest.warns(UserWarning, match="rank 4"):
         assert FastICA().fit(X).components_.shape == (4, 9)
+
+
+def test_a_share_of_the_variance_chooses_the_count():
+    X = np.random.default_rng(0).laplace(size=(3000, 5)) * [9, 8, 7, 0.1, 0.1]
+    assert_allclose(FastICA(0.95).fit(X).components_, FastICA(3).fit(X).components_, atol=1e-9)

@@ -113,8 +113,8 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was(name):
         use(model, X)
     for _ in range(2):
         before = pickle.dumps(model)
-        for bad in (X.assign(e=np.inf), X[:1]):
-            with pytest.raises(ValueError, match=r"infinity|1 sample"):
+        for bad in (X.assign(e=np.inf), X[: int(name != "TruncatedSVD")]):
+            with pytest.raises(ValueError, match=r"infinity|1 sample|0 rows"):
                 model.fit(bad)
             assert pickle.dumps(model) == before
         model.fit(X)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from catalogue import ESTIMATORS, VARIANTS, sources, use
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from processes import linux_only
 from reference import assert_exact
 from scipy import sparse
@@ -47,7 +47,7 @@ def test_round_trips(name, dtype, labels, tmp_path):
     ):
         assert_array_equal(use(copy, X), expected, strict=True)
         assert vars(copy).keys() == vars(model).keys()
-        assert copy.get_params() == model.get_params()
+        assert_equal(copy.get_params(), model.get_params())
         for key in (key for key in dir(model) if key.endswith("_") and key[0] != "_"):
             assert_array_equal(getattr(copy, key, None), getattr(model, key, None), strict=True)
 
@@ -74,10 +74,9 @@ def opened(path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("suffix", ["npz", "pkl"])
-@pytest.mark.parametrize("name", ESTIMATORS)
-@pytest.mark.parametrize("version", ["1", "3"])
-def test_stored_files_and_pickles_still_open(version, name, suffix):
-    folder = VERSION_1.with_name(version)
+@pytest.mark.parametrize("path", sorted(VERSION_1.parent.glob("[13]/[A-Z]*.npz")))
+def test_stored_files_and_pickles_still_open(path, suffix):
+    folder, name = path.parent, path.stem
     with np.load(folder / "expected.npz") as expected:
         X, model = (
             pd.DataFrame(expected["X"], columns=list("abcd")),
@@ -120,7 +119,7 @@ def test_unusual_parameters_and_state(tmp_path):
         assert type(found) is type(model.transform(X))
         assert_array_equal(found, model.transform(X))
     PCA(3).save(path)
-    assert vars(pcakit.load(path)) == vars(PCA(3))
+    assert_equal(vars(pcakit.load(path)), vars(PCA(3)))
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
@@ -146,7 +145,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
         ({"header": {"state": {"transform": 3}}}, "damaged"),
         ({"components_": np.eye(3)}, "damaged.*shape"),
         ({"components_": None}, "damaged"),
-        ({"_mean": np.full(4, np.nan)}, "damaged"),
+        ({"_mean_low": np.full(4, np.nan)}, "damaged"),
         ({"mean_": np.array([print] * 4)}, "damaged"),
     ],
 )
@@ -241,7 +240,13 @@ def test_lack_of_memory_is_not_damage(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("suffix", ["npz", "pkl"])
-def test_a_stored_linear_kernel_still_opens(suffix):
-    X = pd.DataFrame(np.load(VERSION_1 / "expected.npz")["X"], columns=list("abcd"))
-    found = opened(VERSION_1.with_name("2") / f"KernelPCA.{suffix}").transform(X)
-    assert_allclose(np.abs(found), np.abs(PCA(2).fit_transform(X)), atol=1e-12)
+@pytest.mark.parametrize(
+    ("name", "size"), [("2/KernelPCA", 1), ("1/linear/exact", 37), ("1/linear/landmarks", 37)]
+)
+def test_a_stored_linear_kernel_still_opens(name, size, suffix):
+    X, model = (
+        np.load(VERSION_1 / "expected.npz")["X"] * size,
+        opened(VERSION_1.parent / f"{name}.{suffix}"),
+    )
+    found = model.transform(pd.DataFrame(X, columns=list("abcd")) if size == 1 else X)
+    assert_allclose(np.abs(found), np.abs(PCA(2).fit_transform(X)), atol=1e-10)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ._mixture import MixturePPCA
     from ._pca import PCA
     from ._ppca import PPCA
+    from ._truncated_svd import TruncatedSVD
     from ._whitener import Whitener
 
 __version__: str = _pcakit.version
@@ -42,6 +43,7 @@ __all__ = [
     "KernelPCA",
     "MixturePPCA",
     "PCABatch",
+    "TruncatedSVD",
     "Whitener",
     "correlation",
     "covariance",
@@ -64,6 +66,7 @@ _HOMES = {
     "MixturePPCA": "_mixture",
     "PCA": "_pca",
     "PPCA": "_ppca",
+    "TruncatedSVD": "_truncated_svd",
     "Whitener": "_whitener",
     "load": "_load",
 }

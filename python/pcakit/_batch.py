@@ -84,8 +84,9 @@ class PCABatch(Pickled):
             raise ValueError(
                 f"The fit of member {i} failed: it has a cell that is not finite, or too few rows."
             )
-        exact = [array[i] for array in (self._mean, self._mean_low, self._deviations)]
-        state = _pcakit.batch_member(exact, int(self._sizes[i]), self._single)
+        at = self._fitted_place(i)
+        exact = [array[at] for array in (self._mean, self._mean_low, self._deviations)]
+        state = _pcakit.batch_member(exact, int(self._sizes[at]), self._single)
         for name in ("mean_", "components_", "explained_variance_", "explained_variance_ratio_"):
             state[name] = getattr(self, name)[i].copy()
         if scaled := self._is_scaled():
@@ -97,6 +98,13 @@ class PCABatch(Pickled):
             else {"_labels": self._labels}
         )
         return PCA(state["n_components_"], whiten=self._whiten, scale=scaled)._adopt(state)
+
+    def _fitted_place(self, i: int) -> int:
+        """Where member `i` was before any reordering, which its mean tells."""
+        mean, dtype = self.mean_[i], "f" if self._single else "d"
+        if i < len(self._mean) and (self._mean[i].astype(dtype) == mean).all():
+            return i
+        return int(next(iter(np.flatnonzero((self._mean.astype(dtype) == mean).all(axis=1))), i))
 
     def _is_scaled(self) -> bool:
         return bool(self._scale.size) or bool(np.any(vars(self).get("scale_", 1) != 1))
@@ -118,7 +126,8 @@ class PCABatch(Pickled):
             if unknown:
                 raise ValueError(f"Unknown group labels, not seen in the fit: {listing(unknown)}.")
             models = np.array([places[label] for label in labels.tolist()])
-        how = (self._is_scaled(), self._whiten, inverse, members.single)
+        how = {"scale": self._is_scaled(), "whiten": self._whiten}
+        how.update(inverse=inverse, single=members.single)
         return members.mirror(members.call(_pcakit.batch_apply, self, models, how))
 
     def transform(self, Xs: Any, *, groups: Any = None) -> Any:

@@ -73,13 +73,20 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         return self._adopt(source.call(_pcakit.gaussian_fit, self.ddof, share), source)
 
     @classmethod
-    def from_parameters(cls, mean: Any, covariance: Any) -> Self:
-        """The Gaussian with this mean and this positive definite covariance."""
+    def from_parameters(cls, mean: Any, covariance: Any, *, allow_singular: bool = False) -> Self:
+        """The Gaussian with this mean and this covariance.
+
+        That must be positive definite, unless `allow_singular`. A singular one can be sampled, and
+        has marginals, but no density.
+        """
+        check("from_parameters", "allow_singular", allow_singular, BOOL)
         source = Source(covariance, arrays.matrix(covariance, "covariance"))
         source.labels = arrays.labels_of(covariance)
         centre = arrays.vector(labels.aligned(mean, source.labels, "mean"), "mean")
         single = arrays.result_type([centre.dtype, source.core.dtype]) == np.float32
-        return cls()._adopt(source.call(_pcakit.gaussian_from, centre, single), source)
+        return cls()._adopt(
+            source.call(_pcakit.gaussian_from, centre, single, allow_singular), source
+        )
 
     def _about_zero(self, matrix: Any) -> "Gaussian":
         """The Gaussian with this covariance, which is about to be assigned."""

@@ -10,6 +10,7 @@ from ._base.estimator import Transformer
 from ._base.parameters import (
     BOOL,
     CALLABLE,
+    FRACTION,
     NONE,
     SEED,
     Rule,
@@ -36,7 +37,8 @@ class FastICA(Transformer):
 
     Parameters
     ----------
-    n_components : int or None
+    n_components : int, float or None
+        A count, or the share of the variance that the principal components must exceed.
     algorithm : {"parallel", "deflation"}
     whiten : {"unit-variance", "arbitrary-variance"} or False
         False takes the data as white already.
@@ -71,7 +73,7 @@ class FastICA(Transformer):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "n_components": integer(1) | NONE,
+        "n_components": integer(1) | NONE | FRACTION,
         "algorithm": one_of("parallel", "deflation"),
         "whiten": one_of("unit-variance", "arbitrary-variance")
         | Rule("False", lambda v: BOOL.allows(v) and not v),
@@ -98,7 +100,7 @@ class FastICA(Transformer):
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: int | float | None = None,
         *,
         algorithm: str = "parallel",
         whiten: str | bool = "unit-variance",
@@ -138,13 +140,15 @@ class FastICA(Transformer):
             means = np.asarray(slopes, float).reshape(len(sources), -1).mean(axis=1)
             return np.asarray(values, float).reshape(sources.shape), means
 
-        return {"contrast": "", "alpha": 1, "custom": contrast}
+        return {"contrast": "logcosh", "alpha": 1, "custom": contrast}
 
-    def _count(self, shape: tuple[int, int]) -> int:
+    def _count(self, shape: tuple[int, int]) -> int | float:
         if not self.whiten:
             if self.n_components is not None:
                 warn("Ignoring n_components with whiten=False.")
             return shape[1]
+        if FRACTION.allows(self.n_components):
+            return float(self.n_components or 0)
         most = min(shape)
         if self.n_components is not None and self.n_components > most:
             warn(f"n_components is too large: it will be set to {most}")
@@ -158,10 +162,11 @@ class FastICA(Transformer):
         count, start = self._count(source.shape), None
         if self.w_init is not None:
             start = arrays.numbers(self.w_init, "w_init")
-            if start.shape != (count, count) or not np.isfinite(start).all():
+            size = len(start) if isinstance(count, float) and start.ndim else count
+            if start.shape != (size, size) or not np.isfinite(start).all():
                 raise ValueError(
                     f"w_init has invalid shape or values: "
-                    f"it must be finite, of shape {(count, count)}."
+                    f"it must be finite, of shape {(size, size)}."
                 )
         options = self._contrast() | {
             "count": count,

@@ -277,26 +277,27 @@ class KernelPCA(Transformer):
         self.fit(X, **params)
         return _pcakit.kernel_training_scores(self.eigenvectors_, self._roots)
 
-    def _scores(self, source: Source) -> Any:
+    def _scores(self, core: Any, rows: Any) -> Any:
+        """`rows` are those of `core` again, for a kernel that the core cannot compute."""
         chosen, training = self.landmark_indices_, None
         own = self._origin is not None and not arrays.is_sparse(self.X_fit_)
         how = (self.X_fit_, self.gamma_, chosen, own)
         if chosen is None:
             training = (source_of(self.X_fit_).core, self._values(self.X_fit_, *how))
-        values = self._values(self._whole(source) if self._origin is None else None, *how)
-        return source.map(_pcakit.kernel_transform, self, values, training)
+        return _pcakit.kernel_transform(core, self, self._values(rows, *how), training)
 
     def transform(self, X: Any) -> Any:
         """The scores of the rows of `X`. For "precomputed", pass their kernel with the training
         rows."""
         source = self._accept(X)
-        if source.lazy:
-            return source.map(lambda rows, model: model._scores(source_of(rows)), self)
-        return self._scores(source)
+        if self._origin is not None:
+            return source.map(lambda core, model: model._scores(core, None), self)
+        return source.call(self._scores, self._whole(source))
 
     def _pre_image(self, scores: Any) -> Any:
         basis = arrays.matrix(self.X_transformed_fit_, "X_transformed_fit_")
-        values = self._values(scores, basis, self.gamma_, None, not callable(self.kernel))
+        rows = _pcakit.load(scores) if callable(self.kernel) else None
+        values = self._values(rows, basis, self.gamma_, None, not callable(self.kernel))
         return _pcakit.kernel_inverse_transform(scores, self, values)
 
     def inverse_transform(self, X: Any) -> Any:

@@ -1,8 +1,11 @@
 """Principal component analysis."""
 
+from copy import deepcopy
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 
 from . import _pcakit
 from ._base.estimator import Transformer, mean_of
@@ -13,6 +16,7 @@ from ._base.parameters import (
     SEED,
     Rule,
     Seed,
+    check,
     count_of,
     integer,
     number,
@@ -20,11 +24,15 @@ from ._base.parameters import (
     seed_of,
 )
 from ._base.summary import Summary
-from ._data import Source
+from ._data import Source, arrays, labels
 from ._data.arrays import Array
-from ._files.fields import Count, Flag, Flags, Matrix, Number, Text, Vector
+from ._files.fields import Count, Flag, Flags, Matrix, Means, Number, Text, Vector
 from ._runtime.progress import reported
 from ._runtime.warnings import warn, warn_out_of_range, warn_search_stopped
+
+_FROM_SAMPLES = ("n_samples_", "singular_values_", "_total_weight")
+_NAMED_SCALE = BOOL | one_of("pareto", "binomial")
+_SCALE = _NAMED_SCALE | Rule("an array of divisors", lambda v: np.ndim(v) == 1)
 
 
 def review_rank(rank: int, count: int, whiten: bool) -> None:
@@ -41,13 +49,15 @@ class Principal(Transformer):
     """What fitted principal axes can do, however they were fitted."""
 
     whiten: bool
+    missing = "error"
+    missing_values = np.nan
     _takes_sparse = True
 
     components_: Matrix
     explained_variance_: Vector
     explained_variance_ratio_: Vector
     singular_values_: Vector
-    mean_: Vector
+    mean_: Means
     scale_: Vector
     noise_variance_: Number
     n_components_: Count
@@ -55,7 +65,7 @@ class Principal(Transformer):
     rank_: Count
     solver_: Text
     #: The mean in two float64 terms, and the roots of the variances, which stay in range.
-    _mean: Vector
+    _mean: Means
     _mean_low: Vector
     _deviations: Vector
     _noise_deviation: Number
@@ -63,6 +73,10 @@ class Principal(Transformer):
     _null: Flags
     _total_weight: Number
     _single: Flag
+    #: The observed means that fill gaps, where the fit did not centre.
+    _fills: Vector
+    #: Those of the axes, where variances are out of range and cannot tell them apart.
+    _signatures: Vector
 
     def _reviewed(self, state: dict[str, Any], converged: bool, in_range: bool) -> dict[str, Any]:
         """The attributes that the core returned, after any warnings that they call for."""
@@ -103,6 +117,21 @@ class Principal(Transformer):
         """The mean of `score_samples`."""
         return mean_of(self.score_samples(X))
 
+    def _options(self, source: Source, count: Any = None, solver: Any = None) -> tuple[Any, ...]:
+        """Those of a fit of `source`, as the core takes them."""
+        scale = getattr(self, "scale", False)
+        if not _NAMED_SCALE.allows(scale):
+            scale = arrays.numbers(labels.aligned(scale, source.labels, "scale"), "scale")
+            if len(scale) != source.columns:
+                raise ValueError(f"scale has {len(scale)} divisors for {source.columns} columns.")
+            for j in np.flatnonzero(~(np.isfinite(scale) & (scale > 0)))[:1].tolist():
+                raise ValueError(
+                    f"scale has {scale[j]} for column {labels.named([j], source.given)}; "
+                    "a divisor must be positive and finite."
+                )
+        center = getattr(self, "center", True)
+        return count, solver, center, scale, self.missing, self.missing_values
+
     def _spectrum(self) -> tuple[Array, Array, list[bool]]:
         """Each component's deviation, its share of the variance, and whether it is null."""
         deviations, shares, null = self._derive(_pcakit.pca_spectrum)
@@ -124,16 +153,29 @@ def fitted_pca(model: Any) -> Principal:
         raise TypeError(
             f"model must be a pcakit PCA or IncrementalPCA, "
             f"not {type(model).__module__}.{type(model).__name__}. From a Pipeline, pass that "
-            "step. For data with gaps, fit a PCA to the result of PPCA.impute."
+            "step. For data with gaps, use PCA(missing=...)."
         )
     model._check_fitted()
     return model
 
 
+class _FromSamples:
+    """An attribute that a model lacks if it was made from a covariance alone."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is None:
+            return self
+        raise NotFittedError(f"{self.name} needs a fit, or else from_covariance needs n_samples.")
+
+
 class PCA(Principal):
     """Principal component analysis, exact by default.
 
-    Takes arrays, data frames, SciPy sparse matrices and Dask arrays, and never writes to them.
+    Takes arrays, data frames, SciPy sparse matrices, Dask arrays, AnnData, and stores such as HDF5
+    and zarr, and never writes to them.
 
     Parameters
     ----------
@@ -144,9 +186,17 @@ class PCA(Principal):
         Divide each score by its deviation. Null components give zero.
     svd_solver : {"auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"}
         "auto" picks the cheapest exact route. Only "randomized" is approximate.
-    scale : bool
-        Divide each column by its standard deviation (divisor n - 1). One that varies only by
-        rounding counts as constant, and is divided by 1.
+    scale : bool, "pareto", "binomial" or array of shape (n_features,)
+        Divide each column by its standard deviation (divisor n - 1); by the root of that; or, for
+        genotypes in [0, 2], by ``sqrt(2p(1 - p))`` with p half its mean. One that varies only by
+        rounding counts as constant, and is divided by 1. Positive divisors are used as given, and
+        a Series of them is matched by label.
+    missing : {"error", "mean", "project"}
+        With "mean", each gap stands for its column's observed mean. "project" fits so too, but a
+        row's scores are the least-squares fit to its observed cells. A column with none is 0 in
+        every axis, and NaN in `mean_` and in reconstructions.
+    missing_values : float
+        A number that marks a gap beside NaN, such as -1. It is compared in the data's dtype.
     center : bool
         Subtract the mean. Without it, `scale` uses the root mean square.
     iterated_power, n_oversamples, random_state
@@ -198,10 +248,14 @@ class PCA(Principal):
         "n_oversamples": integer(1),
         "power_iteration_normalizer": one_of("auto", "QR", "LU", "none"),
         "random_state": SEED,
-        "scale": BOOL,
+        "scale": _SCALE,
+        "missing": one_of("error", "mean", "project"),
+        "missing_values": Rule("a number", lambda v: isinstance(v, Real)),
         "center": BOOL,
         "verbose": BOOL | integer(0),
     }
+    _optional = frozenset({"_fills", "_signatures", *_FROM_SAMPLES})
+    n_samples_, singular_values_ = _FromSamples(), _FromSamples()
     # scikit-learn's PCA takes no weights, so a pipeline routes them here only on request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
@@ -217,9 +271,11 @@ class PCA(Principal):
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
         random_state: Seed = None,
-        scale: bool = False,
+        scale: Any = False,
         center: bool = True,
         verbose: bool = False,
+        missing: str = "error",
+        missing_values: float = np.nan,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -233,6 +289,8 @@ class PCA(Principal):
         self.scale = scale
         self.center = center
         self.verbose = verbose
+        self.missing = missing
+        self.missing_values = missing_values
 
     def _check_fitted(self) -> None:
         if "components_" not in self.__dict__ or "mean_" not in self.__dict__:
@@ -240,22 +298,15 @@ class PCA(Principal):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the axes of `X`. A weight of 2 counts a row twice; `y` is ignored."""
-        return self._fit(self._training(X, sample_weight))
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """`fit`, then `transform` the same rows."""
         source = self._training(X, sample_weight)
-        return source.map(_pcakit.pca_transform, self._fit(source))
-
-    def _fit(self, source: Source) -> Self:
         count, name, solver = count_of(self.n_components), self.svd_solver, None
         if name != "auto":
             count = self._count_for_solver(count, min(source.shape))
             steps = None if isinstance(self.iterated_power, str) else self.iterated_power
             seed = seed_of(self.random_state) if name == "randomized" else 0
             solver = (name, name == "arpack" and self.tol == 0, self.n_oversamples, steps, seed)
-        request = (count, self.center, self.scale)
-        found = reported(self, source.call, _pcakit.pca_fit, source.weights, request, solver)
+        options = self._options(source, count, solver)
+        found = reported(self, source.call, _pcakit.pca_fit, source.weights, options)
         if source.weights is not None:
             source.review_weights(1)
             if np.isinf(found[0]["singular_values_"]).any():
@@ -279,3 +330,71 @@ class PCA(Principal):
                 f"min(n_samples, n_features)={most} with svd_solver={solver!r}"
             )
         return max(most - 1, 1) if count is None and solver == "arpack" else count
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """`fit`, then `transform` the same rows."""
+        return self.fit(X, y, sample_weight)._map(X, _pcakit.pca_transform)
+
+    @classmethod
+    def from_covariance(
+        cls,
+        C: Any,
+        n_components: int | float | str | None = None,
+        *,
+        n_samples: int | None = None,
+        mean: Any = None,
+        scale: Any = False,
+    ) -> Self:
+        """The fitted model of data with the covariance `C`, whose divisor is n - 1.
+
+        The labels of `C` are kept, and align `mean`, which is zero by default. Without `n_samples`
+        there are no `singular_values_`, no "mle" and no theoretical control limits.
+        """
+        model = cls(n_components, scale=scale)
+        model._check_parameters()
+        check("from_covariance", "n_samples", n_samples, NONE | integer(2))
+        source = Source(C, arrays.matrix(C, "C"))
+        source.labels = arrays.labels_of(C)
+        if mean is not None:
+            mean = arrays.vector(labels.aligned(mean, source.labels, "mean"), "mean")
+        options = model._options(source, count_of(n_components))
+        state = model._reviewed(*source.call(_pcakit.pca_from_covariance, mean, n_samples, options))
+        lacking = _FROM_SAMPLES if n_samples is None else ()
+        return model._adopt({k: v for k, v in state.items() if k not in lacking}, source)
+
+    def truncate(self, k: int) -> Self:
+        """A new model that equals a fit with `k` components. It cannot have more than this one."""
+        check("truncate", "k", k, integer(0))
+        state = vars(self) | self._derive(_pcakit.pca_truncated, k) | {"n_components": k}
+        sliced = ("explained_variance_", "explained_variance_ratio_", "singular_values_")
+        state |= {n: state[n][:k] for n in ("components_", "_signatures", *sliced) if n in state}
+        model = type(self).__new__(type(self))
+        model.__dict__ = deepcopy(state)
+        return model
+
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn `PCA` with the same scores, for export and serving without pcakit.
+
+        With `scale` or ``missing="mean"`` it is a `Pipeline`, with a scaler or a `SimpleImputer`
+        first. ``missing="project"`` has no counterpart. A null whitened axis becomes zeros.
+        """
+        from ._base import exchange
+
+        self._check_fitted()
+        deviations, _, null = self._spectrum() if self.whiten else (None, None, [])
+        return exchange.to_sklearn(self, deviations, null)
+
+    @classmethod
+    def from_sklearn(cls, model: Any) -> Self:
+        """The model with the scores and signs of scikit-learn's `PCA`, or of a scaler and one."""
+        from ._base import exchange
+
+        parameters, state = exchange.from_sklearn(model)
+        found = cls(**parameters)
+        found.__dict__.update(state)
+        return found
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "error"
+        return tags

@@ -7,6 +7,7 @@
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use pulp::{Simd, with_simd};
 
+use super::affine::Affine;
 use super::cells::{Cells, Kind};
 use super::gather::gather;
 use super::simd::{Cpu, Float, MOST_LANES, lanes, load, prefetch, values};
@@ -32,29 +33,6 @@ pub(super) const fn width<T: Float, S: Simd>() -> usize {
 #[inline(always)]
 fn panel_width_on<S: Simd, T: Float>(_simd: S, _of: T) -> usize {
     width::<T, S>()
-}
-
-/// The map `x ↦ (x·unit + shift)·gain + bias`, one per column.
-///
-/// `unit` is a power of two and `shift` is a value of the data times `−unit`, so the first step
-/// loses nothing however large the mean. `bias` removes the rest of the mean. The four terms have
-/// one length, which loads rely on.
-pub struct Affine<T>([Vec<T>; 4]);
-
-impl<T: Float> Affine<T> {
-    /// `column(j)` gives `[unit, shift, gain, bias]`.
-    pub fn new(len: usize, column: impl Fn(usize) -> [f64; 4]) -> Result<Self> {
-        let padded = len + MOST_LANES;
-        let mut terms = [zeroed(padded)?, zeroed(padded)?, zeroed(padded)?, zeroed(padded)?];
-        for j in 0..len {
-            let [unit, shift, gain, bias] = column(j);
-            let bias = bias + (shift - T::of(shift).wide()) * gain;
-            for (term, value) in terms.iter_mut().zip([unit, shift, gain, bias]) {
-                term[j] = T::of(value);
-            }
-        }
-        Ok(Self(terms))
-    }
 }
 
 /// What happens to cells on their way into a block. The number is the first column's index.
@@ -218,9 +196,9 @@ impl<T: Float> Block<T> {
         match map {
             Map::Copy if !direct => return,
             Map::Copy => {}
-            Map::Lines(affine, first) => assert!(first + self.lines <= affine.0[0].len()),
+            Map::Lines(affine, first) => assert!(first + self.lines <= affine.terms[0].len()),
             Map::Entries(affine, first) | Map::Summed(affine, first) => {
-                assert!(first + self.len + MOST_LANES <= affine.0[0].len());
+                assert!(first + self.len + MOST_LANES <= affine.terms[0].len());
             }
         }
         if matches!(map, Map::Summed(..)) {
@@ -241,15 +219,31 @@ fn apply_on<S: Simd, T: Float>(
 ) {
     // Each kind of map gets loops of its own, with no choice left inside them.
     match map {
-        Map::Copy => walk(simd, block, source, Map::Copy),
-        Map::Entries(affine, first) => walk(simd, block, source, Map::Entries(affine, first)),
-        Map::Summed(affine, first) => walk(simd, block, source, Map::Summed(affine, first)),
-        Map::Lines(affine, first) => walk(simd, block, source, Map::Lines(affine, first)),
+        Map::Entries(affine, _) | Map::Summed(affine, _) | Map::Lines(affine, _)
+            if affine.gaps.is_some() =>
+        {
+            walk::<S, T, true>(simd, block, source, map);
+        }
+        Map::Copy => walk::<S, T, false>(simd, block, source, Map::Copy),
+        Map::Entries(affine, first) => {
+            walk::<S, T, false>(simd, block, source, Map::Entries(affine, first))
+        }
+        Map::Summed(affine, first) => {
+            walk::<S, T, false>(simd, block, source, Map::Summed(affine, first))
+        }
+        Map::Lines(affine, first) => {
+            walk::<S, T, false>(simd, block, source, Map::Lines(affine, first))
+        }
     }
 }
 
 #[inline(always)]
-fn walk<S: Simd, T: Float>(simd: S, block: &mut Block<T>, source: Option<Cells>, map: Map<T>) {
+fn walk<S: Simd, T: Float, const GAPS: bool>(
+    simd: S,
+    block: &mut Block<T>,
+    source: Option<Cells>,
+    map: Map<T>,
+) {
     let lanes = lanes::<T, S>();
     // Few enough lines at a time that the hardware follows each as a stream.
     let group = match block.len * size_of::<T>() {
@@ -276,9 +270,9 @@ fn walk<S: Simd, T: Float>(simd: S, block: &mut Block<T>, source: Option<Cells>,
             // the block, whose panels are whole vectors, and that the map covers them with padding.
             unsafe {
                 if readable >= lanes {
-                    column.map::<S, true>(simd, map, first_line, entry, &mut block.sums);
+                    column.map::<S, true, GAPS>(simd, map, first_line, entry, &mut block.sums);
                 } else {
-                    column.map::<S, false>(simd, map, first_line, entry, &mut block.sums);
+                    column.map::<S, false, GAPS>(simd, map, first_line, entry, &mut block.sums);
                 }
             }
         }
@@ -300,7 +294,7 @@ impl<T: Float> Column<T> {
     /// Each line must be readable for a vector (or `readable` values, unless `WHOLE`) and writable
     /// for a vector, and `map` must cover the lines and a vector of entries.
     #[inline(always)]
-    unsafe fn map<S: Simd, const WHOLE: bool>(
+    unsafe fn map<S: Simd, const WHOLE: bool, const GAPS: bool>(
         &self,
         simd: S,
         map: Map<T>,
@@ -317,6 +311,25 @@ impl<T: Float> Column<T> {
                     } else {
                         T::load_some(simd, std::slice::from_raw_parts(from, self.readable))
                     };
+                    let $x = match map {
+                        Map::Entries(Affine { gaps: Some(gaps), .. }, first)
+                        | Map::Summed(Affine { gaps: Some(gaps), .. }, first)
+                            if GAPS =>
+                        {
+                            let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + entry));
+                            T::filled(simd, $x, at(&gaps[0]), at(&gaps[1]))
+                        }
+                        Map::Lines(Affine { gaps: Some(gaps), .. }, first) if GAPS => {
+                            let at = |term: &[T]| *term.get_unchecked(first + first_line + $line);
+                            T::filled(
+                                simd,
+                                $x,
+                                T::splat(simd, at(&gaps[0])),
+                                T::splat(simd, at(&gaps[1])),
+                            )
+                        }
+                        _ => $x,
+                    };
                     let to = self.to.add($line * self.line_stride);
                     to.cast::<T::Vector<S>>().write_unaligned($value);
                 }
@@ -326,17 +339,20 @@ impl<T: Float> Column<T> {
         unsafe {
             match map {
                 Map::Copy => each_line!(|line, x| x),
-                Map::Entries(Affine([unit, shift, gain, bias]), first) => {
+                Map::Entries(Affine { terms: [unit, shift, gain, bias], .. }, first) => {
                     let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + entry));
                     let (unit, shift, gain, bias) = (at(unit), at(shift), at(gain), at(bias));
                     each_line!(|line, x| T::fma(simd, T::fma(simd, x, unit, shift), gain, bias));
                 }
-                Map::Lines(Affine([unit, shift, gain, bias]), first) => each_line!(|line, x| {
-                    let at = |term: &[T]| *term.get_unchecked(first + first_line + line);
-                    let y = T::fma(simd, x, T::splat(simd, at(unit)), T::splat(simd, at(shift)));
-                    T::fma(simd, y, T::splat(simd, at(gain)), T::splat(simd, at(bias)))
-                }),
-                Map::Summed(Affine([unit, shift, ..]), first) => {
+                Map::Lines(Affine { terms: [unit, shift, gain, bias], .. }, first) => {
+                    each_line!(|line, x| {
+                        let at = |term: &[T]| *term.get_unchecked(first + first_line + line);
+                        let y =
+                            T::fma(simd, x, T::splat(simd, at(unit)), T::splat(simd, at(shift)));
+                        T::fma(simd, y, T::splat(simd, at(gain)), T::splat(simd, at(bias)))
+                    })
+                }
+                Map::Summed(Affine { terms: [unit, shift, ..], .. }, first) => {
                     let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + entry));
                     let (unit, shift) = (at(unit), at(shift));
                     // A float32 difference is rounded, so there the raw values are summed instead.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
+use super::half::rounded;
 use super::simd::{prefetch, vectorized};
 use crate::error::Result;
 use crate::memory::{collect, copy, zeroed, zeros};
@@ -13,6 +14,8 @@ use crate::real::{Precision, Real};
 /// The number type of a matrix's cells, in native byte order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
+    F16,
+    BF16,
     F32,
     F64,
     Bool,
@@ -38,6 +41,14 @@ macro_rules! with_reader {
                 let $read = |at: *const u8| at.cast::<$type>().read_unaligned() as f64;
                 $body
             })*
+            $crate::linalg::Kind::F16 => {
+                let $read = |at: *const u8| f64::from($crate::linalg::half::from_f16(at.cast::<u16>().read_unaligned()));
+                $body
+            }
+            $crate::linalg::Kind::BF16 => {
+                let $read = |at: *const u8| f64::from($crate::linalg::half::from_bf16(at.cast::<u16>().read_unaligned()));
+                $body
+            }
             $crate::linalg::Kind::Bool => {
                 let $read = |at: *const u8| f64::from(u8::from(at.read() != 0));
                 $body
@@ -52,10 +63,34 @@ impl Kind {
         T::PRECISION.pick(Self::F32, Self::F64)
     }
 
+    /// The precision of results for cells of this kind.
+    pub fn precision(self) -> Precision {
+        if self == Self::F32 { Precision::Single } else { Precision::Double }
+    }
+
+    /// `value` as a float of this kind. For an integer it stays, and equals no cell unless it is one.
+    pub fn round(self, value: f64) -> f64 {
+        match self {
+            Self::F16 => rounded(value, 11, -24),
+            Self::BF16 => rounded(value, 8, -133),
+            Self::F32 => f64::from(value as f32),
+            Self::F64
+            | Self::Bool
+            | Self::U8
+            | Self::U16
+            | Self::U32
+            | Self::U64
+            | Self::I8
+            | Self::I16
+            | Self::I32
+            | Self::I64 => value,
+        }
+    }
+
     pub fn size(self) -> usize {
         match self {
             Self::Bool | Self::U8 | Self::I8 => 1,
-            Self::U16 | Self::I16 => 2,
+            Self::F16 | Self::BF16 | Self::U16 | Self::I16 => 2,
             Self::F32 | Self::U32 | Self::I32 => 4,
             Self::F64 | Self::U64 | Self::I64 => 8,
         }
@@ -113,7 +148,7 @@ impl<'a> Cells<'a> {
 
     /// The precision of results for this input.
     pub fn precision(&self) -> Precision {
-        if self.kind == Kind::F32 { Precision::Single } else { Precision::Double }
+        self.kind.precision()
     }
 
     /// The transpose.
@@ -190,6 +225,16 @@ impl<'a> Cells<'a> {
                 #[inline(always)]
                 || out.iter_mut().zip(run).for_each(|(to, &from)| *to = f64::from(from)),
             );
+        } else if self.strides[1] == self.kind.size() as isize {
+            assert!(row < self.rows());
+            let first = self.address(row, 0);
+            // SAFETY: every cell read is within the shape.
+            unsafe {
+                with_reader!(self.kind, read => vectorized(
+                    #[inline(always)]
+                    || out[..self.columns()].iter_mut().enumerate().for_each(|(j, to)| *to = read(first.add(j * self.kind.size()))),
+                ))
+            }
         } else {
             self.read_row(row, out, 1);
         }

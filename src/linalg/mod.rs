@@ -1,5 +1,6 @@
 //! Dense kernels and factorisations. No other module imports faer, nalgebra or pulp.
 
+mod affine;
 mod block;
 mod bytes;
 mod cells;
@@ -9,10 +10,12 @@ mod eigh;
 mod elementary;
 mod floats;
 mod gather;
+mod half;
 mod householder;
 pub mod krylov;
 pub mod lanes;
 mod matvec;
+mod observed;
 mod orthonormal;
 mod product;
 mod qr;
@@ -27,7 +30,8 @@ mod tile;
 mod tile_avx2;
 mod triangular;
 
-pub use block::{Affine, Block, DEPTH, Map};
+pub use affine::Affine;
+pub use block::{Block, DEPTH, Map};
 pub use bytes::Bytes;
 pub use cells::{Cells, Kind, Lookahead};
 pub use deflate::{Care, can_deflate, cross};
@@ -36,6 +40,7 @@ pub use elementary::Elementary;
 pub use floats::Floats;
 pub(crate) use floats::{with_floats, with_precision};
 pub use matvec::times_vector;
+pub use observed::add_observed;
 pub use orthonormal::{orthonormalize, orthonormalize_after};
 pub use product::{Store, product, product_into};
 pub use qr::{FillColumns, triangular_factor, triangular_factor_of};

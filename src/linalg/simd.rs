@@ -60,6 +60,13 @@ pub trait Float: Real + Gemm + Elementary {
         b: Self::Vector<S>,
         c: Self::Vector<S>,
     ) -> Self::Vector<S>;
+    /// `x`, with `fill` where it is NaN or equals `marker`.
+    fn filled<S: Simd>(
+        simd: S,
+        x: Self::Vector<S>,
+        marker: Self::Vector<S>,
+        fill: Self::Vector<S>,
+    ) -> Self::Vector<S>;
     /// The sum of the lanes.
     fn total<S: Simd>(simd: S, vector: Self::Vector<S>) -> Self;
     /// Reads fewer values than a vector holds; the other lanes are zero.
@@ -68,7 +75,7 @@ pub trait Float: Real + Gemm + Elementary {
 }
 
 macro_rules! float {
-    ($type:ty, $vector:ident, $splat:ident, $fma:ident, $total:ident, $load:ident, $store:ident) => {
+    ($type:ty, $vector:ident, $splat:ident, $fma:ident, $total:ident, $load:ident, $store:ident, $equal:ident, $select:ident) => {
         impl Float for $type {
             type Vector<S: Simd> = S::$vector;
             #[inline(always)]
@@ -78,6 +85,15 @@ macro_rules! float {
             #[inline(always)]
             fn fma<S: Simd>(simd: S, a: S::$vector, b: S::$vector, c: S::$vector) -> S::$vector {
                 simd.$fma(a, b, c)
+            }
+            #[inline(always)]
+            fn filled<S: Simd>(
+                simd: S,
+                x: S::$vector,
+                marker: S::$vector,
+                fill: S::$vector,
+            ) -> S::$vector {
+                simd.$select(simd.$equal(x, marker), fill, simd.$select(simd.$equal(x, x), x, fill))
             }
             #[inline(always)]
             fn total<S: Simd>(simd: S, vector: S::$vector) -> Self {
@@ -101,7 +117,9 @@ float!(
     mul_add_e_f32s,
     reduce_sum_f32s,
     partial_load_f32s,
-    partial_store_f32s
+    partial_store_f32s,
+    equal_f32s,
+    select_f32s
 );
 float!(
     f64,
@@ -110,7 +128,9 @@ float!(
     mul_add_e_f64s,
     reduce_sum_f64s,
     partial_load_f64s,
-    partial_store_f64s
+    partial_store_f64s,
+    equal_f64s,
+    select_f64s
 );
 
 /// The most values any vector holds.

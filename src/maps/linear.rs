@@ -153,7 +153,7 @@ impl<'a> LinearMap<'a> {
         let Standardizer { mean, inverse_scale, .. } = self.standardizer;
         let restore = |row: &mut [f64]| {
             for (value, (mean, factor)) in row.iter_mut().zip(mean.iter().zip(inverse_scale)) {
-                *value = *value / factor + mean;
+                *value = if *factor != 0.0 { *value / factor + mean } else { *mean };
             }
         };
         map_dense(cx, scores, |cells| {
@@ -164,7 +164,8 @@ impl<'a> LinearMap<'a> {
             if let Some(rows) = few_floats(cells, self.matrix.t(), |t| self.weigh(t), restore)? {
                 return Ok(rows);
             }
-            let matrix = self.weighted_matrix()? / ArrayView1::from(inverse_scale);
+            let matrix = self.weighted_matrix()?
+                * ArrayView1::from(inverse_scale).mapv(|f| if f != 0.0 { f.recip() } else { 0.0 });
             project(cx, cells, &Standardizer::identity(count), matrix.t().into(), Some(mean))
         })
     }

@@ -90,7 +90,7 @@ impl LowRankGaussian {
 
     /// The dimensions in which there is only noise.
     fn others(&self) -> usize {
-        self.axes.ncols().saturating_sub(self.axes.nrows())
+        self.standardizer.known().saturating_sub(self.axes.nrows())
     }
 
     /// Whether some direction has the noise's deviation.
@@ -106,8 +106,10 @@ impl LowRankGaussian {
 
     /// The log density of complete rows, in the input's units. The covariance must be invertible.
     pub fn log_density(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
-        let (size, columns) = (self.least(), self.axes.ncols());
-        let logs = |values: &[f64]| values.iter().map(|value| value.ln()).sum::<f64>();
+        let (size, columns) = (self.least(), self.standardizer.known());
+        let logs = |values: &[f64]| {
+            values.iter().filter(|&&value| value != 0.0).map(|value| value.abs().ln()).sum::<f64>()
+        };
         let peak = logs(&self.standardizer.inverse_scale)
             - logs(&self.deviations)
             - self.others() as f64 * size.ln()
@@ -157,7 +159,12 @@ impl LowRankGaussian {
             .unwrap_or(1.0);
         let along = self.deviations.iter().map(|along| (along / size).powi(2)).collect();
         let matrix = Self::symmetric(cx, &self.axes, along, (self.noise / size).powi(2))?;
-        let factors: Vec<_> = self.standardizer.inverse_scale.iter().map(|f| size / f).collect();
+        let factors: Vec<_> = self
+            .standardizer
+            .inverse_scale
+            .iter()
+            .map(|&f| if f != 0.0 { size / f } else { f64::NAN })
+            .collect();
         Ranged::symmetric(cx, matrix, &factors, precision)
     }
 

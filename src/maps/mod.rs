@@ -42,7 +42,7 @@ impl Ranged {
     ) -> Result<Self> {
         let mut in_range = true;
         for i in 0..matrix.nrows() {
-            let varies = matrix[[i, i]] > 0.0;
+            let varies = matrix[[i, i]] > 0.0 && factors[i].abs() > 0.0;
             for j in 0..=i {
                 let value = matrix[[i, j]] * factors[j] * factors[i];
                 (matrix[[i, j]], matrix[[j, i]]) = (value, value);

@@ -14,15 +14,12 @@ use crate::maps::{LinearMap, Ranged, Standardizer, column};
 use crate::memory::{ensure, tabulate, zeros};
 use crate::parallel::{self, Ctx};
 use crate::random::Random;
-use crate::real::{ByPrecision, Precision, two_sum};
+use crate::real::{Precision, two_sum};
 use crate::sources::{Blocks, Detail, Source, each_dense, map_dense};
-use crate::spectrum::{Count, Prepared, Request, Spectrum};
+use crate::spectrum::{Count, INDEFINITE, Prepared, Request, Spectrum};
 
 /// A column with less of its square in the null axes than this is there by rounding.
 const INVOLVED: f64 = 1e-8;
-/// A negative eigenvalue past this share of the largest is no rounding of a given float32 or float64
-/// covariance.
-const INDEFINITE: ByPrecision = ByPrecision { single: 1e-5, double: 1e-7 };
 
 /// How far to move the correlations toward zero.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -60,7 +57,7 @@ pub struct Gaussian {
     pub(crate) mean: [Vec<f64>; 2],
     pub(crate) scale: Vec<f64>,
     pub(crate) root: Array2<f64>,
-    /// `R⁻¹`.
+    /// `R⁻¹`; empty if the covariance is singular.
     pub(crate) inverse: Array2<f64>,
     pub(crate) shrinkage: f64,
 }
@@ -105,7 +102,7 @@ impl Gaussian {
             prepared.moments.mean_terms(),
             prepared.scales(),
             correlation,
-            Precision::Double,
+            (Precision::Double, false),
         )?;
         Ok(Self { shrinkage: share, ..fitted })
     }
@@ -120,7 +117,12 @@ impl Gaussian {
         Self::of_root(cx, data.moments.mean_terms(), data.scales(), (axes * roots).view())
     }
 
-    pub(crate) fn of_covariance(cx: &Ctx, mean: Vec<f64>, covariance: Cells) -> Result<Self> {
+    pub(crate) fn of_covariance(
+        cx: &Ctx,
+        mean: Vec<f64>,
+        covariance: Cells,
+        allow_singular: bool,
+    ) -> Result<Self> {
         let order = mean.len();
         require!(
             covariance.rows() == order,
@@ -133,7 +135,13 @@ impl Gaussian {
             matrix.diag().mapv(|variance| if variance > 0.0 { variance.sqrt() } else { 1.0 });
         matrix.indexed_iter_mut().for_each(|((i, j), value)| *value /= roots[i] * roots[j]);
         let scale = (roots / unit.sqrt()).to_vec();
-        Self::of_correlation(cx, [mean, vec![0.0; order]], scale, matrix, covariance.precision())
+        Self::of_correlation(
+            cx,
+            [mean, vec![0.0; order]],
+            scale,
+            matrix,
+            (covariance.precision(), allow_singular),
+        )
     }
 
     fn of_correlation(
@@ -141,13 +149,22 @@ impl Gaussian {
         mean: [Vec<f64>; 2],
         scale: Vec<f64>,
         matrix: Array2<f64>,
-        known: Precision,
+        (known, allow_singular): (Precision, bool),
     ) -> Result<Self> {
         let (order, pairs) = (scale.len(), eigh(cx, matrix, &|all| all.len())?);
         let (top, least) = (pairs.values[0], pairs.values[order - 1]);
         require!(least >= -INDEFINITE.at(known) * top, "the covariance is not positive definite");
         let noise = known.pick(4.0, 16.0) * known.epsilon() * top;
         let rank = pairs.values.partition_point(|&value| value > noise);
+        if rank < order && allow_singular {
+            let roots =
+                Array1::from_shape_fn(
+                    order,
+                    |i| if i < rank { pairs.values[i].sqrt() } else { 0.0 },
+                );
+            let root = pairs.vectors * roots.insert_axis(Axis(1));
+            return Ok(Self { mean, scale, root, inverse: Array2::zeros((0, 0)), shrinkage: 0.0 });
+        }
         if rank < order {
             return Err(singular(pairs.vectors.outer_iter().skip(rank), order));
         }
@@ -185,7 +202,9 @@ impl Gaussian {
     /// The Gaussian with this mean and this positive definite covariance.
     pub fn from_parameters(mean: ArrayView1<f64>, covariance: ArrayView2<f64>) -> Result<Self> {
         require!(mean.iter().all(|x| x.is_finite()), "the mean is not finite");
-        run_fit(covariance, |cx, matrix| Self::of_covariance(cx, mean.to_vec(), matrix.cells))
+        run_fit(covariance, |cx, matrix| {
+            Self::of_covariance(cx, mean.to_vec(), matrix.cells, false)
+        })
     }
 
     /// The mean row.
@@ -272,11 +291,22 @@ impl Factored<'_> {
             to.into_iter().zip(columns).for_each(|(to, &j)| *to = self.root.get(i, j));
             cx.check()?;
         }
-        Gaussian::of_root(cx, self.mean.each_ref().map(pick), pick(&self.scale), root.view())
+        let (mean, scale) = (self.mean.each_ref().map(pick), pick(&self.scale));
+        if self.inverse.rows() > 0 {
+            return Gaussian::of_root(cx, mean, scale, root.view());
+        }
+        Gaussian::of_correlation(
+            cx,
+            mean,
+            scale,
+            product(cx, root.t(), root.view())?,
+            (Precision::Double, true),
+        )
     }
 
     /// The distribution of the other columns, given the values of some.
     pub fn condition(&self, cx: &Ctx, columns: &[usize], values: &[f64]) -> Result<Gaussian> {
+        self.require_inverse()?;
         let (given, order) = (columns.len(), self.scale.len());
         require!(values.len() == given, "{} values were given for {given} indices", values.len());
         let others = (0..order).filter(|j| !columns.contains(j));
@@ -300,6 +330,15 @@ impl Factored<'_> {
         )
     }
 
+    fn require_inverse(&self) -> Result<()> {
+        require!(
+            self.inverse.rows() > 0,
+            "The covariance is singular, so this Gaussian has no density, distances or conditionals. \
+             It can be sampled."
+        );
+        Ok(())
+    }
+
     /// `finish` of each row's squared distance.
     fn of_squares(
         self,
@@ -307,6 +346,7 @@ impl Factored<'_> {
         rows: &dyn Blocks,
         finish: impl Fn(f64) -> f64,
     ) -> Result<Floats> {
+        self.require_inverse()?;
         let standardizer = Standardizer::fitted(self.mean, Some(&self.scale));
         let whiten = LinearMap::new(&standardizer, self.inverse.t());
         map_dense(cx, rows, |cells| {
@@ -338,6 +378,7 @@ impl Factored<'_> {
     }
 
     pub fn precision(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
+        self.require_inverse()?;
         let inverse = self.inverse.to_array()?;
         let factors: Vec<_> = self.scale.iter().map(|scale| scale.recip()).collect();
         Ranged::symmetric(cx, product(cx, inverse.view(), inverse.t())?, &factors, precision)

@@ -12,9 +12,9 @@ pub mod ica;
 pub mod incremental;
 pub mod kernel;
 pub mod latent;
-pub mod monitoring;
 pub mod pca;
 pub mod total_least_squares;
+pub mod truncated_svd;
 pub mod varimax;
 pub mod whiten;
 

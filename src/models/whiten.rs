@@ -354,12 +354,23 @@ impl WhiteningMap<'_> {
                 LinearMap::new(standardizer, *backward).backward(cx, white)
             }
             Self::Matrix { standardizer, forward, backward: None } => {
-                let found = svd(&cx.silent(), &Dense::from(*forward), Count::All)?;
+                // Rank is judged without the columns' units.
+                let matrix = forward.to_array()?;
+                let units = matrix.map_axis(Axis(0), |column| {
+                    if largest(column) > 0.0 {
+                        unit_for(largest(column), Precision::Double)
+                    } else {
+                        0.0
+                    }
+                });
+                let matrix = Floats::from(matrix * &units).into_precision(forward.precision())?;
+                let found = svd(&cx.silent(), &Dense::from(matrix.cells()), Count::All)?;
                 let inverse = |(&value, null): (&f64, bool)| if null { 0.0 } else { value.recip() };
                 let inverses =
                     Array1::from_iter(found.values.iter().zip(found.null()).map(inverse));
                 let right = found.right.into_array::<f64>()? * inverses.insert_axis(Axis(1));
-                let backward = product(cx, found.left.into_array::<f64>()?.t(), right.view())?;
+                let backward =
+                    product(cx, found.left.into_array::<f64>()?.t(), right.view())? * units;
                 LinearMap::new(standardizer, backward.view().into()).backward(cx, white)
             }
             Self::Factors(zca) => {

@@ -46,6 +46,21 @@ impl Standardizer {
         Self::centred(mean, mean_low, inverse_scale)
     }
 
+    /// Makes zeros of the columns whose mean is not known.
+    pub fn ignoring_unknown(mut self) -> Self {
+        for j in 0..self.columns() {
+            if self.mean[j].is_nan() {
+                (self.mean[j], self.mean_low[j], self.inverse_scale[j]) = (0.0, 0.0, 0.0);
+            }
+        }
+        self
+    }
+
+    /// How many columns it does not make zeros of.
+    pub fn known(&self) -> usize {
+        self.inverse_scale.iter().filter(|&&factor| factor != 0.0).count()
+    }
+
     /// The same, also dividing by `size`, which keeps squares in range.
     pub fn in_units_of(&self, size: f64) -> Self {
         let inverse_scale = self.inverse_scale.iter().map(|factor| factor / size).collect();

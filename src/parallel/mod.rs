@@ -59,6 +59,15 @@ impl Shared {
 
 type Errand = Box<dyn FnOnce() + Send>;
 
+/// The result of an errand, once the caller has run it.
+pub struct Pending<R>(mpsc::Receiver<R>);
+
+impl<R> Pending<R> {
+    pub fn wait(self) -> Result<R> {
+        self.0.recv().map_err(|_| Error::Interrupted)
+    }
+}
+
 /// What a running job knows of its threads and its caller. The default runs inline, unwatched.
 #[derive(Clone, Default)]
 pub struct Ctx {
@@ -167,16 +176,19 @@ impl Ctx {
         self.check()
     }
 
-    /// Runs `errand` on the thread that started the job, and waits for its result.
-    pub fn on_caller<R: Send + 'static>(
+    /// Has `errand` run on the thread that started the job.
+    pub fn ask_caller<R: Send + 'static>(
         &self,
         errand: impl FnOnce() -> R + Send + 'static,
-    ) -> Result<R> {
-        let Some(caller) = &self.caller else { return Ok(errand()) };
+    ) -> Pending<R> {
         let (reply, answer) = mpsc::channel();
-        let errand = Box::new(move || drop(reply.send(errand())));
-        caller.1.send(errand).map_err(|_| Error::Interrupted)?;
-        answer.recv().map_err(|_| Error::Interrupted)
+        let errand: Errand = Box::new(move || drop(reply.send(errand())));
+        match &self.caller {
+            // An errand that is not taken is dropped, and its answer fails.
+            Some(caller) => drop(caller.1.send(errand)),
+            None => errand(),
+        }
+        Pending(answer)
     }
 
     pub fn join<A: Send, B: Send>(
@@ -296,7 +308,7 @@ mod tests {
 
     #[test]
     fn errands_run_on_the_calling_thread() {
-        let seen = run(f64::INFINITY, |cx| cx.on_caller(|| std::thread::current().id()));
+        let seen = run(f64::INFINITY, |cx| cx.ask_caller(|| std::thread::current().id()).wait());
         assert_eq!(seen, Ok(std::thread::current().id()));
     }
 

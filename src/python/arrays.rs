@@ -30,6 +30,11 @@ impl FromPyObject<'_, '_> for Array {
         let dtype = array.dtype();
         let kind = match (dtype.kind(), dtype.itemsize()) {
             _ if dtype.is_native_byteorder() == Some(false) => None,
+            (b'f', 2) => Some(Kind::F16),
+            // NumPy has no bfloat16, so Python passes its bits as a record of that name.
+            (b'V', 2) if dtype.names().is_some_and(|names| names == ["bfloat16"]) => {
+                Some(Kind::BF16)
+            }
             (b'f', 4) => Some(Kind::F32),
             (b'f', 8) => Some(Kind::F64),
             (b'b', 1) => Some(Kind::Bool),

@@ -5,6 +5,7 @@
 
 use std::cell::{OnceCell, RefCell};
 
+use ndarray::Array2;
 use pyo3::exceptions::{PyAttributeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -19,6 +20,7 @@ use crate::maps::Standardizer;
 use crate::memory::zeroed;
 use crate::random::Random;
 use crate::real::Precision;
+use crate::sources::all_finite;
 
 super::exports!(column_signatures);
 
@@ -129,6 +131,20 @@ impl<'m, 'py> Attribute<'m, 'py> {
         Ok(cells)
     }
 
+    /// A float64 copy of a matrix, whose cells must be finite.
+    pub fn finite_matrix(&self) -> PyResult<Array2<f64>> {
+        self.finite(self.matrix()?)
+    }
+
+    /// The same for some of its cells.
+    pub fn finite(&self, cells: Cells) -> PyResult<Array2<f64>> {
+        let copy = cells.to_array()?;
+        match all_finite(copy.as_slice().expect("row-major")) {
+            true => Ok(copy),
+            false => Err(self.refuse("contains NaN or infinity")),
+        }
+    }
+
     pub fn check_length(&self, found: usize, what: &str, (wanted, owner): Length) -> PyResult<()> {
         if found == wanted {
             return Ok(());
@@ -204,6 +220,14 @@ impl<'py> Model<'py> {
 
     /// `mean_` in two terms; zeros if there is none.
     pub fn mean(&self, columns: Length) -> PyResult<[Vec<f64>; 2]> {
+        self.mean_where(columns, f64::is_finite)
+    }
+
+    pub fn mean_where(
+        &self,
+        columns: Length,
+        allowed: impl Fn(f64) -> bool,
+    ) -> PyResult<[Vec<f64>; 2]> {
         let Some(public) = get!(self.mean_).optional() else {
             return Ok([zeroed(columns.0)?, zeroed(columns.0)?]);
         };
@@ -211,7 +235,7 @@ impl<'py> Model<'py> {
             Some(mean) => [mean.values()?, get!(self._mean_low).values()?],
             None => Default::default(),
         };
-        Ok(exact_mean(public.values_of(columns)?, twin, self.precision()?))
+        Ok(exact_mean(public.values_where(columns, "finite", allowed)?, twin, self.precision()?))
     }
 
     /// `scale_`, unless it is missing or all ones.
@@ -222,8 +246,8 @@ impl<'py> Model<'py> {
             #[inline(always)]
             || values.iter().fold(true, |all, &value| all & (value == 1.0)),
         );
-        let usable = |scale: f64| (scale != 0.0) & scale.is_finite();
-        (!ones).then(|| scale.all_of(values, "finite and not 0", usable)).transpose()
+        let usable = |scale: f64| (scale > 0.0) & scale.is_finite();
+        (!ones).then(|| scale.all_of(values, "finite and above 0", usable)).transpose()
     }
 
     /// From `mean_` and `scale_`.
@@ -262,6 +286,16 @@ pub fn exact_mean(
 pub fn is_square_of(variance: f64, deviation: f64, fitted: Precision) -> bool {
     let square = fitted.round(deviation * deviation);
     square == variance || (square - variance).abs() < 4.0 * fitted.epsilon() * square.min(variance)
+}
+
+/// Which of the fitted components, with these signatures, has this one, or its negative.
+pub fn place_by_signature(at: usize, signature: f64, fitted: &[f64]) -> Option<usize> {
+    fitted_place(at, fitted.len(), |i| fitted[i].abs() == signature.abs())
+}
+
+/// For a name that Python should have refused.
+pub fn unknown(name: &str) -> PyErr {
+    PyValueError::new_err(format!("{name:?} is not one of the choices"))
 }
 
 /// Which of some fitted values the public one at `at` is: that at the same place, or else any.

@@ -127,10 +127,20 @@ fn deviations(batch: &Model, size: usize, count: usize) -> PyResult<Array2<f64>>
     Ok(found)
 }
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct How {
+    scale: bool,
+    whiten: bool,
+    inverse: bool,
+    /// Return float32.
+    single: bool,
+}
+
 /// Member `i` of `sets` uses the fit `models[i]`.
 #[pyfunction]
-fn batch_apply(sets: Sets, batch: Model, models: Option<Array>, how: [bool; 4]) -> PyResult<Out> {
-    let [scale, whiten, inverse, single] = how;
+fn batch_apply(sets: Sets, batch: Model, models: Option<Array>, how: How) -> PyResult<Out> {
+    let How { scale, whiten, inverse, single } = how;
     let stack = get!(batch.components_).array(3)?;
     let (size, count, columns) = (stack.layers(), stack.cells().rows(), stack.cells().columns());
     let public =

@@ -10,7 +10,8 @@ create_exception!(
     pcakit._pcakit,
     Refusal,
     PyValueError,
-    "An error that Python adds labels to. Its arguments are the kind, the text, the row, the columns \
+    "An error that Python adds labels to. Its arguments are the kind, the text or the cell's value, \
+     the row, the columns \
      and the member of a batch."
 );
 
@@ -21,7 +22,13 @@ impl From<Error> for PyErr {
             Error::Member { index, cause } => (Some(index), *cause),
             other => (None, other),
         };
-        let text = cause.to_string();
+        let text = match cause {
+            Error::NonFinite { value, .. } => {
+                (if value.is_nan() { "NaN" } else { "infinity" }).into()
+            }
+            Error::Marked { value, .. } | Error::NotGenotype { value, .. } => value.to_string(),
+            _ => cause.to_string(),
+        };
         let (kind, row, columns) = match cause {
             Error::Memory { .. } => return PyMemoryError::new_err(whole),
             Error::Interrupted => return PyKeyboardInterrupt::new_err(whole),
@@ -32,6 +39,8 @@ impl From<Error> for PyErr {
             Error::NonFinite { row, column, value } => {
                 (if value.is_nan() { "NaN" } else { "infinity" }, Some(row), vec![column])
             }
+            Error::Marked { row, column, .. } => ("marked", Some(row), vec![column]),
+            Error::NotGenotype { row, column, .. } => ("genotype", Some(row), vec![column]),
             Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
                 ("column", None, vec![column])
             }
@@ -39,4 +48,12 @@ impl From<Error> for PyErr {
         };
         Refusal::new_err((kind, text, row, columns, member))
     }
+}
+
+/// A worker's refusal of a NaN, as the error that it came from.
+pub fn as_gap(py: Python, error: &PyErr) -> Option<Error> {
+    let arguments = error.is_instance_of::<Refusal>(py).then(|| error.value(py).getattr("args"))?;
+    let (kind, _, row, [column], _): (String, String, _, [usize; 1], Option<usize>) =
+        arguments.ok()?.extract().ok()?;
+    (kind == "NaN").then_some(Error::NonFinite { row, column, value: f64::NAN })
 }

@@ -14,6 +14,7 @@ super::exports!(
     set_num_threads,
     set_processors,
     check_cells,
+    load,
     scatter,
     eigh,
     svd,
@@ -41,6 +42,12 @@ fn set_processors(processors: Vec<usize>) {
 #[pyfunction]
 fn check_cells(py: Python, rows: Input) -> PyResult<()> {
     rows.map(py, 0, |cx, rows| crate::sources::check_cells(cx, rows))
+}
+
+/// A copy of all rows in their precision, if that fits in memory.
+#[pyfunction]
+fn load(py: Python, rows: Input) -> PyResult<Out> {
+    rows.map(py, 0, |cx, rows| crate::sources::load(cx, rows)?.into_copy()).map(Out::Matrix)
 }
 
 /// The covariance, or without `ddof` the correlation, in the data's precision.

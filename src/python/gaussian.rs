@@ -34,10 +34,11 @@ fn state(py: Python, fitted: Gaussian, precision: Precision) -> PyResult<Dict> {
 fn centred<'m>(model: &'m Model) -> PyResult<Factored<'m>> {
     let scale = get!(model._scale).values()?;
     let order = Some((scale.len(), "_scale"));
-    let (root, inverse) = (
-        get!(model._root).matrix_of(order, order)?,
-        get!(model._inverse_root).matrix_of(order, order)?,
-    );
+    let (root, inverse) =
+        (get!(model._root).matrix_of(order, order)?, get!(model._inverse_root).matrix()?);
+    if inverse.rows() > 0 {
+        get!(model._inverse_root).matrix_of(order, order)?;
+    }
     Ok(Factored { mean: Default::default(), scale, root, inverse })
 }
 
@@ -61,10 +62,16 @@ fn gaussian_fit(py: Python, rows: Input, ddof: f64, shrinkage: Option<f64>) -> P
 }
 
 #[pyfunction]
-fn gaussian_from(py: Python, covariance: Array, mean: Array, single: bool) -> PyResult<Dict> {
+fn gaussian_from(
+    py: Python,
+    covariance: Array,
+    mean: Array,
+    single: bool,
+    allow_singular: bool,
+) -> PyResult<Dict> {
     let cells = covariance.cells();
     let found = run(py, work(cells, 8 * cells.rows()), |cx| {
-        Gaussian::of_covariance(cx, mean.vector()?, cells)
+        Gaussian::of_covariance(cx, mean.vector()?, cells, allow_singular)
     })?;
     state(py, found, precision(single))
 }

@@ -4,7 +4,7 @@ use ndarray::Array2;
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict};
-use super::attributes::{Model, get, set_mean};
+use super::attributes::{Model, get, set_mean, unknown};
 use super::input::Input;
 use super::job::{Callback, run_with};
 use crate::linalg::Cells;
@@ -20,7 +20,7 @@ struct Options {
     count: Count,
     whiten: Option<String>,
     deflation: bool,
-    /// The name of the contrast, unless there is a `custom` one.
+    /// The name of the contrast. A `custom` one takes its place.
     contrast: String,
     alpha: f64,
     custom: Option<Callback>,
@@ -47,7 +47,8 @@ fn ica_fit(
     let contrast = match given.contrast.as_str() {
         "exp" => Contrast::Exp,
         "cube" => Contrast::Cube,
-        _ => Contrast::LogCosh(given.alpha),
+        "logcosh" => Contrast::LogCosh(given.alpha),
+        other => return Err(unknown(other)),
     };
     let start = start.map(|start| start.matrix()).transpose()?;
     let options =

@@ -1,15 +1,16 @@
 //! The rows that Python hands over, as a [`Source`].
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyList, PyTuple};
 
 use super::arrays::Array;
 use super::job::{run, work};
 use super::remote::Remote;
+use super::store::Store;
 use crate::error::Result;
 use crate::memory::Reserve;
 use crate::parallel::Ctx;
-use crate::sources::{Dense, Side, Source, Sparse};
+use crate::sources::{Columns, Dense, Side, Source, Sparse, Storage, Streamed};
 
 /// The shape, whether it is compressed by columns, and indptr, indices and data.
 type Compressed = ((usize, usize), bool, [Array; 3]);
@@ -17,7 +18,11 @@ type Compressed = ((usize, usize), bool, [Array; 3]);
 pub enum Input {
     Dense(Array),
     Sparse(Box<Compressed>, #[expect(dead_code, reason = "it is held for its drop")] Reserve),
-    Remote(Remote),
+    /// Each column's buffers.
+    Columns(Vec<Vec<Array>>, #[expect(dead_code, reason = "it is held for its drop")] Reserve),
+    /// With its number of stored cells.
+    Store(Store, usize),
+    Remote(Store),
 }
 
 impl FromPyObject<'_, '_> for Input {
@@ -29,6 +34,11 @@ impl FromPyObject<'_, '_> for Input {
         } else if object.is_instance_of::<PyTuple>() {
             let reserve = Reserve::covering(object.get_item(0)?.get_item(1)?.extract()?)?;
             Ok(Self::Sparse(Box::new(object.extract()?), reserve))
+        } else if object.is_instance_of::<PyList>() {
+            let reserve = Reserve::covering(object.len()?)?;
+            Ok(Self::Columns(object.extract()?, reserve))
+        } else if let Some(stored) = object.getattr_opt("stored")? {
+            Ok(Self::Store(object.extract()?, stored.extract()?))
         } else {
             object.extract().map(Self::Remote)
         }
@@ -40,7 +50,9 @@ impl Input {
     pub fn work_by(&self, work: impl FnOnce(usize, usize) -> f64) -> f64 {
         match self {
             Self::Dense(array) => work(array.cells().rows(), array.cells().columns()),
-            Self::Sparse(..) | Self::Remote(_) => f64::INFINITY,
+            Self::Sparse(..) | Self::Columns(..) | Self::Store(..) | Self::Remote(_) => {
+                f64::INFINITY
+            }
         }
     }
 
@@ -59,7 +71,6 @@ impl Input {
             + self.work_by(|rows, columns| 4.0 * (side.orient((rows, columns)).1 as f64).powi(3))
     }
 
-    /// A remote table applies its weights itself.
     pub fn weighted<R>(
         &self,
         weights: Option<&Array>,
@@ -68,13 +79,24 @@ impl Input {
         let weights = weights.map(Array::vector).transpose()?;
         let weights = weights.as_deref();
         match self {
-            Self::Dense(array) => job(&Dense { cells: array.cells(), weights }),
+            Self::Dense(array) => job(&Dense { cells: array.cells(), weights, gaps: None }),
             Self::Sparse(parts, _) => {
                 let (shape, by_columns, arrays) = &**parts;
                 job(&Sparse::new(*shape, *by_columns, arrays.each_ref().map(Array::cells))?
-                    .weighted(weights))
+                    .with(weights, None))
             }
-            Self::Remote(remote) => job(remote),
+            Self::Columns(columns, _) => {
+                let columns =
+                    Columns::new(columns.iter().map(|buffers| buffers.iter().map(Array::cells)))?;
+                job(&Streamed { blocks: &columns, weights, gaps: None, storage: Storage::Dense })
+            }
+            Self::Store(blocks, stored) => job(&Streamed {
+                blocks,
+                weights,
+                gaps: None,
+                storage: Storage::Store { stored: *stored },
+            }),
+            Self::Remote(blocks) => job(&Remote { blocks, weights }),
         }
     }
 

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
 use crate::linalg::Cells;
-use crate::parallel::{Ctx, run_watched};
+use crate::parallel::{Ctx, Pending, run_watched};
 
 thread_local! {
     /// The exception that stopped this thread's job: from a signal handler or a callback.
@@ -72,12 +72,21 @@ impl Callback {
         cx: &Ctx,
         call: impl FnOnce(&Bound<PyAny>) -> PyResult<R> + Send + 'static,
     ) -> Result<R> {
+        self.ask(cx, call).wait()?
+    }
+
+    /// The same without waiting.
+    pub fn ask<R: Send + 'static>(
+        &self,
+        cx: &Ctx,
+        call: impl FnOnce(&Bound<PyAny>) -> PyResult<R> + Send + 'static,
+    ) -> Pending<Result<R>> {
         let object = self.0.clone();
-        cx.on_caller(move || {
+        cx.ask_caller(move || {
             Python::attach(|py| call(object.bind(py))).map_err(|error| {
                 RAISED.set(Some(error));
                 Error::Interrupted
             })
-        })?
+        })
     }
 }

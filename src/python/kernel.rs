@@ -6,7 +6,7 @@ use ndarray::Array1;
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict, precision};
-use super::attributes::{Model, fitted_place, get, is_square_of, signatures};
+use super::attributes::{Model, get, is_square_of, place_by_signature, signatures, unknown};
 use super::input::Input;
 use super::job::{Callback, run, run_with, work};
 use crate::error::Result;
@@ -46,7 +46,8 @@ impl FromPyObject<'_, '_> for Kernel {
             "rbf" => Self::Rbf { gamma },
             "sigmoid" => Self::Sigmoid { gamma, offset },
             "cosine" => Self::Cosine,
-            _ => Self::Linear,
+            "linear" => Self::Linear,
+            other => return Err(unknown(other)),
         })
     }
 }
@@ -269,9 +270,11 @@ fn origins(model: &Model, vectors: Cells, fitted: Precision) -> PyResult<Option<
         get!(model.eigenvalues_).values_where(length, "at least 0", |value| value >= 0.0)?;
     let (known, roots, now) =
         (get!(model._signatures).values()?, get!(model._roots).values()?, signatures(vectors)?);
+    if now.iter().any(|signature| !signature.is_finite()) {
+        return Err(get!(model.eigenvectors_).refuse("contains NaN or infinity"));
+    }
     let origin = |(at, (&value, &signature)): (usize, (&f64, &f64))| {
-        let place =
-            fitted_place(at, known.len().min(roots.len()), |i| known[i].abs() == signature.abs());
+        let place = place_by_signature(at, signature, &known).filter(|&i| i < roots.len());
         let twin = place
             .or(Some(at))
             .and_then(|i| roots.get(i))
@@ -346,7 +349,7 @@ fn kernel_transform(
 
 #[pyfunction]
 fn kernel_inverse_transform(scores: Input, model: Model, values: Values) -> PyResult<Out> {
-    let weights = get!(model.dual_coef_).matrix()?.to_array()?;
+    let weights = get!(model.dual_coef_).finite_matrix()?;
     let mean = get!(model._restored_mean).values_of((weights.ncols(), "dual_coef_"))?.into();
     let inverse = PreImage { weights, mean };
     let job = |cx: &Ctx, scores: &dyn Source| {

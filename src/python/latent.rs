@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict};
-use super::attributes::{Model, exact_mean, get, is_square_of, set_mean};
+use super::attributes::{Model, exact_mean, get, is_square_of, set_mean, unknown};
 use super::input::Input;
 use super::job::{run, run_with};
 use super::pca::noise_deviation;
@@ -63,7 +63,8 @@ fn ppca_fit<'py>(
     let solver = match solver.as_str() {
         "closed_form" => PpcaSolver::ClosedForm,
         "em" => PpcaSolver::Em,
-        _ => PpcaSolver::Auto,
+        "auto" => PpcaSolver::Auto,
+        other => return Err(unknown(other)),
     };
     let options = PpcaOptions { count, solver, scale, tolerance, most_steps, seed };
     let fit = |cx: &_| rows.source(|rows| Ok((Ppca::solve(cx, rows, options)?, rows.precision())));
@@ -128,7 +129,7 @@ const POSITIVE: &str = "finite and above 0";
 
 /// Where the noise is not read, it is 0.
 fn ppca(model: &Model, with_noise: bool) -> PyResult<latent::Model> {
-    let loadings = get!(model.loadings_).matrix()?.t().to_array()?;
+    let loadings = get!(model.loadings_).finite(get!(model.loadings_).matrix()?.t())?;
     let noise = if with_noise { noise_deviation(model)? } else { 0.0 };
     if with_noise && noise == 0.0 {
         return Err(get!(model.noise_variance_).refuse(format!("must be {POSITIVE}")));
@@ -139,7 +140,7 @@ fn ppca(model: &Model, with_noise: bool) -> PyResult<latent::Model> {
 }
 
 fn mixture(model: &Model) -> PyResult<latent::Model> {
-    let (means, precision) = (get!(model.means_).matrix()?.to_array()?, model.precision()?);
+    let (means, precision) = (get!(model.means_).finite_matrix()?, model.precision()?);
     let (count, loadings) = ((means.nrows(), "means_"), get!(model.loadings_));
     let stack = loadings.array(3)?;
     loadings.check_length(stack.layers(), "matrices", count)?;
@@ -168,7 +169,12 @@ fn mixture(model: &Model) -> PyResult<latent::Model> {
             all.outer_iter().nth(m).map_or(Vec::new(), |row| row.to_vec())
         };
         let mean = exact_mean(row(&means), [row(&exact), row(&low)], precision);
-        Ok(Parameters { weight: weights[m], mean, loadings: stack.layer(m).t().to_array()?, noise })
+        Ok(Parameters {
+            weight: weights[m],
+            mean,
+            loadings: loadings.finite(stack.layer(m).t())?,
+            noise,
+        })
     };
     Ok(latent::Model::new((0..count.0).map(cluster).collect::<PyResult<_>>()?, None)?)
 }

@@ -10,6 +10,7 @@ mod errors;
 mod input;
 mod job;
 mod remote;
+mod store;
 
 mod batch;
 mod functions;
@@ -20,6 +21,7 @@ mod kernel;
 mod latent;
 mod monitoring;
 mod pca;
+mod truncated_svd;
 mod whiten;
 
 use pyo3::prelude::*;
@@ -51,6 +53,7 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
         latent::register,
         monitoring::register,
         pca::register,
+        truncated_svd::register,
         whiten::register,
     ]
     .into_iter()

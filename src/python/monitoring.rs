@@ -7,9 +7,7 @@ use super::attributes::Model;
 use super::input::Input;
 use super::job::run;
 use super::pca::{Reads, total_deviation, view};
-use crate::models::monitoring::Statistic;
-use crate::models::pca::PcaOptions;
-use crate::spectrum::Count;
+use crate::models::pca::{PcaOptions, Statistic};
 
 super::exports!(
     pca_statistic,
@@ -61,14 +59,10 @@ fn pca_residual_variances(
     rows: Input,
     weights: Option<Array>,
     model: Model,
-    how: (bool, bool),
+    options: PcaOptions,
     fit: (usize, bool),
 ) -> PyResult<Out> {
-    let (center, scale) = how;
-    let (mut pca, options) = (
-        view(&model, Reads::Variances)?,
-        PcaOptions { center, ..PcaOptions::of(Count::All, scale) },
-    );
+    let mut pca = view(&model, Reads::Variances)?;
     pca.deviations.total = total_deviation(&model, &pca.deviations)?;
     let job = |cx: &_| {
         rows.weighted(weights.as_ref(), |rows| pca.residual_variances(cx, rows, &options, fit))

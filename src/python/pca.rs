@@ -5,11 +5,16 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyString};
 
 use super::arrays::{Array, Dict, Out, dict};
-use super::attributes::{Model, fitted_place, get, is_square_of, set_mean};
+use super::attributes::{
+    Model, fitted_place, get, is_square_of, place_by_signature, set_mean, signatures, unknown,
+};
 use super::input::Input;
 use super::job::{run, run_with, work};
+use crate::linalg::Cells;
 use crate::maps::Standardizer;
-use crate::models::pca::{Deviations, Pca, PcaOptions, Principal, Solver};
+use crate::models::pca::{
+    Deviations, GapRule, Missing, Pca, PcaOptions, Principal, Scaling, Solver, singular_values,
+};
 use crate::sources::Side;
 use crate::spectrum::Count;
 
@@ -22,6 +27,8 @@ super::exports!(
     pca_covariance,
     pca_precision,
     pca_spectrum,
+    pca_from_covariance,
+    pca_truncated,
 );
 
 /// None, a count, a fraction, or any text for the evidence.
@@ -51,7 +58,66 @@ impl FromPyObject<'_, '_> for Solver {
             "full" => Self::Qr,
             "krylov" | "arpack" => Self::Krylov { to_rounding },
             "randomized" => Self::Randomized { oversamples, iterations, seed },
-            _ => Self::Auto,
+            other => return Err(unknown(other)),
+        })
+    }
+}
+
+/// From a flag, a name, or the divisors.
+impl FromPyObject<'_, '_> for Scaling {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(match object {
+            _ if object.is_instance_of::<numpy::PyUntypedArray>() => {
+                Self::Divisors(object.extract::<Array>()?.vector()?)
+            }
+            _ if !object.is_instance_of::<PyString>() => {
+                if object.is_truthy()? {
+                    Self::Standard
+                } else {
+                    Self::None
+                }
+            }
+            _ if object.eq("pareto")? => Self::Pareto,
+            _ => Self::Binomial,
+        })
+    }
+}
+
+/// From its name.
+impl FromPyObject<'_, '_> for Missing {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match object.cast::<PyString>()?.to_str()? {
+            "error" => Ok(Self::Error),
+            "mean" => Ok(Self::Mean),
+            "project" => Ok(Self::Project),
+            other => Err(unknown(other)),
+        }
+    }
+}
+
+fn marker(missing_values: f64) -> Option<f64> {
+    Some(missing_values).filter(|marker| !marker.is_nan())
+}
+
+/// From the count, the solver, `center`, `scale`, `missing` and `missing_values`.
+impl FromPyObject<'_, '_> for PcaOptions {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (count, solver, center, scale, missing, marked): (_, Option<Solver>, _, _, _, _) =
+            object.extract()?;
+        Ok(Self {
+            count,
+            solver: solver.unwrap_or_default(),
+            center,
+            scale,
+            whiten: false,
+            missing,
+            marker: marker(marked),
         })
     }
 }
@@ -66,8 +132,10 @@ pub fn state(py: Python, pca: Pca) -> PyResult<State> {
     let in_range =
         variances.iter().zip(&null).all(|(&variance, &null)| null || precision.holds(variance));
     let vector = |values: Vec<f64>| Out::Vector(values, precision);
+    let axes = pca.axes.into_precision(precision)?;
+    let signatures = (!in_range).then(|| signatures(axes.cells().t())).transpose()?;
     let state = dict!(py,
-        components_: Out::narrowed(pca.axes, precision)?,
+        components_: Out::from(axes),
         explained_variance_: vector(variances),
         explained_variance_ratio_: vector(pca.ratios),
         singular_values_: vector(pca.singular_values),
@@ -84,6 +152,12 @@ pub fn state(py: Python, pca: Pca) -> PyResult<State> {
         _null: null.into_pyarray(py),
     );
     set_mean(&state, pca.mean, precision)?;
+    if let Some(signatures) = signatures {
+        state.set_item("_signatures", Out::from(signatures))?;
+    }
+    if let Some(fills) = pca.gaps.fills {
+        state.set_item("_fills", Out::from(fills))?;
+    }
     Ok((state, pca.converged, in_range))
 }
 
@@ -96,8 +170,8 @@ pub enum Reads {
 }
 
 /// From `explained_variance_`. A variance that is as fitted, in any place, keeps its null flag.
-fn deviations(model: &Model, count: usize, reads: Reads) -> PyResult<Deviations> {
-    let precision = model.precision()?;
+fn deviations(model: &Model, axes: Cells, reads: Reads) -> PyResult<Deviations> {
+    let (precision, count) = (model.precision()?, axes.rows());
     let rule = |variance: f64| variance >= 0.0;
     let variances =
         get!(model.explained_variance_).values_where((count, "components_"), "at least 0", rule)?;
@@ -105,13 +179,23 @@ fn deviations(model: &Model, count: usize, reads: Reads) -> PyResult<Deviations>
         Some(fitted) => (fitted.values()?, get!(model._null).flags()?),
         None => Default::default(),
     };
+    // Variances that are out of range all look alike, so they are known by their axes.
+    let signatures = match get!(model._signatures).optional() {
+        Some(fitted) => Some((signatures(axes.t())?, fitted.values()?)),
+        None => None,
+    };
     let resolved = |(at, &variance): (usize, &f64)| {
-        let place = fitted_place(at, fitted.len().min(null.len()), |i| {
+        let likely =
+            signatures.as_ref().and_then(|(now, fitted)| place_by_signature(at, now[at], fitted));
+        let place = fitted_place(likely.unwrap_or(at), fitted.len().min(null.len()), |i| {
             is_square_of(variance, fitted[i], precision)
         });
         place.map_or((variance.sqrt(), variance == 0.0), |i| (fitted[i], null[i]))
     };
-    let (along, null) = variances.iter().enumerate().map(resolved).unzip();
+    let (along, null): (Vec<_>, _) = variances.iter().enumerate().map(resolved).unzip();
+    if along.contains(&f64::INFINITY) {
+        return Err(get!(model.explained_variance_).refuse("must be finite"));
+    }
     let mut found = Deviations { along, null, noise: 0.0, total: 0.0 };
     if reads == Reads::Noise {
         found.noise = noise_deviation(model)?;
@@ -135,22 +219,43 @@ pub fn noise_deviation(model: &Model) -> PyResult<f64> {
 /// The model without its mean and its scales.
 fn centred<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
     let axes = get!(model.components_).matrix()?;
-    let deviations = if reads > Reads::Axes {
-        deviations(model, axes.rows(), reads)?
-    } else {
-        Deviations::default()
-    };
+    if reads == Reads::Noise {
+        get!(model.components_).finite(axes)?;
+    }
+    let deviations =
+        if reads > Reads::Axes { deviations(model, axes, reads)? } else { Deviations::default() };
     let (standardizer, precision) = (Standardizer::identity(0), model.precision()?);
-    Ok(Principal { standardizer, axes, deviations, whiten: false, rows: f64::INFINITY, precision })
+    Ok(Principal {
+        standardizer,
+        axes,
+        deviations,
+        whiten: false,
+        gaps: GapRule::default(),
+        rows: f64::INFINITY,
+        precision,
+    })
 }
 
 pub fn view<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
     let mut view = centred(model, reads)?;
-    view.standardizer = model.standardizer((view.axes.columns(), "components_"))?;
-    if reads == Reads::Noise
-        && let Some(weight) = get!(model._total_weight).optional()
-    {
-        view.rows = weight.extract::<f64>()?.max(get!(model.n_samples_).extract()?);
+    let columns = (view.axes.columns(), "components_");
+    view.gaps.missing = get!(model.missing).extract()?;
+    view.gaps.marker = marker(get!(model.missing_values).extract()?);
+    let empty_columns = view.gaps.missing != Missing::Error;
+    let mean =
+        model.mean_where(columns, |mean| mean.is_finite() | (empty_columns & mean.is_nan()))?;
+    view.standardizer = Standardizer::fitted(mean, model.scale(columns)?.as_deref());
+    if empty_columns {
+        view.standardizer = view.standardizer.ignoring_unknown();
+        view.gaps.fills =
+            get!(model._fills).optional().map(|fills| fills.values_of(columns)).transpose()?;
+    }
+    if reads == Reads::Noise {
+        let counts = [get!(model._total_weight), get!(model.n_samples_)]
+            .into_iter()
+            .filter_map(|count| count.optional());
+        let counts = counts.map(|count| count.extract()).collect::<PyResult<Vec<f64>>>()?;
+        view.rows = counts.into_iter().reduce(f64::max).unwrap_or(f64::INFINITY);
     }
     Ok(view)
 }
@@ -177,13 +282,9 @@ fn pca_fit<'py>(
     py: Python<'py>,
     rows: Input,
     weights: Option<Array>,
-    request: (Count, bool, bool),
-    solver: Option<Solver>,
+    options: PcaOptions,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<State<'py>> {
-    let (count, center, scale) = request;
-    let options =
-        PcaOptions { center, solver: solver.unwrap_or_default(), ..PcaOptions::of(count, scale) };
     let work = match options.solver {
         Solver::Covariance => rows.work_on(Side::Columns),
         Solver::Gram => rows.work_on(Side::Rows),
@@ -192,6 +293,39 @@ fn pca_fit<'py>(
     };
     let fit = |cx: &_| rows.weighted(weights.as_ref(), |rows| Pca::solve(cx, rows, &options));
     state(py, run_with(py, work, progress, fit)?)
+}
+
+#[pyfunction]
+fn pca_from_covariance(
+    py: Python,
+    covariance: Array,
+    mean: Option<Array>,
+    rows: Option<usize>,
+    options: PcaOptions,
+) -> PyResult<State> {
+    let (cells, mean) = (covariance.cells(), mean.map(|mean| mean.vector()).transpose()?);
+    state(
+        py,
+        run(py, work(cells, 8 * cells.rows()), |cx| {
+            Pca::of_covariance(cx, cells, mean, rows, &options)
+        })?,
+    )
+}
+
+/// The attributes that change in more than their length when only `count` components are kept.
+#[pyfunction]
+fn pca_truncated(model: Model<'_>, count: usize) -> PyResult<Dict<'_>> {
+    let pca = view(&model, Reads::Noise)?;
+    let kept =
+        pca.deviations.truncated(count, singular_values(pca.rows, pca.standardizer.known()))?;
+    Ok(dict!(model.py(),
+        n_components_: count,
+        rank_: kept.rank(),
+        noise_variance_: Out::Scalar(kept.noise * kept.noise, pca.precision),
+        _noise_deviation: kept.noise,
+        _deviations: Out::from(kept.along),
+        _null: kept.null.into_pyarray(model.py()),
+    ))
 }
 
 #[pyfunction]
@@ -224,8 +358,14 @@ fn pca_covariance(model: Model) -> PyResult<(Out, bool)> {
     let mut pca = centred(&model, Reads::Noise)?;
     let columns = pca.axes.columns();
     let scale = model.scale((columns, "components_"))?;
-    pca.standardizer =
-        Standardizer::fitted([vec![0.0; columns], vec![0.0; columns]], scale.as_deref());
+    // Of the mean, only its gaps are read.
+    let mean = get!(model.mean_)
+        .optional()
+        .map(|mean| mean.values())
+        .transpose()?
+        .filter(|mean| mean.len() == columns);
+    let mean = [mean.unwrap_or_else(|| vec![0.0; columns]), vec![0.0; columns]];
+    pca.standardizer = Standardizer::fitted(mean, scale.as_deref()).ignoring_unknown();
     run(model.py(), work(pca.axes, columns) + 16.0 * (columns as f64).powi(2), |cx| {
         pca.covariance(cx)
     })

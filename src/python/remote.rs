@@ -5,14 +5,17 @@ use ndarray::{Array2, ArrayView2};
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Out, precision};
-use super::job::{Callback, run, work};
+use super::errors::as_gap;
+use super::input::Input;
+use super::job::{run, work};
+use super::store::Store;
 use crate::error::{Error, Result, require};
-use crate::linalg::{Floats, Scatter, triangular_factor_of, worst_slip};
-use crate::memory::{Reserve, copy};
+use crate::linalg::{Floats, Kind, Scatter, triangular_factor_of, worst_slip};
+use crate::memory::copy;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::Precision;
-use crate::sources::{Blocks, Dense, Detail, Operator, Rows, Side, Source, Storage, Visit};
+use crate::sources::{Blocks, Detail, Operator, Side, Source, Storage, Visit, cross_of_moments};
 
 super::exports!(block_moments, merge_moments, block_pass, block_factor);
 
@@ -49,71 +52,47 @@ fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
     Ok((weight, rows, [unit, mean, mean_low, squares].map(Out::from), scatter.map(Out::from)))
 }
 
-/// A table whose passes a Python object hands out to other machines.
-pub struct Remote {
-    object: Callback,
-    shape: (usize, usize),
-    precision: Precision,
-    _reserve: Reserve,
+/// A table whose passes a Python object hands out to other machines. That object has the weights too.
+pub struct Remote<'a> {
+    pub blocks: &'a Store,
+    pub weights: Option<&'a [f64]>,
 }
 
-impl FromPyObject<'_, '_> for Remote {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let shape: (usize, usize) = object.getattr("shape")?.extract()?;
-        let precision = precision(object.getattr("single")?.extract()?);
-        Ok(Self {
-            object: object.extract()?,
-            shape,
-            precision,
-            _reserve: Reserve::covering(shape.1)?,
-        })
-    }
-}
-
-impl Blocks for Remote {
+impl Blocks for Remote<'_> {
     fn shape(&self) -> (usize, usize) {
-        self.shape
+        self.blocks.shape()
     }
 
     fn precision(&self) -> Precision {
-        self.precision
+        self.blocks.precision()
+    }
+
+    fn kind(&self, column: usize) -> Kind {
+        self.blocks.kind(column)
     }
 
     fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
-        let mut first = 0;
-        for index in 0usize.. {
-            let block: Array = self
-                .object
-                .call(cx, move |object| object.call_method1("block", (index,))?.extract())?;
-            let cells = block.cells();
-            require!(
-                cells.columns() == self.shape.1 && first + cells.rows() <= self.shape.0,
-                "{UNDECLARED}"
-            );
-            visit(first, Rows::Dense(cells))?;
-            first += cells.rows();
-            if first == self.shape.0 {
-                break;
-            }
-        }
-        Ok(())
+        self.blocks.each_block(cx, visit)
     }
 }
 
-const UNDECLARED: &str = "a block does not have the shape that its Dask array declares";
+impl Source for Remote<'_> {
+    fn weights(&self) -> Option<&[f64]> {
+        self.weights
+    }
 
-impl Source for Remote {
     fn storage(&self) -> Storage {
         Storage::Remote
     }
 
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
         let arguments = (detail.full, detail.compute == Precision::Single);
-        let mut moments: Moments = self
-            .object
-            .call(cx, move |object| object.call_method1("moments", arguments)?.extract())?;
+        let mut moments: Moments = self.blocks.object.call(cx, move |object| {
+            match object.call_method1("moments", arguments) {
+                Ok(moments) => moments.extract().map(Ok),
+                Err(error) => as_gap(object.py(), &error).map(Err).ok_or(error),
+            }
+        })??;
         if let Some(scatter) = moments.scatter.as_mut().filter(|_| arguments.1) {
             scatter.rounding.add(worst_slip(Precision::Single), moments.squares.iter().copied());
         }
@@ -131,7 +110,7 @@ impl Source for Remote {
 }
 
 struct RemoteOperator<'a> {
-    table: &'a Remote,
+    table: &'a Remote<'a>,
     standardizer: &'a Standardizer,
     side: Side,
 }
@@ -153,7 +132,7 @@ impl RemoteOperator<'_> {
             compute == Precision::Single,
             vectors,
         );
-        self.table.object.call(cx, move |object| {
+        self.table.blocks.object.call(cx, move |object| {
             Ok(object.call_method1("run_pass", arguments)?.extract::<Array>()?.matrix()?)
         })
     }
@@ -161,6 +140,9 @@ impl RemoteOperator<'_> {
 
 impl Operator for RemoteOperator<'_> {
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
+        if self.side == Side::Columns {
+            return cross_of_moments(cx, self.table, self.standardizer, compute);
+        }
         Ok(Scatter::new(self.pass(cx, "cross", compute, None)?, worst_slip(compute)))
     }
 
@@ -175,7 +157,7 @@ impl Operator for RemoteOperator<'_> {
 
     fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
         Floats::from(self.pass(cx, "lift", compute, Some(vectors))?)
-            .into_precision(self.table.precision)
+            .into_precision(self.table.precision())
     }
 
     fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
@@ -190,16 +172,15 @@ impl Operator for RemoteOperator<'_> {
 #[pyfunction]
 fn block_moments(
     py: Python,
-    block: Array,
+    block: Input,
     weights: Option<Array>,
     full: bool,
     single: bool,
 ) -> PyResult<Packed<Out>> {
-    let (cells, detail) =
-        (block.cells(), Detail { full, compute: precision(single), ..Detail::COLUMNS });
-    run(py, work(cells, if full { cells.columns() } else { 8 }), |cx| {
-        let weights = weights.map(|weights| weights.vector()).transpose()?;
-        packed(cx, Dense { cells, weights: weights.as_deref() }.moments(cx, detail)?)
+    let detail = Detail { full, compute: precision(single), ..Detail::COLUMNS };
+    let work = if full { block.work_on(Side::Columns) } else { block.work() };
+    run(py, work, |cx| {
+        block.weighted(weights.as_ref(), |block| packed(cx, block.moments(cx, detail)?))
     })
 }
 
@@ -213,29 +194,27 @@ fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>> {
 #[pyfunction]
 fn block_pass(
     py: Python,
-    block: Array,
+    block: Input,
     weights: Option<Array>,
     task: (String, [Array; 4], bool, bool, Option<Array>),
 ) -> PyResult<Out> {
     let (name, standardizer, by_rows, single, vectors) = task;
-    let (cells, side) = (block.cells(), if by_rows { Side::Rows } else { Side::Columns });
-    let order = side.orient((cells.rows(), cells.columns())).1;
-    run(py, work(cells, 64) + (order as f64).powi(3), |cx| {
-        let weights = weights.map(|weights| weights.vector()).transpose()?;
-        let [unit, mean, mean_low, inverse_scale] = self::vectors(standardizer)?;
-        let standardizer = Standardizer { unit, mean, mean_low, inverse_scale };
-        let vectors = vectors.map(|v| v.matrix()).transpose()?;
+    let (side, compute) = (if by_rows { Side::Rows } else { Side::Columns }, precision(single));
+    let [unit, mean, mean_low, inverse_scale] = self::vectors(standardizer)?;
+    let standardizer = Standardizer { unit, mean, mean_low, inverse_scale };
+    let vectors = vectors.map(|v| v.matrix()).transpose()?;
+    let pass = |cx: &Ctx, block: &dyn Source| {
+        let (rows, columns) = block.shape();
         require!(
-            standardizer.columns() == cells.columns()
-                && weights.as_ref().is_none_or(|weights| weights.len() == cells.rows())
-                && vectors.as_ref().is_none_or(|vectors| vectors.ncols() == order)
-                && cells.rows() * cells.columns() > 0,
-            "{UNDECLARED}"
+            standardizer.columns() == columns
+                && block.weights().is_none_or(|weights| weights.len() == rows)
+                && vectors
+                    .as_ref()
+                    .is_none_or(|vectors| vectors.ncols() == side.orient((rows, columns)).1)
+                && rows * columns > 0,
+            "a block is {rows} by {columns}, which is not the shape that its Dask array declares"
         );
-        let (matrix, compute) = (
-            Dense { cells, weights: weights.as_deref() }.standardized(&standardizer, side),
-            precision(single),
-        );
+        let matrix = block.operator(cx, &standardizer, side)?;
         Ok(match (name.as_str(), vectors.as_ref().map(|vectors| vectors.view())) {
             ("normal", Some(vectors)) => matrix.normal(cx, compute, vectors)?.into(),
             ("lift", Some(vectors)) => matrix.lift(cx, compute, vectors)?.into(),
@@ -243,7 +222,8 @@ fn block_pass(
             ("factor", vectors) => matrix.factor(cx, vectors)?.into(),
             _ => matrix.cross(cx, compute)?.into_matrix(cx)?.into(),
         })
-    })
+    };
+    run(py, block.work_on(side), |cx| block.weighted(weights.as_ref(), |block| pass(cx, block)))
 }
 
 /// The `R` of the QR decomposition of some blocks' own, one below another.

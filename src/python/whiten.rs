@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::arrays::{Dict, Out, dict};
-use super::attributes::{Model, get, set_mean, signatures};
+use super::attributes::{Model, get, set_mean, signatures, unknown};
 use super::input::Input;
 use super::job::run;
 use crate::linalg::Floats;
@@ -28,7 +28,8 @@ fn whitener_fit<'py>(
         "cholesky" => Whitening::Cholesky,
         "zca_cor" => Whitening::ZcaCor,
         "pca_cor" => Whitening::PcaCor,
-        _ => Whitening::Zca,
+        "zca" => Whitening::Zca,
+        other => return Err(unknown(other)),
     };
     let work =
         if method == Whitening::Cholesky { rows.work_on(Side::Columns) } else { rows.work() };

@@ -2,9 +2,9 @@
 
 use ndarray::{Array2, s};
 
-use super::{Dense, Source, Sparse, refuse_non_finite};
+use super::{Dense, Gaps, Source, Sparse, refuse_non_finite};
 use crate::error::Result;
-use crate::linalg::{Cells, Floats, with_floats, with_precision};
+use crate::linalg::{Cells, Floats, Kind, with_floats, with_precision};
 use crate::memory::{ensure, zeros};
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real};
@@ -23,6 +23,11 @@ pub type Visit<'a> = &'a mut dyn FnMut(usize, Rows) -> Result<()>;
 pub trait Blocks: Sync {
     fn shape(&self) -> (usize, usize);
     fn precision(&self) -> Precision;
+    /// What a column's cells are held as, before any block is made of them.
+    fn kind(&self, _column: usize) -> Kind {
+        self.precision().pick(Kind::F32, Kind::F64)
+    }
+
     /// Visits at least one block, which is empty if the table is. The edges of the blocks must not
     /// depend on the thread count.
     fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()>;
@@ -37,11 +42,43 @@ impl Rows<'_> {
     }
 
     /// Runs `job` on the block as a source of its own, with a weight for each of its rows.
-    pub fn as_source<R>(self, weights: Option<&[f64]>, job: impl FnOnce(&dyn Source) -> R) -> R {
+    pub fn as_source<R>(
+        self,
+        weights: Option<&[f64]>,
+        gaps: Option<&Gaps>,
+        job: impl FnOnce(&dyn Source) -> R,
+    ) -> R {
         match self {
-            Self::Dense(cells) => job(&Dense { cells, weights }),
-            Self::Sparse(sparse) => job(&sparse.weighted(weights)),
+            Self::Dense(cells) => job(&Dense { cells, weights, gaps }),
+            Self::Sparse(sparse) => job(&sparse.with(weights, gaps)),
         }
+    }
+}
+
+/// Blocks that `inspect` sees first, and may refuse.
+pub struct Inspected<'a> {
+    pub blocks: &'a dyn Blocks,
+    pub inspect: &'a (dyn Fn(&Ctx, Rows) -> Result<()> + Sync),
+}
+
+impl Blocks for Inspected<'_> {
+    fn shape(&self) -> (usize, usize) {
+        self.blocks.shape()
+    }
+
+    fn precision(&self) -> Precision {
+        self.blocks.precision()
+    }
+
+    fn kind(&self, column: usize) -> Kind {
+        self.blocks.kind(column)
+    }
+
+    fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
+        self.blocks.each_block(cx, &mut |first, rows| {
+            (self.inspect)(cx, rows).map_err(|error| error.in_block(first))?;
+            visit(first, rows)
+        })
     }
 }
 
@@ -171,7 +208,7 @@ impl Loaded<'_> {
 
 /// For a method that needs all rows at once. They are copied only if they do not lie in one array.
 pub fn load<'a>(cx: &Ctx, source: &'a dyn Source) -> Result<Loaded<'a>> {
-    if let Some(cells) = source.cells() {
+    if let Some(Rows::Dense(cells)) = source.in_memory() {
         return Ok(Loaded::InPlace(cells));
     }
     let (rows, columns) = source.shape();

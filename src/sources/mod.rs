@@ -5,7 +5,9 @@
 //! model needs, and [`Streamed`] makes a source of it.
 
 mod blocks;
+mod columns;
 mod dense;
+mod gaps;
 mod sparse;
 mod streamed;
 
@@ -14,18 +16,18 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 
 pub use blocks::{
-    Blocks, Rows, Stack, Visit, check_cells, each_dense, load, map_blocks, map_dense,
+    Blocks, Inspected, Rows, Stack, Visit, check_cells, each_dense, load, map_blocks, map_dense,
 };
+pub use columns::Columns;
 pub use dense::{
     Dense, Loader, all_finite, distances, project, refuse_non_finite, stored_precisions,
 };
+pub use gaps::{Gaps, first_cell, is_gap, markers, observed_means};
 pub use sparse::Sparse;
-pub use streamed::Streamed;
+pub use streamed::{Streamed, cross_of_moments};
 
 use crate::error::{Result, require};
-use crate::linalg::{
-    Block, Care, Cells, FillColumns, Floats, Scatter, Store, product, product_into,
-};
+use crate::linalg::{Block, Care, FillColumns, Floats, Scatter, Store, product, product_into};
 use crate::memory::ensure;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
@@ -64,17 +66,23 @@ pub enum Storage {
     Sparse {
         stored: usize,
     },
+    /// Read from outside the process at every pass. Of a dense one, all cells are `stored`.
+    Store {
+        stored: usize,
+    },
     /// On other machines, where every pass also pays for scheduling.
     Remote,
 }
 
 /// Rows of data, wherever and however they are held.
 pub trait Source: Blocks {
-    /// All cells, if they lie in one array.
-    fn cells(&self) -> Option<Cells<'_>> {
+    /// All rows, if they lie in one array or one sparse matrix.
+    fn in_memory(&self) -> Option<Rows<'_>> {
         None
     }
 
+    /// How many times each row counts.
+    fn weights(&self) -> Option<&[f64]>;
     fn storage(&self) -> Storage;
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments>;
     fn operator<'a>(

@@ -4,12 +4,12 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 
 use super::{
-    Blocks, Detail, Operator, Rows, Side, Source, Storage, Visit, check_weights, each_dense,
+    Blocks, Detail, Gaps, Operator, Rows, Side, Source, Storage, Visit, check_weights, each_dense,
     ensure_scatter, load,
 };
 use crate::error::{Result, require};
 use crate::linalg::{
-    Cells, Floats, Scatter, Store, product_into, triangular_factor_of, worst_slip,
+    Care, Cells, Floats, Kind, Scatter, Store, product_into, triangular_factor_of, worst_slip,
 };
 use crate::memory::zeros;
 use crate::moments::{Moments, Standardizer};
@@ -17,16 +17,26 @@ use crate::parallel::{Ctx, steps};
 use crate::real::Precision;
 
 /// The most float64 cells of standardized rows that are held at once.
-const PANEL_CELLS: usize = 1 << 22;
+const PANEL_CELLS: usize = 1 << 21;
 
 pub struct Streamed<'a> {
     pub blocks: &'a dyn Blocks,
     pub weights: Option<&'a [f64]>,
+    pub gaps: Option<&'a Gaps>,
+    pub storage: Storage,
 }
 
 impl<'a> From<&'a dyn Blocks> for Streamed<'a> {
+    /// Blocks that are in memory.
     fn from(blocks: &'a dyn Blocks) -> Self {
-        Self { blocks, weights: None }
+        Self { blocks, weights: None, gaps: None, storage: Storage::Dense }
+    }
+}
+
+impl<'a> Streamed<'a> {
+    /// With the weights and the costs of `source`.
+    pub fn like(blocks: &'a dyn Blocks, source: &'a dyn Source) -> Self {
+        Self { blocks, weights: source.weights(), gaps: None, storage: source.storage() }
     }
 }
 
@@ -39,13 +49,18 @@ impl Blocks for Streamed<'_> {
         self.blocks.precision()
     }
 
+    fn kind(&self, column: usize) -> Kind {
+        self.blocks.kind(column)
+    }
+
     fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
-        self.blocks.each_block(cx, visit)
+        let Some(gaps) = self.gaps else { return self.blocks.each_block(cx, visit) };
+        self.blocks.each_block(cx, &mut |first, rows| gaps.each_block(cx, first, rows, visit))
     }
 }
 
 impl Streamed<'_> {
-    /// Visits each block that has rows as a source, with its first row and its weights.
+    /// Visits each block that has rows, with its first row and its weights.
     fn each_source(
         &self,
         cx: &Ctx,
@@ -62,8 +77,12 @@ impl Streamed<'_> {
 }
 
 impl Source for Streamed<'_> {
+    fn weights(&self) -> Option<&[f64]> {
+        self.weights
+    }
+
     fn storage(&self) -> Storage {
-        Storage::Remote
+        self.storage
     }
 
     fn moments(&self, cx: &Ctx, detail: Detail) -> Result<Moments> {
@@ -73,15 +92,18 @@ impl Source for Streamed<'_> {
         if detail.full {
             ensure_scatter(columns)?;
         }
+        // Float64 products of float32 cells need no care.
+        let ample = (detail.compute, self.precision()) == (Precision::Double, Precision::Single);
+        let detail = Detail { care: if ample { Care::Assume } else { detail.care }, ..detail };
         let mut total: Option<Moments> = None;
         self.each_source(cx, |_, rows, weights| {
             if !super::any_counts(weights) {
                 // Its cells are still checked.
                 return rows
-                    .as_source(None, |block| block.moments(quiet, Detail::COLUMNS))
+                    .as_source(None, self.gaps, |block| block.moments(quiet, Detail::COLUMNS))
                     .map(drop);
             }
-            let part = rows.as_source(weights, |block| block.moments(quiet, detail))?;
+            let part = rows.as_source(weights, self.gaps, |block| block.moments(quiet, detail))?;
             total = Some(match total.take() {
                 Some(total) => total.merge(quiet, part)?,
                 None => part,
@@ -122,7 +144,7 @@ impl Passes<'_> {
     ) -> Result<()> {
         let quiet = &cx.silent();
         self.table.each_source(cx, |first, rows, weights| {
-            rows.as_source(weights, |block| {
+            rows.as_source(weights, self.table.gaps, |block| {
                 let operator = block.operator(quiet, self.standardizer, side)?;
                 visit(quiet, first..first + rows.len(), &*operator)
             })
@@ -174,17 +196,27 @@ impl Passes<'_> {
     }
 }
 
+/// [`Operator::cross`] on the side of the columns, for a source whose blocks each have their own mean.
+pub fn cross_of_moments(
+    cx: &Ctx,
+    source: &dyn Source,
+    standardizer: &Standardizer,
+    compute: Precision,
+) -> Result<Scatter> {
+    let moments = source.moments(cx, Detail { compute, care: Care::Measure, ..Detail::FULL })?;
+    let centred = standardizer.mean.iter().any(|&mean| mean != 0.0);
+    let moments = if centred { moments } else { moments.uncentred() };
+    let Standardizer { unit, inverse_scale, .. } = standardizer;
+    let factor = |j: usize| inverse_scale[j] * (unit[j] / moments.unit[j]);
+    let factors: Vec<_> = (0..unit.len()).map(factor).collect();
+    let mut scatter = moments.scatter.expect("measured");
+    scatter.scale(&factors);
+    Ok(scatter)
+}
+
 impl Operator for Passes<'_> {
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
-        let moments = self.table.moments(cx, Detail { compute, ..Detail::FULL })?;
-        let centred = self.standardizer.mean.iter().any(|&mean| mean != 0.0);
-        let moments = if centred { moments } else { moments.uncentred() };
-        let Standardizer { unit, inverse_scale, .. } = self.standardizer;
-        let factor = |j: usize| inverse_scale[j] * (unit[j] / moments.unit[j]);
-        let factors: Vec<_> = (0..unit.len()).map(factor).collect();
-        let mut scatter = moments.scatter.expect("measured");
-        scatter.scale(&factors);
-        Ok(scatter)
+        cross_of_moments(cx, self.table, self.standardizer, compute)
     }
 
     fn normal(
@@ -254,7 +286,7 @@ impl Operator for Transposed<'_> {
         }
         // This takes whole columns.
         let all = load(cx, self.0.table)?;
-        Rows::Dense(all.cells()).as_source(self.0.table.weights, |all| {
+        Rows::Dense(all.cells()).as_source(self.0.table.weights, None, |all| {
             all.operator(cx, self.0.standardizer, Side::Rows)?.factor(cx, None)
         })
     }
@@ -293,8 +325,8 @@ mod tests {
         let weights: Vec<_> = (0..30).map(|row| f64::from(row / 8)).collect();
         let (blocks, weights) = (cut(&table), Some(&weights[..]));
         let both: [&dyn Source; 2] = [
-            &Streamed { blocks: &blocks, weights },
-            &Dense { cells: table.view().into(), weights },
+            &Streamed { weights, ..Streamed::from(&blocks as &dyn Blocks) },
+            &Dense { cells: table.view().into(), weights, gaps: None },
         ];
         let standardizer = both[1].moments(cx, Detail::COLUMNS).unwrap().unit_standardizer();
         for (side, order) in [(Side::Columns, 12), (Side::Rows, 30)] {
@@ -321,7 +353,7 @@ mod tests {
         let mut table = uniform::<f64>((30, 4), 0);
         table[[19, 2]] = f64::INFINITY;
         let found =
-            Streamed { blocks: &cut(&table), weights: None }.moments(&Ctx::default(), Detail::FULL);
+            Streamed::from(&cut(&table) as &dyn Blocks).moments(&Ctx::default(), Detail::FULL);
         assert!(matches!(found, Err(Error::NonFinite { row: 19, column: 2, .. })));
     }
 }

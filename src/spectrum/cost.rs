@@ -33,6 +33,8 @@ const LONG: usize = 4;
 const LEADING_ONE_IN: usize = 2;
 /// Up to this order it is tried for any count, since the bound on rounding grows with √order.
 const NARROW: usize = 32;
+/// A tall store of up to this many columns is read once, whatever else would be quicker.
+const ONE_READING: usize = 4000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Route {
@@ -106,12 +108,24 @@ impl Shape {
         side.orient((self.rows, self.columns)).1
     }
 
+    fn is_sparse_store(&self) -> bool {
+        matches!(self.storage, Storage::Store { stored } if (stored as f64) < self.rows as f64 * self.columns as f64)
+    }
+
+    /// Whether this is a store that must be read only once. No float32 pass is sure to stand.
+    pub fn reads_once(&self) -> bool {
+        matches!(self.storage, Storage::Store { .. }) && self.columns <= self.rows.min(ONE_READING)
+    }
+
     fn direct_cost(&self, count: usize, compute: Precision) -> f64 {
         let (short, long) = (self.short() as f64, self.rows.max(self.columns) as f64);
         let cross = match self.storage {
             Storage::Sparse { stored } => stored as f64 * (16.0 * stored as f64 / long + 200.0),
+            Storage::Store { stored } if self.is_sparse_store() => {
+                stored as f64 * (16.0 * stored as f64 / long + 400.0)
+            }
             Storage::Bytes => long * short * (0.14 * short + 5.0),
-            Storage::Dense | Storage::Remote => {
+            Storage::Dense | Storage::Store { .. } | Storage::Remote => {
                 long * short * (0.55 * short + 20.0) * compute.pick(0.55, 1.0)
             }
         };
@@ -122,7 +136,7 @@ impl Shape {
     /// The cheapest precision for products with the data: float32 is worth trying where there are many.
     pub fn cheapest(&self) -> Precision {
         let many = self.rows as f64 * self.columns as f64 > FEW_CELLS;
-        if many && !matches!(self.storage, Storage::Sparse { .. }) {
+        if many && !self.reads_once() && !matches!(self.storage, Storage::Sparse { .. }) {
             self.precision
         } else {
             Precision::Double
@@ -143,6 +157,9 @@ impl Shape {
                 (compute.pick(2 * BLOCK, BLOCK), cells * each * runs)
             }
             Storage::Sparse { stored } => (BLOCK, 120.0 * stored as f64),
+            Storage::Store { stored } => {
+                (4 * BLOCK, stored as f64 * if self.is_sparse_store() { 900.0 } else { 120.0 })
+            }
             Storage::Remote => (4 * BLOCK, 120.0 * cells + 4e9),
         };
         Search {
@@ -179,6 +196,7 @@ impl Shape {
             Some(route) => route,
             None if !can_search => direct,
             None if !fits(eigh_bytes(short)) => Route::Krylov,
+            None if self.reads_once() => direct,
             None => {
                 budget = self.direct_cost(wanted, compute);
                 let margin =

@@ -4,6 +4,7 @@ mod cost;
 mod direct;
 pub mod evidence;
 mod lift;
+mod prepared;
 mod routes;
 pub mod rules;
 mod symmetric;
@@ -13,14 +14,14 @@ mod testing;
 use ndarray::{ArrayView2, s};
 
 pub use cost::{RESOLVED, Route, eigh_bytes};
+pub use prepared::{Divisors, Prepared, Request};
 pub use symmetric::leading_pairs;
 
 use crate::error::{Result, require};
 use crate::linalg::krylov::{Accuracy, Apply, End, Search};
-use crate::linalg::{Care, Floats, Pairs, Scatter, eigh_top, with_floats};
-use crate::moments::{Moments, Standardizer};
+use crate::linalg::{Care, Floats, Pairs, Scatter, eigh, eigh_top, with_floats};
 use crate::parallel::Ctx;
-use crate::real::Precision;
+use crate::real::{ByPrecision, Precision};
 use crate::sources::{Detail, Side, Source};
 use cost::Shape;
 use routes::{Problem, Solution};
@@ -45,89 +46,6 @@ pub enum Count {
     Evidence,
 }
 
-/// What to decompose, and how.
-#[derive(Clone, Copy)]
-pub struct Request {
-    pub count: Count,
-    /// `None` leaves the choice to the cost model.
-    pub route: Option<Route>,
-    pub center: bool,
-    pub scale: bool,
-    /// The divisor of a variance is the sum of the weights less this.
-    pub ddof: f64,
-    /// A Krylov search goes on past the promise, until only rounding is left.
-    pub to_rounding: bool,
-}
-
-impl Request {
-    pub fn centred(count: Count) -> Self {
-        Self { count, route: None, center: true, scale: false, ddof: 1.0, to_rounding: false }
-    }
-}
-
-/// The standardized data `Z`, which is the centred and perhaps scaled data times `unit`.
-pub struct Prepared {
-    /// Without the scatter matrix.
-    pub moments: Moments,
-    pub standardizer: Standardizer,
-    pub unit: f64,
-    pub divisor: f64,
-    /// The sum of the squares of `Z`.
-    pub total: f64,
-    /// The most singular values that are not zero by construction.
-    pub most_rank: usize,
-    /// The number of singular values, with rows counted by their weights.
-    pub dimension: usize,
-    pub precision: Precision,
-}
-
-impl Prepared {
-    /// Also returns `ZᵀZ`, if the moments have a scatter matrix.
-    pub fn new(
-        moments: Moments,
-        request: &Request,
-        precision: Precision,
-    ) -> Result<(Self, Option<Scatter>)> {
-        let divisor = moments.divisor(request.ddof)?;
-        let mut moments = match (request.center, request.scale) {
-            (false, _) => moments.uncentred(),
-            (true, true) => moments.without_rounding(precision),
-            (true, false) => moments,
-        };
-        let (standardizer, unit) = match request.scale {
-            true => (moments.unit_standardizer(), divisor.sqrt().recip()),
-            false => moments.common_standardizer(),
-        };
-        let cross = moments.take_scatter(&standardizer);
-        let total = moments
-            .squares
-            .iter()
-            .zip(&standardizer.inverse_scale)
-            .map(|(sum, g)| sum * g * g)
-            .sum();
-        let varying = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
-        let most_rank = varying.min(moments.rows - usize::from(request.center));
-        let dimension = moments.rows.max(moments.weight.ceil() as usize).min(moments.columns());
-        let prepared =
-            Self { moments, standardizer, unit, divisor, total, most_rank, dimension, precision };
-        Ok((prepared, cross))
-    }
-
-    fn null_components(&self, values: &[f64], axes: &Floats) -> Vec<bool> {
-        let levels = rules::rounding_levels(self, |_| self.precision);
-        rules::null_components((values, axes), self.precision, &levels)
-    }
-
-    /// Each column's divisor under `scale`; 1 for a constant column.
-    pub fn scales(&self) -> Vec<f64> {
-        let scale = |(&sum, unit): (&f64, &f64)| match sum > 0.0 {
-            true => (sum / self.divisor).sqrt() / unit,
-            false => 1.0,
-        };
-        self.moments.squares.iter().zip(&self.moments.unit).map(scale).collect()
-    }
-}
-
 pub struct Spectrum {
     pub data: Prepared,
     /// The squared singular values of `Z` that were kept.
@@ -142,6 +60,24 @@ pub struct Spectrum {
     pub converged: bool,
 }
 
+/// A negative eigenvalue past this share of the largest is no rounding of a given covariance.
+pub const INDEFINITE: ByPrecision = ByPrecision { single: 1e-5, double: 1e-7 };
+
+fn check_count(count: Count, (rows, columns): (usize, usize)) -> Result<()> {
+    let most = rows.min(columns);
+    if let Count::Fixed(count) = count {
+        require!(
+            count <= most,
+            "n_components={count} must be between 0 and min(n_samples, n_features)={most}, \
+             for {rows} sample(s) of {columns} feature(s)"
+        );
+    }
+    if let Count::Fraction(share) = count {
+        require!(0.0 < share && share < 1.0, "a variance fraction must be in (0, 1), not {share}");
+    }
+    Ok(())
+}
+
 /// Measures a table and solves for the side of it that the route works in.
 fn solve<R>(
     cx: &Ctx,
@@ -151,16 +87,7 @@ fn solve<R>(
 ) -> Result<(Prepared, R)> {
     let (rows, columns) = source.shape();
     let most = rows.min(columns);
-    if let Count::Fixed(count) = request.count {
-        require!(
-            count <= most,
-            "n_components={count} must be between 0 and min(n_samples, n_features)={most}, \
-             for {rows} sample(s) of {columns} feature(s)"
-        );
-    }
-    if let Count::Fraction(share) = request.count {
-        require!(0.0 < share && share < 1.0, "a variance fraction must be in (0, 1), not {share}");
-    }
+    check_count(request.count, (rows, columns))?;
     let shape = Shape { rows, columns, storage: source.storage(), precision: source.precision() };
     let plan = shape.plan(request.count, request.route)?;
     let full = plan.route == Route::Covariance;
@@ -230,6 +157,31 @@ impl Spectrum {
         let run = |search| Search { resolves: RESOLVED, ..search }.run(cx, apply, near);
         let found = search.map(run).transpose()?.filter(|found| found.end == End::Converged);
         found.map(|found| Self::of_pairs(cx, data, found.pairs, count)).transpose()
+    }
+
+    /// From a covariance that a user holds, which may be indefinite.
+    pub fn of_given(cx: &Ctx, mut data: Prepared, cross: Scatter, count: Count) -> Result<Self> {
+        let mut pairs = eigh(cx, cross.into_matrix(cx)?, &|all| all.len())?;
+        let (top, order, most) = (pairs.values[0], pairs.values.len(), data.dimension);
+        require!(
+            pairs.values[order - 1] >= -INDEFINITE.at(data.precision) * top,
+            "the covariance is indefinite: its lowest eigenvalue is {:.3e} times its largest",
+            pairs.values[order - 1] / top
+        );
+        check_count(count, (data.moments.rows, order))?;
+        // Storing a matrix moves its eigenvalues by about its rounding.
+        let noise = direct::EIGH_ERROR.max(data.precision.epsilon()) * top;
+        let rank = pairs.values.partition_point(|&value| value > noise);
+        data.most_rank = data.most_rank.max(rank);
+        pairs.values.iter_mut().for_each(|value| *value = value.max(0.0));
+        let mut kept = data.kept(count, most, &pairs.values);
+        if let Count::Fraction(_) = count {
+            kept = kept.min(rank.max(1));
+        }
+        pairs.keep_vectors(kept)?;
+        let mut found = Self::of_pairs(cx, data, pairs, kept)?;
+        found.null[rank.min(kept)..].fill(true);
+        Ok(found)
     }
 
     fn of_pairs(cx: &Ctx, data: Prepared, mut pairs: Pairs, count: usize) -> Result<Self> {

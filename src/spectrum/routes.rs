@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use ndarray::ArrayView2;
 
 use super::cost::{FIRST_GUESS, Plan, Route, Shape};
-use super::{Count, Prepared, Request, evidence};
+use super::{Count, Prepared, Request};
 use crate::error::Result;
 use crate::linalg::krylov::{Accuracy, End};
 use crate::linalg::{Pairs, Scatter, orthonormalize, product, squared_svd};
@@ -118,20 +118,7 @@ impl<'a> Problem<'a> {
 
     /// How many components the count asks for, given the leading values.
     pub fn kept(&self, values: &[f64]) -> usize {
-        match self.count {
-            Count::All => self.shape.short(),
-            Count::Fixed(count) => count,
-            Count::Evidence => evidence::best(&evidence::curve(self.data, values)),
-            Count::Fraction(fraction) => {
-                let mut sum = 0.0;
-                let enough = |value: &f64| {
-                    // The same sum that a user forms from the reported ratios.
-                    sum += value / self.data.total;
-                    sum > fraction
-                };
-                values.iter().position(enough).map_or(self.data.most_rank.max(1), |last| last + 1)
-            }
-        }
+        self.data.kept(self.count, self.shape.short(), values)
     }
 
     /// The sum of the values that are not kept, given all of them.
@@ -238,6 +225,9 @@ impl<'a> Problem<'a> {
         }
         if error <= REMAINDER_ERROR.at(self.shape.precision) * sum {
             return Ok(sum);
+        }
+        if self.shape.reads_once() && solution.route == Route::Covariance {
+            return Ok(if sum > error { sum } else { 0.0 });
         }
         self.cx.begin("remainder", 0);
         self.matrix()?.remainder(self.cx, solution.pairs.vectors.view())

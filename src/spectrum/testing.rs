@@ -15,7 +15,7 @@ pub fn source(cells: Cells<'_>) -> impl Source + '_ {
     Dense::from(cells)
 }
 
-pub fn asking(count: Count, route: Route) -> Request {
+pub fn asking(count: Count, route: Route) -> Request<'static> {
     Request { route: Some(route), ..Request::centred(count) }
 }
 

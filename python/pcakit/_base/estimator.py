@@ -32,12 +32,18 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
     #: The fields that a fit may leave out.
     _optional: ClassVar[frozenset[str]] = frozenset()
     _takes_sparse: ClassVar[bool] = False
+    _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # Pickles then name the public class, and outlive any move of its module.
         if cls.__module__.startswith("pcakit._") and "__init__" in vars(cls):
             cls.__module__, cls._format = "pcakit", cls.__name__
+            cls._defaults = cls.__init__.__kwdefaults__ or {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that is newer than the pickle gets its default."""
+        super().__setstate__(self._defaults | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -142,23 +148,32 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         model_file.write(self, path)
 
 
+def _with_output(wrapped: Any, plain: Any = None) -> Any:
+    """Adds to scikit-learn's `set_output` the row labels of containers that it does not know. Where
+    no container is asked for, it calls the `plain` method: the wrapper costs as much as one row."""
+
+    @wraps(wrapped)
+    def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        asked = "_sklearn_output_config" in self.__dict__
+        if plain and not asked and get_config()["transform_output"] == "default":
+            return plain(self, X, *args, **kwargs)
+        result = wrapped(self, X, *args, **kwargs)
+        rows = arrays.row_labels_of(X)
+        if rows is not None and arrays.is_a(result, "pandas", "DataFrame"):
+            result.index = rows
+        return result
+
+    return method
+
+
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """`transform` goes through scikit-learn's wrapper only if a container is asked for, since
-        that costs as much as the product of one row."""
         plain = vars(cls).get("transform")
         super().__init_subclass__(**kwargs)
         if plain is not None:
-            wrapped = cls.transform
-
-            @wraps(plain)
-            def transform(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-                asked = "_sklearn_output_config" in self.__dict__
-                if asked or get_config()["transform_output"] != "default":
-                    return wrapped(self, X, *args, **kwargs)
-                return plain(self, X, *args, **kwargs)
-
-            cls.transform = transform
+            cls.transform = _with_output(cls.transform, plain)
+        if "fit_transform" in vars(cls):
+            cls.fit_transform = _with_output(cls.fit_transform)
 
     @property
     def _n_features_out(self) -> int:
@@ -172,15 +187,18 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 return function(X, self, *arguments)
             except _pcakit.Refusal as refusal:
                 raise errors.explained(refusal, X, self) from None
-        if type(X) is not np.ndarray:
-            if (given := arrays.labels_of(X)) is not None:
-                names = list(self.get_feature_names_out())
-                if sorted(map(str, given)) == sorted(names):
-                    labels.check_same_columns(names, X)
-            elif not (arrays.is_sparse(X) or arrays.is_dask(X)):
-                return self._restore(arrays.numbers(X, "X"), function, *arguments)
-        if type(X) is np.ndarray and X.ndim == 1:
-            return self._restore(X[None], function, *arguments)[0]
+        if (given := arrays.labels_of(X)) is not None:
+            names = list(self.get_feature_names_out())
+            if sorted(map(str, given)) == sorted(names):
+                labels.check_same_columns(names, X)
+        X = arrays.numbers(X, "X") if isinstance(X, list | tuple) else X
+        if len(shape := np.shape(X)) == 2 and shape[1] == 0:
+            # A model of no components has scores of no columns.
+            return self._restore(
+                np.empty(shape, getattr(X, "dtype", "d")) * 1.0, function, *arguments
+            )
+        if len(shape) == 1 and not arrays.is_dask(X):
+            return self._restore(arrays.numbers(X, "X")[None], function, *arguments)[0]
         return source_of(X).map(function, self, *arguments)
 
     def __sklearn_tags__(self) -> Any:

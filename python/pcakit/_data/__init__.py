@@ -4,22 +4,53 @@ from typing import Any
 
 import numpy as np
 
-from . import arrays, labels
+from . import arrays, frames, labels, stores
+from .arrays import is_a
 from .source import Source, Sparse
 
 __all__ = ["Source", "source_of"]
 
 
-def source_of(X: Any, sample_weight: Any = None, *, sparse: bool = True, name: str = "X") -> Source:
-    """Decides once what `X` is. A sparse matrix is refused unless it is welcome."""
-    if type(X) is np.ndarray:
-        source = Source(X, arrays.matrix(X, name))
-    elif arrays.is_dask(X):
+def _of_table(given: Any, X: Any, sparse: bool, name: str, chunks: Any = None) -> Source:
+    """The source of `X`, which holds the cells of what the user has `given`."""
+    if arrays.is_dask(X) or is_a(X, "dask.dataframe", "DataFrame"):
         from .dask import Lazy
 
-        source = Lazy(X)
+        return Lazy(given, X)
+    if arrays.is_sparse(X) and (sparse or X is not given):
+        return Sparse(given, X)
+    if is_a(X, "anndata.abc", "CSCDataset"):
+        # Its rows cannot be read apart.
+        return Sparse(given, X.to_memory())
+    if (names := arrays.labels_of(X)) is not None:
+        return frames.frame_source(X, names, name, sparse)
+    if chunks is not None or stores.is_store(X):
+        return stores.store_of(given, X, chunks)
+    return Source(given, arrays.matrix(X, name, in_place=True))
+
+
+def _of_container(X: Any, sparse: bool, name: str) -> Source:
+    if is_a(X, "anndata", "AnnData"):
+        if X.isbacked and X.is_view and not is_a(X._adata_ref.X, "anndata.abc", "CSCDataset"):
+            return stores.view_of(X)
+        if (table := X.X) is None:
+            raise ValueError(f"{name} is an AnnData without an X; pass one of its layers.")
+        return _of_table(X, table, sparse, name)
+    if is_a(X, "xarray", "DataArray") or is_a(X, "xarray", "Variable"):
+        variable = getattr(X, "variable", X)
+        if variable._in_memory or variable.chunks is not None:
+            return _of_table(X, variable.data, sparse, name)
+        chunk = variable.encoding.get("preferred_chunks", {}).get(variable.dims[0])
+        return _of_table(X, variable, sparse, name, (chunk,))
+    return _of_table(X, X, sparse, name)
+
+
+def source_of(X: Any, sample_weight: Any = None, *, sparse: bool = True, name: str = "X") -> Source:
+    """Decides once what `X` is. A SciPy sparse matrix is refused unless it is welcome."""
+    if type(X) is np.ndarray:
+        source = Source(X, arrays.matrix(X, name, in_place=True))
     else:
-        source = Sparse(X) if sparse and arrays.is_sparse(X) else Source(X, arrays.matrix(X, name))
+        source = _of_container(X, sparse, name)
         source.labels = arrays.labels_of(X)
     if sample_weight is not None:
         labels.check_same_rows(X, sample_weight, "sample_weight")

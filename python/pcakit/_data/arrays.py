@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime.warnings import warn_unconverged
+from .tensors import BFLOAT16, from_dlpack, needs_dlpack
 
 Array: TypeAlias = NDArray[Any]
 
@@ -49,7 +50,14 @@ def labels_of(X: Any) -> list[Any] | None:
         return list(X.columns)
     if is_a(X, "xarray", "DataArray") and X.ndim > 1 and X.dims[-1] in X.coords:
         return list(X.get_index(X.dims[-1]))
-    return None
+    return list(X.var_names) if is_a(X, "anndata", "AnnData") else None
+
+
+def row_labels_of(X: Any) -> Any:
+    """The row labels of a container that scikit-learn does not know."""
+    if is_a(X, "xarray", "DataArray") and X.ndim == 2:
+        return X.indexes.get(X.dims[0])
+    return X.obs_names if is_a(X, "anndata", "AnnData") else None
 
 
 def as_array(values: Any) -> Array:
@@ -101,8 +109,9 @@ def _with_nan_for_missing(objects: Array) -> Array:
     return objects if pandas is None else np.where(pandas.isna(objects), np.nan, objects)
 
 
-def numbers(values: Any, what: str) -> Array:
-    """Real numbers of any shape, NaN where masked. Copies only what the core cannot read."""
+def numbers(values: Any, what: str, *, in_place: bool = False) -> Array:
+    """Real numbers of any shape, NaN where masked. Copies only what the core cannot read, and half
+    precision unless that may stay `in_place`, in a form that only the core can use."""
     if isinstance(values, list | tuple) and any(is_a(v, "numpy.ma", "MaskedArray") for v in values):
         values = np.ma.stack(values)
     if is_a(values, "numpy.ma", "MaskedArray"):
@@ -112,15 +121,20 @@ def numbers(values: Any, what: str) -> Array:
             np.where(mask, result_type([plain.dtype]).type("nan"), plain) if mask.any() else plain
         )
     if is_a(values, "pandas", "Series"):
-        return _pandas_column(values, what)
+        return numbers(_pandas_column(values, what), what, in_place=in_place)
     if is_sparse(values):
         raise TypeError(f"{what} is sparse, and dense data is required here; use .toarray().")
     if is_a(values, "polars", "LazyFrame"):
         raise TypeError(f"{what} is a polars LazyFrame; pass the result of its .collect().")
-    array = as_array(values)
+    if is_a(values, "anndata", "AnnData"):
+        raise TypeError(f"{what} is an AnnData, and an array is required here; pass its X.")
+    array = from_dlpack(values) if needs_dlpack(values) else as_array(values)
+    if array.dtype.name == "bfloat16" or array.dtype == BFLOAT16:
+        bits: Array = array.view(BFLOAT16)
+        return bits if in_place else (bits.view("u2").astype("u4") << 16).view("f").astype(float)
     if array.dtype.kind in "iu" and array.dtype.itemsize == 8:
         _check_rounding(array, what)
-    if array.dtype in _READABLE:
+    if array.dtype in _READABLE or (in_place and array.dtype == np.float16):
         return array
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} has the dtype {array.dtype}.")
@@ -133,7 +147,7 @@ def numbers(values: Any, what: str) -> Array:
         _refuse_text(array, what)
     if array.dtype.kind == "O":
         array = _with_nan_for_missing(array)
-    elif array.dtype.kind not in "biuf":
+    elif not np.can_cast(array.dtype, float, "same_kind"):
         kind = {"U": "text", "S": "text", "T": "text", "M": "dates"}.get(array.dtype.kind, "values")
         raise ValueError(f"{what} holds {kind} of dtype {array.dtype}; it must be numeric.")
     return array.astype(result_type([array.dtype]))
@@ -142,7 +156,7 @@ def numbers(values: Any, what: str) -> Array:
 def _pandas_column(column: Any, what: str) -> Array:
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return numbers(column.to_numpy(), what)
+        return numbers(column.to_numpy(), what, in_place=True)
     if dtype.kind in "biuf":
         single = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", None)) == np.float32
         return np.asarray(column.to_numpy(dtype="f" if single else "d", na_value=np.nan))
@@ -160,32 +174,47 @@ def _loose_column(values: Any, what: str) -> Array:
     ):
         raise ValueError(f"{what} holds nested values; it must be numeric.")
     try:
-        column = numbers(values, what)
+        column = numbers(values, what, in_place=True)
     except TypeError as error:
         raise ValueError(f"{what} must be numeric: {error}") from None
     return column
 
 
-def _frame(X: Any, labels: list[Any], name: str) -> Array:
-    whats = [f"Column {label!r} of {name}" for label in labels]
-    if is_a(X, "dask.dataframe", "DataFrame"):
-        X = X.compute()
+def _buffers_of(column: Any, what: str) -> list[Array]:
+    if is_a(column, "pandas", "Series"):
+        if not (is_a(column.dtype, "pandas", "ArrowDtype") and column.dtype.kind in "iuf"):
+            return [_pandas_column(column, what)]
+        column = sys.modules["pyarrow"].array(column)
+    if is_a(column, "polars", "Series"):
+        # With nulls, polars would make float32 of small integers.
+        column = column.cast(float) if column.dtype.is_integer() and column.null_count() else column
+        parts = column.get_chunks()
+    else:
+        parts = getattr(column, "chunks", None)
+    return [_loose_column(as_array(part), what) for part in parts or [column]]
+
+
+def buffers(X: Any, labels: list[Any], name: str) -> list[list[Array]]:
+    """The buffers of each column of a frame. Only one with nulls or of another type is copied."""
+    if is_a(X, "pandas", "DataFrame"):
+        columns = [column for _, column in X.items()]
+    else:
+        columns = X.get_columns() if is_a(X, "polars", "DataFrame") else X.columns
+    pairs = zip(columns, labels, strict=True)
+    return [_buffers_of(column, f"Column {label!r} of {name}") for column, label in pairs]
+
+
+def _frame(X: Any, labels: list[Any], name: str, in_place: bool) -> Array:
+    X = X.compute() if is_a(X, "dask.dataframe", "DataFrame") else X
     if is_a(X, "pandas", "DataFrame"):
         dtypes = set(X.dtypes)
-        if len(dtypes) == 1 and dtypes <= _READABLE:
-            return numbers(X.to_numpy(), name)
-        columns = [
-            _pandas_column(column, what) for (_, column), what in zip(X.items(), whats, strict=True)
-        ]
-    else:
-        held = X.columns
-        if is_a(X, "polars", "DataFrame"):
-            # With nulls, polars would make float32 of small integers.
-            held = [c.cast(float) if c.dtype.is_integer() and c.null_count() else c for c in X]
-        columns = [_loose_column(as_array(c), what) for c, what in zip(held, whats, strict=True)]
-    table = np.empty((len(X), len(labels)), result_type(c.dtype for c in columns), order="F")
-    for j, column in enumerate(columns):
-        table[:, j] = column
+        if len(dtypes) == 1 and dtypes <= _READABLE | {np.dtype(np.float16)}:
+            return numbers(X.to_numpy(), name, in_place=in_place)
+    columns = buffers(X, labels, name)
+    dtype = result_type(parts[0].dtype for parts in columns)
+    table = np.empty((len(X), len(labels)), dtype, order="F")
+    for j, parts in enumerate(columns):
+        np.concatenate(parts, out=table[:, j])
     return table
 
 
@@ -206,7 +235,7 @@ def check_shape(shape: tuple[Any, ...], name: str = "X") -> None:
         )
 
 
-def matrix(X: Any, name: str = "X") -> Array:
+def matrix(X: Any, name: str = "X", *, in_place: bool = False) -> Array:
     """A dense table of real numbers in which NaN marks a missing cell."""
     if type(X) is not np.ndarray or X.dtype not in _EXACT:
         if is_dask(X):
@@ -215,10 +244,10 @@ def matrix(X: Any, name: str = "X") -> Array:
                 "use .compute() if it fits in memory."
             )
         labels = labels_of(X)
-        if labels is None or is_a(X, "xarray", "DataArray"):
-            X = numbers(X, name)
+        if labels is None or is_a(X, "xarray", "DataArray") or is_a(X, "anndata", "AnnData"):
+            X = numbers(X, name, in_place=in_place)
         else:
-            X = _frame(X, labels, name)
+            X = _frame(X, labels, name, in_place)
     if X.ndim != 2 or X.shape[1] == 0:
         check_shape(X.shape, name)
     return X  # type: ignore[no-any-return]

@@ -19,7 +19,7 @@ from .. import _pcakit
 from . import arrays
 from .arrays import Array
 from .errors import explained, moved
-from .source import Source
+from .source import Source, core_of
 
 _FAN_IN = 4
 #: The core counts a weight under this as zero.
@@ -30,7 +30,7 @@ Strip = tuple[Any, slice]
 def _measure(
     block: Any, weights: Array | None, full: bool, single: bool, corner: tuple[int, int]
 ) -> Any:
-    block = arrays.matrix(block)
+    block = core_of(block)
     try:
         if weights is not None and weights.max() < _LEAST_WEIGHT:
             return _pcakit.check_cells(block)
@@ -49,7 +49,7 @@ def _run(
     block: Any, weights: Array | None, name: str, terms: list[Array], columns: slice, *how: Any
 ) -> Any:
     standardizer = [term[columns] for term in terms]
-    return _pcakit.block_pass(arrays.matrix(block), weights, (name, standardizer, *how))
+    return _pcakit.block_pass(core_of(block), weights, (name, standardizer, *how))
 
 
 def _add(*parts: Array) -> Array:
@@ -70,7 +70,6 @@ def _with_known_sizes(X: Any, axes: tuple[int, ...]) -> Any:
     if len(X.shape) == 2 and any(np.isnan(X.shape[axis]) for axis in axes):
         X = X.copy().compute_chunk_sizes()
     arrays.check_shape(X.shape)
-    arrays.numbers(np.empty(0, X.dtype), "X")
     return X
 
 
@@ -87,15 +86,23 @@ def _whole_along(X: Any, axis: int) -> Any:
     )
 
 
+def _partition(frame: Any, dtype: Any) -> Array:
+    return arrays.matrix(frame).astype(dtype, copy=False)
+
+
 class Lazy(Source):
-    """A Dask array. The core calls back for each pass, and for blocks of rows."""
+    """A Dask array or frame. The core calls back for each pass, and for blocks of rows."""
 
-    lazy = True
-
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, table: Any) -> None:
         super().__init__(given, self)
-        self._rows = _with_known_sizes(given, (1,))
-        self.single = arrays.result_type([given.dtype]) == np.float32
+        if not arrays.is_dask(table):
+            none = np.empty(
+                (0, len(table.columns)), arrays.result_type([arrays.matrix(table._meta).dtype])
+            )
+            table = table.map_partitions(_partition, none.dtype, meta=none)
+        #: Only a Dask array's own results are lazy.
+        self.lazy, self._rows = given is table, _with_known_sizes(table, (1,))
+        self.like = arrays.numbers(np.empty(0, table.dtype), "X", in_place=True)
         self._strips: dict[bool, list[Strip]] = {}
 
     @cached_property
@@ -110,13 +117,9 @@ class Lazy(Source):
     def columns(self) -> int:
         return int(self._rows.shape[1])
 
-    def whole(self) -> Array:
-        return arrays.matrix(self.array.compute())
-
-    def block(self, index: int) -> Array:
-        return (
-            arrays.matrix(self.strips(False)[index][0].compute()) if self.shape[0] else self.whole()
-        )
+    def block(self, index: int) -> Any:
+        strips = self.strips(False)
+        return core_of(strips[index][0].compute()) if strips else np.empty((0, self.columns))
 
     def strips(self, of_columns: bool) -> list[Strip]:
         if of_columns not in self._strips:
@@ -166,9 +169,9 @@ class Lazy(Source):
         return _tree(parts, _join_factors if name == "factor" else _add)
 
     def map(self, function: Callable[..., Any], model: Any, *arguments: Any) -> Any:
-        """`function` of each strip of rows, when the result is computed."""
+        """`function` of each strip of rows, on the workers."""
         # The result belongs to the model as it is now, whatever happens to that meanwhile.
-        X, model = _whole_along(self._rows, 1), deepcopy(model)
+        X, model = _whole_along(self._rows if self.lazy else self.array, 1), deepcopy(model)
         none = np.empty((0, self.columns), arrays.result_type([X.dtype]))
         meta = Source(None, none).map(function, model, *arguments)
         shape = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (X.chunks[0], meta.shape[1:])}
@@ -177,10 +180,11 @@ class Lazy(Source):
         def apply(block: Any, block_id: tuple[int, ...]) -> Any:
             start = starts[block_id[0]]
             try:
-                return function(arrays.matrix(block), model, *arguments)
+                return function(core_of(block), model, *arguments)
             except _pcakit.Refusal as refusal:
                 if np.isnan(start):
                     raise explained(refusal, None, where=f"In block {block_id[0]}, ") from None
                 raise explained(moved(refusal, lambda row: start + row), None, model) from None
 
-        return X.map_blocks(apply, meta=meta, **shape)
+        result = X.map_blocks(apply, meta=meta, **shape)
+        return result if self.lazy else result.compute()

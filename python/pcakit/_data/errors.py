@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _pcakit
-from .arrays import is_dask, is_sparse, labels_of, matrix
+from .arrays import is_a, is_dask, is_frame, is_sparse, labels_of, matrix
 from .labels import named
 
-_IMPUTE = "PPCA can fit and impute data with missing or masked cells"
+_IMPUTE = "PPCA can fit and impute data with missing or masked cells, and PCA takes missing='mean'"
+#: The matrices that the core multiplies by without looking at them.
+_UNCHECKED = ("components_", "mixing_", "whitening_matrix_")
 
 
 class Fault(NamedTuple):
@@ -29,30 +31,43 @@ def moved(refusal: Exception, place: Callable[[int], int], column: int = 0) -> E
     return _pcakit.Refusal(*fault._replace(row=row if row is None else place(row), columns=columns))
 
 
+def _dense(rows: Any) -> Any:
+    rows = rows.compute() if is_dask(rows) else rows
+    return matrix(rows.toarray() if is_sparse(rows) else rows)
+
+
 def _advice_on_gaps(X: Any, remedy: str) -> str:
-    """`remedy`, unless some columns of `X` are empty, which no method can fit."""
-    if X is None or is_sparse(X) or np.ndim(X) != 2 or np.shape(X)[0] == 1:
+    """`remedy`, unless some columns of `X` are empty. No store is read again to tell."""
+    table = X.variable._data if is_a(X, "xarray", "DataArray") else X
+    if not (isinstance(table, np.ndarray | list) or is_dask(table) or is_frame(table)):
         return remedy
-    table = X if is_dask(X) else matrix(X)
+    if len(np.shape(table)) != 2 or not np.shape(table)[0] > 1:
+        return remedy
+    table = matrix(table) if isinstance(table, list) else table
     # Only a column that starts with a gap can be empty.
-    suspects = np.flatnonzero(np.isnan(table[:1]).all(axis=0))
-    empty = [int(j) for j in np.compress(np.isnan(table[:, suspects]).all(axis=0), suspects)]
-    if not empty:
+    suspects = np.flatnonzero(np.isnan(_dense(table[:1])).all(axis=0))
+    if len(suspects):
+        table = matrix(table) if is_frame(table) else table
+        suspects = suspects[np.isnan(_dense(table[:, suspects])).all(axis=0)]
+    if not len(suspects):
         return remedy
-    return f"The columns [{named(empty, X)}] are empty, with no observed value: drop or fill them"
+    return (
+        f"The columns [{named(suspects.tolist(), X)}] are empty, with no observed value: drop or "
+        "fill them, or use PCA(missing='mean')"
+    )
 
 
 def explained(
     refusal: Exception, X: Any, model: Any = None, *, where: str = "", remedy: str = _IMPUTE
 ) -> ValueError:
-    """The error for a refusal of `X`, or of an attribute of `model` that holds NaN."""
+    """The error for a refusal of `X` by `model`."""
     kind, text, row, columns, member = Fault(*refusal.args)
-    for name, value in getattr(model, "__dict__", {}).items():
-        floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
-        if name.endswith("_") and floats and np.isnan(value).any():
-            return ValueError(f"The model's {name} contains NaN.")
+    for name in _UNCHECKED if kind == "overflow" else ():
+        if not np.isfinite(getattr(model, "__dict__", {}).get(name, 0)).all():
+            return ValueError(f"The model's {name} contains NaN or infinity.")
     if row is not None:
-        text = f"input contains {kind} at row {row}, column {columns[0]}"
+        value = f"the missing value {text}" if kind == "marked" else text
+        text = f"input contains {value} at row {row}, column {columns[0]}"
     if kind == "singular":
         text = (
             f"The covariance is singular: the columns [{named(columns, X)}] are constant or "
@@ -62,6 +77,10 @@ def explained(
         text += f" ({named(columns, X)})"
     if kind == "NaN":
         text += f". {_advice_on_gaps(X, remedy)}"
+    elif kind == "marked":
+        text += ". Set missing='mean' or 'project' to allow gaps"
+    elif kind == "genotype":
+        text += ". With scale='binomial', cells must lie in [0, 2]; name a gap by missing_values"
     return ValueError(f"{where}{'' if member is None else f'member {member}: '}{text}.")
 
 

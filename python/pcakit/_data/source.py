@@ -16,7 +16,7 @@ _LIGHT = 1.1
 
 
 class Source:
-    """Dense rows in memory."""
+    """Rows that lie in one array. Subclasses hold the other kinds."""
 
     labels: list[Any] | None = None
     weights: Array | None = None
@@ -64,14 +64,23 @@ class Source:
 
     def whole(self) -> Any:
         """All rows at once: an array, or compressed rows that SciPy can be trusted with."""
-        return self.core
+        rows = self.core
+        usable = isinstance(rows, np.ndarray) and rows.dtype.char not in "eV"
+        return rows if usable else self.call(_pcakit.load)
+
+
+def core_of(block: Any) -> Any:
+    """A dense or sparse block of a larger table, as the core takes it."""
+    sparse = arrays.is_sparse(block)
+    return arrays.compressed(block) if sparse else arrays.matrix(block, in_place=True)
 
 
 class Sparse(Source):
     """A SciPy sparse matrix."""
 
-    def __init__(self, given: Any) -> None:
-        super().__init__(given, arrays.compressed(given))
+    def __init__(self, given: Any, matrix: Any) -> None:
+        super().__init__(given, arrays.compressed(matrix))
+        self._matrix = matrix
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,6 +90,6 @@ class Sparse(Source):
         from scipy import sparse
 
         self.call(_pcakit.check_cells)
-        rows = sparse.csr_array(self.given, copy=True)
+        rows = sparse.csr_array(self._matrix, copy=True)
         rows.sum_duplicates()
         return rows

@@ -24,6 +24,10 @@ def _texts(container: type) -> Callable[[Any], bool]:
 
 _NUMBERS = "?bBhHiIlLqQefd"
 Vector: TypeAlias = Annotated[Array, _array(1, _NUMBERS)]
+#: NaN is a column with no observed cell.
+Means: TypeAlias = Annotated[
+    Array, lambda value: isinstance(value, np.ndarray) and _array(1, _NUMBERS)(np.nan_to_num(value))
+]
 Matrix: TypeAlias = Annotated[Array, _array(2, _NUMBERS)]
 Stack: TypeAlias = Annotated[Array, _array(3, _NUMBERS)]
 Flags: TypeAlias = Annotated[Array, _array(1, "?")]
@@ -70,7 +74,7 @@ def check(cls: Any, state: dict[str, Any]) -> None:
             raise ValueError(f"{name} is not an attribute of this class")
         if value is not None and not fields[name](value):
             raise ValueError(f"{name} has the wrong type or shape, or holds NaN")
-    # A model that was put together from public attributes has only those.
-    if any(name.startswith("_") for name in state):
+    # Every fit sets `_labels`. A model that was put together from attributes may lack any.
+    if "_labels" in state:
         for name in fields.keys() - state.keys() - cls._optional - {"feature_names_in_"}:
             raise ValueError(f"the fit lacks {name}")

@@ -14,11 +14,15 @@ from .. import _pcakit
 State: TypeAlias = dict[str, Any]
 
 
+def _is_single(values: Any) -> bool:
+    return bool(np.asarray(values).dtype == np.float32)
+
+
 def _name_the_mean(state: State, like: str) -> Any:
     """Before version 3, `_frame` has the rows unit, mean, its low term, and inverse scale. Returns
     the last. The attribute `like` has the dtype of the fit."""
     _, mean, low, inverse_scale = state.pop("_frame")
-    state.update(_mean=mean.copy(), _mean_low=low.copy(), _single=bool(state[like].dtype == "f"))
+    state.update(_mean=mean.copy(), _mean_low=low.copy(), _single=_is_single(state[like]))
     return inverse_scale
 
 
@@ -44,8 +48,9 @@ def _stream_3(state: State) -> None:
 
 
 def _whitener_3(state: State) -> None:
-    inverse_scale, axes = _name_the_mean(state, "mean_"), state["components_"].astype(float)
-    factors, outside, dtype = state.pop("_gains"), state["_outside"], state["mean_"].dtype
+    inverse_scale, axes = _name_the_mean(state, "mean_"), np.asarray(state["components_"], float)
+    factors, outside = state.pop("_gains")[:, : len(axes)], state["_outside"]
+    dtype = "f" if state["_single"] else "d"
     forward, backward = state.pop("_triangle"), state.pop("_triangle_inverse")
     state.update(scale_=(1 / inverse_scale).astype(dtype), deviations_=factors[1].astype(dtype))
     state.update(_outside=float(outside[1]), _inverse=None, _signatures=None)
@@ -78,9 +83,14 @@ def _kernel_2(state: State) -> None:
 
 
 def _kernel_3(state: State) -> None:
-    frame, vectors = state.pop("_frame"), state["eigenvectors_"]
+    frame, vectors = state.pop("_frame"), np.asarray(state["eigenvectors_"])
     state["_origin"], state["_origin_low"] = (None, None) if frame is None else frame[1:3]
-    state.update(_signatures=_pcakit.column_signatures(vectors), _single=bool(vectors.dtype == "f"))
+    if frame is not None and state["_axes"] is None and (frame[3] != 1).any():
+        # Only a linear kernel scaled its rows. They are centred, so its offsets are zero.
+        rows = (state["X_fit_"] - frame[1] - frame[2]) * frame[3]
+        axes = state["_coefficients"].T @ rows * frame[3]
+        state.update(_axes=axes, _coefficients=None, _offsets=None)
+    state.update(_signatures=_pcakit.column_signatures(vectors), _single=_is_single(vectors))
 
 
 def _ppca_3(state: State) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.arrays import Array, is_sparse
+from .._data.arrays import Array, is_a, is_sparse
 from .._data.source import Sparse
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -29,6 +29,10 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return {"dict": dict(zip(value, each(value.values()), strict=True))}
     if is_sparse(value):
         return {"csr": each([value.data, value.indices, value.indptr, value.shape])}
+    if is_a(value, "pandas", "Series"):
+        return {"series": each([np.asarray(value, float), list(map(str, value.index))])}
+    if hasattr(value, "__array__"):
+        return encode(np.asarray(value), name, arrays)
     if isinstance(value, np.random.RandomState):
         return {"RandomState": encode(value.get_state(legacy=False), name, arrays)}
     if isinstance(value, np.random.Generator):
@@ -62,10 +66,14 @@ def decode(value: Any, arrays: Any) -> Any:
         legacy.set_state(state)
         return legacy
     items = [decode(item, arrays) for item in content]
+    if kind == "series":
+        import pandas
+
+        return pandas.Series(*items)
     if kind == "csr":
         from scipy import sparse
 
-        return Sparse(sparse.csr_array(tuple(items[:3]), shape=items[3])).whole()
+        return Sparse(None, sparse.csr_array(tuple(items[:3]), shape=items[3])).whole()
     return (
         {"list": items, "tuple": tuple(items)}[kind] if kind != "names" else np.array(items, object)
     )

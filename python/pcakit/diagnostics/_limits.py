@@ -84,7 +84,7 @@ def control_limits(
     n, k = getattr(model, "_total_weight", model.n_samples_), model._spectrum()[2].count(False)
     if sample_weight is None and n != model.n_samples_:
         raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
-    how = (getattr(model, "center", True), getattr(model, "scale", False))
+    how = model._options(source)
     inexact = getattr(model, "solver_", "") == "randomized" or not getattr(model, "exact_", True)
     fit = (model.n_samples_, inexact)
     variances = source.call(_pcakit.pca_residual_variances, source.weights, model, how, fit)
@@ -92,5 +92,5 @@ def control_limits(
         raise ValueError(
             f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
         )
-    t2_limit = _t2_limit(n, k, alpha, rows, centred=bool(how[0]))
+    t2_limit = _t2_limit(n, k, alpha, rows, centred=bool(getattr(model, "center", True)))
     return _limits(model, t2_limit, upper_quantile(variances, alpha))

@@ -239,6 +239,7 @@ pub(crate) fn member(
         ratios: deviations.shares(),
         deviations,
         whiten: false,
+        gaps: Default::default(),
         rows,
         weight: rows as f64,
         route: Route::Covariance,

@@ -16,7 +16,7 @@ use crate::moments::Moments;
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
-use crate::sources::{Dense, Detail, Operator, Side, Source};
+use crate::sources::{Dense, Detail, Side, Source, load};
 use crate::spectrum::{Count, Request, Spectrum, rules, svd};
 
 /// Counts of components are compared by fits of this accuracy.
@@ -55,8 +55,8 @@ pub fn closed_form(
 }
 
 impl Maximum {
-    pub fn fit(cx: &Ctx, cells: Cells, mut options: PpcaOptions) -> Result<Self> {
-        let (rows, columns) = (cells.rows(), cells.columns());
+    pub fn fit(cx: &Ctx, source: &dyn Source, mut options: PpcaOptions) -> Result<Self> {
+        let (rows, columns) = source.shape();
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
         let most = (rows - 1).min(columns).saturating_sub(1);
         options.count = match options.count {
@@ -80,15 +80,15 @@ impl Maximum {
             Count::All | Count::Fixed(_) | Count::Fraction(_) => most,
         };
         let complete = match (options.solver, options.count) {
-            (PpcaSolver::Em, Count::Fixed(count)) => Self::by_subspaces(cx, cells, count, options),
-            _ => Self::in_closed_form(cx, cells, supported, options),
+            (PpcaSolver::Em, Count::Fixed(count)) => Self::by_subspaces(cx, source, count, options),
+            _ => Self::in_closed_form(cx, source, supported, options),
         };
         let mut found = match complete {
             Err(error) if error.is_gap() && options.solver != PpcaSolver::ClosedForm => {
-                return Self::with_missing(cx, cells, most, options);
+                return Self::with_missing(cx, load(cx, source)?.cells(), most, options);
             }
             Ok(found) if options.solver == PpcaSolver::Em && options.count == Count::Evidence => {
-                Self::by_subspaces(cx, cells, found.axes.nrows(), options)
+                Self::by_subspaces(cx, source, found.axes.nrows(), options)
             }
             result => result,
         }?;
@@ -118,15 +118,20 @@ impl Maximum {
         Ok(Self { fitted, axes, doubts: Doubts::default() })
     }
 
-    fn in_closed_form(cx: &Ctx, cells: Cells, most: usize, options: PpcaOptions) -> Result<Self> {
+    fn in_closed_form(
+        cx: &Ctx,
+        source: &dyn Source,
+        most: usize,
+        options: PpcaOptions,
+    ) -> Result<Self> {
         let request = Request { scale: options.scale, ..Request::centred(options.count) };
         let Spectrum { data, mut values, axes, remainder, .. } =
-            Spectrum::of(cx, &Dense::from(cells), &request)?;
+            Spectrum::of(cx, source, &request)?;
         let to_variance = if options.scale { data.divisor } else { 1.0 } / data.moments.weight;
         let outside = remainder + values.split_off(most.min(values.len())).iter().sum::<f64>();
         let axes = axes.into_array::<f64>()?.slice_move(s![..values.len(), ..]);
         let floor = rules::null_share(data.precision) * values.first().unwrap_or(&data.total)
-            / cells.columns() as f64;
+            / source.shape().1 as f64;
         let variances = values.iter().map(|value| value * to_variance).collect();
         Self::on_axes(
             &data.moments,
@@ -140,16 +145,21 @@ impl Maximum {
     /// EM on complete data. Its update of `W` spans `S·W`, so each step forms that product, in
     /// O(ndk), and then maximises the likelihood exactly within the span. A few spare vectors
     /// speed up the last axes.
-    fn by_subspaces(cx: &Ctx, cells: Cells, count: usize, options: PpcaOptions) -> Result<Self> {
-        let (data, (rows, columns)) = (Dense::from(cells), (cells.rows() as f64, cells.columns()));
+    fn by_subspaces(
+        cx: &Ctx,
+        data: &dyn Source,
+        count: usize,
+        options: PpcaOptions,
+    ) -> Result<Self> {
+        let (rows, columns) = (data.shape().0 as f64, data.shape().1);
         let moments = data.moments(cx, Detail::COLUMNS)?;
         let moments =
-            if options.scale { moments.without_rounding(cells.precision()) } else { moments };
+            if options.scale { moments.without_rounding(data.precision()) } else { moments };
         let standardizer = standardizer(&moments, options.scale)?;
         let total: f64 =
             (0..columns).map(|j| standardized_variance(&moments, &standardizer, j)).sum();
         let (matrix, mut random) =
-            (data.standardized(&standardizer, Side::Columns), Random::new(options.seed));
+            (data.operator(cx, &standardizer, Side::Columns)?, Random::new(options.seed));
         let mut basis = zeros((count + count / 4 + 4).next_multiple_of(8).min(columns), columns)?;
         basis.mapv_inplace(|_| random.normal());
         let mut history: Vec<f64> = Vec::new();
@@ -160,7 +170,7 @@ impl Maximum {
             let within = product(cx, basis.view(), image.t())?;
             let ritz = eigh(cx, (copy(within.view())? + within.t()) * 0.5, &|all| all.len())?;
             let mut axes = product(cx, ritz.vectors.slice(s![..count, ..]), basis.view())?;
-            rules::fix_signs(cx, axes.view_mut(), cells.precision())?;
+            rules::fix_signs(cx, axes.view_mut(), data.precision())?;
             let variances = ritz.values[..count].to_vec();
             let bounds = [total - variances.iter().sum::<f64>(), EM_FLOOR * total / columns as f64];
             let mut found =

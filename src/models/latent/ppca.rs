@@ -8,7 +8,7 @@ use crate::error::{Result, require};
 use crate::models::{Element, run_fit, run_map};
 use crate::parallel::{self, Ctx};
 use crate::real::Precision;
-use crate::sources::{Source, load};
+use crate::sources::Source;
 use crate::spectrum::Count;
 
 /// The way to the maximum.
@@ -82,8 +82,7 @@ pub struct Ppca {
 impl Ppca {
     pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: PpcaOptions) -> Result<Self> {
         require!(options.most_steps > 0, "max_iter must be positive");
-        let Maximum { fitted, axes, doubts } =
-            Maximum::fit(cx, load(cx, source)?.cells(), options)?;
+        let Maximum { fitted, axes, doubts } = Maximum::fit(cx, source, options)?;
         let (mut clusters, scale) = fitted.model.parameters(options.scale)?;
         Ok(Self { fitted, parameters: clusters.remove(0), scale, axes, doubts })
     }

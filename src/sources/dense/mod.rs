@@ -9,7 +9,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 pub use scores::{all_finite, distances, fits_single, project};
 
-use super::{Operator, Side, allowing_for, remainder_by_blocks};
+use super::{Gaps, Operator, Side, allowing_for, remainder_by_blocks};
 use crate::error::{Error, Result};
 use crate::linalg::{
     Affine, Block, Bytes, Care, Cells, Float, Floats, Lookahead, Map, Product, Scatter, cross,
@@ -29,11 +29,12 @@ pub struct Dense<'a> {
     pub cells: Cells<'a>,
     /// How many times each row counts.
     pub weights: Option<&'a [f64]>,
+    pub gaps: Option<&'a Gaps>,
 }
 
 impl<'a> From<Cells<'a>> for Dense<'a> {
     fn from(cells: Cells<'a>) -> Self {
-        Self { cells, weights: None }
+        Self { cells, weights: None, gaps: None }
     }
 }
 
@@ -78,7 +79,14 @@ pub struct Loader<'a, T> {
 impl<'a, T: Float> Loader<'a, T> {
     pub fn new(data: Dense<'a>, standardizer: &Standardizer) -> Result<Self> {
         assert_eq!(standardizer.columns(), data.cells.columns());
-        Ok(Self { data, affine: standardizer.affine()? })
+        let affine = standardizer.affine()?;
+        Ok(Self {
+            data,
+            affine: match data.gaps {
+                Some(gaps) => affine.filling(&gaps.markers, &gaps.fills),
+                None => affine,
+            },
+        })
     }
 
     fn weigh(values: &mut [T], weight: impl Fn(usize) -> f64) {
@@ -163,7 +171,7 @@ struct Standardized<'a> {
 impl<'a> Dense<'a> {
     /// The cells, if their products can be summed exactly as integers.
     pub fn bytes(&self) -> Option<Bytes<'a>> {
-        Bytes::of(self.cells).filter(|_| self.weights.is_none())
+        Bytes::of(self.cells).filter(|_| self.weights.is_none() && self.gaps.is_none())
     }
 
     pub fn standardized(self, standardizer: &'a Standardizer, side: Side) -> impl Operator + 'a {

@@ -8,15 +8,16 @@ use std::ops::Range;
 
 use crate::error::{Result, require};
 use crate::linalg::{
-    Block, Bytes, Care, Cells, DEPTH, Float, Lookahead, axpy, cross, vectorized, with_precision,
+    Block, Bytes, Care, DEPTH, Float, Kind, Lookahead, axpy, cross, vectorized, with_precision,
 };
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
 use crate::real::{ByPrecision, Precision, two_sum, unit_for};
+use crate::sources::gaps::fill_run;
 use crate::sources::{
     Blocks, CANCELLING, Dense, Detail, Loader, Operator, Rows, Side, Source, Storage, Visit,
-    check_weights, ensure_scatter, refuse_non_finite,
+    check_weights, ensure_scatter,
 };
 
 /// Sums of squares between these two have neither underflowed nor overflowed on the way.
@@ -37,14 +38,25 @@ impl Blocks for Dense<'_> {
         self.cells.precision()
     }
 
-    fn each_block(&self, _: &Ctx, visit: Visit) -> Result<()> {
-        visit(0, Rows::Dense(self.cells))
+    fn kind(&self, _: usize) -> Kind {
+        self.cells.kind()
+    }
+
+    fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
+        match self.gaps {
+            Some(gaps) => gaps.each_block(cx, 0, Rows::Dense(self.cells), visit),
+            None => visit(0, Rows::Dense(self.cells)),
+        }
     }
 }
 
 impl Source for Dense<'_> {
-    fn cells(&self) -> Option<Cells<'_>> {
-        Some(self.cells)
+    fn in_memory(&self) -> Option<Rows<'_>> {
+        self.gaps.is_none().then_some(Rows::Dense(self.cells))
+    }
+
+    fn weights(&self) -> Option<&[f64]> {
+        self.weights
     }
 
     fn storage(&self) -> Storage {
@@ -188,6 +200,9 @@ impl Dense<'_> {
             let (mut weight, mut all_finite) = (0.0, true);
             for row in spread(rows, count) {
                 cells.read_run(row, &mut values);
+                if let Some(gaps) = self.gaps {
+                    fill_run(&mut values, &gaps.markers[part.clone()], &gaps.fills[part.clone()]);
+                }
                 all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
                 if self.weight(row) > 0.0 {
                     weight += self.weight(row);
@@ -210,7 +225,7 @@ impl Dense<'_> {
             Ok(())
         })?;
         if !finite.into_inner() {
-            refuse_non_finite(cx, self.cells, |value| !value.is_finite())?;
+            self.refuse_non_finite(cx)?;
         }
         Ok(standardizer)
     }

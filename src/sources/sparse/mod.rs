@@ -10,6 +10,7 @@ mod remainder;
 mod rows;
 mod scores;
 
+use super::{Gaps, is_gap};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, Kind};
 use crate::memory::{collect, resize};
@@ -58,6 +59,7 @@ pub struct Sparse<'a> {
     indices: Cells<'a>,
     values: Cells<'a>,
     pub weights: Option<&'a [f64]>,
+    gaps: Option<&'a Gaps>,
 }
 
 impl<'a> Sparse<'a> {
@@ -67,7 +69,7 @@ impl<'a> Sparse<'a> {
         by_columns: bool,
         [starts, indices, values]: [Cells<'a>; 3],
     ) -> Result<Self> {
-        let sparse = Self { shape, by_columns, starts, indices, values, weights: None };
+        let sparse = Self { shape, by_columns, starts, indices, values, weights: None, gaps: None };
         require!(
             shape.0.max(shape.1) <= u32::MAX as usize,
             "a sparse matrix's sides must be below 2³²"
@@ -79,9 +81,9 @@ impl<'a> Sparse<'a> {
         Ok(sparse)
     }
 
-    /// The same cells with these weights.
-    pub fn weighted(&self, weights: Option<&'a [f64]>) -> Self {
-        Self { weights, ..*self }
+    /// The same cells with these weights, and with gaps among the stored ones filled.
+    pub fn with(&self, weights: Option<&'a [f64]>, gaps: Option<&'a Gaps>) -> Self {
+        Self { weights, gaps: gaps.or(self.gaps), ..*self }
     }
 
     pub fn shape(&self) -> (usize, usize) {
@@ -115,7 +117,8 @@ impl<'a> Sparse<'a> {
         Split::new(self.lines(), 16 * per_line, (4 * size / per_line).max(1))
     }
 
-    fn read(&self, line: usize, out: &mut Line) -> Result<()> {
+    /// A line as it is stored, but for order and duplicates.
+    fn read_stored(&self, line: usize, out: &mut Line) -> Result<()> {
         let ((line_name, index_name), width) =
             (self.orient(("row", "column")), self.orient(self.shape).1);
         let (from, to) = (self.starts.get(0, line), self.starts.get(0, line + 1));
@@ -139,6 +142,18 @@ impl<'a> Sparse<'a> {
         let later = out.indices.iter().skip(1);
         if !out.indices.iter().zip(later).fold(true, |rising, (a, b)| rising & (a < b)) {
             out.tidy(if self.values.kind() == Kind::Bool { f64::max } else { |a, b| a + b })?;
+        }
+        Ok(())
+    }
+
+    fn read(&self, line: usize, out: &mut Line) -> Result<()> {
+        self.read_stored(line, out)?;
+        if let Some(gaps) = self.gaps {
+            for (value, &index) in out.values.iter_mut().zip(&out.indices) {
+                let column = self.orient((line, index as usize)).1;
+                *value =
+                    if is_gap(*value, gaps.markers[column]) { gaps.fills[column] } else { *value };
+            }
         }
         if !super::all_finite(&out.values) {
             let (index, value) =
@@ -170,7 +185,21 @@ impl<'a> Sparse<'a> {
         Ok(())
     }
 
-    /// The same for all lines.
+    /// Calls `visit(row, column, value)` on every stored cell, whatever it holds.
+    pub fn each_stored(&self, cx: &Ctx, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
+        let mut cells = Line::default();
+        for line in 0..self.lines() {
+            self.read_stored(line, &mut cells)?;
+            for (index, value) in cells.entries() {
+                let (row, column) = self.orient((line, index));
+                visit(row, column, value);
+            }
+            cx.check()?;
+        }
+        Ok(())
+    }
+
+    /// [`Self::visit`] of all lines.
     pub fn for_each(&self, cx: &Ctx, visit: impl FnMut(usize, usize, f64)) -> Result<()> {
         self.visit(cx, 0..self.lines(), visit)
     }

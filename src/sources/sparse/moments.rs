@@ -25,6 +25,14 @@ impl Blocks for Sparse<'_> {
 }
 
 impl Source for Sparse<'_> {
+    fn in_memory(&self) -> Option<Rows<'_>> {
+        Some(Rows::Sparse(self))
+    }
+
+    fn weights(&self) -> Option<&[f64]> {
+        self.weights
+    }
+
     fn storage(&self) -> Storage {
         Storage::Sparse { stored: self.stored() }
     }

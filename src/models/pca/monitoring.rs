@@ -3,14 +3,14 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
-use super::pca::{Pca, PcaOptions, Principal};
-use super::{Element, only_column, run_map};
+use super::{Pca, PcaOptions, Principal};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, Floats, Store, product, product_into};
 use crate::maps::{LinearMap, Ranged};
+use crate::models::{Element, only_column, run_map};
 use crate::parallel::Ctx;
 use crate::real::{ByPrecision, Precision, largest};
-use crate::sources::{Blocks, Source, map_dense, refuse_non_finite};
+use crate::sources::{Source, map_dense, refuse_non_finite};
 use crate::spectrum::all_values;
 
 /// Rounding leaves this share of the scores' deviation in the residual of a row that lies within the
@@ -44,7 +44,7 @@ impl Principal<'_> {
 
     /// Whether any direction lies outside the components. If none does, residuals are exactly 0.
     fn leaves_residual(&self) -> bool {
-        self.axes.rows() < self.axes.columns()
+        self.axes.rows() < self.standardizer.known()
     }
 
     /// The factors that whiten scores that are in units of [`Self::unit`].
@@ -53,11 +53,11 @@ impl Principal<'_> {
     }
 
     /// A column with each row's statistic, in float64. SPE is in units of the model's size.
-    pub fn unscaled(&self, cx: &Ctx, rows: &dyn Blocks, statistic: Statistic) -> Result<Floats> {
+    pub fn unscaled(&self, cx: &Ctx, rows: &dyn Source, statistic: Statistic) -> Result<Floats> {
         let (standardizer, factors) =
             (self.standardizer.in_units_of(self.unit()), self.whitening());
         let map = LinearMap::new(&standardizer, self.axes);
-        map_dense(cx, rows, |cells| {
+        let distances = |cells: Cells| {
             let values = match statistic {
                 Statistic::T2 => map.times(&factors).squared_lengths(cx, cells, false)?,
                 Statistic::Spe => {
@@ -65,11 +65,12 @@ impl Principal<'_> {
                 }
             };
             Ok(values.insert_axis(Axis(1)).into())
-        })
+        };
+        self.completed(cx, rows, |rows| map_dense(cx, rows, distances))
     }
 
     /// The same in the rows' units and precision.
-    pub fn statistic(&self, cx: &Ctx, rows: &dyn Blocks, statistic: Statistic) -> Result<Ranged> {
+    pub fn statistic(&self, cx: &Ctx, rows: &dyn Source, statistic: Statistic) -> Result<Ranged> {
         let squares = self.unscaled(cx, rows, statistic)?.into_array()?;
         Ranged::squares(squares, self.unit_of(statistic), rows.precision())
     }
@@ -79,7 +80,7 @@ impl Principal<'_> {
     pub fn contributions(
         &self,
         cx: &Ctx,
-        rows: &dyn Blocks,
+        rows: &dyn Source,
         statistic: Statistic,
     ) -> Result<Ranged> {
         let (standardizer, axes) =
@@ -104,7 +105,7 @@ impl Principal<'_> {
             }
             Ok(parts.into())
         };
-        let squares = map_dense(cx, rows, parts)?.into_array()?;
+        let squares = self.completed(cx, rows, |rows| map_dense(cx, rows, parts))?.into_array()?;
         Ranged::squares(squares, self.unit_of(statistic), rows.precision())
     }
 
@@ -134,7 +135,8 @@ impl Principal<'_> {
     ) -> Result<Vec<f64>> {
         const ADVICE: &str = "For new rows that are known to be normal, use method='empirical'.";
         let request = options.request();
-        let (data, values) = all_values(cx, training, &request)?;
+        let (data, values) =
+            options.prepared(cx, training, |training, _| all_values(cx, training, &request))?;
         require!(
             data.moments.rows == rows,
             "method='theory' needs the {rows} training rows, but X has other rows. {ADVICE}"
@@ -151,7 +153,10 @@ impl Principal<'_> {
             (shift.abs() - STORED_MEAN * own.mean[j].abs()) * own.inverse_scale[j]
                 > SAME_MOMENTS * size
         };
-        let rescaled = |j: usize| (scales[j] * own.inverse_scale[j] - 1.0).abs() > SAME_MOMENTS;
+        let rescaled = |j: usize| {
+            own.inverse_scale[j] != 0.0
+                && (scales[j] * own.inverse_scale[j] - 1.0).abs() > SAME_MOMENTS
+        };
         let differs = |(ours, theirs): (&f64, &f64)| {
             let slack = SAME_MOMENTS * ours + STORED_DEVIATION;
             ours - theirs > slack || (!inexact && theirs - ours > slack)

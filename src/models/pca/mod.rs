@@ -3,7 +3,17 @@
 //!
 //! With the mean of the other variances as noise, the axes are also a Gaussian (Tipping and Bishop).
 
+mod cells;
+mod derived;
+mod monitoring;
+mod options;
+
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
+
+pub(crate) use cells::GapRule;
+pub(crate) use derived::singular_values;
+pub(crate) use monitoring::Statistic;
+pub use options::{Missing, PcaOptions, Scaling, Solver};
 
 use super::{Element, if_converged, only_column, run_fit, run_map, view_of};
 use crate::error::{Result, require};
@@ -11,101 +21,8 @@ use crate::linalg::{Cells, Floats};
 use crate::maps::{LinearMap, LowRankGaussian, Ranged, Standardizer, inverse_or_zero};
 use crate::parallel::{self, Ctx};
 use crate::real::{Precision, largest};
-use crate::sources::{Blocks, Dense, Source};
-use crate::spectrum::{Count, Request, Route, Spectrum, rules};
-
-/// The way to the axes. All but [`Solver::Randomized`] are exact.
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-#[non_exhaustive]
-pub enum Solver {
-    /// The cheapest exact one.
-    #[default]
-    Auto,
-    /// The eigenvectors of the covariance.
-    Covariance,
-    /// Those of the rows' products with each other.
-    Gram,
-    /// A QR decomposition, and the SVD of its factor.
-    Qr,
-    /// A block Krylov search.
-    Krylov {
-        /// Go on past the promised accuracy, until only rounding is left.
-        to_rounding: bool,
-    },
-    /// Subspace iteration for a fixed number of steps.
-    Randomized {
-        /// Spare vectors.
-        oversamples: usize,
-        /// `None` is 7 steps for few components, and else 4.
-        iterations: Option<usize>,
-        /// That of the start.
-        seed: u64,
-    },
-}
-
-/// What each column is divided by.
-#[derive(Debug, Clone, PartialEq, Default)]
-#[non_exhaustive]
-pub enum Scaling {
-    /// Nothing.
-    #[default]
-    None,
-    /// Its standard deviation, or 1 if it varies only by rounding.
-    Standard,
-}
-
-/// The options of [`Pca::fit_with`].
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct PcaOptions {
-    /// How many components to keep; all by default.
-    pub count: Count,
-    /// The way to them.
-    pub solver: Solver,
-    /// Subtract the mean; true by default.
-    pub center: bool,
-    /// What to divide the columns by.
-    pub scale: Scaling,
-    /// Divide scores by their deviations. Null components give zero.
-    pub whiten: bool,
-}
-
-impl Default for PcaOptions {
-    fn default() -> Self {
-        Self {
-            count: Count::All,
-            solver: Solver::Auto,
-            center: true,
-            scale: Scaling::None,
-            whiten: false,
-        }
-    }
-}
-
-impl PcaOptions {
-    pub(crate) fn of(count: Count, scale: bool) -> Self {
-        Self {
-            count,
-            scale: if scale { Scaling::Standard } else { Scaling::None },
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn request(&self) -> Request {
-        let (route, to_rounding) = match self.solver {
-            Solver::Auto => (None, false),
-            Solver::Covariance => (Some(Route::Covariance), false),
-            Solver::Gram => (Some(Route::Gram), false),
-            Solver::Qr => (Some(Route::Qr), false),
-            Solver::Krylov { to_rounding } => (Some(Route::Krylov), to_rounding),
-            Solver::Randomized { oversamples, iterations, seed } => {
-                (Some(Route::Randomized { oversamples, iterations, seed }), false)
-            }
-        };
-        let scale = self.scale == Scaling::Standard;
-        Request { count: self.count, route, center: self.center, scale, ddof: 1.0, to_rounding }
-    }
-}
+use crate::sources::{Dense, Detail, Source};
+use crate::spectrum::{Count, Route, Spectrum, rules};
 
 /// The variances of a fit, as their roots, which stay in range whenever the data does.
 #[derive(Debug, Clone, Default)]
@@ -150,6 +67,7 @@ pub struct Pca {
     pub(crate) singular_values: Vec<f64>,
     pub(crate) ratios: Vec<f64>,
     pub(crate) whiten: bool,
+    pub(crate) gaps: GapRule,
     pub(crate) rows: usize,
     /// The sum of the weights.
     pub(crate) weight: f64,
@@ -166,9 +84,54 @@ impl Pca {
                 || matches!(options.count, Count::All | Count::Fixed(_)),
             "the randomized solver needs a count of components"
         );
-        let request = options.request();
-        let found = Self::of_spectrum(Spectrum::of(cx, source, &request)?, request.scale);
-        Ok(Self { whiten: options.whiten, ..found })
+        let mut found = options
+            .prepared(cx, source, |source, means| Self::of_filled(cx, source, options, means))?;
+        (found.whiten, found.gaps.missing, found.gaps.marker) =
+            (options.whiten, options.missing, options.marker);
+        Ok(found)
+    }
+
+    /// `means` are those of the observed cells, where there were gaps.
+    fn of_filled(
+        cx: &Ctx,
+        source: &dyn Source,
+        options: &PcaOptions,
+        means: Option<&[f64]>,
+    ) -> Result<Self> {
+        let (mut request, (rows, columns)) = (options.request(), source.shape());
+        let empty: Vec<_> = means.unwrap_or(&[]).iter().map(|mean| mean.is_nan()).collect();
+        let observed = columns - empty.iter().filter(|&&empty| empty).count();
+        require!(observed > 0 || columns == 0, "every cell of X is missing");
+        match request.count {
+            Count::All if observed < rows.min(columns) => request.count = Count::Fixed(observed),
+            Count::Fixed(count) if observed < columns => {
+                require!(
+                    count <= observed,
+                    "n_components={count} must be at most the {observed} columns that have an observed cell"
+                );
+            }
+            Count::All | Count::Fixed(_) | Count::Fraction(_) | Count::Evidence => {}
+        }
+        let mut spectrum = Spectrum::of(cx, source, &request)?;
+        spectrum.data.dimension = spectrum.data.dimension.min(observed);
+        let mut found = Self::of_spectrum(spectrum, request.scale);
+        if !options.center && options.missing == Missing::Mean {
+            let observed = match means {
+                Some(means) => {
+                    means.iter().map(|mean| if mean.is_nan() { 0.0 } else { *mean }).collect()
+                }
+                None => source.moments(cx, Detail::COLUMNS)?.mean_terms()[0].clone(),
+            };
+            found.gaps.fills = Some(observed);
+        }
+        if observed < columns {
+            found.axes = cells::clear_empty(cx, found.axes, &empty)?;
+            for j in (0..columns).filter(|&j| empty[j]) {
+                found.mean[0][j] = f64::NAN;
+                found.scale.iter_mut().for_each(|scale| scale[j] = 1.0);
+            }
+        }
+        Ok(found)
     }
 
     /// A spectrum in the data's own units.
@@ -192,6 +155,7 @@ impl Pca {
             singular_values: values.iter().map(|value| value.sqrt() / data.unit).collect(),
             ratios: values.iter().map(ratio).collect(),
             whiten: false,
+            gaps: GapRule::default(),
             rows: data.moments.rows,
             weight: data.moments.weight,
             route: spectrum.route,
@@ -209,10 +173,12 @@ impl Pca {
 
     pub(crate) fn view(&self) -> Principal<'_> {
         Principal {
-            standardizer: Standardizer::fitted(self.mean.clone(), self.scale.as_deref()),
+            standardizer: Standardizer::fitted(self.mean.clone(), self.scale.as_deref())
+                .ignoring_unknown(),
             axes: self.axes.cells(),
             deviations: self.deviations.clone(),
             whiten: self.whiten,
+            gaps: self.gaps.clone(),
             rows: self.weight.max(self.rows as f64),
             precision: self.precision,
         }
@@ -237,7 +203,7 @@ impl Pca {
         run_fit(rows, |cx, rows| Self::solve(cx, &Dense { weights, ..*rows }, options))?.published()
     }
 
-    /// The mean row.
+    /// The mean row; NaN for a column with no observed cell.
     pub fn mean(&self) -> ArrayView1<'_, f64> {
         ArrayView1::from(&self.mean[0])
     }
@@ -319,6 +285,7 @@ pub(crate) struct Principal<'a> {
     pub axes: Cells<'a>,
     pub deviations: Deviations,
     pub whiten: bool,
+    pub gaps: GapRule,
     /// The rows of the fit and their precision, which decide what is rounding.
     pub rows: f64,
     pub precision: Precision,
@@ -334,14 +301,15 @@ impl Principal<'_> {
         LinearMap::new(&self.standardizer, self.axes)
     }
 
-    pub fn transform(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+    pub fn transform(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
         let inverses = self.whiten.then(|| self.deviations.inverses());
-        LinearMap { factors: inverses.as_deref(), ..self.map() }.forward(cx, rows)
+        let map = LinearMap { factors: inverses.as_deref(), ..self.map() };
+        self.completed(cx, rows, |rows| map.forward(cx, rows))?.into_precision(rows.precision())
     }
 
-    pub fn inverse_transform(&self, cx: &Ctx, scores: &dyn Blocks) -> Result<Floats> {
+    pub fn inverse_transform(&self, cx: &Ctx, scores: &dyn Source) -> Result<Floats> {
         let factors = self.whiten.then_some(&self.deviations.along[..]);
-        LinearMap { factors, ..self.map() }.backward(cx, scores)
+        Ok(self.with_empty(LinearMap { factors, ..self.map() }.backward(cx, scores)?))
     }
 
     pub fn loadings(&self) -> Result<Floats> {
@@ -349,9 +317,11 @@ impl Principal<'_> {
         Floats::from(rows.reversed_axes()).into_precision(self.axes.precision())
     }
 
-    pub fn log_density(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
+    pub fn log_density(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
         self.require_invertible()?;
-        self.gaussian(cx)?.log_density(cx, rows)
+        let gaussian = self.gaussian(cx)?;
+        self.completed(cx, rows, |rows| gaussian.log_density(cx, rows))?
+            .into_precision(rows.precision())
     }
 
     pub fn covariance(&self, cx: &Ctx) -> Result<Ranged> {
@@ -370,8 +340,9 @@ impl Principal<'_> {
 
     /// Refuses a model with a null component, or with noise that is only rounding.
     fn require_invertible(&self) -> Result<()> {
-        let (count, columns) = (self.axes.rows(), self.axes.columns());
-        let (mut inside, mut axis) = (vec![0.0; columns], vec![0.0; columns]);
+        let (count, all, columns) =
+            (self.axes.rows(), self.axes.columns(), self.standardizer.known());
+        let (mut inside, mut axis) = (vec![0.0; all], vec![0.0; all]);
         for i in 0..count {
             self.axes.read_run(i, &mut axis);
             inside.iter_mut().zip(&axis).for_each(|(sum, entry)| *sum += entry * entry);
@@ -381,8 +352,7 @@ impl Principal<'_> {
             let outside = (1.0 - inside[j]).max(0.0) / columns.saturating_sub(count).max(1) as f64;
             self.standardizer.mean[j] * outside.sqrt() * self.standardizer.inverse_scale[j]
         };
-        let offsets =
-            (0..columns).filter(|&j| inside[j] > NO_PART).map(offset).fold(0.0, f64::hypot);
+        let offsets = (0..all).filter(|&j| inside[j] > NO_PART).map(offset).fold(0.0, f64::hypot);
         let Deviations { along, noise, .. } = &self.deviations;
         let floor = (rules::null_share(self.precision).sqrt() * largest(along))
             .max(self.precision.storage_share(self.rows, columns).sqrt() * offsets);

@@ -1,0 +1,90 @@
+"""A fitted PCA as scikit-learn's classes, and back."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn import decomposition, preprocessing
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.arrays import Array
+
+_SHARED = ("explained_variance_ratio_", "singular_values_", "noise_variance_", "n_samples_")
+
+
+def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
+    """`deviations` are given if the model whitens."""
+    if model.missing == "project":
+        raise ValueError("scikit-learn has no counterpart of missing='project'; use 'mean'.")
+    axes = np.array(model.components_)
+    mean = np.nan_to_num(np.asarray(model.mean_, axes.dtype))
+    scale = np.array(getattr(model, "scale_", np.ones_like(mean)), axes.dtype)
+    pca = decomposition.PCA(len(axes), whiten=bool(model.whiten))
+    kept = (*_SHARED, "explained_variance_")
+    vars(pca).update(
+        {name: deepcopy(getattr(model, name)) for name in kept if hasattr(model, name)}
+    )
+    if deviations is not None:
+        # scikit-learn divides by no less than eps, and only by the root of a finite variance.
+        limits, pca.explained_variance_ = np.finfo(axes.dtype), np.array(pca.explained_variance_)
+        odd = null | (deviations <= limits.eps) | ~np.isfinite(pca.explained_variance_)
+        axes[odd] = axes[odd] / np.where(null, np.inf, deviations)[odd, None]
+        pca.explained_variance_[odd] = 1
+    pca.components_, pca.mean_, pca.n_components_, steps = axes, mean, len(axes), []
+    if model.missing == "mean":
+        imputer = SimpleImputer(missing_values=float(model.missing_values))
+        imputer.fit(np.full((1, len(mean)), imputer.missing_values == 0, axes.dtype))
+        imputer.statistics_ = np.array(getattr(model, "_fills", mean), axes.dtype)
+        steps.append(imputer)
+    if model.scale is not False or (scale != 1).any():
+        scaler = preprocessing.StandardScaler()
+        scaler.mean_, scaler.scale_, scaler.var_ = mean, scale, scale.astype(float) ** 2
+        scaler.n_samples_seen_, pca.mean_ = getattr(model, "n_samples_", 0), np.zeros_like(mean)
+        steps.append(scaler)
+    for step in (steps := [*steps, pca]):
+        step.n_features_in_ = len(mean)
+    if hasattr(model, "feature_names_in_"):
+        steps[0].feature_names_in_ = model.feature_names_in_.copy()
+    return make_pipeline(*steps) if steps[1:] else pca
+
+
+def _affine(scaler: Any) -> tuple[Any, Any]:
+    """The centre and the divisors of a scaler; None for none."""
+    match scaler:
+        case preprocessing.StandardScaler():
+            return scaler.mean_ if scaler.with_mean else None, scaler.scale_
+        case preprocessing.RobustScaler():
+            return scaler.center_, scaler.scale_
+        case preprocessing.MaxAbsScaler() if not getattr(scaler, "clip", False):
+            return None, scaler.scale_
+        case preprocessing.MinMaxScaler(clip=False):
+            return -scaler.min_ / scaler.scale_, 1 / scaler.scale_
+    raise TypeError(f"Only a scaler that does not clip can come before the PCA, not {scaler!r}.")
+
+
+def from_sklearn(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parameters and the attributes of our PCA."""
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    *before, pca = (step for step in steps if step not in (None, "passthrough"))
+    if not isinstance(pca, decomposition.PCA) or before[1:]:
+        raise TypeError(
+            f"model must be scikit-learn's PCA, or a Pipeline of a scaler and one, not {model!r}."
+        )
+    for step in (*before, pca):
+        check_is_fitted(step)
+    centre, scale = _affine(before[0]) if before else (None, None)
+    dtype, (count, columns) = pca.components_.dtype, pca.components_.shape
+    divisors = np.ones(columns) if scale is None else np.array(scale, float)
+    mean = pca.mean_ * divisors + (0 if centre is None else centre)
+    kept = (*_SHARED, "components_", "explained_variance_")
+    state = {name: deepcopy(getattr(pca, name)) for name in kept if hasattr(pca, name)}
+    state.update(mean_=mean.astype(dtype), scale_=divisors.astype(dtype), solver_="scikit-learn")
+    state.update(_mean=mean, _mean_low=np.zeros(columns), _single=bool(dtype == np.float32))
+    rank = int(np.count_nonzero(pca.explained_variance_))
+    state.update(n_components_=count, n_features_in_=columns, rank_=rank)
+    if hasattr(first := (*before, pca)[0], "feature_names_in_"):
+        state["feature_names_in_"] = first.feature_names_in_.copy()
+    scaling = False if scale is None else divisors
+    return {"n_components": count, "whiten": bool(pca.whiten), "scale": scaling}, state

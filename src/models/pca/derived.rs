@@ -1,0 +1,124 @@
+//! A PCA without the rows: from a covariance, or from a larger PCA.
+
+use ndarray::{ArrayView1, ArrayView2, s};
+
+use super::{Deviations, Pca, PcaOptions, Scaling};
+use crate::error::{Result, require};
+use crate::linalg::{Cells, Scatter, with_floats, worst_slip};
+use crate::models::eigen::read_symmetric;
+use crate::models::run_fit;
+use crate::moments::Moments;
+use crate::parallel::Ctx;
+use crate::real::{Precision, unit_for};
+use crate::spectrum::{Count, Prepared, Spectrum};
+
+impl Deviations {
+    /// The first `count` of them, where the data has `values` singular values in all.
+    pub fn truncated(&self, count: usize, values: usize) -> Result<Self> {
+        let held = self.along.len();
+        require!(
+            count <= held,
+            "k={count} is more than the model's {held} components; fit again for more"
+        );
+        let others = self.noise * (values.saturating_sub(held) as f64).sqrt();
+        let dropped = self.along[count..].iter().fold(others, |sum, along| sum.hypot(*along));
+        let noise = dropped / ((values.max(held) - count).max(1) as f64).sqrt();
+        Ok(Self {
+            along: self.along[..count].to_vec(),
+            null: self.null[..count].to_vec(),
+            noise,
+            ..*self
+        })
+    }
+}
+
+/// How many singular values a fit's data has, with rows counted by their weights.
+pub(crate) fn singular_values(rows: f64, columns: usize) -> usize {
+    columns.min(rows.ceil() as usize)
+}
+
+impl Pca {
+    /// Without `rows`, the singular values and the count of rows mean nothing.
+    pub(crate) fn of_covariance(
+        cx: &Ctx,
+        covariance: Cells,
+        mean: Option<Vec<f64>>,
+        rows: Option<usize>,
+        options: &PcaOptions,
+    ) -> Result<Self> {
+        let (order, precision) = (covariance.rows(), covariance.precision());
+        require!(rows.is_none_or(|rows| rows > 1), "n_samples must be at least 2");
+        require!(
+            rows.is_some() || options.count != Count::Evidence,
+            "n_components='mle' needs n_samples"
+        );
+        let (matrix, stored) = read_symmetric(cx, covariance)?;
+        let mean = mean.unwrap_or_else(|| vec![0.0; order]);
+        require!(mean.len() == order, "the mean has {} values for {order} columns", mean.len());
+        let mut matrix = matrix.to_full::<f64>(cx, 1.0)?;
+        for (j, line) in matrix.outer_iter().enumerate() {
+            require!(
+                line[j] > 0.0 || line.iter().all(|&cell| cell == 0.0),
+                "the covariance is indefinite: column {j} has the variance {}",
+                line[j] / stored
+            );
+        }
+        let seen = rows.unwrap_or(order + 1);
+        let unit_of = |variance: f64| {
+            if variance > 0.0 {
+                unit_for((variance / stored).sqrt(), Precision::Double)
+            } else {
+                1.0
+            }
+        };
+        let unit = matrix.diag().mapv(unit_of);
+        let factors = &unit * ((seen - 1) as f64).sqrt() / stored.sqrt();
+        matrix
+            .indexed_iter_mut()
+            .for_each(|((i, j), cell)| *cell = *cell * factors[i] * factors[j]);
+        let (squares, zeros) = (matrix.diag().to_vec(), vec![0.0; order]);
+        let scatter = Some(Scatter::new(matrix, worst_slip(precision)));
+        let moments = Moments {
+            weight: seen as f64,
+            rows: seen,
+            unit: unit.to_vec(),
+            mean: zeros.clone(),
+            mean_low: zeros,
+            squares,
+            scatter,
+        };
+        require!(options.scale != Scaling::Binomial, "a covariance cannot be scaled as genotypes");
+        let request = options.request();
+        let (data, cross) = Prepared::new(moments, &request, precision)?;
+        let spectrum = Spectrum::of_given(cx, data, cross.expect("given"), options.count)?;
+        let found = Self::of_spectrum(spectrum, request.scale);
+        Ok(Self { mean: [mean, vec![0.0; order]], whiten: options.whiten, ..found })
+    }
+
+    /// The PCA of `rows` rows with this covariance, whose divisor is `rows − 1`, and this mean. An
+    /// asymmetric or indefinite covariance is an error.
+    pub fn from_covariance(
+        covariance: ArrayView2<f64>,
+        mean: ArrayView1<f64>,
+        rows: usize,
+        options: &PcaOptions,
+    ) -> Result<Self> {
+        require!(mean.iter().all(|x| x.is_finite()), "the mean is not finite");
+        run_fit(covariance, |cx, matrix| {
+            Self::of_covariance(cx, matrix.cells, Some(mean.to_vec()), Some(rows), options)
+        })?
+        .published()
+    }
+
+    /// The model that a fit of `count` components gives. It cannot grow.
+    pub fn truncate(&self, count: usize) -> Result<Self> {
+        let values =
+            singular_values(self.weight.max(self.rows as f64), self.view().standardizer.known());
+        let mut model =
+            Self { deviations: self.deviations.truncated(count, values)?, ..self.clone() };
+        with_floats!(&mut model.axes, axes => axes.slice_collapse(s![..count, ..]));
+        model.singular_values.truncate(count);
+        model.ratios.truncate(count);
+        Ok(model)
+    }
+}

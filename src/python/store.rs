@@ -1,0 +1,73 @@
+//! A table that Python reads, a block of rows at a time.
+
+use pyo3::prelude::*;
+
+use super::arrays::Array;
+use super::input::Input;
+use super::job::Callback;
+use crate::error::{Result, require};
+use crate::linalg::Kind;
+use crate::memory::Reserve;
+use crate::parallel::Ctx;
+use crate::real::Precision;
+use crate::sources::{Blocks, Visit};
+
+/// From an object with `shape`, `block(index)`, and an array `like` its cells.
+pub struct Store {
+    pub object: Callback,
+    shape: (usize, usize),
+    kind: Kind,
+    _reserve: Reserve,
+}
+
+impl FromPyObject<'_, '_> for Store {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let shape: (usize, usize) = object.getattr("shape")?.extract()?;
+        let kind = object.getattr("like")?.extract::<Array>()?.cells().kind();
+        Ok(Self { object: object.extract()?, shape, kind, _reserve: Reserve::covering(shape.1)? })
+    }
+}
+
+impl Blocks for Store {
+    fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    fn precision(&self) -> Precision {
+        self.kind.precision()
+    }
+
+    fn kind(&self, _: usize) -> Kind {
+        self.kind
+    }
+
+    /// The caller's thread reads each block while the pool works on the one before.
+    fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
+        let read = |index: usize| {
+            self.object
+                .ask(cx, move |object| object.call_method1("block", (index,))?.extract::<Input>())
+        };
+        let ((rows, columns), mut first, mut next) = (self.shape, 0, read(0));
+        cx.begin("reading", rows);
+        for index in 1.. {
+            let block = next.wait()??;
+            let (height, width) = block.source(|block| Ok(block.shape()))?;
+            require!(
+                width == columns && first + height <= rows && (height > 0 || rows == 0),
+                "a block of X is {height} by {width}, which does not suit the shape that X declares"
+            );
+            let later = (first + height < rows).then(|| read(index));
+            block
+                .source(|block| block.each_block(cx, &mut |at, block| visit(first + at, block)))?;
+            first += height;
+            cx.advance(height)?;
+            match later {
+                Some(later) => next = later,
+                None => break,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+"""PCAs from a larger one, from a covariance, and to and from scikit-learn."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from real_data import patches
+from sklearn import decomposition, preprocessing
+from sklearn.pipeline import Pipeline, make_pipeline
+
+import pcakit
+from pcakit import PCA, diagnostics
+
+X = patches(300, 2) / 255 * np.logspace(0, 2, 12)
+FRAME = pd.DataFrame(X, columns=list("abcdefghijkl"))
+NAMES = "components_ explained_variance_ explained_variance_ratio_ singular_values_ mean_ scale_"
+
+
+def assert_same(model, other, rows=X):
+    for name in [*NAMES.split(), "noise_variance_", "n_components_", "rank_", "n_samples_"]:
+        assert_allclose(getattr(model, name), getattr(other, name), 1e-7, 1e-9, err_msg=name)
+    assert_allclose(model.score_samples(rows), other.score_samples(rows), 1e-6)
+
+
+def reloaded(model):
+    file = io.BytesIO()
+    model.save(file)
+    return pcakit.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize("rows", [X, X[:9]])
+@pytest.mark.parametrize("held", [None, 5])
+@pytest.mark.parametrize("k", [0, 2, 5])
+def test_truncating_equals_a_smaller_fit(rows, held, k):
+    model = PCA(held, scale=True).fit(rows)
+    smaller = model.truncate(k)
+    assert_same(reloaded(smaller), PCA(k, scale=True).fit(rows))
+    assert smaller.n_components == k
+    assert not np.shares_memory(smaller.mean_, model.mean_)
+    with pytest.raises(ValueError, match=f"more than the model's {k}"):
+        smaller.truncate(k + 1)
+
+
+@pytest.mark.parametrize("count", [None, 3, 0.99, "mle"])
+@pytest.mark.parametrize("scale", [False, True, "pareto"])
+def test_a_covariance_gives_the_fit_of_its_rows(count, scale):
+    mean = FRAME.mean()[::-1]
+    model = PCA.from_covariance(FRAME.cov(), count, n_samples=300, mean=mean, scale=scale)
+    assert_same(reloaded(model), PCA(count, scale=scale).fit(FRAME), FRAME)
+
+
+def test_what_needs_n_samples_names_it():
+    model = reloaded(PCA.from_covariance(np.cov(X.T), 3, mean=X.mean(axis=0)))
+    assert_allclose(model.transform(X), PCA(3).fit_transform(X), atol=1e-9)
+    assert_allclose(model.truncate(2).noise_variance_, PCA(2).fit(X).noise_variance_)
+    assert "PC3" in repr(model.summary())
+    for call in (
+        lambda: model.singular_values_,
+        lambda: diagnostics.control_limits(model, X),
+        lambda: PCA.from_covariance(np.eye(3), "mle"),
+    ):
+        with pytest.raises(ValueError, match="n_samples"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        ([[1, 0.5], [0, 1]], "not symmetric"),
+        ([[1, 2], [2, 1]], "indefinite"),
+        ([[1, 0], [0, -1]], "indefinite"),
+        ([[1, np.nan], [np.nan, 1]], "NaN"),
+    ],
+)
+def test_a_matrix_that_is_no_covariance_is_refused(matrix, message):
+    with pytest.raises(ValueError, match=message):
+        PCA.from_covariance(matrix)
+
+
+def test_a_singular_covariance_has_its_rank():
+    assert PCA.from_covariance(np.cov(X[:5].T)).rank_ == 4
+
+
+@pytest.mark.filterwarnings("ignore:The data has rank")
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"center": False}, {"scale": True}, {"missing": "mean", "missing_values": -1}]
+)
+def test_an_export_has_the_same_scores(whiten, options):
+    rows = FRAME.assign(l=FRAME.a * 2)
+    rows = rows.mask(rows > 60, -1) if "missing" in options else rows
+    model = PCA(whiten=whiten, **options).fit(rows)
+    export = model.to_sklearn()
+    plain = not options.keys() & {"scale", "missing"}
+    assert type(export) is (decomposition.PCA if plain else Pipeline)
+    assert_allclose(
+        export.transform(rows + (rows > 0)), model.transform(rows + (rows > 0)), atol=1e-7
+    )
+    with pytest.raises(ValueError, match="project"):
+        model.set_params(missing="project").to_sklearn()
+
+
+@pytest.mark.parametrize(
+    "scaler",
+    [
+        "passthrough",
+        preprocessing.StandardScaler(),
+        preprocessing.StandardScaler(with_mean=False),
+        preprocessing.StandardScaler(with_std=False),
+        preprocessing.RobustScaler(),
+        preprocessing.MinMaxScaler(),
+        preprocessing.MaxAbsScaler(),
+    ],
+)
+def test_an_import_has_the_same_scores_and_signs(scaler):
+    theirs = make_pipeline(scaler, decomposition.PCA(3, whiten=True)).fit(FRAME)
+    theirs[-1].components_[1] *= -1
+    model, scores = reloaded(PCA.from_sklearn(theirs)), theirs.transform(FRAME)
+    assert_allclose(model.transform(FRAME), scores, atol=1e-9)
+    assert_allclose(model.inverse_transform(scores), theirs.inverse_transform(scores), atol=1e-9)
+    assert_array_equal(model.feature_names_in_, FRAME.columns)
+    assert f"{theirs[-1].explained_variance_ratio_[0]:.2%}" in repr(model.truncate(2).summary())
+
+
+def test_what_cannot_be_imported_is_named():
+    with pytest.raises(TypeError, match="Normalizer"):
+        PCA.from_sklearn(make_pipeline(preprocessing.Normalizer(), decomposition.PCA()).fit(X))
+    with pytest.raises(ValueError, match="not fitted"):
+        PCA.from_sklearn(decomposition.PCA())
