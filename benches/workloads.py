@@ -276,6 +276,22 @@ def ica(n, d):
     )
 
 
+def factors(n, d, k, missing=0.0):
+    """The error is how far the log-likelihood per row falls short of the best found."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, k)) @ rng.standard_normal((k, d))
+    X += rng.uniform(0.5, 3, d) * rng.standard_normal((n, d))
+    X[rng.random(X.shape) < missing] = np.nan
+    best = pcakit.FactorAnalysis(k).fit(X).score(X)
+    name, peer = ("our PPCA", pcakit.PPCA) if missing else ("scikit-learn", sk.FactorAnalysis)
+    return Row(
+        f"FactorAnalysis({k}), {n:,}×{d}, {missing:.0%} missing",
+        lambda: pcakit.FactorAnalysis(k).fit(X),
+        {name: lambda: peer(k).fit(X)},
+        lambda model: best - model.score(X),
+    )
+
+
 def dask(n, d, k):
     import dask.array as da
 
@@ -328,6 +344,8 @@ ROWS = {
     "sparse-scores": (2, sparse_scores, (50_000, 20_000, 200, 50), (47_001, 21_003, 180, 41)),
     "stream-in-use": (1.5, partial(stream, in_use=True), (5000, 500, 10, 100), (4703, 471, 7, 89)),
     "stream-rows": (2, stream, (4000, 1500, 10, 200), (3701, 1399, 13, 161)),
+    "factors": (30, factors, (20_000, 100, 10), (19_001, 93, 11)),
+    "factors-gaps": (None, partial(factors, missing=0.2), (20_000, 100, 10), (19_001, 93, 11)),
     "narrow": (5, pca, (4_000_000, 8, 3), (3_700_001, 7, 2)),
     "tall": (3, pca, (500_000, 64, 10), (470_003, 67, 7)),
     "columns": (2, partial(pca, order="F"), (500_000, 64, 10), (470_003, 61, 13)),

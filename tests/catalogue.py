@@ -1,10 +1,13 @@
 """Every estimator and function, in the form that the promise tests run them."""
 
 import numpy as np
+import pytest
 
 import pcakit
 from pcakit import diagnostics
 
+#: Mixed sources are no factor model.
+ANY_FACTORS = pytest.mark.filterwarnings("ignore:A Heywood case")
 ESTIMATORS = {
     "PCA": lambda: pcakit.PCA(2),
     "IncrementalPCA": lambda: pcakit.IncrementalPCA(2),
@@ -12,6 +15,8 @@ ESTIMATORS = {
     "Whitener": pcakit.Whitener,
     "Gaussian": pcakit.Gaussian,
     "PPCA": lambda: pcakit.PPCA(2),
+    "FactorAnalysis": lambda: pcakit.FactorAnalysis(1),
+    "RotatedPCA": pcakit.RotatedPCA,
     "MixturePPCA": lambda: pcakit.MixturePPCA(n_init=2),
     "KernelPCA": lambda: pcakit.KernelPCA(2, kernel="rbf"),
     "FastICA": lambda: pcakit.FastICA(2),

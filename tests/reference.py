@@ -26,7 +26,7 @@ def csv(name, columns=None):
 def from_r(name):
     """A data set, and R's results for it."""
     expected = json.loads(shared(f"{name}.expected.json").read_text())
-    first = int(name == "usarrests")
+    first = int(name in ("usarrests", "mtcars", "octane"))
     X = csv(name, range(first, first + len(expected["columns"])))
     return X, {k: np.array(v) if isinstance(v, list) else v for k, v in expected.items()}
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 import sklearn
 import xarray as xr
-from catalogue import ESTIMATORS, sources, use
+from catalogue import ANY_FACTORS, ESTIMATORS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_exact
 from scipy import sparse
@@ -20,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 from pcakit import PCA, PPCA, IncrementalPCA, KernelPCA, Whitener, covariance, diagnostics
 
+pytestmark = ANY_FACTORS
 FRAME = pd.DataFrame(sources(60, 3), columns=list("abc"))
 LABELLED = {
     "record batch": pa.RecordBatch.from_pandas,
@@ -120,3 +121,23 @@ def test_showing_a_wide_whitener_builds_no_square_matrix():
     tracemalloc.stop()
     assert "components_" in shown[0]
     assert peak < 4000**2
+
+
+@pytest.mark.parametrize("slices", [True, False])
+def test_array_likes_with_plain_indexing_are_read(slices):
+    class Rows:
+        shape, dtype = FRAME.shape, np.dtype(float)
+
+        def __array__(self, dtype=None, copy=None):
+            return FRAME.to_numpy()
+
+        def __getitem__(self, at):
+            return FRAME.to_numpy()[at if slices else int(at)].tolist()
+
+    assert_allclose(PCA(2).fit_transform(Rows()), PCA(2).fit_transform(FRAME))
+
+
+def test_a_dask_frame_keeps_its_row_labels():
+    frame = FRAME.set_axis(FRAME.index + 100)
+    model = PCA(2).set_output(transform="pandas")
+    assert list(model.fit_transform(dd.from_pandas(frame, 2)).index) == list(frame.index)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import align, csv, factors, from_r, table
 
-from pcakit import PCA, PPCA, IncrementalPCA, diagnostics
+from pcakit import PCA, IncrementalPCA, Whitener, diagnostics
 
 
 def test_tennessee_eastman():
@@ -103,8 +103,8 @@ def test_choose_on_noise_and_gaps():
 
 def test_refusals():
     X = table(20, 3)
-    with pytest.raises(TypeError, match="PCA or IncrementalPCA"):
-        diagnostics.spe(PPCA(1).fit(X), X)
+    with pytest.raises(TypeError, match="IncrementalPCA or PPCA"):
+        diagnostics.spe(Whitener().fit(X), X)
     with pytest.raises(ValueError, match="alpha"):
         diagnostics.control_limits(PCA(1).fit(X), X, alpha=5)
     with pytest.warns(UserWarning, match="too few"):
@@ -175,10 +175,10 @@ def test_limits_from_theory_need_the_training_rows():
 def test_gaps_point_to_the_way_out():
     X = pd.DataFrame(table(30, 3), columns=list("abc"))
     X.iloc[4, 1] = np.nan
-    with pytest.raises(ValueError, match=r"row 4, column 1 \('b'\).*method='cv'"):
-        diagnostics.choose_n_components(X)
-    with pytest.raises(TypeError, match=r"PPCA\.impute"):
-        diagnostics.spe(PPCA(1).fit(X), X)
+    with pytest.raises(ValueError, match=r"row 4, column 1 \('b'\).*'parallel' or 'cv'"):
+        diagnostics.choose_n_components(X, "mle")
+    with pytest.raises(ValueError, match=r"\['c'\] are empty"):
+        diagnostics.choose_n_components(X.assign(c=np.nan))
 
 
 @pytest.mark.parametrize("method", ["theory", "empirical"])

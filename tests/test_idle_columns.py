@@ -3,7 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from catalogue import CALLS, sources
+from catalogue import ANY_FACTORS, CALLS, sources
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import counts, patches
 from reference import DTYPES, assert_exact, factors
@@ -22,6 +22,7 @@ from pcakit import (
     total_least_squares,
 )
 
+pytestmark = ANY_FACTORS
 pytestmark = pytest.mark.filterwarnings("ignore:.*null", "ignore:The data has rank")
 HOLDERS = {
     "dense": np.asarray,

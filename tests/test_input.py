@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from catalogue import CALLS, ESTIMATORS, sources, use
+from catalogue import ANY_FACTORS, CALLS, ESTIMATORS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import DTYPES, layouts
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -16,7 +16,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from pcakit import PCA, PPCA, correlation, covariance, fit_batch, mahalanobis, total_least_squares
 
-TAKES_GAPS = ("PPCA", "PPCA em", "MixturePPCA")
+pytestmark = ANY_FACTORS
+TAKES_GAPS = ("PPCA", "PPCA em", "MixturePPCA", "FactorAnalysis")
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from catalogue import ESTIMATORS, VARIANTS, sources, use
+from catalogue import ANY_FACTORS, ESTIMATORS, VARIANTS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from processes import linux_only
 from reference import assert_exact
@@ -20,6 +20,7 @@ from sklearn.base import clone
 import pcakit
 from pcakit import PCA, KernelPCA
 
+pytestmark = ANY_FACTORS
 VERSION_1 = Path(__file__).parent / "model_files" / "1"
 
 

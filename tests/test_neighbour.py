@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 import pytest
 import threadpoolctl
-from catalogue import CALLS, ESTIMATORS, sources, use
+from catalogue import ANY_FACTORS, CALLS, ESTIMATORS, sources, use
 from numpy.testing import assert_array_equal
 from processes import linux_only, script
 from real_data import patches
@@ -15,6 +15,7 @@ from scipy import sparse
 
 import pcakit
 
+pytestmark = ANY_FACTORS
 LARGER = {
     "float32 strips": lambda: (
         pcakit.PCA(9).fit(table(2300, 1100, np.float32, np.ones(30))).components_
@@ -103,7 +104,7 @@ def test_everything_works_after_fork():
 LONG = {
     "covariance": "covariance(repeated(10**8, 200))",
     "gram": "PCA(2).fit(repeated(3000, 10**6))",
-    "gram of tall data": "PCA(1, svd_solver='gram').fit(repeated(8000, 2))",
+    "gram of tall data": "while PCA(1, svd_solver='gram').fit(repeated(8000, 2)): pass",
     "cholesky of wide data": "Whitener('cholesky', ridge=1).fit(repeated(4, 5000))",
     "qr": "PCA(2, svd_solver='full').fit(repeated(10**7, 200))",
     "krylov": "PCA(30, svd_solver='krylov').fit(repeated(40_000, 30_000))",

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import patches
+from scipy import sparse
 from sklearn import decomposition, preprocessing
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -129,3 +130,25 @@ def test_what_cannot_be_imported_is_named():
         PCA.from_sklearn(make_pipeline(preprocessing.Normalizer(), decomposition.PCA()).fit(X))
     with pytest.raises(ValueError, match="not fitted"):
         PCA.from_sklearn(decomposition.PCA())
+
+
+@pytest.mark.parametrize("kind", [PCA, pcakit.FactorAnalysis])
+@pytest.mark.parametrize(("dtype", "large"), [("f", 1e5), ("d", 1e10)])
+def test_a_bad_covariance_is_refused_beside_a_large_column(kind, dtype, large):
+    with pytest.raises(ValueError, match="not symmetric"):
+        kind.from_covariance(np.array([[large, 0, 0], [0, 1, 0.5], [0, -0.5, 1]], dtype), 1)
+    with pytest.raises(ValueError, match="indefinite"):
+        kind.from_covariance(np.array([[large, 0, 0], [0, 1, 2], [0, 2, 1]], dtype), 1)
+
+
+def test_a_covariance_of_rounding_counts_as_constant():
+    rows = np.c_[X[:40, :3], np.full(40, 0.1)]
+    model = PCA.from_covariance(np.cov(rows.T), 3, mean=rows.mean(axis=0), scale=True)
+    assert_allclose(model.explained_variance_, PCA(3, scale=True).fit(rows).explained_variance_)
+    assert model.scale_[3] == 1
+
+
+def test_a_scaled_model_of_sparse_rows_takes_them_after_export():
+    rows = sparse.random_array((80, 12), density=0.2, format="csr", rng=0)
+    model = PCA(3, scale=True).fit(rows)
+    assert_allclose(model.to_sklearn().transform(rows), model.transform(rows), atol=1e-12)

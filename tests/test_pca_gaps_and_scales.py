@@ -3,9 +3,12 @@
 import io
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import patches
 from reference import assert_exact, table
@@ -180,3 +183,44 @@ def test_options_survive_storing_and_cloning(options):
 @pytest.mark.parametrize("missing", ["mean", "project"])
 def test_scikit_learns_checks(missing):
     check_estimator(PCA(2, missing=missing, scale="pareto"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", ">f2", ">f4"])
+@pytest.mark.parametrize("kind", ["array", "pandas", "polars", "dask"])
+def test_a_marker_is_compared_in_each_columns_own_dtype(dtype, kind):
+    a, b = np.array([1, 2, -999.9, 4], dtype), np.array([1.0, 3, 2, 5])
+    frame = pd.DataFrame({"a": a.astype(dtype[-2:]), "b": b})
+    X = {
+        "array": lambda: np.c_[a, b].astype(dtype),
+        "pandas": lambda: frame,
+        "polars": lambda: pl.from_pandas(frame),
+        "dask": lambda: dd.from_pandas(frame, 2),
+    }[kind]()
+    model = PCA(1, missing="mean", missing_values=-999.9).fit(X)
+    assert model.mean_[0] == pytest.approx(7 / 3)
+    assert abs(model.transform(X)).max() < 5
+    with pytest.raises(ValueError, match="at row 2"):
+        PCA(1, missing_values=-999.9).fit(X)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
+def test_sparse_rows_with_nan_are_projected(kind):
+    X = with_gaps(table(30, 5))
+    model = PCA(2, missing="project").fit(X)
+    assert_allclose(model.transform(kind(X)), model.transform(X))
+    assert_allclose(diagnostics.spe(model, kind(X)), diagnostics.spe(model, X), atol=1e-12)
+
+
+def test_labelled_divisors_are_never_used_by_position():
+    X = xr.DataArray(table(30, 3), dims=["t", "x"], coords={"t": range(30), "x": [10, 11, 12]})
+    assert_allclose(PCA(scale=X.std("t")[::-1]).fit(X).scale_, X.std("t"))
+    with pytest.raises(ValueError, match="scale is labelled"):
+        PCA(scale=pd.Series([1, 2, 3], [12, 11, 99])).fit(X)
+    with pytest.raises(ValueError, match="another order"):
+        PCA().fit(X, sample_weight=pd.Series(np.arange(30.0))[::-1])
+
+
+def test_an_uncentred_fit_that_kept_no_means_fills_nothing():
+    model = PCA(2, center=False).fit(table(30, 3) + 10).set_params(missing="mean")
+    with pytest.raises(ValueError, match="fit again"):
+        model.transform([[np.nan, 10, 10]])

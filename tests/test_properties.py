@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
-from catalogue import CALLS
+from catalogue import ANY_FACTORS, CALLS
 from gaps import PATTERNS, planted
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -18,6 +18,7 @@ from scipy import sparse
 
 from pcakit import PCA, PPCA, IncrementalPCA, MixturePPCA, fit_batch
 
+pytestmark = ANY_FACTORS
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*outside the range")
 seeded = settings(
     max_examples=int(os.environ.get("PCAKIT_EXAMPLES", 100)),

@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from catalogue import ESTIMATORS, sources, use
+from catalogue import ANY_FACTORS, ESTIMATORS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import KINDS, messy, patches
 from reference import assert_exact
@@ -20,6 +20,8 @@ from threadpoolctl import threadpool_limits
 
 import pcakit
 from pcakit import PCA, diagnostics
+
+pytestmark = ANY_FACTORS
 
 
 class Logged:

@@ -20,6 +20,7 @@ from ._runtime import threads as _threads
 
 if TYPE_CHECKING:
     from . import diagnostics, plot
+    from ._factor_analysis import FactorAnalysis
     from ._gaussian import Gaussian
     from ._ica import FastICA
     from ._incremental import IncrementalPCA
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from ._mixture import MixturePPCA
     from ._pca import PCA
     from ._ppca import PPCA
+    from ._rotated_pca import RotatedPCA
     from ._truncated_svd import TruncatedSVD
     from ._whitener import Whitener
 
@@ -37,12 +39,14 @@ _threads.tie_in()
 __all__ = [
     "PCA",
     "PPCA",
+    "FactorAnalysis",
     "FastICA",
     "Gaussian",
     "IncrementalPCA",
     "KernelPCA",
     "MixturePPCA",
     "PCABatch",
+    "RotatedPCA",
     "TruncatedSVD",
     "Whitener",
     "correlation",
@@ -59,6 +63,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "FactorAnalysis": "_factor_analysis",
     "FastICA": "_ica",
     "Gaussian": "_gaussian",
     "IncrementalPCA": "_incremental",
@@ -66,6 +71,7 @@ _HOMES = {
     "MixturePPCA": "_mixture",
     "PCA": "_pca",
     "PPCA": "_ppca",
+    "RotatedPCA": "_rotated_pca",
     "TruncatedSVD": "_truncated_svd",
     "Whitener": "_whitener",
     "load": "_load",

@@ -46,11 +46,25 @@ def _in_units(unit: float, squares: Array, what: str) -> Array:
     return found
 
 
+def _shuffled(rows: Array, gaps: Array, generator: np.random.Generator) -> Array:
+    if not gaps.any():
+        return generator.permuted(rows, axis=0)
+    mixed = rows.copy(order="F")
+    for column, seen in zip(mixed.T, ~gaps.T, strict=True):
+        column[seen] = generator.permutation(column[seen])
+    return mixed
+
+
 def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
+    """A gap stands for its column's mean, and stays in its place while the cells are shuffled."""
+    if (gaps := np.isnan(rows)).any():
+        if gaps.all(axis=0).any():
+            _pcakit.check_cells(rows)
+        rows = np.where(gaps, np.nanmean(rows, axis=0, dtype=float).astype(rows.dtype), rows)
     variances, unit, _ = _pcakit.all_variances(rows, scale, False)
     shuffled = []
     for _ in range(_SHUFFLES):
-        found, own_unit, _ = _pcakit.all_variances(generator.permuted(rows, axis=0), scale, False)
+        found, own_unit, _ = _pcakit.all_variances(_shuffled(rows, gaps, generator), scale, False)
         shuffled.append(found * (own_unit / unit) ** 2)
     threshold = np.quantile(shuffled, 0.95, axis=0, method="higher")
     count = int(np.argmin(np.r_[variances > threshold * (1 + _ROUNDING), False]))
@@ -104,8 +118,8 @@ def choose_n_components(
     ----------
     method : {"parallel", "mle", "cv"}
         "parallel" keeps the leading variances that beat 95% of those of column-shuffled copies.
-        "mle" maximises Minka's evidence. "cv" predicts held-out cells with `PPCA`, and is the one
-        that takes missing cells.
+        "mle" maximises Minka's evidence. "cv" predicts held-out cells with `PPCA`. All but "mle"
+        take missing cells; where those come in blocks, prefer "cv".
     scale : bool
         Standardise the columns first.
     random_state : int, RandomState, Generator or None
@@ -121,5 +135,7 @@ def choose_n_components(
         if method == "parallel":
             return _parallel(rows, scale, generator)
     except _pcakit.Refusal as refusal:
-        raise explained(refusal, X, remedy="Use method='cv' for missing cells") from None
+        raise explained(
+            refusal, X, remedy="Use method='parallel' or 'cv' for missing cells"
+        ) from None
     return _cross_validated(X, rows, scale, generator)

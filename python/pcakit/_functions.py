@@ -113,7 +113,7 @@ def total_least_squares(X: Any, y: Any) -> tuple[Array, float]:
     (array([2.]), 1.0)
     """
     labels.check_same_rows(X, y, "y")
-    rows = arrays.matrix(arrays.numbers(X, "X")[:, None] if np.ndim(X) == 1 else X)
+    rows = arrays.matrix(arrays.numbers(X, "X")[:, None] if len(np.shape(X)) == 1 else X)
     target = arrays.vector(y, "y", len(rows))
     table = np.empty((len(rows), rows.shape[1] + 1), arrays.result_type([rows.dtype, target.dtype]))
     table[:, :-1], table[:, -1] = rows, target

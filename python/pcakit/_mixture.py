@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 from sklearn.base import DensityMixin
 
 from . import _pcakit
-from ._base.latent import RULES, Latent
+from ._base.latent import RULES, FittedByEm
 from ._base.parameters import Rule, Seed, integer
 from ._files.fields import Matrix, Stack, Vector
 from ._runtime.warnings import warn
 
 
-class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
+class MixturePPCA(DensityMixin, FittedByEm):  # type: ignore[misc]
     """A mixture of `PPCA` models, for data that lies on several flat clusters.
 
     NaN, null and masked cells are missing cells, in every method.
@@ -93,7 +93,7 @@ class MixturePPCA(DensityMixin, Latent):  # type: ignore[misc]
         return self._adopt(state, source)
 
     # The mixin comes first, as scikit-learn requires, and its own `score` is an empty one.
-    score = Latent.score
+    score = FittedByEm.score
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each cluster, for each row."""

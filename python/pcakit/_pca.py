@@ -23,8 +23,8 @@ from ._base.parameters import (
     one_of,
     seed_of,
 )
-from ._base.summary import Summary
-from ._data import Source, arrays, labels
+from ._base.summary import Spectrum, Summary
+from ._data import Source, arrays, given_covariance, labels
 from ._data.arrays import Array
 from ._files.fields import Count, Flag, Flags, Matrix, Means, Number, Text, Vector
 from ._runtime.progress import reported
@@ -132,10 +132,8 @@ class Principal(Transformer):
         center = getattr(self, "center", True)
         return count, solver, center, scale, self.missing, self.missing_values
 
-    def _spectrum(self) -> tuple[Array, Array, list[bool]]:
-        """Each component's deviation, its share of the variance, and whether it is null."""
-        deviations, shares, null = self._derive(_pcakit.pca_spectrum)
-        return deviations, shares, null
+    def _spectrum(self) -> Spectrum:
+        return Spectrum(*self._derive(_pcakit.pca_spectrum))
 
     def summary(self) -> Summary:
         """A table of each component's deviation, share of the variance and leading variables."""
@@ -143,20 +141,9 @@ class Principal(Transformer):
         rows = f"{self.n_samples_:,} rows by " if hasattr(self, "n_samples_") else ""
         title = (
             f"{type(self).__name__} of {rows}{axes.shape[1]:,} columns: {len(axes)} components, "
-            f"rank {spectrum[2].count(False)}, solver {getattr(self, 'solver_', 'unknown')}"
+            f"rank {spectrum.null.count(False)}, solver {getattr(self, 'solver_', 'unknown')}"
         )
         return Summary(title, self._feature_labels(axes.shape[1]), axes, spectrum)
-
-
-def fitted_pca(model: Any) -> Principal:
-    if not isinstance(model, Principal):
-        raise TypeError(
-            f"model must be a pcakit PCA or IncrementalPCA, "
-            f"not {type(model).__module__}.{type(model).__name__}. From a Pipeline, pass that "
-            "step. For data with gaps, use PCA(missing=...)."
-        )
-    model._check_fitted()
-    return model
 
 
 class _FromSamples:
@@ -353,10 +340,7 @@ class PCA(Principal):
         model = cls(n_components, scale=scale)
         model._check_parameters()
         check("from_covariance", "n_samples", n_samples, NONE | integer(2))
-        source = Source(C, arrays.matrix(C, "C"))
-        source.labels = arrays.labels_of(C)
-        if mean is not None:
-            mean = arrays.vector(labels.aligned(mean, source.labels, "mean"), "mean")
+        source, mean = given_covariance(C, mean)
         options = model._options(source, count_of(n_components))
         state = model._reviewed(*source.call(_pcakit.pca_from_covariance, mean, n_samples, options))
         lacking = _FROM_SAMPLES if n_samples is None else ()

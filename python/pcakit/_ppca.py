@@ -6,8 +6,9 @@ import numpy as np
 
 from . import _pcakit
 from ._base.estimator import Transformer
-from ._base.latent import RULES, Latent
+from ._base.latent import RULES, FittedByEm, review_links
 from ._base.parameters import BOOL, NONE, Rule, Seed, integer, one_of
+from ._base.summary import Spectrum, Summary
 from ._data.arrays import Array
 from ._data.labels import named
 from ._files.fields import Count, Matrix, Number, Vector
@@ -33,13 +34,7 @@ def _review_support(X: Any, count: int, notes: dict[str, Any]) -> None:
             f"{count} components leave no measurable noise, so the likelihood has no maximum and "
             "noise_variance_ is a floor. Use fewer components, or scale=True if units differ."
         )
-    if unlinked := notes["unlinked"]:
-        warn(
-            f"The columns [{named(unlinked, X)}] are never seen together with enough of "
-            f"the others: {count} components need {count} shared columns. Their covariances with "
-            "the others, and imputations across them, are arbitrary. Fit them apart, add rows that "
-            "have both, or use fewer components."
-        )
+    review_links(X, count, notes["unlinked"])
     if notes["unconfirmed"] and not (overfit or floored):
         warn_unconverged(
             "The likelihood has several local maxima, and only one of the starts reached this one, "
@@ -47,7 +42,7 @@ def _review_support(X: Any, count: int, notes: dict[str, Any]) -> None:
         )
 
 
-class PPCA(Transformer, Latent):
+class PPCA(Transformer, FittedByEm):
     """Probabilistic PCA, ``x = mean + W z + noise``, by maximum likelihood.
 
     NaN, null and masked cells are missing cells, in every method. They are integrated out, never
@@ -78,6 +73,8 @@ class PPCA(Transformer, Latent):
     loadings_ : array of shape (n_features, n_components)
         W: each axis times ``sqrt(variance - noise_variance_)``.
     components_ : array of shape (n_components, n_features)
+    explained_variance_, explained_variance_ratio_ : array of shape (n_components,)
+        The model's variance along each axis, and its share of the model's total.
     noise_variance_, log_likelihood_ : float
         The log-likelihood is summed over rows.
     log_likelihood_history_ : array of shape (n_iter_,)
@@ -141,6 +138,26 @@ class PPCA(Transformer, Latent):
     @property
     def _n_features_out(self) -> int:
         return int(np.shape(self.loadings_)[1])
+
+    @property
+    def explained_variance_(self) -> Any:
+        return self._derive(_pcakit.ppca_variances)[0]
+
+    @property
+    def explained_variance_ratio_(self) -> Any:
+        return self._derive(_pcakit.ppca_variances)[1]
+
+    def _spectrum(self) -> Spectrum:
+        return Spectrum(*self._derive(_pcakit.ppca_spectrum))
+
+    def summary(self) -> Summary:
+        """A table of each component's deviation, share of the variance and leading variables."""
+        spectrum, axes = self._spectrum(), np.asarray(self.components_)
+        title = (
+            f"PPCA of {axes.shape[1]:,} columns: {len(axes)} components, noise variance "
+            f"{self.noise_variance_:.5g}, log-likelihood {self.log_likelihood_:.7g}"
+        )
+        return Summary(title, self._feature_labels(axes.shape[1]), axes, spectrum)
 
     def transform(self, X: Any) -> Any:
         """The posterior mean of `z` for each row. A row with no observed cell gets 0."""

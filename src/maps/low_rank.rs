@@ -22,15 +22,15 @@ use crate::spectrum::{Count, svd};
 const ORTHONORMAL: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
 
 pub struct LowRankGaussian {
-    standardizer: Standardizer,
+    pub(super) standardizer: Standardizer,
     /// Orthonormal, or zero where the length is.
-    axes: Array2<f64>,
-    lengths: Vec<f64>,
+    pub(super) axes: Array2<f64>,
+    pub(super) lengths: Vec<f64>,
     /// Transposed; `None` is the identity.
     turn: Option<Array2<f64>>,
     /// The deviation along each axis, with the noise.
-    deviations: Vec<f64>,
-    noise: f64,
+    pub(super) deviations: Vec<f64>,
+    pub(super) noise: f64,
 }
 
 /// Whether the rows of `axes` are orthonormal, apart from those of zeros. One random combination of
@@ -86,6 +86,13 @@ impl LowRankGaussian {
             lengths: found.values,
             ..self
         })
+    }
+
+    /// The deviation along each axis over that of the noise, and its share of the total variance.
+    pub fn spectrum(&self) -> (Vec<f64>, Vec<f64>) {
+        let total = self.lengths.iter().map(|length| length * length).sum::<f64>()
+            + self.axes.ncols() as f64 * self.noise * self.noise;
+        self.deviations.iter().map(|along| (along / self.noise, along * along / total)).unzip()
     }
 
     /// The dimensions in which there is only noise.

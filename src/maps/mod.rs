@@ -3,8 +3,10 @@
 //! A [`Standardizer`] centres and scales. A [`LinearMap`] takes rows to scores and back. A
 //! [`LowRankGaussian`] gives densities, posterior means and covariances.
 
+mod chi_square;
 mod linear;
 mod low_rank;
+mod low_rank_monitor;
 
 use ndarray::{Array1, Array2, Axis};
 

@@ -7,15 +7,17 @@
 pub mod batch;
 pub mod covariance;
 pub mod eigen;
+pub mod factor;
 pub mod gaussian;
 pub mod ica;
 pub mod incremental;
 pub mod kernel;
 pub mod latent;
 pub mod pca;
+pub mod rotated_pca;
+pub mod rotation;
 pub mod total_least_squares;
 pub mod truncated_svd;
-pub mod varimax;
 pub mod whiten;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Out};
 use super::input::Input;
 use super::job::{run, work};
-use crate::models::{covariance, eigen, total_least_squares as hyperplane, varimax as rotation};
+use crate::models::{covariance, eigen, rotation, total_least_squares as hyperplane};
 use crate::sources::{Dense, Side};
 use crate::spectrum::{self, Count, Request, all_values, evidence};
 
@@ -114,6 +114,6 @@ fn total_least_squares(py: Python, table: Array) -> PyResult<(Out, f64)> {
 #[pyfunction]
 fn varimax(py: Python, loadings: Array, normalize: bool) -> PyResult<([Out; 2], bool)> {
     let (found, converged) =
-        run(py, f64::INFINITY, |cx| rotation::rotate(cx, loadings.cells(), normalize))?;
+        run(py, f64::INFINITY, |cx| rotation::plain_varimax(cx, loadings.cells(), normalize))?;
     Ok((found.map(Out::Matrix), converged))
 }

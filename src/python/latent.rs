@@ -7,10 +7,12 @@ use super::attributes::{Model, exact_mean, get, is_square_of, set_mean, unknown}
 use super::input::Input;
 use super::job::{run, run_with};
 use super::pca::noise_deviation;
+use crate::maps::Ranged;
 use crate::memory::tabulate;
 use crate::models::latent::mixture::{MixtureOptions, MixturePpca};
 use crate::models::latent::ppca::{Doubts, Ppca, PpcaOptions, PpcaSolver};
 use crate::models::latent::{self, Draws, Fitted, Parameters};
+use crate::models::pca::Statistic;
 use crate::real::Precision;
 use crate::spectrum::Count;
 
@@ -19,6 +21,12 @@ super::exports!(
     ppca_transform,
     ppca_inverse_transform,
     ppca_covariance,
+    ppca_spectrum,
+    ppca_variances,
+    ppca_statistic,
+    ppca_unscaled,
+    ppca_contributions,
+    ppca_spe_limit,
     mixture_fit,
     mixture_probabilities,
     latent_log_density,
@@ -180,6 +188,9 @@ fn mixture(model: &Model) -> PyResult<latent::Model> {
 }
 
 fn either(model: &Model) -> PyResult<latent::Model> {
+    if get!(model.factor_correlation_).optional().is_some() {
+        return Ok(super::factor::view(model)?.model);
+    }
     if get!(model._means).optional().is_some() { mixture(model) } else { ppca(model, true) }
 }
 
@@ -200,6 +211,63 @@ fn ppca_covariance(model: Model) -> PyResult<(Out, bool)> {
     let (view, precision) = (ppca(&model, true)?, model.precision()?);
     let work = view.size() as f64 * view.standardizer.columns() as f64;
     run(model.py(), work, |cx| view.covariance(cx, precision)).map(Out::ranged)
+}
+
+fn spectrum(model: &Model) -> PyResult<(Vec<f64>, Vec<f64>, f64)> {
+    let view = ppca(model, true)?;
+    let (relative, shares) =
+        run(model.py(), view.size() as f64, |cx| Ok(view.gaussian(cx)?.spectrum()))?;
+    Ok((relative, shares, noise_deviation(model)?))
+}
+
+/// The deviation along each axis, its share of the variance, and whether it is only noise.
+#[pyfunction]
+fn ppca_spectrum(model: Model) -> PyResult<(Out, Out, Vec<bool>)> {
+    let (relative, shares, noise) = spectrum(&model)?;
+    let deviations: Vec<_> = relative.iter().map(|along| along * noise).collect();
+    Ok((deviations.into(), shares.into(), relative.iter().map(|&along| along == 1.0).collect()))
+}
+
+/// The variance along each axis, and its share, in the model's precision.
+#[pyfunction]
+fn ppca_variances(model: Model) -> PyResult<[Out; 2]> {
+    let ((relative, shares, noise), precision) = (spectrum(&model)?, model.precision()?);
+    let variances = relative.iter().map(|along| (along * noise).powi(2)).collect();
+    Ok([variances, shares].map(|values| Out::Vector(values, precision)))
+}
+
+fn monitor(rows: &Input, model: &Model, statistic: Statistic, summed: bool) -> PyResult<Ranged> {
+    let (view, residual) = (ppca(model, true)?, statistic == Statistic::Spe);
+    let size = if residual { noise_deviation(model)? } else { 1.0 };
+    rows.map(model.py(), 8 * view.size(), |cx, rows| {
+        Ranged::squares(view.monitor(cx, rows, residual, summed)?, size, rows.precision())
+    })
+}
+
+#[pyfunction]
+fn ppca_statistic(rows: Input, model: Model, statistic: Statistic) -> PyResult<(Out, bool)> {
+    monitor(&rows, &model, statistic, true).map(|found| (Out::Column(found.values), found.in_range))
+}
+
+#[pyfunction]
+fn ppca_contributions(rows: Input, model: Model, statistic: Statistic) -> PyResult<(Out, bool)> {
+    monitor(&rows, &model, statistic, false).map(Out::ranged)
+}
+
+/// SPE is in units of the noise variance.
+#[pyfunction]
+fn ppca_unscaled(rows: Input, model: Model, statistic: Statistic) -> PyResult<Out> {
+    let view = ppca(&model, true)?;
+    let job = |cx: &_, rows: &dyn crate::sources::Source| {
+        view.monitor(cx, rows, statistic == Statistic::Spe, true)
+    };
+    Ok(Out::Column(rows.map(model.py(), 8 * view.size(), job)?.into()))
+}
+
+#[pyfunction]
+fn ppca_spe_limit(model: Model, unscaled: f64) -> PyResult<(Out, bool)> {
+    let limit = ndarray::Array2::from_elem((1, 1), unscaled);
+    Ok(Out::ranged(Ranged::squares(limit, noise_deviation(&model)?, Precision::Double)?))
 }
 
 #[pyfunction]

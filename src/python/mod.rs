@@ -13,6 +13,7 @@ mod remote;
 mod store;
 
 mod batch;
+mod factor;
 mod functions;
 mod gaussian;
 mod ica;
@@ -45,6 +46,7 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
         attributes::register,
         remote::register,
         batch::register,
+        factor::register,
         functions::register,
         gaussian::register,
         ica::register,

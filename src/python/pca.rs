@@ -249,6 +249,12 @@ pub fn view<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
         view.standardizer = view.standardizer.ignoring_unknown();
         view.gaps.fills =
             get!(model._fills).optional().map(|fills| fills.values_of(columns)).transpose()?;
+        let unfilled = view.gaps.missing == Missing::Mean && view.gaps.fills.is_none();
+        if unfilled && !get!(model.center).truth()? {
+            return Err(get!(model.missing).refuse(
+                "was set to 'mean' after a fit with center=False, which kept no means; fit again",
+            ));
+        }
     }
     if reads == Reads::Noise {
         let counts = [get!(model._total_weight), get!(model.n_samples_)]

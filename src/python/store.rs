@@ -12,11 +12,13 @@ use crate::parallel::Ctx;
 use crate::real::Precision;
 use crate::sources::{Blocks, Visit};
 
-/// From an object with `shape`, `block(index)`, and an array `like` its cells.
+/// From an object with `shape`, `block(index)`, and an array `like` its cells. Where blocks
+/// are widened from columns of several dtypes, `column_likes` has such an array for each column.
 pub struct Store {
     pub object: Callback,
     shape: (usize, usize),
     kind: Kind,
+    column_kinds: Vec<Kind>,
     _reserve: Reserve,
 }
 
@@ -26,7 +28,15 @@ impl FromPyObject<'_, '_> for Store {
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let shape: (usize, usize) = object.getattr("shape")?.extract()?;
         let kind = object.getattr("like")?.extract::<Array>()?.cells().kind();
-        Ok(Self { object: object.extract()?, shape, kind, _reserve: Reserve::covering(shape.1)? })
+        let likes: Vec<Array> = object.getattr("column_likes")?.extract()?;
+        let column_kinds = likes.iter().map(|like| like.cells().kind()).collect();
+        Ok(Self {
+            object: object.extract()?,
+            shape,
+            kind,
+            column_kinds,
+            _reserve: Reserve::covering(shape.1)?,
+        })
     }
 }
 
@@ -39,8 +49,8 @@ impl Blocks for Store {
         self.kind.precision()
     }
 
-    fn kind(&self, _: usize) -> Kind {
-        self.kind
+    fn kind(&self, column: usize) -> Kind {
+        self.column_kinds.get(column).copied().unwrap_or(self.kind)
     }
 
     /// The caller's thread reads each block while the pool works on the one before.

@@ -159,15 +159,10 @@ impl Spectrum {
         found.map(|found| Self::of_pairs(cx, data, found.pairs, count)).transpose()
     }
 
-    /// From a covariance that a user holds, which may be indefinite.
+    /// From a covariance that a user holds, whose rounding may leave eigenvalues below zero.
     pub fn of_given(cx: &Ctx, mut data: Prepared, cross: Scatter, count: Count) -> Result<Self> {
         let mut pairs = eigh(cx, cross.into_matrix(cx)?, &|all| all.len())?;
         let (top, order, most) = (pairs.values[0], pairs.values.len(), data.dimension);
-        require!(
-            pairs.values[order - 1] >= -INDEFINITE.at(data.precision) * top,
-            "the covariance is indefinite: its lowest eigenvalue is {:.3e} times its largest",
-            pairs.values[order - 1] / top
-        );
         check_count(count, (data.moments.rows, order))?;
         // Storing a matrix moves its eigenvalues by about its rounding.
         let noise = direct::EIGH_ERROR.max(data.precision.epsilon()) * top;

@@ -158,8 +158,8 @@ def _with_output(wrapped: Any, plain: Any = None) -> Any:
         if plain and not asked and get_config()["transform_output"] == "default":
             return plain(self, X, *args, **kwargs)
         result = wrapped(self, X, *args, **kwargs)
-        rows = arrays.row_labels_of(X)
-        if rows is not None and arrays.is_a(result, "pandas", "DataFrame"):
+        framed = arrays.is_a(result, "pandas", "DataFrame")
+        if framed and (rows := arrays.row_labels_of(X)) is not None:
             result.index = rows
         return result
 

@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.arrays import Array
 
 _SHARED = ("explained_variance_ratio_", "singular_values_", "noise_variance_", "n_samples_")
+#: A mean within this many divisors of zero costs no digit if it is subtracted after the product.
+_NEAR = 4
 
 
 def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
@@ -39,9 +41,12 @@ def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
         imputer.statistics_ = np.array(getattr(model, "_fills", mean), axes.dtype)
         steps.append(imputer)
     if model.scale is not False or (scale != 1).any():
-        scaler = preprocessing.StandardScaler()
+        # A scaler that centres refuses sparse rows, so small means are left to the PCA.
+        far = bool((np.abs(mean) > _NEAR * scale).any())
+        scaler = preprocessing.StandardScaler(with_mean=far)
         scaler.mean_, scaler.scale_, scaler.var_ = mean, scale, scale.astype(float) ** 2
-        scaler.n_samples_seen_, pca.mean_ = getattr(model, "n_samples_", 0), np.zeros_like(mean)
+        scaler.n_samples_seen_ = getattr(model, "n_samples_", 0)
+        pca.mean_ = np.zeros_like(mean) if far else mean / scale
         steps.append(scaler)
     for step in (steps := [*steps, pca]):
         step.n_features_in_ = len(mean)

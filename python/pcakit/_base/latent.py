@@ -1,4 +1,4 @@
-"""What probabilistic PCA and its mixtures share. NaN is a missing cell in every method."""
+"""What probabilistic PCA, its mixtures and factor analysis share. NaN is a missing cell."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from .._data import Source, labels
 from .._data.arrays import Array
 from .._files.fields import Count, Flag, Number, Vector
 from .._runtime.progress import reported
-from .._runtime.warnings import warn_out_of_range, warn_unconverged
+from .._runtime.warnings import warn, warn_out_of_range, warn_unconverged
 from .estimator import Estimator, mean_of
 from .parameters import BOOL, SEED, Seed, check, generator_of, integer, number, seed_of
 
@@ -20,28 +20,18 @@ RULES = {
 }
 
 
+def review_links(X: Any, count: int, unlinked: list[int]) -> None:
+    if unlinked:
+        warn(
+            f"The columns [{labels.named(unlinked, X)}] are never seen together with enough of "
+            f"the others: {count} components need {count} shared columns. Their covariances with "
+            "the others, and imputations across them, are arbitrary. Fit them apart, add rows that "
+            "have both, or use fewer components."
+        )
+
+
 class Latent(Estimator):
-    tol: float
-    max_iter: int
-    random_state: Seed
-
-    n_iter_: Count
-    converged_: Flag
-    log_likelihood_: Number
-    log_likelihood_history_: Vector
-    _single: Flag
-
-    def _maximise(self, source: Source, function: Callable[..., Any], method: Any) -> Any:
-        """The attributes of a fit, and its notes."""
-        iteration = self.tol, self.max_iter, seed_of(self.random_state)
-        state, notes = reported(self, source.call, function, method, iteration)
-        if not notes["settled"]:
-            warn_unconverged(
-                f"EM did not converge in max_iter={self.max_iter} steps; raise max_iter or tol."
-            )
-        if not notes["in_range"]:
-            warn_out_of_range(state["loadings_"].dtype, "noise_variance_")
-        return state, notes
+    """A distribution over rows that may have gaps."""
 
     def score_samples(self, X: Any) -> Any:
         """The log density of each row's observed cells, in the input's units."""
@@ -79,3 +69,27 @@ class Latent(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class FittedByEm(Latent):
+    tol: float
+    max_iter: int
+    random_state: Seed
+
+    n_iter_: Count
+    converged_: Flag
+    log_likelihood_: Number
+    log_likelihood_history_: Vector
+    _single: Flag
+
+    def _maximise(self, source: Source, function: Callable[..., Any], method: Any) -> Any:
+        """The attributes of a fit, and its notes."""
+        iteration = self.tol, self.max_iter, seed_of(self.random_state)
+        state, notes = reported(self, source.call, function, method, iteration)
+        if not notes["settled"]:
+            warn_unconverged(
+                f"EM did not converge in max_iter={self.max_iter} steps; raise max_iter or tol."
+            )
+        if not notes["in_range"]:
+            warn_out_of_range(state["loadings_"].dtype, "noise_variance_")
+        return state, notes

@@ -56,6 +56,7 @@ NONE = Rule("None", lambda v: v is None)
 BOOL = Rule("a bool", lambda v: isinstance(v, bool | np.bool_))
 CALLABLE = Rule("a callable", callable)
 FRACTION = Rule("a float in (0, 1)", lambda v: isinstance(v, float | np.floating) and 0 < v < 1)
+ROTATION = one_of("varimax", "quartimax", "promax", "oblimin")
 SEED = Rule(
     "None, an int of at least 0, a RandomState or a Generator",
     lambda v: (

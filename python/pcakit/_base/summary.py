@@ -1,6 +1,7 @@
-"""The table that `PCA.summary` returns."""
+"""The table that a model's `summary` returns."""
 
 from html import escape
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +19,24 @@ def short_label(name: str) -> str:
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 9]}…{text[-8:]}"
 
 
+class Spectrum(NamedTuple):
+    """Each component's deviation, its share of the variance, and whether it is null."""
+
+    deviations: Array
+    shares: Array
+    null: list[bool]
+
+
 class Summary:
     """Prints as a table, in a terminal or a notebook. Past 20 components, it skips the middle."""
 
+    _prefix = "PC"
+    _footer = ""
+
     def __init__(
-        self, title: str, names: list[str], axes: Array, spectrum: tuple[Array, Array, list[bool]]
+        self, title: str, names: list[str], axes: Array, spectrum: Spectrum, prefix: str = "PC"
     ) -> None:
+        self._spectrum, self._prefix = spectrum, prefix
         (deviations, shares, null), count = spectrum, len(axes)
         self._title, cumulative = title, np.cumsum(shares)
         self._rows: list[tuple[str, ...]] = []
@@ -35,13 +48,25 @@ class Summary:
             variables = ", ".join(f"{short_label(names[j])} ({axis[j]:+.2f})" for j in leading)
             self._rows.append(
                 (
-                    f"PC{i + 1}",
+                    f"{prefix}{i + 1}",
                     f"{deviations[i]:#.5g}",
                     f"{shares[i]:.2%}",
                     f"{cumulative[i]:.2%}",
                     "(null)" if null[i] else variables,
                 )
             )
+
+    def to_frame(self) -> Any:
+        """A pandas frame of every component's `deviation`, `variance`, `share` and `cumulative`."""
+        import pandas
+
+        deviations, shares, _ = self._spectrum
+        with np.errstate(over="ignore", under="ignore"):
+            columns = {"deviation": deviations, "variance": deviations**2}
+        return pandas.DataFrame(
+            columns | {"share": shares, "cumulative": np.cumsum(shares)},
+            index=[f"{self._prefix}{i + 1}" for i in range(len(shares))],
+        )
 
     def __repr__(self) -> str:
         rows = [_HEADINGS, *self._rows]
@@ -50,7 +75,7 @@ class Summary:
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:4], widths[1:]), row[4]])
             for row in rows
         )
-        return "\n".join([self._title, *lines])
+        return "\n".join([self._title, *lines, self._footer]).rstrip("\n")
 
     def _repr_html_(self) -> str:
         def line(tag: str, row: tuple[str, ...]) -> str:
@@ -63,8 +88,11 @@ class Summary:
             )
 
         body = "".join(line("td", row) for row in self._rows)
+        foot = (
+            self._footer and f'<tfoot><tr><td colspan="5">{escape(self._footer)}</td></tr></tfoot>'
+        )
         # The classes keep a notebook from typesetting a name that holds dollar signs.
         return (
             f'<table class="tex2jax_ignore mathjax_ignore"><caption>{escape(self._title)}</caption>'
-            f"<thead>{line('th', _HEADINGS)}</thead><tbody>{body}</tbody></table>"
+            f"<thead>{line('th', _HEADINGS)}</thead><tbody>{body}</tbody>{foot}</table>"
         )

@@ -8,7 +8,7 @@ from . import arrays, frames, labels, stores
 from .arrays import is_a
 from .source import Source, Sparse
 
-__all__ = ["Source", "source_of"]
+__all__ = ["Source", "given_covariance", "source_of"]
 
 
 def _of_table(given: Any, X: Any, sparse: bool, name: str, chunks: Any = None) -> Source:
@@ -56,3 +56,12 @@ def source_of(X: Any, sample_weight: Any = None, *, sparse: bool = True, name: s
         labels.check_same_rows(X, sample_weight, "sample_weight")
         source.weigh(sample_weight)
     return source
+
+
+def given_covariance(C: Any, mean: Any, name: str = "C") -> tuple[Source, arrays.Array]:
+    """A covariance that a user holds, and its mean in the same order: zero by default."""
+    source = Source(C, arrays.matrix(C, name))
+    source.labels = arrays.labels_of(C)
+    if mean is None:
+        return source, np.zeros(source.columns)
+    return source, arrays.vector(labels.aligned(mean, source.labels, "mean"), "mean")

@@ -57,6 +57,8 @@ def row_labels_of(X: Any) -> Any:
     """The row labels of a container that scikit-learn does not know."""
     if is_a(X, "xarray", "DataArray") and X.ndim == 2:
         return X.indexes.get(X.dims[0])
+    if is_a(X, "dask.dataframe", "DataFrame"):
+        return X.index.compute()
     return X.obs_names if is_a(X, "anndata", "AnnData") else None
 
 
@@ -134,8 +136,10 @@ def numbers(values: Any, what: str, *, in_place: bool = False) -> Array:
         return bits if in_place else (bits.view("u2").astype("u4") << 16).view("f").astype(float)
     if array.dtype.kind in "iu" and array.dtype.itemsize == 8:
         _check_rounding(array, what)
-    if array.dtype in _READABLE or (in_place and array.dtype == np.float16):
+    if array.dtype in _READABLE:
         return array
+    if in_place and array.dtype.char == "e":
+        return array.astype(np.float16, copy=False)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} has the dtype {array.dtype}.")
     if array.dtype.names:
@@ -204,18 +208,27 @@ def buffers(X: Any, labels: list[Any], name: str) -> list[list[Array]]:
     return [_buffers_of(column, f"Column {label!r} of {name}") for column, label in pairs]
 
 
+def has_one_dtype(X: Any) -> bool:
+    """Whether `X` is a pandas frame that NumPy gives in the dtype of all its columns."""
+    dtypes = set(X.dtypes) if is_a(X, "pandas", "DataFrame") else set()
+    return len(dtypes) == 1 and dtypes <= _READABLE | {np.dtype(np.float16)}
+
+
+def joined(columns: list[list[Array]], rows: int) -> Array:
+    """The `buffers` of a frame as one table."""
+    dtype = result_type(parts[0].dtype for parts in columns)
+    table = np.empty((rows, len(columns)), dtype, order="F")
+    for j, parts in enumerate(columns):
+        plain = [numbers(part, "X") for part in parts] if parts[0].dtype == BFLOAT16 else parts
+        np.concatenate(plain, out=table[:, j])
+    return table
+
+
 def _frame(X: Any, labels: list[Any], name: str, in_place: bool) -> Array:
     X = X.compute() if is_a(X, "dask.dataframe", "DataFrame") else X
-    if is_a(X, "pandas", "DataFrame"):
-        dtypes = set(X.dtypes)
-        if len(dtypes) == 1 and dtypes <= _READABLE | {np.dtype(np.float16)}:
-            return numbers(X.to_numpy(), name, in_place=in_place)
-    columns = buffers(X, labels, name)
-    dtype = result_type(parts[0].dtype for parts in columns)
-    table = np.empty((len(X), len(labels)), dtype, order="F")
-    for j, parts in enumerate(columns):
-        np.concatenate(parts, out=table[:, j])
-    return table
+    if has_one_dtype(X):
+        return numbers(X.to_numpy(), name, in_place=in_place)
+    return joined(buffers(X, labels, name), len(X))
 
 
 def check_shape(shape: tuple[Any, ...], name: str = "X") -> None:

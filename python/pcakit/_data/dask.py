@@ -96,9 +96,10 @@ class Lazy(Source):
     def __init__(self, given: Any, table: Any) -> None:
         super().__init__(given, self)
         if not arrays.is_dask(table):
-            none = np.empty(
-                (0, len(table.columns)), arrays.result_type([arrays.matrix(table._meta).dtype])
-            )
+            names = list(table.columns)
+            self.column_likes = [parts[0] for parts in arrays.buffers(table._meta, names, "X")]
+            dtype = arrays.result_type(like.dtype for like in self.column_likes)
+            none = np.empty((0, len(names)), dtype)
             table = table.map_partitions(_partition, none.dtype, meta=none)
         #: Only a Dask array's own results are lazy.
         self.lazy, self._rows = given is table, _with_known_sizes(table, (1,))
@@ -170,6 +171,9 @@ class Lazy(Source):
 
     def map(self, function: Callable[..., Any], model: Any, *arguments: Any) -> Any:
         """`function` of each strip of rows, on the workers."""
+        if self.column_likes and not np.isnan(getattr(model, "missing_values", np.nan)):
+            # Only blocks that are read here know their columns' own dtypes.
+            return super().map(function, model, *arguments)
         # The result belongs to the model as it is now, whatever happens to that meanwhile.
         X, model = _whole_along(self._rows if self.lazy else self.array, 1), deepcopy(model)
         none = np.empty((0, self.columns), arrays.result_type([X.dtype]))

@@ -25,7 +25,7 @@ def _is_one_array(X: Any) -> bool:
     """Whether pandas seems to hold all columns in one block, which it hands out without a copy."""
     some = (X.iloc[:, j] for j in (0, X.shape[1] // 2, -1))
     bases = [c.to_numpy().base if isinstance(c.dtype, np.dtype) else None for c in some]
-    return bases[0] is not None and bases[0] is bases[1] is bases[2] and len(set(X.dtypes)) == 1
+    return bases[0] is not None and bases[0] is bases[1] is bases[2]
 
 
 def _sparse_frame(X: Any, welcome: bool) -> Source:
@@ -48,13 +48,21 @@ def _sparse_frame(X: Any, welcome: bool) -> Source:
         block[cells.row, cells.col] = cells.data
         return block
 
-    return Store(X, rows, read, np.arange(0, len(X), max(_FEW_CELLS // X.shape[1], 1)))
+    store = Store(X, rows, read, np.arange(0, len(X), max(_FEW_CELLS // X.shape[1], 1)))
+    store.column_likes = values
+    return store
 
 
 def frame_source(X: Any, labels: list[Any], name: str, sparse: bool) -> Source:
     pandas = is_a(X, "pandas", "DataFrame")
     if pandas and labels and all(is_a(dtype, "pandas", "SparseDtype") for dtype in X.dtypes):
         return _sparse_frame(X, sparse)
-    if len(X) * len(labels) < _FEW_CELLS or (pandas and _is_one_array(X)):
+    few = len(X) * len(labels) < _FEW_CELLS
+    if not labels or (arrays.has_one_dtype(X) and (few or _is_one_array(X))):
         return Source(X, arrays.matrix(X, name, in_place=True))
-    return Columns(X, arrays.buffers(X, labels, name))
+    columns = arrays.buffers(X, labels, name)
+    # A marker of gaps is compared in each column's own dtype, so a narrow float is never widened.
+    codes = {parts[0].dtype.char for parts in columns}
+    if few and (codes == {"f"} or codes.isdisjoint("efV")):
+        return Source(X, arrays.joined(columns, len(X)))
+    return Columns(X, columns)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .arrays import Array, is_a, is_frame, labels_of
+from .arrays import Array, is_a, is_frame, labels_of, row_labels_of
 
 _MOST_NAMES = 12
 
@@ -20,29 +20,44 @@ def named(columns: Sequence[int], X: Any) -> str:
     return listing([labels[j] for j in columns] if labels else list(columns))
 
 
+def _as_series(values: Any) -> Any:
+    labelled = is_a(values, "xarray", "DataArray") and values.ndim == 1 and values.indexes
+    return values.to_series() if labelled else values
+
+
 def aligned(values: Any, labels: Sequence[Any] | None, name: str) -> Any:
-    """`values` in the order of `labels`, if it is a Series that is indexed by column."""
-    if labels is None or not is_a(values, "pandas", "Series"):
+    """`values` in the order of `labels`, if it is a Series or DataArray indexed by column."""
+    if labels is None or not is_a(values := _as_series(values), "pandas", "Series"):
         return values
     wanted, found = list(map(str, labels)), list(map(str, values.index))
-    if found != wanted and sorted(found) == sorted(set(wanted)):
-        return values.iloc[[found.index(label) for label in wanted]]
-    if found != wanted and any(isinstance(label, str) for label in values.index):
+    if found == wanted:
+        return values
+    if sorted(found) == sorted(set(wanted)):
+        places = {label: j for j, label in enumerate(found)}
+        return values.iloc[[places[label] for label in wanted]]
+    overlaps = not set(found).isdisjoint(wanted) and list(values.index) != list(range(len(found)))
+    if overlaps or any(isinstance(label, str) for label in values.index):
         raise ValueError(f"{name} is labelled [{listing(found)}], not [{listing(wanted)}].")
     return values
 
 
+def index_of(X: Any) -> Any:
+    """The row labels of any container that has some."""
+    pandas = is_a(X, "pandas", "DataFrame") or is_a(X, "pandas", "Series")
+    return X.index if pandas else row_labels_of(X)
+
+
 def check_same_rows(X: Any, values: Any, name: str) -> None:
-    """Refuse a Series that could be matched to the rows of `X` by label or by position."""
-    if is_a(values, "pandas", "Series") and (
-        is_a(X, "pandas", "DataFrame") or is_a(X, "pandas", "Series")
-    ):
-        ours, theirs = X.index, values.index
-        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
-            raise ValueError(
-                f"{name} has the index of the data in another order. Pass {name}.loc[X.index] to "
-                f"match rows by label, or {name}.to_numpy() to match them by position."
-            )
+    """Refuse labelled values that could be matched to the rows of `X` by label or by position."""
+    theirs = index_of(_as_series(values))
+    ours = None if theirs is None else index_of(X)
+    if ours is None or len(ours) != len(theirs):
+        return
+    if not ours.equals(theirs) and ours.isin(theirs).all():
+        raise ValueError(
+            f"{name} has the index of the data in another order. Pass {name}.loc[X.index] to "
+            f"match rows by label, or {name}.to_numpy() to match them by position."
+        )
 
 
 def check_same_columns(expected: list[str] | None, X: Any) -> None:

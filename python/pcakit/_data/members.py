@@ -42,7 +42,7 @@ class Members:
         elif is_a(Xs, "pandas.core.groupby", "GroupBy"):
             raise TypeError("Xs is a pandas groupby: pass the table, and its labels as groups.")
         else:
-            self.core = numbers(Xs, "Xs") if np.ndim(Xs) == 3 else None
+            self.core = numbers(Xs, "Xs") if len(np.shape(Xs)) == 3 else None
             if self.core is None:
                 raise ValueError(
                     "Xs must be a 3-D array, a list of 2-D arrays, or one 2-D table with groups; "

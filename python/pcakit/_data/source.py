@@ -1,6 +1,6 @@
 """Rows in the form that the core reads, with their labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class Source:
     weights: Array | None = None
     #: Whether `map` only describes its result.
     lazy = False
+    #: An array of each column's own dtype, where blocks are widened from those.
+    column_likes: Sequence[Array] = ()
 
     def __init__(self, given: Any, core: Any) -> None:
         #: What the user passed, and what the core takes.

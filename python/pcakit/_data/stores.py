@@ -19,7 +19,8 @@ def is_store(X: Any) -> bool:
     held = ("__array_interface__", "__dlpack__", "__array_ufunc__", "tocsr")
     if any(hasattr(type(X), name) for name in held):
         return False
-    if is_a(X, "h5py", "Dataset") and not X.id.valid:
+    inner = X.group if is_a(X, "anndata.abc", "CSRDataset") else X
+    if is_a(inner, "h5py", "HLObject") and not inner.id.valid:
         raise ValueError("X is a dataset of a file that has been closed.")
     typed = isinstance(getattr(X, "dtype", None), np.dtype)
     return typed and hasattr(X, "shape") and hasattr(X, "__getitem__")
@@ -28,7 +29,7 @@ def is_store(X: Any) -> bool:
 def _height(columns: int, row_bytes: float, chunks: Any = None) -> int:
     """The rows of a block: a whole number of chunks."""
     least, most = (int(size / max(row_bytes, 1)) for size in _BLOCK_BYTES)
-    chunk = chunks[0] if chunks and isinstance(chunks[0], int) else 1
+    chunk = int(chunks[0]) if chunks and isinstance(chunks[0], int | np.integer) else 1
     return max(min(max(least, 4 * columns), most) // chunk, 1) * chunk
 
 
@@ -59,6 +60,7 @@ class Store(Source):
         start, end = self._edges[index : index + 2].tolist() if self._shape[0] else (0, 0)
         try:
             rows = self._read(start, end)
+            rows = rows if hasattr(rows, "dtype") else np.asarray(rows, self.like.dtype)
             # A file's packed integers may be read as float32.
             if rows.dtype == np.float32 != self.like.dtype:
                 rows = rows.astype(float)
@@ -85,7 +87,15 @@ def _edges(table: Any, chunks: Any = None) -> tuple[Array, int | None]:
 
 def store_of(given: Any, table: Any, chunks: Any = None) -> Store:
     def read(start: int, end: int) -> Any:
+        nonlocal table
         if not (is_a(table, "h5py", "Dataset") and table.dtype.kind in "iuf" and end):
+            try:
+                return table[start:end]
+            except (TypeError, NotImplementedError):
+                if start:
+                    raise
+            # It takes no slices, and is left to NumPy.
+            table = np.asarray(table)
             return table[start:end]
         # A slice would be cleared first, which takes as long as reading it from the cache.
         block = np.empty((end - start, table.shape[1]), table.dtype)
@@ -121,4 +131,4 @@ def view_of(view: Any) -> Store:
         own = np.arange(0, len(cells), max(table.shape[0] // len(edges), 1))
     like = np.broadcast_to(np.zeros((), table.dtype), view.shape)
     share = like.size / max(table.shape[0] * table.shape[1], 1)
-    return Store(view, like, read, own, stored and min(int(stored * share), like.size - 1))
+    return Store(view, like, read, own, stored and min(int(stored * share), max(like.size - 1, 0)))

@@ -27,5 +27,12 @@ def warn_search_stopped() -> None:
     )
 
 
+def warn_rotation_stopped(method: str) -> None:
+    warn_unconverged(
+        f"The {method} rotation did not converge: the loadings have no clear simple structure. "
+        "Rotate fewer factors, or use another method."
+    )
+
+
 def warn_out_of_range(dtype: Any, what: str = "A variance", more: str = "") -> None:
     warn(f"{what} is outside the range of {dtype}, and became inf or 0.{more}", RuntimeWarning)

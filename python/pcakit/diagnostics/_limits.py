@@ -6,12 +6,18 @@ import numpy as np
 
 from .. import _pcakit
 from .._base.parameters import FRACTION, check, one_of
-from .._pca import Principal, fitted_pca
+from .._data import Source
+from .._data.arrays import Array
+from .._pca import Principal
+from .._ppca import PPCA
 from .._runtime.warnings import warn, warn_out_of_range
+from ._models import Model, checked, core
 from ._quadratic_form import upper_quantile
 
 #: A T² this much above another is so by more than float32 rounding.
 _CLEAR = 1 + 1e-4
+#: Training rows give a PPCA's log-likelihood to this much per cell, even after a change of dtype.
+_SAME_LIKELIHOOD = 1e-5
 
 
 class Limits(NamedTuple):
@@ -32,16 +38,38 @@ def _t2_limit(n: float, k: int, alpha: float, rows: str, centred: bool) -> float
     return float((n - 1) * (n - centred) / n * share)
 
 
-def _limits(model: Principal, t2: float, spe: float) -> Limits:
+def _limits(model: Model, t2: float, spe: float) -> Limits:
     """From an `spe` in the units of the core's unscaled values."""
-    limit, in_range = model._derive(_pcakit.pca_spe_limit, spe)
+    limit, in_range = model._derive(core(model, "spe_limit"), spe)
     if not in_range:
         warn_out_of_range(limit.dtype, "The SPE limit")
     return Limits(float(t2), limit.item())
 
 
+def _residual_variances(model: Principal, source: Source, weight: float) -> Array:
+    if source.weights is None and weight != model.n_samples_:
+        raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
+    inexact = getattr(model, "solver_", "") == "randomized" or not getattr(model, "exact_", True)
+    how, fit = model._options(source), (model.n_samples_, inexact)
+    return np.asarray(source.call(_pcakit.pca_residual_variances, source.weights, model, how, fit))
+
+
+def _training_rows(model: PPCA, source: Source) -> float:
+    """How many rows have a cell. Others than the training rows have another likelihood."""
+    if source.weights is not None:
+        raise ValueError("A PPCA is fitted without sample_weight.")
+    densities = np.asarray(source.map(_pcakit.latent_log_density, model), float)
+    slack = _SAME_LIKELIHOOD * (len(densities) * source.columns + np.abs(densities).sum())
+    if not abs(densities.sum() - model.log_likelihood_) <= slack:
+        raise ValueError(
+            "method='theory' needs the training rows, but X has other rows: its likelihood differs "
+            "from the model's. For new rows that are known to be normal, use method='empirical'."
+        )
+    return float(np.count_nonzero(densities))
+
+
 def control_limits(
-    model: Principal,
+    model: Model,
     X: Any,
     *,
     alpha: float = 0.01,
@@ -66,12 +94,12 @@ def control_limits(
     check("control_limits", "rows", rows, one_of("new", "training"))
     check("control_limits", "alpha", alpha, FRACTION)
     check("control_limits", "method", method, one_of("theory", "empirical"))
-    source = fitted_pca(model)._accept(X, sample_weight)
+    source = checked(model)._accept(X, sample_weight)
     if method == "empirical":
         if sample_weight is not None:
             raise ValueError("sample_weight is for method='theory' only.")
         t2, residual = (
-            np.asarray(source.map(_pcakit.pca_unscaled, model, s)) for s in ("t2", "spe")
+            np.asarray(source.map(core(model, "unscaled"), model, s)) for s in ("t2", "spe")
         )
         if len(t2) == 0:
             raise ValueError("X has no rows to take quantiles of.")
@@ -81,16 +109,19 @@ def control_limits(
                 "the limits are too low."
             )
         return _limits(model, *np.quantile([t2, residual], 1 - alpha, axis=1))
-    n, k = getattr(model, "_total_weight", model.n_samples_), model._spectrum()[2].count(False)
-    if sample_weight is None and n != model.n_samples_:
-        raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
-    how = model._options(source)
-    inexact = getattr(model, "solver_", "") == "randomized" or not getattr(model, "exact_", True)
-    fit = (model.n_samples_, inexact)
-    variances = source.call(_pcakit.pca_residual_variances, source.weights, model, how, fit)
+    k = model._spectrum().null.count(False)
+    if isinstance(model, PPCA):
+        from scipy import stats
+
+        n = _training_rows(model, source)
+        # The model's variances have the divisor n, and its noise is alike in all directions.
+        spread, spe = n / (n - 1), stats.chi2.isf(alpha, source.columns - k)
+    else:
+        n, spread = getattr(model, "_total_weight", model.n_samples_), 1.0
+        spe = upper_quantile(_residual_variances(model, source, n), alpha)
     if not 0 < k < n:
         raise ValueError(
             f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
         )
     t2_limit = _t2_limit(n, k, alpha, rows, centred=bool(getattr(model, "center", True)))
-    return _limits(model, t2_limit, upper_quantile(variances, alpha))
+    return _limits(model, spread * t2_limit, spe)

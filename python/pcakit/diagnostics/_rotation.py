@@ -3,22 +3,52 @@
 from typing import Any
 
 from .. import _pcakit
-from .._base.parameters import BOOL, check
+from .._base.parameters import BOOL, ROTATION, check
 from .._data import Source, arrays
 from .._data.arrays import Array
 from .._data.labels import like
-from .._runtime.warnings import warn_unconverged
+from .._runtime.warnings import warn_rotation_stopped
+
+
+def rotate(
+    loadings: Any, method: str = "varimax", *, normalize: bool = True
+) -> tuple[Any, Array, Array]:
+    """Rotate loadings, of shape (n_features, n_components), toward a simple structure.
+
+    Parameters
+    ----------
+    method : {"varimax", "quartimax", "promax", "oblimin"}
+        The last two are oblique: promax with power 4, and oblimin with γ = 0.
+    normalize : bool
+        Let every variable count equally (Kaiser).
+
+    Returns
+    -------
+    loadings : array or data frame
+        The input times `rotation`; for an oblique method, the pattern. Columns fall by the variance
+        that they explain, and each has its largest entry positive.
+    rotation, correlation : array of shape (n_components, n_components)
+        The second holds the correlations of the factors.
+    """
+    check("rotate", "method", method, ROTATION)
+    check("rotate", "normalize", normalize, BOOL)
+    source = Source(loadings, arrays.matrix(loadings, "loadings"))
+    (rotated, rotation, correlation), converged = source.call(_pcakit.rotate, method, normalize)
+    if not converged:
+        warn_rotation_stopped(method)
+    return like(loadings, rotated), rotation, correlation
 
 
 def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:
     """Rotate loadings, of shape (n_features, n_components), so that each leans on few variables.
 
     With `normalize`, every variable counts equally (Kaiser), but for those whose loadings are only
-    rounding. Returns ``(rotated, rotation)``, with ``rotated = loadings @ rotation``.
+    rounding. Returns ``(rotated, rotation)``, with ``rotated = loadings @ rotation``. Unlike
+    `rotate`, it leaves order and signs as the rotation gives them.
     """
     check("varimax", "normalize", normalize, BOOL)
     source = Source(loadings, arrays.matrix(loadings, "loadings"))
     (rotated, rotation), converged = source.call(_pcakit.varimax, normalize)
     if not converged:
-        warn_unconverged("varimax did not converge.")
+        warn_rotation_stopped("varimax")
     return like(loadings, rotated), rotation

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.summary import short_label
-from .._pca import fitted_pca
-from ._style import AS_TYPED, COLOURS, axes_of, component_name, fitted, pyplot
+from ._style import AS_TYPED, COLOURS, axes_of, component_name, fitted, pyplot, spectrum_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +19,7 @@ _MOST_COMPONENTS = 12
 
 def scree(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Each component's share of the variance, and their running total."""
-    shares, ax = fitted_pca(model)._spectrum()[1], axes_of(ax)
+    shares, ax = spectrum_of(model).shares, axes_of(ax)
     numbers, few = np.arange(1, len(shares) + 1), len(shares) <= 50
     if few:
         ax.bar(numbers, shares, color=COLOURS[0], label="each")

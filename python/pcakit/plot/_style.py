@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.estimator import Estimator
+from .._base.summary import Spectrum
 from .._data.arrays import Array
-from .._pca import Principal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,10 +31,19 @@ def axes_of(ax: "Axes | None") -> "Axes":
     return ax or pyplot().subplots(layout="constrained")[1]
 
 
+def spectrum_of(model: Any) -> Spectrum:
+    if not hasattr(model, "_spectrum"):
+        raise TypeError(
+            f"model must be a pcakit PCA, or a relative that has a summary, not "
+            f"{type(model).__module__}.{type(model).__name__}. From a Pipeline, pass that step."
+        )
+    return Spectrum(*model._spectrum())
+
+
 def component_name(model: Any, i: int, between: str = " ") -> str:
-    shares = getattr(model, "explained_variance_ratio_", None)
-    shares = model._spectrum()[1] if isinstance(model, Principal) else shares
-    return f"Component {i + 1}" if shares is None else f"PC{i + 1}{between}({shares[i]:.1%})"
+    own, prefix = hasattr(model, "_spectrum"), getattr(model, "_prefix", "PC")
+    shares = model._spectrum().shares if own else getattr(model, "explained_variance_ratio_", None)
+    return f"Component {i + 1}" if shares is None else f"{prefix}{i + 1}{between}({shares[i]:.1%})"
 
 
 def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:

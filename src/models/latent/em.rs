@@ -30,6 +30,8 @@ struct Sums {
     /// Per column: `r·E[(z, 1)]`.
     cross: Array2<f64>,
     squares: f64,
+    /// The same for each column, if those have noises of their own.
+    column_squares: Array1<f64>,
 }
 
 struct Totals {
@@ -93,6 +95,9 @@ impl Sums {
             Lookahead::none(),
         );
         self.squares += crate::linalg::dot(&shares, &post.squares);
+        for (j, sum) in self.column_squares.iter_mut().enumerate() {
+            *sum += crate::linalg::dot(post.deviations.line(j), post.deviations.line(j));
+        }
     }
 
     /// Each column's regression on `(z, 1)`. A slight pull toward the present values keeps a column
@@ -146,6 +151,12 @@ impl Sums {
         let explained =
             ndarray::Zip::from(&solved).and(&self.cross).fold(0.0, |sum, a, b| sum + a * b);
         let noise = ((self.squares - explained) / cells).max(cluster.floor(floor));
+        let noises = cluster.noises.as_ref().map(|_| {
+            let left = &self.column_squares - (&solved * &self.cross).sum_axis(Axis(1));
+            (left / self.second.slice(s![..columns, packed(order) - 1]))
+                .mapv(|noise| noise.max(floor))
+        });
+        let noise = if noises.is_some() { 1.0 } else { noise };
         let overall = &self.second.row(columns) / rows;
         let centre: Array1<f64> = overall.slice(s![packed(latent)..packed(order) - 1]).to_owned();
         let loadings = solved.slice(s![.., ..latent]);
@@ -159,11 +170,59 @@ impl Sums {
             vector *= value.max(0.0).powf(0.25);
         }
         let root = product(cx, pairs.vectors.t(), pairs.vectors.view())?;
-        Ok(Cluster { weight, mean, loadings: product(cx, root.view(), loadings.t())?, noise })
+        Ok(Cluster {
+            weight,
+            mean,
+            loadings: product(cx, root.view(), loadings.t())?,
+            noise,
+            noises,
+        })
     }
 }
 
+/// Columns with noises of their own are measured in units of those.
 fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
+    let only = &model.clusters[0];
+    let Some(noises) = &only.noises else { return expect_even(cx, cells, model, false) };
+    let (roots, mut standardizer) = (noises.sqrt(), model.standardizer.clone());
+    standardizer.inverse_scale.iter_mut().zip(&roots).for_each(|(factor, root)| *factor /= root);
+    let even = Cluster {
+        mean: &only.mean / &roots,
+        loadings: only.copy()?.loadings / &roots,
+        noises: None,
+        ..*only
+    };
+    let mut totals = expect_even(cx, cells, &Model { standardizer, clusters: vec![even] }, true)?;
+    let sums = &mut totals.clusters[0];
+    let counts = sums.second.column(sums.second.ncols() - 1);
+    totals.log_likelihood -=
+        counts.iter().zip(&roots).map(|(count, root)| count * root.ln()).sum::<f64>();
+    sums.cross *= &roots.insert_axis(Axis(1));
+    sums.column_squares *= noises;
+    Ok(totals)
+}
+
+/// For one cluster with noises of its own: the log-likelihood, and for each column its slopes in the
+/// loadings, the mean and the logarithm of the noise variance. They are those of the expected sums.
+pub(super) fn slopes(cx: &Ctx, cells: Cells, model: &Model) -> Result<(f64, Array2<f64>)> {
+    let (totals, only, latent) = (expect(cx, cells, model)?, &model.clusters[0], model.latent());
+    let (sums, mut slopes) = (&totals.clusters[0], zeros(cells.columns(), latent + 2)?);
+    for (j, (mut out, noise)) in
+        slopes.outer_iter_mut().zip(only.noises.iter().flatten()).enumerate()
+    {
+        let (own, mut squares) = (only.loadings.column(j), sums.column_squares[j]);
+        for p in 0..=latent {
+            let second = |q: usize| sums.second[[j, packed(p.max(q)) + p.min(q)]];
+            let left = sums.cross[[j, p]] - (0..latent).map(|q| second(q) * own[q]).sum::<f64>();
+            squares -= own.get(p).map_or(0.0, |loading| loading * (sums.cross[[j, p]] + left));
+            out[p] = left / noise;
+        }
+        out[latent + 1] = 0.5 * (squares / noise - sums.second[[j, packed(latent + 1) - 1]]);
+    }
+    Ok((totals.log_likelihood, slopes))
+}
+
+fn expect_even(cx: &Ctx, cells: Cells, model: &Model, by_column: bool) -> Result<Totals> {
     let evaluator = Evaluator::new(cells, model)?;
     let (columns, order) = (cells.columns(), model.latent() + 1);
     let part = |range: Range<usize>| {
@@ -172,6 +231,7 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
                 second: zeros(columns + 1, packed(order))?,
                 cross: zeros(columns, order)?,
                 squares: 0.0,
+                column_squares: Array1::zeros(if by_column { columns } else { 0 }),
             })
         };
         let mut clusters = model.clusters.iter().map(empty).collect::<Result<Vec<_>>>()?;
@@ -197,6 +257,7 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
             sums.second += &other.second;
             sums.cross += &other.cross;
             sums.squares += other.squares;
+            sums.column_squares += &other.column_squares;
         }
         Ok(total)
     })
@@ -208,7 +269,8 @@ fn extrapolate([a, b, c]: [&[Cluster]; 3], floor: f64) -> Result<Option<Vec<Clus
     fn flat(clusters: &[Cluster]) -> impl Iterator<Item = f64> {
         clusters.iter().flat_map(|cluster| {
             let arrays = cluster.mean.iter().chain(&cluster.loadings).copied();
-            [cluster.weight.sqrt(), cluster.noise.sqrt()].into_iter().chain(arrays)
+            let noises = cluster.noises.iter().flatten().map(|noise| noise.sqrt());
+            [cluster.weight.sqrt(), cluster.noise.sqrt()].into_iter().chain(arrays).chain(noises)
         })
     }
     let moves = || flat(a).zip(flat(b)).zip(flat(c)).map(|((a, b), c)| (a, b - a, c - 2.0 * b + a));
@@ -223,6 +285,8 @@ fn extrapolate([a, b, c]: [&[Cluster]; 3], floor: f64) -> Result<Option<Vec<Clus
         let [weight, noise] = [(); 2].map(|()| terms.next().expect("one shape").powi(2));
         let arrays = cluster.mean.iter_mut().chain(&mut cluster.loadings);
         arrays.zip(&mut terms).for_each(|(to, from)| *to = from);
+        let noises = cluster.noises.iter_mut().flatten();
+        noises.zip(&mut terms).for_each(|(to, root)| *to = (root * root).max(floor));
         (cluster.weight, cluster.noise) =
             (weight.max(LEAST_WEIGHT), noise.max(cluster.floor(floor)));
     }

@@ -15,7 +15,7 @@ use crate::sources::{Blocks, Dense, Source, load, map_dense};
 
 impl Model {
     /// The first cluster, for complete rows.
-    fn gaussian(&self, cx: &Ctx) -> Result<LowRankGaussian> {
+    pub fn gaussian(&self, cx: &Ctx) -> Result<LowRankGaussian> {
         self.check(self.standardizer.columns())?;
         let cluster = &self.clusters[0];
         LowRankGaussian::of_loadings(
@@ -64,6 +64,19 @@ impl Model {
     pub fn reconstruct(&self, cx: &Ctx, scores: &dyn Blocks) -> Result<Floats> {
         LinearMap::new(&self.standardizer, self.clusters[0].loadings.view().into())
             .backward(cx, scores)
+    }
+
+    /// [`LowRankGaussian::monitor`] of the only cluster.
+    pub fn monitor(
+        &self,
+        cx: &Ctx,
+        rows: &dyn Blocks,
+        residual: bool,
+        summed: bool,
+    ) -> Result<Array2<f64>> {
+        let only = self.gaussian(cx)?;
+        map_dense(cx, rows, |cells| Ok(only.monitor(cx, cells, residual, summed)?.into()))?
+            .into_array()
     }
 
     /// That of the only cluster, in the input's units.

@@ -110,7 +110,13 @@ impl Maximum {
         loadings *= &Array1::from(lengths).insert_axis(Axis(1));
         let model = Model {
             standardizer,
-            clusters: vec![Cluster { weight: 1.0, mean: Array1::zeros(columns), loadings, noise }],
+            clusters: vec![Cluster {
+                weight: 1.0,
+                mean: Array1::zeros(columns),
+                loadings,
+                noise,
+                noises: None,
+            }],
         };
         let history = vec![moments.weight * (per_row + model.log_gains().iter().sum::<f64>())];
         let floored = Vec::from_iter((noise <= floor).then_some(0));

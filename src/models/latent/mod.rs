@@ -6,6 +6,7 @@ mod infer;
 mod maximum;
 pub mod mixture;
 mod observed;
+mod own_noises;
 mod posterior;
 pub mod ppca;
 mod restart;
@@ -15,6 +16,7 @@ mod support;
 
 use ndarray::{Array1, Array2};
 
+pub use own_noises::with_own_noises;
 pub use sample::Draws;
 
 use crate::error::{Result, require};
@@ -33,6 +35,8 @@ pub struct Cluster {
     pub loadings: Array2<f64>,
     /// The noise variance.
     pub noise: f64,
+    /// While factor analysis is fitted: one for each column, and `noise` is 1.
+    pub noises: Option<Array1<f64>>,
 }
 
 /// Clusters, and the standardizer that they live in.
@@ -67,6 +71,7 @@ impl Cluster {
         Ok(Self {
             loadings: crate::memory::copy(self.loadings.view())?,
             mean: self.mean.clone(),
+            noises: self.noises.clone(),
             ..*self
         })
     }
@@ -116,6 +121,7 @@ impl Model {
             mean: offset * unit,
             loadings: given.loadings * unit,
             noise: (given.noise * unit).powi(2),
+            noises: None,
         };
         let clusters = clusters.into_iter().zip(offsets).map(cluster).collect();
         Ok(Self { standardizer: standardizer.in_units_of(unit.recip()), clusters })

@@ -175,7 +175,7 @@ pub fn guess(cx: &Ctx, rows: Cells, density: f64, latent: usize, floor: f64) -> 
         to.assign(&(&axis * (length.max(0.03 * noise.sqrt()) / unit / density)));
     }
     let mean = ndarray::Array1::from(mean) / density;
-    Ok(Cluster { weight: 1.0, mean, loadings, noise: noise / unit / unit / density })
+    Ok(Cluster { weight: 1.0, mean, loadings, noise: noise / unit / unit / density, noises: None })
 }
 
 /// A column's variance, with divisor n, in a [`standardizer`].

@@ -145,5 +145,39 @@ impl Ppca {
         run_map(scores, self.axes.len(), |cx, scores| self.fitted.model.reconstruct(cx, scores))
     }
 
+    fn monitor<T: Element>(
+        &self,
+        rows: ArrayView2<T>,
+        residual: bool,
+        summed: bool,
+    ) -> Result<Array2<T>> {
+        let (model, unit) =
+            (&self.fitted.model, if residual { self.noise_variance() } else { 1.0 });
+        run_map(rows, 8 * model.size(), |cx, rows| {
+            Ok((model.monitor(cx, rows, residual, summed)? * unit).into())
+        })
+    }
+
+    /// Each row's distance within the components. With gaps, it is the value of a complete row that is
+    /// as rare.
+    pub fn hotelling_t2<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
+        self.monitor(rows, false, true).map(crate::models::only_column)
+    }
+
+    /// The same for its sum of squared residuals.
+    pub fn spe<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
+        self.monitor(rows, true, true).map(crate::models::only_column)
+    }
+
+    /// Each cell's part in [`Self::hotelling_t2`].
+    pub fn t2_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
+        self.monitor(rows, false, false)
+    }
+
+    /// Each cell's part in [`Self::spe`].
+    pub fn spe_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
+        self.monitor(rows, true, false)
+    }
+
     shared_methods!();
 }

@@ -71,7 +71,7 @@ impl<'a> Search<'a> {
             cluster.loadings.get(place).copied().unwrap_or_else(|| deviation * random.normal())
         };
         let loadings = tabulate((count, cluster.mean.len()), cell)?;
-        Ok(Cluster { loadings, mean: cluster.mean.clone(), ..*cluster })
+        Ok(Cluster { loadings, mean: cluster.mean.clone(), noises: None, ..*cluster })
     }
 
     /// The fit from the PCA of the filled cells, and more starts unless that one is `safe`. Also says
@@ -92,6 +92,7 @@ impl<'a> Search<'a> {
             mean: Array1::zeros(columns),
             loadings: zeros(0, columns)?,
             noise,
+            noises: None,
         };
         let (mut reached, mut improved) = (1, false);
         for start in 1..MOST_STARTS {

@@ -5,7 +5,7 @@ use ndarray::{ArrayView1, ArrayView2, s};
 use super::{Deviations, Pca, PcaOptions, Scaling};
 use crate::error::{Result, require};
 use crate::linalg::{Cells, Scatter, with_floats, worst_slip};
-use crate::models::eigen::read_symmetric;
+use crate::models::eigen::read_covariance;
 use crate::models::run_fit;
 use crate::moments::Moments;
 use crate::parallel::Ctx;
@@ -52,17 +52,9 @@ impl Pca {
             rows.is_some() || options.count != Count::Evidence,
             "n_components='mle' needs n_samples"
         );
-        let (matrix, stored) = read_symmetric(cx, covariance)?;
+        let (mut matrix, stored) = read_covariance(cx, covariance)?;
         let mean = mean.unwrap_or_else(|| vec![0.0; order]);
         require!(mean.len() == order, "the mean has {} values for {order} columns", mean.len());
-        let mut matrix = matrix.to_full::<f64>(cx, 1.0)?;
-        for (j, line) in matrix.outer_iter().enumerate() {
-            require!(
-                line[j] > 0.0 || line.iter().all(|&cell| cell == 0.0),
-                "the covariance is indefinite: column {j} has the variance {}",
-                line[j] / stored
-            );
-        }
         let seen = rows.unwrap_or(order + 1);
         let unit_of = |variance: f64| {
             if variance > 0.0 {
@@ -76,7 +68,14 @@ impl Pca {
         matrix
             .indexed_iter_mut()
             .for_each(|((i, j), cell)| *cell = *cell * factors[i] * factors[j]);
-        let (squares, zeros) = (matrix.diag().to_vec(), vec![0.0; order]);
+        let (mut squares, zeros) = (matrix.diag().to_vec(), vec![0.0; order]);
+        if matches!(options.scale, Scaling::Standard | Scaling::Pareto) {
+            // As in a fit, a column that varies by the rounding of its mean is constant.
+            let share = precision.storage_share(seen as f64, order) * seen as f64;
+            for j in (0..order).filter(|&j| matrix[[j, j]] <= share * (mean[j] * unit[j]).powi(2)) {
+                squares[j] = 0.0;
+            }
+        }
         let scatter = Some(Scatter::new(matrix, worst_slip(precision)));
         let moments = Moments {
             weight: seen as f64,

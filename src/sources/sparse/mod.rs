@@ -146,7 +146,7 @@ impl<'a> Sparse<'a> {
         Ok(())
     }
 
-    fn read(&self, line: usize, out: &mut Line) -> Result<()> {
+    fn read_filled(&self, line: usize, out: &mut Line) -> Result<()> {
         self.read_stored(line, out)?;
         if let Some(gaps) = self.gaps {
             for (value, &index) in out.values.iter_mut().zip(&out.indices) {
@@ -155,6 +155,12 @@ impl<'a> Sparse<'a> {
                     if is_gap(*value, gaps.markers[column]) { gaps.fills[column] } else { *value };
             }
         }
+        Ok(())
+    }
+
+    /// A line with its gaps filled, which must be finite.
+    fn read(&self, line: usize, out: &mut Line) -> Result<()> {
+        self.read_filled(line, out)?;
         if !super::all_finite(&out.values) {
             let (index, value) =
                 out.entries().find(|cell| !cell.1.is_finite()).expect("one is not");

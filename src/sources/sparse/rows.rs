@@ -14,7 +14,7 @@ const BLOCK_CELLS: usize = 1 << 21;
 type Visit<'a> = &'a mut dyn FnMut(usize, Cells) -> Result<()>;
 
 impl Sparse<'_> {
-    /// Calls `visit(first row, block)` on dense blocks. Compressed columns are copied first.
+    /// Calls `visit(first row, block)` on dense blocks, whatever they hold. Compressed columns are copied first.
     pub fn each_dense(&self, cx: &Ctx, visit: Visit) -> Result<()> {
         with_precision!(self.precision(), T => self.each_dense_in::<T>(cx, visit))
     }
@@ -23,7 +23,7 @@ impl Sparse<'_> {
         let lines = |visit: &mut dyn FnMut(usize, &Line)| {
             let mut cells = Line::default();
             for line in 0..self.lines() {
-                self.read(line, &mut cells)?;
+                self.read_filled(line, &mut cells)?;
                 visit(line, &cells);
                 cx.check()?;
             }
@@ -39,7 +39,9 @@ impl Sparse<'_> {
                 let put = |(column, value): (usize, f64)| out[column] = T::of(value);
                 match &copy {
                     Some(copy) => copy.entries(row).for_each(put),
-                    None => self.read(row, &mut line).map(|()| line.entries().for_each(put))?,
+                    None => {
+                        self.read_filled(row, &mut line).map(|()| line.entries().for_each(put))?
+                    }
                 }
             }
             visit(part.start, block.view().into())?;

@@ -1,0 +1,68 @@
+"""Rotations of loadings, and RotatedPCA, against R."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from real_data import patches
+from reference import align, assert_signs, from_r
+
+from pcakit import PCA, RotatedPCA, diagnostics
+
+METHODS = ["varimax", "quartimax", "promax", "oblimin"]
+
+
+@pytest.mark.parametrize(
+    "key", [*METHODS, "varimax_no_kaiser", "quartimax_no_kaiser", "oblimin_no_kaiser"]
+)
+def test_rotations_equal_r(key):
+    (X, r), (method, *plain) = from_r("mtcars"), key.split("_")
+    given = PCA(3, scale=True).fit(X).loadings_
+    loadings, rotation, correlation = diagnostics.rotate(given, method, normalize=not plain)
+    np.testing.assert_allclose(loadings, r[f"pca_{key}"], atol=1e-5)
+    np.testing.assert_allclose(loadings, given @ rotation, atol=1e-12)
+    np.testing.assert_allclose(correlation, r.get(f"pca_{key}_correlation", np.eye(3)), atol=1e-5)
+    model = RotatedPCA(3, rotation=method, scale=True, normalize=not plain).fit(X)
+    np.testing.assert_allclose(model.loadings_, loadings, atol=1e-9)
+    np.testing.assert_allclose(model.explained_variance_, r[f"pca_{key}_variance"], atol=1e-4)
+    np.testing.assert_allclose(model.explained_variance_ratio_, model.explained_variance_ / 11)
+
+
+def test_scores_equal_psych():
+    X, r = from_r("mtcars")
+    scores, expected = RotatedPCA(3, scale=True).fit_transform(X)[:10], r["psych_varimax_scores"]
+    np.testing.assert_allclose(align(scores, expected), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("unit", [1, 1e-120, 1e120])
+def test_a_rotation_keeps_the_subspace_of_photographs(method, unit):
+    X = patches(1000, 4) / 255 * unit
+    model, pca = RotatedPCA(5, rotation=method).fit(X), PCA(5).fit(X)
+    scores = model.transform(X)
+    np.testing.assert_allclose(np.cov(scores.T), model.factor_correlation_, atol=1e-9)
+    back = pca.inverse_transform(pca.transform(X))
+    np.testing.assert_allclose(model.inverse_transform(scores), back, atol=1e-9 * unit)
+    assert model.explained_variance_.sum() == pytest.approx(pca.explained_variance_.sum())
+    assert (np.diff(model.explained_variance_) <= 0).all()
+    assert_signs(model.loadings_.T)
+    assert "RC5" in repr(model.summary())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_labels_null_rows_and_null_columns(method):
+    given = PCA(3).fit(patches(300, 2)).loadings_
+    padded = pd.DataFrame(np.pad(given, (0, 1)), index=list("abcdefghijklm"))
+    loadings, _, _ = diagnostics.rotate(padded, method)
+    assert list(loadings.index) == list(padded.index)
+    np.testing.assert_allclose(
+        loadings, np.pad(diagnostics.rotate(given, method)[0], (0, 1)), atol=1e-4
+    )
+
+
+def test_bad_input():
+    with pytest.raises(ValueError, match="'method'"):
+        diagnostics.rotate(np.eye(3), "equamax")
+    with pytest.raises(ValueError, match="NaN at row 1"):
+        diagnostics.rotate([[1, 0], [np.nan, 1]])
+    with pytest.raises(ValueError, match="rank 1"):
+        RotatedPCA(2).fit(np.outer(np.arange(5), [1, 2, 3]))
