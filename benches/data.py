@@ -76,3 +76,10 @@ def low_rank(n, d, rank=40):
 
 def noise(n, d):
     return np.random.default_rng(0).standard_normal((n, d))
+
+
+def contaminated(n, d):
+    """Standard normal rows, of which a tenth are shifted by 3."""
+    X = np.random.default_rng(0).standard_normal((n, d))
+    X[: n // 10] += 3
+    return X

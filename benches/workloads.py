@@ -214,6 +214,73 @@ def batch(size, n, d, k):
     )
 
 
+def normals(n, neighbours):
+    from scipy.spatial import KDTree
+
+    rng = np.random.default_rng(0)
+    P = rng.standard_normal((n, 3))
+    P *= (1 + 1e-3 * rng.standard_normal((n, 1))) / np.linalg.norm(P, axis=1, keepdims=True)
+    near = KDTree(P).query(P, neighbours, workers=-1)[1]
+    compact = P.astype(np.float32), near.astype(np.uint32).ravel()
+    starts = np.arange(0, near.size + 1, neighbours, dtype=np.uint32)
+
+    def pgeof():
+        import pgeof
+
+        pgeof.compute_features(*compact, starts)
+        return np.nan
+
+    return Row(
+        f"fit_batch(indices=), {n:,} points with {neighbours} neighbours",
+        lambda: pcakit.fit_batch(P, 3, indices=near).explained_variance_,
+        {"NumPy": lambda: peers.stacked_pca(P[near], 3)[0]},
+        relative_to(peers.stacked_pca(P[near], 3)[0]),
+        {"pgeof, in float32": pgeof},
+    )
+
+
+def rolling(n, d, window, k):
+    X = data.table(n, d)
+    windows = np.lib.stride_tricks.sliding_window_view(X, window, axis=0).transpose(0, 2, 1)
+    return Row(
+        f"fit_rolling, {n:,}×{d}, window {window}, k={k}",
+        lambda: pcakit.fit_rolling(X, window, k).explained_variance_,
+        {"NumPy": lambda: peers.stacked_pca(windows, k)[0]},
+        relative_to(peers.stacked_pca(windows, k)[0]),
+    )
+
+
+def robust(n, d):
+    """The error is the largest of the mean, whose true value is zero."""
+    from sklearn.covariance import MinCovDet
+
+    X = data.contaminated(n, d)
+    return Row(
+        f"Gaussian(robust=True), {n:,}×{d}, a tenth shifted",
+        lambda: pcakit.Gaussian(robust=True).fit(X).mean_,
+        {"scikit-learn": lambda: MinCovDet(random_state=0).fit(X).location_},
+        lambda mean: np.abs(mean).max(),
+    )
+
+
+def resamples(n, d, k, count):
+    """The error is that of the intervals' middles, which chance alone puts near 1e-2."""
+    X = data.table(n, d)
+    model = pcakit.PCA(k).fit(X)
+
+    def loop():
+        draws = np.random.default_rng(0).integers(n, size=(count, n))
+        found = [peers.covariance_pca(X[draw], k)[0] for draw in draws]
+        return np.quantile(found, [0.025, 0.975], axis=0)
+
+    return Row(
+        f"bootstrap, {count} resamples of {n:,}×{d}, k={k}",
+        lambda: pcakit.diagnostics.bootstrap(model, X, n_resamples=count).explained_variance,
+        {"NumPy loop": loop},
+        lambda ends: relative_to(model.explained_variance_)(np.mean(ends, axis=0)),
+    )
+
+
 def stream(n, d, k, batches, in_use=False):
     X = data.table(n, d)
 
@@ -344,6 +411,10 @@ ROWS = {
     "sparse-scores": (2, sparse_scores, (50_000, 20_000, 200, 50), (47_001, 21_003, 180, 41)),
     "stream-in-use": (1.5, partial(stream, in_use=True), (5000, 500, 10, 100), (4703, 471, 7, 89)),
     "stream-rows": (2, stream, (4000, 1500, 10, 200), (3701, 1399, 13, 161)),
+    "normals": (30, normals, (200_000, 30), (190_001, 27)),
+    "rolling": (8, rolling, (5000, 30, 500, 3), (4703, 27, 471, 4)),
+    "robust": (20, robust, (10_000, 20), (9001, 23)),
+    "bootstrap": (None, resamples, (1000, 20, 3, 1000), (1103, 23, 4, 900)),
     "factors": (30, factors, (20_000, 100, 10), (19_001, 93, 11)),
     "factors-gaps": (None, partial(factors, missing=0.2), (20_000, 100, 10), (19_001, 93, 11)),
     "narrow": (5, pca, (4_000_000, 8, 3), (3_700_001, 7, 2)),

@@ -56,6 +56,18 @@ pub enum Error {
         /// The columns that are constant or linearly dependent.
         columns: Vec<usize>,
     },
+    /// At least half of a column's cells are equal, so it has no robust deviation.
+    #[non_exhaustive]
+    MostlyConstant {
+        /// The column, counted from 0.
+        column: usize,
+    },
+    /// Most rows lie on a hyperplane, so their robust covariance has no inverse.
+    #[non_exhaustive]
+    Hyperplane {
+        /// The columns that are constant or linearly dependent in those rows.
+        columns: Vec<usize>,
+    },
     /// A result is too large for the type that it is returned in.
     Overflow,
     /// The work does not fit in memory.
@@ -142,6 +154,13 @@ impl fmt::Display for Error {
             Self::Singular { columns } => write!(
                 f,
                 "the covariance is singular: columns {columns:?} are constant or linearly dependent"
+            ),
+            Self::MostlyConstant { column } => {
+                write!(f, "a robust fit has no scale for column {column}, which is mostly constant")
+            }
+            Self::Hyperplane { columns } => write!(
+                f,
+                "most rows lie on a hyperplane: in them, columns {columns:?} are constant or linearly dependent"
             ),
             Self::Overflow => {
                 f.write_str("the result is too large for the data's dtype; rescale the data")

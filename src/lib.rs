@@ -46,7 +46,9 @@ mod python;
 
 pub use error::Error;
 pub use models::Element;
-pub use models::batch::{BatchOptions, PcaBatch, fit_batch, fit_batch_with};
+pub use models::batch::{
+    BatchOptions, PcaBatch, fit_batch, fit_batch_picked, fit_batch_with, fit_rolling,
+};
 pub use models::covariance::{correlation, covariance};
 pub use models::eigen::{eigh, svd};
 pub use models::factor::{FactorAnalysis, FactorOptions};
@@ -57,6 +59,7 @@ pub use models::kernel::{Kernel, KernelPca, KernelPcaOptions};
 pub use models::latent::mixture::{MixtureOptions, MixturePpca};
 pub use models::latent::ppca::{Doubts, Ppca, PpcaOptions, PpcaSolver};
 pub use models::pca::{Missing, Pca, PcaOptions, Scaling, Solver};
+pub use models::robust::pca::{RobustPca, RobustPcaOptions};
 pub use models::rotated_pca::RotatedPca;
 pub use models::rotation::{Rotated, Rotation, rotate, varimax};
 pub use models::total_least_squares::total_least_squares;

@@ -16,6 +16,7 @@ ESTIMATORS = {
     "Gaussian": pcakit.Gaussian,
     "PPCA": lambda: pcakit.PPCA(2),
     "FactorAnalysis": lambda: pcakit.FactorAnalysis(1),
+    "RobustPCA": pcakit.RobustPCA,
     "RotatedPCA": pcakit.RotatedPCA,
     "MixturePPCA": lambda: pcakit.MixturePPCA(n_init=2),
     "KernelPCA": lambda: pcakit.KernelPCA(2, kernel="rbf"),
@@ -29,6 +30,8 @@ VARIANTS = ESTIMATORS | {
     "PCA pareto": lambda: pcakit.PCA(2, scale="pareto"),
     "Whitener cholesky": lambda: pcakit.Whitener("cholesky"),
     "Gaussian shrunk": lambda: pcakit.Gaussian(shrinkage="ledoit_wolf"),
+    "Gaussian robust": lambda: pcakit.Gaussian(robust=True),
+    "IncrementalPCA fading": lambda: pcakit.IncrementalPCA(2, halflife=30),
     "PPCA em": lambda: pcakit.PPCA(2, solver="em"),
     "KernelPCA landmarks": lambda: pcakit.KernelPCA(2, kernel="rbf", n_landmarks=30),
     "FastICA deflation": lambda: pcakit.FastICA(2, algorithm="deflation"),
@@ -54,6 +57,9 @@ CALLS = {name: lambda X, make=make: use(make().fit(X), X) for name, make in VARI
         X, np.arange(len(X), dtype="f") % 3
     )[0],
     "fit_batch": lambda X: pcakit.fit_batch([X, X], 2).transform([X, X])[1],
+    "fit_batch picked": lambda X: pcakit.fit_batch(X, 2, indices=[range(len(X))]).components_[0],
+    "fit_rolling": lambda X: pcakit.fit_rolling(X, max(len(X) // 2, 2), 2).components_[:, 0],
+    "describe_rows": _monitor(diagnostics.describe_rows),
     "hotelling_t2": _monitor(diagnostics.hotelling_t2),
     "spe_contributions": _monitor(diagnostics.spe_contributions),
 }

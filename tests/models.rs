@@ -2,9 +2,9 @@
 
 use pcakit::ndarray::{Array1, Array2, ArrayView2, Axis, array, s};
 use pcakit::{
-    BatchOptions, Count, Error, FastIca, Gaussian, IcaOptions, IncrementalPca, Kernel, KernelPca,
-    KernelPcaOptions, MixturePpca, Pca, PcaOptions, Ppca, Shrinkage, Solver, Whitener,
-    WhitenerOptions, Whitening,
+    BatchOptions, Count, Error, FactorAnalysis, FactorOptions, FastIca, Gaussian, GaussianOptions,
+    IcaOptions, IncrementalPca, Kernel, KernelPca, KernelPcaOptions, MixturePpca, Pca, PcaOptions,
+    Ppca, RobustPca, RotatedPca, Rotation, Shrinkage, Solver, Whitener, WhitenerOptions, Whitening,
 };
 
 /// Correlated uniform noise, away from the origin.
@@ -207,5 +207,56 @@ fn a_hyperplane_and_a_rotation() -> Result<(), Error> {
     let simple = array![[1.0, 0.0], [2.0, 0.0], [0.0, 1.0], [0.0, 3.0]];
     let (rotated, _) = pcakit::varimax(simple.dot(&array![[0.8, 0.6], [-0.6, 0.8]]).view(), true)?;
     assert_close(&rotated.abs(), &simple, 1e-9);
+    Ok(())
+}
+
+#[test]
+fn picked_members_and_windows_are_their_rows() -> Result<(), Error> {
+    let (rows, options) = (table(300, 3), BatchOptions::default());
+    let picked =
+        pcakit::fit_batch_picked(rows.view(), array![[7, -1, 2, 300, 9, 4]].view(), 2, options)?;
+    let single = Pca::fit(rows.select(Axis(0), &[7, 2, 9, 4]).view(), Count::Fixed(2))?;
+    assert_close(picked.member(0)?.singular_values(), single.singular_values(), 1e-12);
+    let windows = pcakit::fit_rolling(rows.view(), (100, 2), 2, options)?;
+    let single = Pca::fit(rows.slice(s![150..250, ..]), Count::Fixed(2))?;
+    assert_close(windows.member(75)?.components(), single.components(), 1e-10);
+    let turned = windows.align(Some(array![[[-1.0, 0.0, 0.0]]].view()))?;
+    assert!(turned.components.slice(s![.., .., 0]).iter().all(|&entry| entry <= 0.0));
+    Ok(())
+}
+
+#[test]
+fn a_fading_stream_is_a_weighted_pca() -> Result<(), Error> {
+    let (rows, mut stream) = (table(60, 3), IncrementalPca::with_halflife(None, 9.0)?);
+    rows.axis_chunks_iter(Axis(0), 7).try_for_each(|batch| stream.partial_fit(batch))?;
+    let weights: Vec<_> = (0..60).rev().map(|age| 0.5f64.powf(f64::from(age) / 9.0)).collect();
+    let whole = Pca::fit_with(rows.view(), Some(&weights), &PcaOptions::default())?;
+    assert_close(&stream.pca()?.explained_variance(), &whole.explained_variance(), 1e-12);
+    Ok(())
+}
+
+#[test]
+fn robust_fits_set_shifted_rows_apart() -> Result<(), Error> {
+    let (mut rows, mut options) = (table(100, 3), GaussianOptions::default());
+    rows.slice_mut(s![..20, ..]).mapv_inplace(|cell| cell + 50.0);
+    options.robust = true;
+    let (gaussian, pca) =
+        (Gaussian::fit_with(rows.view(), options)?, RobustPca::fit(rows.view(), 2)?);
+    assert_eq!(gaussian.support().unwrap().iter().position(|&kept| kept), Some(20));
+    assert_eq!(pca.outliers().iter().position(|&outlier| !outlier), Some(20));
+    assert!(pca.distances(rows.view())?[0][0] > pca.cutoffs()[0]);
+    Ok(())
+}
+
+#[test]
+fn rotations_keep_what_a_model_explains() -> Result<(), Error> {
+    let (rows, mut options) = (table(200, 6), FactorOptions::default());
+    (options.count, options.rotation) = (2, Some(Rotation::Oblimin));
+    let (plain, oblique) =
+        (FactorAnalysis::fit(rows.view(), 2)?, FactorAnalysis::fit_with(rows.view(), &options)?);
+    assert_close(&oblique.covariance()?, &plain.covariance()?, 1e-9);
+    assert_close(plain.covariance()?.diag(), &rows.var_axis(Axis(0), 0.0), 1e-5);
+    let rotated = RotatedPca::fit(rows.view(), &PcaOptions::default(), Rotation::Promax, true)?;
+    assert_close(&rotated.inverse_transform(rotated.transform(rows.view())?.view())?, &rows, 1e-9);
     Ok(())
 }

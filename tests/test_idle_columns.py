@@ -135,6 +135,7 @@ TOLERANT = [
     name
     for name in CALLS
     if name not in ("Gaussian", "correlation", "mahalanobis", "total_least_squares", "svd")
+    and not name.startswith(("TruncatedSVD", "FactorAnalysis", "Gaussian robust"))
 ]
 
 

@@ -102,6 +102,14 @@ CAPPED = {
     "linear kernel": "KernelPCA(2).fit(narrow), KernelPCA().fit(wide).transform(wide)",
     "ica": "FastICA(max_iter=2).fit_transform(narrow), FastICA(9, max_iter=2).fit(wide)",
     "diagnostics": "diagnostics.spe(m := PCA(2).fit(wide), wide); diagnostics.varimax(m.loadings_)",
+    "picked": "fit_batch(narrow, indices=np.arange(600_000).reshape(-1, 4)).align()",
+    "rolling": "fit_rolling(narrow[::4], 900), fit_rolling(square[:, :200], 960, 2)",
+    "fading": "IncrementalPCA(2, halflife=9).partial_fit(square[:500]).partial_fit(square)",
+    "robust": "mahalanobis(narrow[::3], robust=True), Gaussian(robust=True).fit(square[:, :150])",
+    "robust pca": "RobustPCA().fit(narrow[::9]), RobustPCA().fit(wide[:, ::3])",
+    "factors": "[FactorAnalysis(3, max_iter=2).fit(X) for X in (wide, with_gaps(wide[:, ::9]))]",
+    "rotation": "RotatedPCA(12, rotation='promax').fit(wide)",
+    "tables": "diagnostics.describe_variables(PCA(9).fit(wide), wide)",
     "files": "f = io.BytesIO(); PCA().fit(wide).save(f); f.seek(0); load(f)",
 }
 

@@ -75,7 +75,7 @@ def opened(path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("suffix", ["npz", "pkl"])
-@pytest.mark.parametrize("path", sorted(VERSION_1.parent.glob("[13]/[A-Z]*.npz")))
+@pytest.mark.parametrize("path", sorted(VERSION_1.parent.glob("[134]/[A-Z]*.npz")))
 def test_stored_files_and_pickles_still_open(path, suffix):
     folder, name = path.parent, path.stem
     with np.load(folder / "expected.npz") as expected:
@@ -251,3 +251,12 @@ def test_a_stored_linear_kernel_still_opens(name, size, suffix):
     )
     found = model.transform(pd.DataFrame(X, columns=list("abcd")) if size == 1 else X)
     assert_allclose(np.abs(found), np.abs(PCA(2).fit_transform(X)), atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("suffix", ["npz", "pkl"])
+def test_a_stored_batch_still_opens(suffix):
+    folder = VERSION_1.with_name("4")
+    batch, X = opened(folder / f"batch.{suffix}"), np.load(folder / "expected.npz")["X"]
+    assert str(batch.groups_[-1]) == "2021-03-28 00:00:00+01:00"
+    assert_exact(batch[-1], X[-20:])

@@ -1,4 +1,5 @@
 import io
+import itertools
 import sys
 
 import matplotlib.pyplot as plt
@@ -8,10 +9,11 @@ import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from reference import table
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
-from pcakit import PCA, diagnostics, plot
+from pcakit import PCA, PPCA, RobustPCA, diagnostics, plot
 
 pytestmark = pytest.mark.usefixtures("drawing")
 NAMES = ["a<b", r"$\frac$ in US$", "_hidden"]
@@ -84,3 +86,69 @@ def test_a_biplot_draws_true_angles():
     ax = plot.biplot(PCA(2).fit(X), X)
     ax.figure.savefig(io.BytesIO())
     assert_allclose(*np.diff(ax.transData.transform([[0, 0], [1, 1]]), axis=0)[0], rtol=1e-6)
+
+
+def assert_apart(ax):
+    ax.figure.savefig(io.BytesIO())
+    boxes = [Text.get_window_extent(text) for text in ax.texts if text.get_text()]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_labels_do_not_pile_up():
+    cancer = load_breast_cancer(as_frame=True).data
+    X = cancer[:50].set_axis([f"{NAMES[i % 3]} {i}" for i in range(50)])
+    model = PCA(2, scale=True).fit(X)
+    ax = plot.scores(model, X, labels=True)
+    assert set(X.index) <= set(texts(ax))
+    circle = plot.correlation_circle(model, X)
+    assert set(X.columns) <= set(texts(circle))
+    crowded = plot.biplot(model, cancer, labels=True)
+    assert any(text.endswith("outer rows named") for text in texts(crowded))
+    for drawn in (ax, circle, crowded):
+        assert_apart(drawn)
+        assert drawn.get_aspect() == 1
+
+
+def test_ellipses_hold_their_groups():
+    X, groups = table(403, 3), np.repeat(["a", "b", "tiny"], [200, 200, 3])
+    X[:200] = np.exp(X[:200])
+    model = PCA(2).fit(X)
+    ax = plot.scores(model, X, color=groups, ellipses=True)
+    for patch, rows in zip(ax.patches, (X[:200], X[200:400]), strict=True):
+        turned = patch.get_patch_transform().inverted().transform(model.transform(rows))
+        assert (np.hypot(*turned.T) <= 1).mean() == 0.95
+
+
+def test_the_circle_shows_correlations():
+    X = pd.DataFrame(table(60, 3), columns=NAMES)
+    model, extra = PCA(3).fit(X), (X.sum(axis=1) ** 2).rename("$extra")
+    ax = plot.correlation_circle(model, X, components=(2, 0), supplementary=extra)
+    expected = diagnostics.describe_variables(model, X, supplementary=extra).correlation
+    shown = {text.get_text(): text.xy for text in ax.texts if text.get_text()}
+    assert_allclose([shown[name] for name in expected.index], expected[["PC3", "PC1"]])
+    assert ax.get_xlabel().startswith("PC3 (")
+
+
+@pytest.mark.parametrize("kind", [PCA, RobustPCA, PPCA])
+def test_the_outlier_map_shows_distances_and_cutoffs(kind):
+    X = pd.DataFrame(table(200, 6), [f"${i}" for i in range(200)])
+    X.iloc[7, 5] += 4
+    model = kind(2).fit(X)
+    ax = plot.outlier_map(model, X)
+    squares = np.c_[diagnostics.hotelling_t2(model, X), diagnostics.spe(model, X)]
+    assert_allclose(ax.collections[0].get_offsets(), np.sqrt(squares))
+    limits = diagnostics.control_limits(model, X, alpha=0.025, rows="training")
+    assert_allclose([ax.lines[0].get_xdata()[0], ax.lines[1].get_ydata()[0]], np.sqrt(limits))
+    assert "$7" in texts(ax)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_control_chart_follows_the_index(zone):
+    X = pd.DataFrame(table(40, 3), pd.date_range("2021", periods=40, tz=zone, name=NAMES[1]))
+    model = PCA(2).fit(X)
+    ax = plot.control_chart(model, X, (1, 1))
+    assert list(pd.DatetimeIndex(ax.lines[0].get_xdata())) == list(X.index)
+    assert {NAMES[1], "Feb"} <= set(texts(ax))
+    assert f"{NAMES[1]}0" in texts(
+        plot.control_chart(model, X.set_axis([f"{NAMES[1]}{i}" for i in range(40)]), (1, 1))
+    )

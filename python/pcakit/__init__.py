@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _pcakit, linalg
-from ._batch import PCABatch, fit_batch
+from ._batch import PCABatch, fit_batch, fit_rolling
 from ._functions import (
     correlation,
     covariance,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ._mixture import MixturePPCA
     from ._pca import PCA
     from ._ppca import PPCA
+    from ._robust_pca import RobustPCA
     from ._rotated_pca import RotatedPCA
     from ._truncated_svd import TruncatedSVD
     from ._whitener import Whitener
@@ -46,6 +47,7 @@ __all__ = [
     "KernelPCA",
     "MixturePPCA",
     "PCABatch",
+    "RobustPCA",
     "RotatedPCA",
     "TruncatedSVD",
     "Whitener",
@@ -53,6 +55,7 @@ __all__ = [
     "covariance",
     "diagnostics",
     "fit_batch",
+    "fit_rolling",
     "get_num_threads",
     "linalg",
     "load",
@@ -71,6 +74,7 @@ _HOMES = {
     "MixturePPCA": "_mixture",
     "PCA": "_pca",
     "PPCA": "_ppca",
+    "RobustPCA": "_robust_pca",
     "RotatedPCA": "_rotated_pca",
     "TruncatedSVD": "_truncated_svd",
     "Whitener": "_whitener",

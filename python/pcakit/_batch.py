@@ -1,15 +1,20 @@
 """Many PCA fits in one call."""
 
+from copy import deepcopy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from . import _pcakit
 from ._base.parameters import BOOL, NONE, check, integer, one_of
+from ._data import Source, arrays
 from ._data.arrays import Array, labels_of
-from ._data.labels import listing
-from ._data.members import Members
+from ._data.labels import aligned, check_same_columns, index_of
+from ._data.members import Members, places_of
+from ._files import model_file
+from ._files.archive import Place
+from ._files.fields import ByMember, Flag, Flags, Groups, Indices, Labels, MatrixByMember
 from ._files.migrations import Pickled
 from ._runtime.warnings import warn, warn_out_of_range
 
@@ -18,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class PCABatch(Pickled):
-    """The fits that `fit_batch` returns, stacked. ``batch[i]`` is member `i` as a fitted `PCA`.
+    """The fits of `fit_batch` or `fit_rolling`. ``batch[i]`` is member `i` as a fitted `PCA`.
 
     Attributes
     ----------
@@ -28,7 +33,7 @@ class PCABatch(Pickled):
     ok_ : bool array of shape (B,)
         False for a member that failed under ``on_error="nan"``; its results are NaN.
     groups_ : array of shape (B,) or None
-        The sorted labels, if the fit had `groups`.
+        The sorted labels, if the fit had `groups`. For windows, the label of each one's last row.
 
     Notes
     -----
@@ -37,29 +42,53 @@ class PCABatch(Pickled):
 
     _format = "PCABatch"
 
-    components_: Array
-    explained_variance_: Array
-    explained_variance_ratio_: Array
-    _mean: Array
-    _mean_low: Array
+    _optional = frozenset({"scale_"})
+
+    components_: MatrixByMember
+    explained_variance_: ByMember
+    explained_variance_ratio_: ByMember
+    mean_: ByMember
+    scale_: ByMember
+    ok_: Flags
+    groups_: Groups
+    _mean: ByMember
+    _mean_low: ByMember
     #: No columns unless the fit scaled.
-    _scale: Array
+    _scale: ByMember
     #: Negated for null components, and ending with that of the noise.
-    _deviations: Array
-    _single: bool
+    _deviations: ByMember
+    _sizes: Indices
+    _single: Flag
+    _whiten: Flag
+    #: The column labels as text, and whether they were text already.
+    _labels: Labels
+    _named: Flag
 
     def __init__(
-        self, members: Members, results: dict[str, Any], whiten: bool, labels: list[str] | None
+        self, fit: Any, sizes: Array, groups: Array | None, whiten: bool, columns: Any
     ) -> None:
+        """From the core's `fit`, after any warnings that it calls for."""
+        results, (equal, null, out_of_range) = fit
+        if out_of_range:
+            warn_out_of_range(results["components_"].dtype, f"A variance of {out_of_range} members")
+        if equal:
+            warn(
+                f"In {equal} members all rows are equal, to within rounding: "
+                "they have zero variance and rank 0."
+            )
+        if whiten and null > equal:
+            warn(f"{null} members have null components, which whitening maps to zero.")
+        picked = results.pop("_sizes")
+        sizes = picked[:, 0].astype(int) if picked.size else sizes
         vars(self).update(results)
         self.components_ = self.components_.reshape(*self.explained_variance_.shape, -1)
-        self.mean_: Array = self._mean.astype(self.components_.dtype, copy=False)
-        self.ok_: Array = ~np.isnan(self._deviations[:, 0])
-        self.groups_: Array | None = members.labels
-        self._sizes, self._whiten, self._labels = members.sizes, whiten, labels
-        self._named = labels is not None and labels_of(members.frames[0]) == labels
+        self.mean_ = self._mean.astype(self.components_.dtype, copy=False)
+        self.ok_ = ~np.isnan(self._deviations[:, 0])
+        self.groups_, self._sizes, self._whiten = groups, sizes, bool(whiten)
+        self._labels = columns and list(map(str, columns))
+        self._named = columns is not None and columns == self._labels
 
-    @cached_property
+    @cached_property  # type: ignore[no-redef]
     def scale_(self) -> Array:
         scale = self._scale if self._scale.size else np.ones(self._mean.shape)
         return scale.astype("f" if self._single else "d")
@@ -118,21 +147,17 @@ class PCABatch(Pickled):
                 )
         else:
             known = np.arange(len(self)) if self.groups_ is None else self.groups_
-            labels = members.labels
-            if known.dtype.kind == labels.dtype.kind and known.dtype.kind in "mM":
-                known, labels = np.split(np.concatenate([known, labels]), [len(known)])
-            places = {label: i for i, label in enumerate(known.tolist())}
-            unknown = [label for label in labels.tolist() if label not in places]
-            if unknown:
-                raise ValueError(f"Unknown group labels, not seen in the fit: {listing(unknown)}.")
-            models = np.array([places[label] for label in labels.tolist()])
+            models = places_of(members.labels, np.asarray(known))
         how = {"scale": self._is_scaled(), "whiten": self._whiten}
         how.update(inverse=inverse, single=members.single)
         return members.mirror(members.call(_pcakit.batch_apply, self, models, how))
 
-    def transform(self, Xs: Any, *, groups: Any = None) -> Any:
-        """Each member's scores under its own fit, in the form and row order of `Xs`."""
-        members = Members(Xs, groups)
+    def transform(self, Xs: Any, *, groups: Any = None, indices: Any = None) -> Any:
+        """Each member's scores under its own fit, in the form and row order of `Xs`.
+
+        With `indices` they have its form, and are NaN at padding.
+        """
+        members = Members(Xs, groups, indices)
         members.check_columns(self._labels)
         return self._apply(members, inverse=False)
 
@@ -140,12 +165,44 @@ class PCABatch(Pickled):
         """The rows that have the scores `Xs`, in the same form."""
         return self._apply(Members(Xs, groups), inverse=True)
 
+    def align(self, reference: Any = None) -> Self:
+        """A new batch in which each axis has the sign that points it toward a neighbour's.
+
+        That is the same axis of the previous member that did not fail, or else `reference`, which
+        is broadcast to the shape of `components_`. For a direction per member, such as from each
+        point to a camera, pass ``directions[:, None]``.
+        """
+        if reference is not None:
+            check_same_columns(self._labels, reference)
+            given = arrays.numbers(aligned(reference, self._labels, "reference"), "reference")
+            shape = np.shape(self.components_)
+            try:
+                reference = np.broadcast_to(given, shape)
+            except ValueError:
+                raise ValueError(
+                    f"reference has the shape {given.shape}, which does not broadcast to {shape}."
+                ) from None
+        axes = _pcakit.batch_align(self, reference).reshape(np.shape(self.components_))
+        return deepcopy(self, {id(self.components_): axes})
+
+    def save(self, path: Place) -> None:
+        """Write the batch, with its labels, as a pickle-free ``.npz`` for `pcakit.load`."""
+        model_file.write(self, path)
+
+
+def _check_options(owner: str, n_components: Any, scale: Any, whiten: Any, on_error: Any) -> None:
+    check(owner, "n_components", n_components, NONE | integer(1))
+    check(owner, "scale", scale, BOOL)
+    check(owner, "whiten", whiten, BOOL)
+    check(owner, "on_error", on_error, one_of("raise", "nan"))
+
 
 def fit_batch(
     Xs: Any,
     n_components: int | None = None,
     *,
     groups: Any = None,
+    indices: Any = None,
     scale: bool = False,
     whiten: bool = False,
     on_error: str = "raise",
@@ -158,8 +215,12 @@ def fit_batch(
         The members of a list may differ in their number of rows.
     n_components : int, optional
         By default the number of columns or of the smallest member's rows, whichever is less.
+        With `indices` it is the longest member's rows, and a shorter member fails.
     groups : array of shape (n_rows,), optional
         The label of each row of a table.
+    indices : integer array of shape (B, m), or B lists, optional
+        Member `b` is the rows ``indices[b]`` of a table, which are never gathered into a copy. -1
+        and ``len(Xs)`` are padding, as neighbour searches give it.
     scale, whiten : bool
         As in `PCA`.
     on_error : {"raise", "nan"}
@@ -172,24 +233,55 @@ def fit_batch(
     array([[1., 0.],
            [0., 1.]])
     """
-    check("fit_batch", "n_components", n_components, NONE | integer(1))
-    check("fit_batch", "scale", scale, BOOL)
-    check("fit_batch", "whiten", whiten, BOOL)
-    check("fit_batch", "on_error", on_error, one_of("raise", "nan"))
-    members = Members(Xs, groups)
-    labels = members.check_columns(None)
+    _check_options("fit_batch", n_components, scale, whiten, on_error)
+    members = Members(Xs, groups, indices)
+    labels, sizes, count = members.check_columns(None), members.sizes, n_components
+    if count is None and indices is not None:
+        count = max(members.call(_pcakit.batch_longest), 1)
     # A member too short to fit at all does not decide how much the others keep.
-    count = n_components or int(members.sizes.min(where=members.sizes > 1, initial=members.columns))
-    results, (equal, null, out_of_range) = members.call(
-        _pcakit.batch_fit, count, (scale, on_error == "nan", members.single)
-    )
-    if out_of_range:
-        warn_out_of_range(results["components_"].dtype, f"A variance of {out_of_range} members")
-    if equal:
-        warn(
-            f"In {equal} members all rows are equal, to within rounding: "
-            "they have zero variance and rank 0."
-        )
-    if whiten and null > equal:
-        warn(f"{null} members have null components, which whitening maps to zero.")
-    return PCABatch(members, results, bool(whiten), labels)
+    count = count or int(sizes.min(where=sizes > 1, initial=members.columns))
+    fit = members.call(_pcakit.batch_fit, count, (scale, on_error == "nan", members.single))
+    return PCABatch(fit, sizes, members.labels, whiten, labels_of(members.frames[0]) or labels)
+
+
+def fit_rolling(
+    X: Any,
+    window: int,
+    n_components: int | None = None,
+    *,
+    step: int = 1,
+    scale: bool = False,
+    whiten: bool = False,
+    on_error: str = "raise",
+) -> PCABatch:
+    """Fit a PCA to each sliding window of a series, as exactly as `PCA`.
+
+    Windows share their sums, and none is ever subtracted, so a spike or a gap leaves no trace once
+    it has passed. The cost does not grow with `window`, unless a kept variance is under 1e-5 of the
+    largest.
+
+    Parameters
+    ----------
+    window, step : int
+        Member `b` is the `window` rows from row ``b * step``. Its label in `groups_` is that of its
+        last row, or for an array its position.
+    n_components : int, optional
+        By default the number of columns or `window`, whichever is less.
+    scale, whiten, on_error
+        As in `fit_batch`.
+
+    Examples
+    --------
+    >>> batch = fit_rolling([[0], [2], [4], [10]], 3)
+    >>> batch.groups_, batch.mean_.round(2).ravel()
+    (array([2, 3]), array([2.  , 5.33]))
+    """
+    _check_options("fit_rolling", n_components, scale, whiten, on_error)
+    check("fit_rolling", "window", window, integer(2))
+    check("fit_rolling", "step", step, integer(1))
+    table = arrays.matrix(X, in_place=True)
+    count, how = n_components or min(window, table.shape[1]), (scale, on_error == "nan")
+    fit = Source(X, table).call(_pcakit.batch_fit_rolling, (window, step), count, how)
+    ends, index = np.arange(window - 1, len(table), step), index_of(X)
+    groups = ends if index is None else np.asarray(index[ends])
+    return PCABatch(fit, np.broadcast_to(window, len(ends)), groups, whiten, labels_of(X))

@@ -10,7 +10,7 @@ from ._base.parameters import BOOL, check, integer, number
 from ._data import Source, arrays, labels, source_of
 from ._data.arrays import Array
 from ._data.errors import explained
-from ._runtime.warnings import warn_out_of_range
+from ._runtime.warnings import review_robust_rows, warn_out_of_range
 
 
 def get_num_threads() -> int:
@@ -60,7 +60,9 @@ def correlation(X: Any, *, sample_weight: Any = None) -> Array:
     return matrix
 
 
-def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Any:
+def mahalanobis(
+    X: Any, reference: Any = None, *, squared: bool = False, robust: bool = False
+) -> Any:
     """The distance of each row of `X` from the mean and covariance of `reference`.
 
     The columns' units do not matter. A singular covariance is an error that names its columns.
@@ -72,6 +74,9 @@ def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Any:
         `X` by default.
     squared : bool
         Return squared distances.
+    robust : bool
+        Use the mean and covariance of ``Gaussian(robust=True)``, so that outliers cannot mask each
+        other.
 
     Examples
     --------
@@ -79,14 +84,17 @@ def mahalanobis(X: Any, reference: Any = None, *, squared: bool = False) -> Any:
     array([3.])
     """
     check("mahalanobis", "squared", squared, BOOL)
+    check("mahalanobis", "robust", robust, BOOL)
     source = source_of(X, sparse=False)
     basis = source if reference is None else source_of(reference, sparse=False, name="reference")
     labels.check_same_columns(basis.labels and list(map(str, basis.labels)), X)
     try:
-        fitted = SimpleNamespace(**_pcakit.gaussian_fit(basis.core, 1.0, 0.0))
+        fitted = SimpleNamespace(**_pcakit.gaussian_fit(basis.core, 1.0, 0.0, robust))
     except _pcakit.Refusal as refusal:
         where = "" if reference is None else "In reference: "
         raise explained(refusal, basis.given, where=where) from None
+    if robust:
+        review_robust_rows(*basis.shape)
     return source.map(_pcakit.gaussian_distances, fitted, squared)
 
 

@@ -10,7 +10,8 @@ from ._base.estimator import Estimator, mean_of
 from ._base.parameters import BOOL, NONE, Rule, Seed, check, generator_of, integer, number, one_of
 from ._data import Source, arrays, labels, source_of
 from ._data.arrays import Array
-from ._files.fields import Flag, Matrix, Number, Vector
+from ._files.fields import Flag, Flags, Matrix, Number, Vector
+from ._runtime.warnings import review_robust_rows
 
 
 class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
@@ -26,6 +27,9 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     shrinkage : float in [0, 1], "ledoit_wolf" or None
         Multiply the correlations by ``1 - shrinkage``, and keep the variances. A constant column
         gets the variance `shrinkage`.
+    robust : bool
+        Fit the bulk of the rows, by the reweighted minimum covariance determinant. With 20 rows for
+        each column, it withstands 40% of distant outliers. It needs 2 for each, and loads them all.
 
     Attributes
     ----------
@@ -33,6 +37,8 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     covariance_, precision_ : array of shape (n_features, n_features)
     shrinkage_ : float
         The share that was used.
+    support_ : bool array of shape (n_samples,)
+        Of a robust fit: the rows that it kept, whose mean is `mean_`.
 
     Notes
     -----
@@ -50,10 +56,13 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     _rules: ClassVar[dict[str, Rule]] = {
         "ddof": number(0),
         "shrinkage": NONE | number(0, 1) | one_of("ledoit_wolf"),
+        "robust": BOOL,
     }
+    _optional = frozenset({"support_"})
 
     mean_: Vector
     shrinkage_: Number
+    support_: Flags
     _mean: Vector
     _mean_low: Vector
     _single: Flag
@@ -62,15 +71,21 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     _root: Matrix
     _inverse_root: Matrix
 
-    def __init__(self, *, ddof: float = 1, shrinkage: float | str | None = None) -> None:
+    def __init__(
+        self, *, ddof: float = 1, shrinkage: float | str | None = None, robust: bool = False
+    ) -> None:
         self.ddof = ddof
         self.shrinkage = shrinkage
+        self.robust = robust
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the mean and covariance of `X`."""
         source = self._training(X)
         share = None if isinstance(self.shrinkage, str) else self.shrinkage or 0.0
-        return self._adopt(source.call(_pcakit.gaussian_fit, self.ddof, share), source)
+        state = source.call(_pcakit.gaussian_fit, self.ddof, share, self.robust)
+        if self.robust:
+            review_robust_rows(*source.shape)
+        return self._adopt(state, source)
 
     @classmethod
     def from_parameters(cls, mean: Any, covariance: Any, *, allow_singular: bool = False) -> Self:

@@ -8,14 +8,16 @@ from sklearn.exceptions import NotFittedError
 
 from . import _pcakit
 from ._base.estimator import Transformer
-from ._base.parameters import BOOL, NONE, Rule, integer
+from ._base.parameters import BOOL, NONE, Rule, integer, number
 from ._data import errors, labels
-from ._files.fields import Blocks, Count, Flag, Matrix, Vector, fields_of
+from ._files.fields import Blocks, Count, Flag, Matrix, Number, Vector, fields_of
 from ._pca import Principal
 from ._runtime.warnings import warn
 
 #: The attributes that a decomposition gives, and the next batch outdates.
 _RESULTS = frozenset(fields_of(Principal).keys() - fields_of(Transformer).keys() - {"_single"})
+#: Under this, all weights sum to less than 1.1, and the divisor is nearly zero.
+_LEAST_HALFLIFE = 0.3
 
 
 class IncrementalPCA(Principal):
@@ -30,6 +32,9 @@ class IncrementalPCA(Principal):
         None keeps ``min(n_samples_seen_, n_features)``.
     whiten : bool
         Divide each score by its deviation. Null components give zero.
+    halflife : float or None
+        Weigh each row by ``0.5 ** (age / halflife)``, with its age in rows and 0 for the newest.
+        The result is that of `PCA` with those weights, so the divisor is their sum less 1.
     batch_size, copy
         Accepted for scikit-learn's sake; no result depends on them.
 
@@ -58,6 +63,7 @@ class IncrementalPCA(Principal):
         "whiten": BOOL,
         "copy": BOOL,
         "batch_size": integer(1) | NONE,
+        "halflife": number(_LEAST_HALFLIFE) | NONE,
     }
     _optional = _RESULTS
     #: The most bytes that an exact stream may need, if as many are free.
@@ -69,6 +75,7 @@ class IncrementalPCA(Principal):
     #: `n_components` at the last batch.
     _count: Count
     #: The moments of all rows but the waiting ones; see `Stream` in the core.
+    _column_weight: Number
     _column_units: Vector
     _column_means: Vector
     _column_means_low: Vector
@@ -85,16 +92,20 @@ class IncrementalPCA(Principal):
         whiten: bool = False,
         copy: bool = True,
         batch_size: int | None = None,
+        halflife: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
         self.copy = copy
         self.batch_size = batch_size
+        self.halflife = halflife
 
     def _step(self, call: Any, function: Any, *streams: Any) -> dict[str, Any]:
         """The attributes of the stream that a function of the core makes of `streams`."""
         seen = [s if "n_samples_seen_" in getattr(s, "__dict__", ()) else None for s in streams]
-        state: dict[str, Any] = call(function, *seen, (self.n_components, self._memory_limit))
+        state: dict[str, Any] = call(
+            function, *seen, (self.n_components, self._memory_limit, self.halflife)
+        )
         columns = state["n_features_in_"]
         if not state["exact_"] and (seen[0] is None or self.exact_):
             warn(
@@ -131,10 +142,18 @@ class IncrementalPCA(Principal):
         return self._move_to(self._step(source.call, _pcakit.stream_extend, self))
 
     def merge(self, other: "IncrementalPCA") -> Self:
-        """Add the rows that `other` has seen, and return this stream. `other` is left as it is."""
+        """Add the rows that `other` has seen, and return this stream. `other` is left as it is.
+
+        Its rows count as the newer ones, and it must have the same `halflife`.
+        """
         self._check_parameters()
         if not isinstance(other, IncrementalPCA):
             raise TypeError(f"Only an IncrementalPCA can be merged, not {type(other).__name__}.")
+        if other.halflife != self.halflife:
+            raise ValueError(
+                f"The streams differ in their half-life: halflife={self.halflife} and "
+                f"{other.halflife}."
+            )
         if "n_samples_seen_" not in vars(other):
             return self
         state = self._step(errors.call, _pcakit.stream_merge, self, other)

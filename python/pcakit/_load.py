@@ -8,7 +8,7 @@ from ._files.archive import Place
 
 
 def load(path: Place) -> Any:
-    """Read an estimator that its `save` method wrote, from a path or a binary file object.
+    """Read a model that its `save` method wrote, from a path or a binary file object.
 
     No code in the file is ever run. Raises `ValueError` if the file is damaged, is not a pcakit
     model, or is from a newer release.

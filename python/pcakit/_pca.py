@@ -117,6 +117,18 @@ class Principal(Transformer):
         """The mean of `score_samples`."""
         return mean_of(self.score_samples(X))
 
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn `PCA` with the same scores, for export and serving without pcakit.
+
+        With `scale` or ``missing="mean"`` it is a `Pipeline`, with a scaler or a `SimpleImputer`
+        first. ``missing="project"`` has no counterpart. A null whitened axis becomes zeros.
+        """
+        from ._base import exchange
+
+        self._check_fitted()
+        deviations, _, null = self._spectrum() if self.whiten else (None, None, [])
+        return exchange.to_sklearn(self, deviations, null)
+
     def _options(self, source: Source, count: Any = None, solver: Any = None) -> tuple[Any, ...]:
         """Those of a fit of `source`, as the core takes them."""
         scale = getattr(self, "scale", False)
@@ -355,18 +367,6 @@ class PCA(Principal):
         model = type(self).__new__(type(self))
         model.__dict__ = deepcopy(state)
         return model
-
-    def to_sklearn(self) -> Any:
-        """A fitted scikit-learn `PCA` with the same scores, for export and serving without pcakit.
-
-        With `scale` or ``missing="mean"`` it is a `Pipeline`, with a scaler or a `SimpleImputer`
-        first. ``missing="project"`` has no counterpart. A null whitened axis becomes zeros.
-        """
-        from ._base import exchange
-
-        self._check_fitted()
-        deviations, _, null = self._spectrum() if self.whiten else (None, None, [])
-        return exchange.to_sklearn(self, deviations, null)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:

@@ -84,7 +84,8 @@ class PPCA(Transformer, FittedByEm):
 
     Notes
     -----
-    Methods read `mean_`, `scale_`, `loadings_` and `noise_variance_`.
+    Methods read `mean_`, `scale_`, `loadings_` and `noise_variance_`. Tables of the fit also read
+    `components_`.
 
     Examples
     --------
@@ -108,6 +109,8 @@ class PPCA(Transformer, FittedByEm):
     _mean: Vector
     _mean_low: Vector
     _noise_deviation: Number
+    #: For each axis, the root of the imputed training rows' sum of squared scores, if known.
+    _score_lengths: Vector
 
     def __init__(
         self,

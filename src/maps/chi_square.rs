@@ -1,4 +1,4 @@
-//! Carries a χ² value from one number of degrees of freedom to another, at equal tail probability.
+//! The χ² distribution, and values of equal tail probability at other degrees of freedom.
 //! It works on logarithms, so that values far out in the tail stay finite.
 
 /// Series and fractions stop at this relative step, and Newton's method at its root.
@@ -51,7 +51,21 @@ pub fn carried(value: f64, from: usize, to: usize) -> f64 {
         return value;
     }
     let (a, b, x) = (0.5 * from as f64, 0.5 * to as f64, 0.5 * value);
-    let (wanted, mut y) = (log_odds(a, x).0, if x < a { x * b / a } else { x - a + b });
+    2.0 * with_odds(b, log_odds(a, x).0, if x < a { x * b / a } else { x - a + b })
+}
+
+/// The probability of lying below `value`.
+pub fn below(value: f64, freedom: usize) -> f64 {
+    (1.0 + (-log_odds(0.5 * freedom as f64, 0.5 * value).0).exp()).recip()
+}
+
+/// The value that this `share` lies below.
+pub fn quantile(share: f64, freedom: usize) -> f64 {
+    2.0 * with_odds(0.5 * freedom as f64, (share / (1.0 - share)).ln(), 0.5 * freedom as f64)
+}
+
+/// The gamma value of shape `b` with these log odds, by Newton's method from `y`.
+fn with_odds(b: f64, wanted: f64, mut y: f64) -> f64 {
     for _ in 0..500 {
         let (odds, slope) = log_odds(b, y);
         let step = (wanted - odds) / slope;
@@ -60,12 +74,20 @@ pub fn carried(value: f64, from: usize, to: usize) -> f64 {
             break;
         }
     }
-    2.0 * y
+    y
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn quantiles_are_those_of_the_tables() {
+        for (freedom, value) in [(1, 5.023_886_187), (3, 9.348_403_604), (100, 129.561_197_19)] {
+            assert!((quantile(0.975, freedom) - value).abs() < 1e-7);
+            assert!((below(value, freedom) - 0.975).abs() < 1e-9);
+        }
+    }
 
     /// The upper tails of χ²(2) and χ²(4) are `exp(−x/2)` and `exp(−x/2)·(1 + x/2)`.
     #[test]

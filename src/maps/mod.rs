@@ -3,7 +3,7 @@
 //! A [`Standardizer`] centres and scales. A [`LinearMap`] takes rows to scores and back. A
 //! [`LowRankGaussian`] gives densities, posterior means and covariances.
 
-mod chi_square;
+pub mod chi_square;
 mod linear;
 mod low_rank;
 mod low_rank_monitor;

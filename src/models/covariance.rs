@@ -1,13 +1,14 @@
 //! Covariance and correlation.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, s};
 
 use super::{Element, run_fit};
 use crate::error::{Result, require};
-use crate::linalg::Floats;
+use crate::linalg::{Cells, Floats, Store, product_into};
 use crate::maps::Ranged;
-use crate::parallel::Ctx;
-use crate::sources::{Dense, Detail, Source};
+use crate::memory::{tabulate, zeros};
+use crate::parallel::{Ctx, steps};
+use crate::sources::{Dense, Detail, Gaps, Source, each_dense, is_gap, markers, observed_means};
 
 /// The covariance of the columns. Weights count rows, and the divisor is their sum less `ddof`.
 pub fn covariance<T: Element>(
@@ -37,4 +38,78 @@ pub(crate) fn scatter(cx: &Ctx, source: &dyn Source, ddof: Option<f64>) -> Resul
     let held = |(&variance, varies): (&f64, bool)| !varies || source.precision().holds(variance);
     let in_range = matrix.diag().iter().zip(varying).all(held);
     Ok(Ranged { values: Floats::from(matrix).into_precision(source.precision())?, in_range })
+}
+
+/// The most cells that are standardized at once.
+const BLOCK_CELLS: usize = 1 << 18;
+
+/// Pearson's correlation of each column of `source` with each of `others`, which has the same rows; 0
+/// where either is constant. A row with a gap is left out of that column if `pairwise`, and else the
+/// gap stands for the column's mean.
+pub(crate) fn correlations_with(
+    cx: &Ctx,
+    source: &dyn Source,
+    others: Cells,
+    (marker, pairwise): (Option<f64>, bool),
+) -> Result<Array2<f64>> {
+    let ((rows, columns), count) = (source.shape(), others.columns());
+    require!(others.rows() == rows, "there are {rows} rows, and {} of scores", others.rows());
+    let unit_columns = |source: &dyn Source| -> Result<_> {
+        let moments = source.moments(cx, Detail::COLUMNS)?;
+        moments.divisor(1.0)?;
+        Ok(moments.without_rounding(source.precision()).unit_standardizer())
+    };
+    let markers = markers(source, marker);
+    let fills = observed_means(cx, source, &markers)?
+        .into_iter()
+        .map(|mean| if mean.is_nan() { 0.0 } else { source.precision().round(mean) });
+    let gaps = Gaps { markers, fills: fills.collect() };
+    let (own, others) =
+        (gaps.over(source, unit_columns)?, unit_columns(&Dense::from(others))?.rows(cx, others)?);
+    // Over each column's gaps: the count of rows, and the others' sums and sums of squares.
+    let (mut cross, mut lost) =
+        (zeros::<f64>(columns, count)?, zeros::<f64>(columns, 2 * count + 1)?);
+    each_dense(cx, source, |first, cells| {
+        for part in steps(0..cells.rows(), (BLOCK_CELLS / columns).max(16)) {
+            let (cells, theirs) = (
+                cells.row_range(part.clone()),
+                others.slice(s![first + part.start..first + part.end, ..]),
+            );
+            let missing = tabulate((part.len(), columns), |(i, j)| {
+                f64::from(is_gap(cells.get(i, j), gaps.markers[j]))
+            })?;
+            let mut standard = own.rows(cx, cells)?;
+            standard.zip_mut_with(&missing, |cell, &missing| {
+                *cell = if missing > 0.0 { 0.0 } else { *cell }
+            });
+            product_into(cx, cross.view_mut(), Store::Add, standard.t(), theirs)?;
+            if pairwise && missing.sum() > 0.0 {
+                let power = |(i, j): (usize, usize)| {
+                    if j == 2 * count {
+                        1.0
+                    } else {
+                        theirs[[i, j % count]].powi(1 + i32::from(j >= count))
+                    }
+                };
+                product_into(
+                    cx,
+                    lost.view_mut(),
+                    Store::Add,
+                    missing.t(),
+                    tabulate((part.len(), 2 * count + 1), power)?.view(),
+                )?;
+            }
+        }
+        Ok(())
+    })?;
+    for ((j, i), cell) in cross.indexed_iter_mut() {
+        let seen = rows as f64 - lost[[j, 2 * count]];
+        let squares = 1.0 - lost[[j, count + i]] - lost[[j, i]].powi(2) / seen.max(1.0);
+        *cell = if squares > rows as f64 * f64::EPSILON {
+            (*cell / squares.sqrt()).clamp(-1.0, 1.0)
+        } else {
+            0.0
+        };
+    }
+    Ok(cross)
 }

@@ -5,6 +5,7 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::eigen::read_symmetric;
+use super::robust::mcd::reweighted;
 use super::{Element, only_column, run_fit, run_map};
 use crate::error::{Error, Result, require};
 use crate::linalg::{
@@ -15,7 +16,7 @@ use crate::memory::{ensure, tabulate, zeros};
 use crate::parallel::{self, Ctx};
 use crate::random::Random;
 use crate::real::{Precision, two_sum};
-use crate::sources::{Blocks, Detail, Source, each_dense, map_dense};
+use crate::sources::{Blocks, Detail, Source, each_dense, load, map_dense};
 use crate::spectrum::{Count, INDEFINITE, Prepared, Request, Spectrum};
 
 /// A column with less of its square in the null axes than this is there by rounding.
@@ -42,11 +43,13 @@ pub struct GaussianOptions {
     pub ddof: f64,
     /// How far to move the correlations toward zero.
     pub shrinkage: Shrinkage,
+    /// Fit the rows that the reweighted minimum covariance determinant keeps.
+    pub robust: bool,
 }
 
 impl Default for GaussianOptions {
     fn default() -> Self {
-        Self { ddof: 1.0, shrinkage: Shrinkage::None }
+        Self { ddof: 1.0, shrinkage: Shrinkage::None, robust: false }
     }
 }
 
@@ -60,6 +63,7 @@ pub struct Gaussian {
     /// `R⁻¹`; empty if the covariance is singular.
     pub(crate) inverse: Array2<f64>,
     pub(crate) shrinkage: f64,
+    pub(crate) support: Option<Vec<bool>>,
 }
 
 /// Names the columns that take part in any of the null axes.
@@ -70,8 +74,13 @@ fn singular<'a>(null_axes: impl Iterator<Item = ArrayView1<'a, f64>>, columns: u
 
 impl Gaussian {
     pub(crate) fn solve(cx: &Ctx, data: &dyn Source, options: GaussianOptions) -> Result<Self> {
-        let ((rows, columns), GaussianOptions { ddof, shrinkage }) = (data.shape(), options);
+        let ((rows, columns), GaussianOptions { ddof, shrinkage, robust }) =
+            (data.shape(), options);
         require!(ddof >= 0.0, "ddof must be at least 0, not {ddof}");
+        if robust {
+            let half = (rows + columns).div_ceil(2);
+            return reweighted(cx, load(cx, data)?.cells(), (half, None, 0), options);
+        }
         let request = Request { scale: true, ddof, ..Request::centred(Count::All) };
         if matches!(shrinkage, Shrinkage::None | Shrinkage::Fixed(0.0)) {
             if rows <= columns {
@@ -163,7 +172,14 @@ impl Gaussian {
                     |i| if i < rank { pairs.values[i].sqrt() } else { 0.0 },
                 );
             let root = pairs.vectors * roots.insert_axis(Axis(1));
-            return Ok(Self { mean, scale, root, inverse: Array2::zeros((0, 0)), shrinkage: 0.0 });
+            return Ok(Self {
+                mean,
+                scale,
+                root,
+                inverse: Array2::zeros((0, 0)),
+                shrinkage: 0.0,
+                support: None,
+            });
         }
         if rank < order {
             return Err(singular(pairs.vectors.outer_iter().skip(rank), order));
@@ -181,7 +197,14 @@ impl Gaussian {
     ) -> Result<Self> {
         let mut root = triangular_factor_of(cx, root.into())?;
         make_diagonal_positive(root.view_mut());
-        Ok(Self { mean, scale, inverse: invert_upper(cx, &root)?, root, shrinkage: 0.0 })
+        Ok(Self {
+            mean,
+            scale,
+            inverse: invert_upper(cx, &root)?,
+            root,
+            shrinkage: 0.0,
+            support: None,
+        })
     }
 
     pub(crate) fn view(&self) -> Factored<'_> {
@@ -194,7 +217,7 @@ impl Gaussian {
         Self::fit_with(rows, GaussianOptions { shrinkage, ..GaussianOptions::default() })
     }
 
-    /// The same with any divisor.
+    /// The same with any options.
     pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: GaussianOptions) -> Result<Self> {
         run_fit(rows, |cx, rows| Self::solve(cx, rows, options))
     }
@@ -215,6 +238,11 @@ impl Gaussian {
     /// The share by which the correlations were shrunk.
     pub fn shrinkage(&self) -> f64 {
         self.shrinkage
+    }
+
+    /// Of a robust fit: which rows it kept.
+    pub fn support(&self) -> Option<&[bool]> {
+        self.support.as_deref()
     }
 
     /// The covariance, formed from its root.

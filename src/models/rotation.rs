@@ -10,11 +10,14 @@ use super::{Element, if_converged};
 use crate::error::{Result, require};
 use crate::linalg::{Cells, Floats, descend, product, solve_symmetric};
 use crate::maps::{LinearMap, Standardizer};
+use crate::memory::ensure;
 use crate::parallel::{self, Ctx};
 use crate::real::{Precision, largest, unit_for};
 use crate::sources::{Dense, refuse_non_finite};
 use crate::spectrum::rules::{flips, null_share};
 
+/// Of the loadings, at most.
+const WORKING_COPIES: f64 = 8.0;
 const MOST_SWEEPS: usize = 5000;
 /// A slope of the criterion under this share of its terms is their rounding.
 const FLAT: f64 = 1e-12;
@@ -70,6 +73,10 @@ pub(crate) fn rotated(
     method: Option<Rotation>,
     normalize: bool,
 ) -> Result<Rotated> {
+    ensure(
+        WORKING_COPIES * 8.0 * loadings.rows() as f64 * loadings.columns() as f64,
+        "rotate fewer factors",
+    )?;
     let (factors, counted) = prepared(cx, loadings, normalize)?;
     let (count, given) = (factors.nrows(), loadings.to_array()?);
     let unit = unit_for(largest(&given), Precision::Double);

@@ -9,9 +9,18 @@ use super::attributes::{Attribute, Model, exact_mean, get, is_square_of};
 use super::job::run;
 use crate::error::{Result, require};
 use crate::linalg::{Cells, Floats, with_precision};
-use crate::models::batch::{Batch, Maps, Members, Options, apply, member};
+use crate::models::batch::{Batch, Maps, Members, Options, aligned, apply, member};
+use crate::parallel::Ctx;
+use crate::real::Real;
 
-super::exports!(batch_fit, batch_apply, batch_member);
+super::exports!(
+    batch_fit,
+    batch_fit_rolling,
+    batch_longest,
+    batch_align,
+    batch_apply,
+    batch_member
+);
 
 enum Sets {
     Stack(Array),
@@ -19,6 +28,12 @@ enum Sets {
     Runs(Array, Array),
     List {
         arrays: Vec<Array>,
+    },
+    /// Positions in one table: a row for each member, or one row and where each member's start.
+    Picked {
+        table: Array,
+        positions: Array,
+        starts: Option<Array>,
     },
 }
 
@@ -30,6 +45,11 @@ impl FromPyObject<'_, '_> for Sets {
         if object.is_instance_of::<PyTuple>() {
             return object.extract().map(|(table, starts)| Self::Runs(table, starts));
         }
+        if let Some(positions) = object.getattr_opt("positions")? {
+            let (table, starts) =
+                (object.getattr("table")?.extract()?, object.getattr("starts")?.extract()?);
+            return Ok(Self::Picked { table, positions: positions.extract()?, starts });
+        }
         match object.getattr_opt("arrays")? {
             Some(arrays) => Ok(Self::List { arrays: arrays.extract()? }),
             None => object.extract().map(Self::Stack),
@@ -40,10 +60,10 @@ impl FromPyObject<'_, '_> for Sets {
 impl Sets {
     fn with_members<R>(&self, job: impl FnOnce(Members) -> Result<R>) -> Result<R> {
         let starts: Vec<_> = match self {
-            Self::Runs(_, starts) => {
+            Self::Runs(_, starts) | Self::Picked { starts: Some(starts), .. } => {
                 starts.vector()?.into_iter().map(|start| start as usize).collect()
             }
-            Self::Stack(_) | Self::List { .. } => Vec::new(),
+            Self::Stack(_) | Self::List { .. } | Self::Picked { starts: None, .. } => Vec::new(),
         };
         let count = match self {
             Self::Stack(array) => array.layers(),
@@ -55,6 +75,18 @@ impl Sets {
                 starts.len() - 1
             }
             Self::List { arrays } => arrays.len(),
+            Self::Picked { positions, starts: None, .. } => positions.cells().rows(),
+            Self::Picked { positions, starts: Some(_), .. } => {
+                let cells = positions.cells();
+                require!(
+                    starts.is_sorted()
+                        && starts.first() == Some(&0)
+                        && starts.last() == Some(&cells.columns())
+                        && cells.rows() == 1,
+                    "the lists do not fit their indices"
+                );
+                starts.len() - 1
+            }
         };
         require!(count > 0, "the batch has no members");
         let get = |i: usize| -> Cells {
@@ -62,12 +94,23 @@ impl Sets {
                 Self::Stack(array) => array.layer(i),
                 Self::Runs(table, _) => table.cells().row_range(starts[i]..starts[i + 1]),
                 Self::List { arrays } => arrays[i].cells(),
+                Self::Picked { positions, starts: None, .. } => {
+                    positions.cells().row_range(i..i + 1)
+                }
+                Self::Picked { positions, starts: Some(_), .. } => {
+                    positions.cells().part(0..1, starts[i]..starts[i + 1])
+                }
             }
         };
         job(match self {
             Self::Stack(array) => {
                 let (rows, columns) = (array.cells().rows(), array.cells().columns());
-                Members { count, columns, rows: count * rows, get: &get }
+                Members { count, columns, rows: count * rows, get: &get, table: None }
+            }
+            Self::Picked { table, positions, .. } => {
+                let (table, rows) =
+                    (table.cells(), positions.cells().rows() * positions.cells().columns());
+                Members { count, columns: table.columns(), rows, get: &get, table: Some(table) }
             }
             Self::Runs(..) | Self::List { .. } => Members::checked(count, &get)?,
         })
@@ -75,31 +118,69 @@ impl Sets {
 }
 
 /// The arrays of [`Batch`], and its [`Batch::oddities`].
-#[pyfunction]
-fn batch_fit(
+type Fitted<'py> = (Dict<'py>, [usize; 3]);
+
+fn fitted<T: Real>(
     py: Python,
-    sets: Sets,
-    count: usize,
-    how: (bool, bool, bool),
-) -> PyResult<(Dict, [usize; 3])> {
+    fit: impl FnOnce(&Ctx) -> Result<Batch<Array2<T>, Array2<f64>>> + Send,
+) -> PyResult<Fitted> {
+    let (oddities, batch) =
+        run(py, f64::INFINITY, |cx| fit(cx).and_then(|batch| Ok((batch.oddities(cx)?, batch))))?;
+    let state = dict!(py,
+        components_: Out::from(batch.axes),
+        explained_variance_: Out::from(batch.variances),
+        explained_variance_ratio_: Out::from(batch.ratios),
+        _mean: Out::from(batch.mean),
+        _mean_low: Out::from(batch.mean_low),
+        _scale: Out::from(batch.scale),
+        _deviations: Out::from(batch.deviations),
+        _sizes: Out::from(batch.sizes),
+        _single: T::PRECISION == precision(true),
+    );
+    Ok((state, oddities))
+}
+
+#[pyfunction]
+fn batch_fit(py: Python, sets: Sets, count: usize, how: (bool, bool, bool)) -> PyResult<Fitted> {
     let (scale, tolerant, single) = how;
-    with_precision!(precision(single), T => {
-        let (batch, oddities) = run(py, f64::INFINITY, |cx| {
-            let batch = sets.with_members(|members| Batch::<Array2<T>, _>::fit(cx, members, Options { count, scale, tolerant }))?;
-            let oddities = batch.oddities(cx)?;
-            Ok((batch, oddities))
-        })?;
-        let state = dict!(py,
-            components_: Out::from(batch.axes),
-            explained_variance_: Out::from(batch.variances),
-            explained_variance_ratio_: Out::from(batch.ratios),
-            _mean: Out::from(batch.mean),
-            _mean_low: Out::from(batch.mean_low),
-            _scale: Out::from(batch.scale),
-            _deviations: Out::from(batch.deviations),
-            _single: single,
+    let options = Options { count, scale, tolerant };
+    with_precision!(precision(single), T => fitted::<T>(py, |cx| sets.with_members(|members| Batch::fit(cx, members, options))))
+}
+
+/// `windows` is their length and their step.
+#[pyfunction]
+fn batch_fit_rolling(
+    py: Python,
+    table: Array,
+    windows: (usize, usize),
+    count: usize,
+    how: (bool, bool),
+) -> PyResult<Fitted> {
+    let (cells, options) = (table.cells(), Options { count, scale: how.0, tolerant: how.1 });
+    with_precision!(cells.precision(), T => fitted::<T>(py, |cx| Batch::fit_windows(cx, cells, windows, options)))
+}
+
+/// The rows of the longest picked member, up to its number of columns.
+#[pyfunction]
+fn batch_longest(py: Python, sets: Sets) -> PyResult<usize> {
+    run(py, f64::INFINITY, |_| sets.with_members(|members| members.longest(members.columns)))
+}
+
+/// The axes with their new signs, a row per member. `reference` has their shape.
+#[pyfunction]
+fn batch_align(batch: Model, reference: Option<Array>) -> PyResult<Out> {
+    let stack = get!(batch.components_).array(3)?;
+    let shape = |stack: &Array| [stack.layers(), stack.cells().rows(), stack.cells().columns()];
+    run(batch.py(), f64::INFINITY, |cx| {
+        require!(!shape(&stack).contains(&0), "the batch has no components");
+        require!(
+            reference.as_ref().is_none_or(|all| shape(all) == shape(&stack)),
+            "reference has another shape"
         );
-        Ok((state, oddities))
+        let (axes, toward) =
+            (|i: usize| stack.layer(i), reference.as_ref().map(|all| |i: usize| all.layer(i)));
+        let toward = toward.as_ref().map(|toward| toward as _);
+        with_precision!(stack.cells().precision(), T => Ok(aligned::<T>(cx, stack.layers(), &axes, toward)?.into()))
     })
 }
 

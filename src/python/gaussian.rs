@@ -1,5 +1,6 @@
 //! The multivariate Gaussian.
 
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Dict, Out, dict, precision};
@@ -27,6 +28,9 @@ fn state(py: Python, fitted: Gaussian, precision: Precision) -> PyResult<Dict> {
         _inverse_root: Out::from(fitted.inverse),
     );
     set_mean(&state, fitted.mean, precision)?;
+    if let Some(support) = fitted.support {
+        state.set_item("support_", support.into_pyarray(py))?;
+    }
     Ok(state)
 }
 
@@ -49,12 +53,20 @@ fn view<'m>(model: &'m Model) -> PyResult<Factored<'m>> {
 
 /// Without a `shrinkage`, Ledoit and Wolf's is used.
 #[pyfunction]
-fn gaussian_fit(py: Python, rows: Input, ddof: f64, shrinkage: Option<f64>) -> PyResult<Dict> {
+fn gaussian_fit(
+    py: Python,
+    rows: Input,
+    ddof: f64,
+    shrinkage: Option<f64>,
+    robust: bool,
+) -> PyResult<Dict> {
     let options = GaussianOptions {
         ddof,
+        robust,
         shrinkage: shrinkage.map_or(Shrinkage::LedoitWolf, Shrinkage::Fixed),
     };
     let work = rows.work() + rows.work_by(|_, columns| 8.0 * (columns as f64).powi(3));
+    let work = if robust { f64::INFINITY } else { work };
     let fit =
         |cx: &_| rows.source(|rows| Ok((Gaussian::solve(cx, rows, options)?, rows.precision())));
     let (fitted, precision) = run(py, work, fit)?;

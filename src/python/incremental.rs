@@ -52,6 +52,15 @@ impl<'py> IntoPyObject<'py> for Matrix {
     }
 }
 
+/// From its fields, in their order.
+impl FromPyObject<'_, '_> for Options {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        object.extract().map(|(count, memory, halflife)| Self { count, memory, halflife })
+    }
+}
+
 fn stream(model: &Model) -> PyResult<Stream<Matrix>> {
     let held = |array: Array| Matrix::Python(Arc::new(array));
     let factor: Vec<_> = get!(model._factor).arrays()?.into_iter().map(held).collect();
@@ -62,7 +71,7 @@ fn stream(model: &Model) -> PyResult<Stream<Matrix>> {
     let columns = (unit.len(), "_column_units");
     let stream = Stream {
         moments: Moments {
-            weight: rows as f64,
+            weight: get!(model._column_weight).extract()?,
             rows,
             unit,
             mean: get!(model._column_means).values_of(columns)?,
@@ -90,6 +99,7 @@ fn state(py: Python, stream: Stream<Matrix>) -> PyResult<Dict> {
         n_samples_seen_: stream.rows(),
         exact_: stream.exact,
         _single: stream.precision == Precision::Single,
+        _column_weight: stream.moments.weight,
         _column_units: Out::from(stream.moments.unit),
         _column_means: Out::from(stream.moments.mean),
         _column_means_low: Out::from(stream.moments.mean_low),
@@ -106,16 +116,15 @@ fn stream_extend<'py>(
     py: Python<'py>,
     batch: Input,
     before: Option<Model>,
-    options: (Option<usize>, f64),
+    options: Options,
 ) -> PyResult<Dict<'py>> {
-    let (count, memory) = options;
     let before = before.as_ref().map(stream).transpose()?;
-    let work = before
-        .as_ref()
-        .map_or(batch.work(), |seen| batch.work_by(|rows, _| seen.work_to_add(rows)));
-    let job = |cx: &_| {
-        batch.source(|batch| Stream::extended(before, cx, batch, Options { count, memory }))
-    };
+    let work =
+        before.as_ref().filter(|seen| options.halflife.is_none() || seen.columns() < 64).map_or(
+            batch.work() + batch.work_by(|_, columns| 16.0 * (columns as f64).powi(2)),
+            |seen| batch.work_by(|rows, _| seen.work_to_add(rows)),
+        );
+    let job = |cx: &_| batch.source(|batch| Stream::extended(before, cx, batch, options));
     state(py, run(py, work, job)?)
 }
 
@@ -124,13 +133,12 @@ fn stream_extend<'py>(
 fn stream_merge<'py>(
     ours: Option<Model>,
     theirs: Model<'py>,
-    options: (Option<usize>, f64),
+    options: Options,
 ) -> PyResult<Dict<'py>> {
-    let (count, memory) = options;
     let (py, other) = (theirs.py(), stream(&theirs)?);
     let Some(ours) = ours.as_ref().map(stream).transpose()? else { return state(py, other) };
     let work = 2.0 * (ours.columns() as f64).powi(3);
-    state(py, run(py, work, |cx| ours.merged(cx, other, Options { count, memory }))?)
+    state(py, run(py, work, |cx| ours.followed_by(cx, other, options))?)
 }
 
 /// The stream with the work that this has done on it, and its components.

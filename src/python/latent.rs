@@ -90,6 +90,7 @@ fn ppca_fit<'py>(
         scale_: Out::Vector(found.scale, precision),
         noise_variance_: Out::Scalar(noise * noise, precision),
         _noise_deviation: noise,
+        _score_lengths: Out::from(found.score_lengths),
     );
     state.update(own.as_mapping())?;
     notes.update(

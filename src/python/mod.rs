@@ -22,6 +22,7 @@ mod kernel;
 mod latent;
 mod monitoring;
 mod pca;
+mod robust;
 mod truncated_svd;
 mod whiten;
 
@@ -55,6 +56,7 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
         latent::register,
         monitoring::register,
         pca::register,
+        robust::register,
         truncated_svd::register,
         whiten::register,
     ]

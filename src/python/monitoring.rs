@@ -7,10 +7,12 @@ use super::attributes::Model;
 use super::input::Input;
 use super::job::run;
 use super::pca::{Reads, total_deviation, view};
+use crate::models::covariance;
 use crate::models::pca::{PcaOptions, Statistic};
 
 super::exports!(
     pca_statistic,
+    correlations_with,
     pca_unscaled,
     pca_contributions,
     pca_spe_limit,
@@ -68,4 +70,18 @@ fn pca_residual_variances(
         rows.weighted(weights.as_ref(), |rows| pca.residual_variances(cx, rows, &options, fit))
     };
     run(model.py(), rows.work(), job).map(Out::from)
+}
+
+#[pyfunction]
+fn correlations_with(
+    py: Python,
+    rows: Input,
+    scores: Array,
+    marker: f64,
+    pairwise: bool,
+) -> PyResult<Out> {
+    let gaps = (Some(marker).filter(|marker| !marker.is_nan()), pairwise);
+    let job =
+        |cx: &_| rows.source(|rows| covariance::correlations_with(cx, rows, scores.cells(), gaps));
+    run(py, rows.work(), job).map(Out::from)
 }

@@ -8,6 +8,7 @@ mod blocks;
 mod columns;
 mod dense;
 mod gaps;
+mod picked;
 mod sparse;
 mod streamed;
 
@@ -23,6 +24,7 @@ pub use dense::{
     Dense, Loader, all_finite, distances, project, refuse_non_finite, stored_precisions,
 };
 pub use gaps::{Gaps, first_cell, is_gap, markers, observed_means};
+pub use picked::Picked;
 pub use sparse::Sparse;
 pub use streamed::{Streamed, cross_of_moments};
 

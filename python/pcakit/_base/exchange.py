@@ -40,7 +40,7 @@ def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
         imputer.fit(np.full((1, len(mean)), imputer.missing_values == 0, axes.dtype))
         imputer.statistics_ = np.array(getattr(model, "_fills", mean), axes.dtype)
         steps.append(imputer)
-    if model.scale is not False or (scale != 1).any():
+    if getattr(model, "scale", False) is not False or (scale != 1).any():
         # A scaler that centres refuses sparse rows, so small means are left to the PCA.
         far = bool((np.abs(mean) > _NEAR * scale).any())
         scaler = preprocessing.StandardScaler(with_mean=far)

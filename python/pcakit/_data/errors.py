@@ -73,6 +73,12 @@ def explained(
             f"The covariance is singular: the columns [{named(columns, X)}] are constant or "
             "linearly dependent. Drop some of them, add rows, or use Gaussian(shrinkage=...)"
         )
+    elif kind == "hyperplane":
+        text = (
+            "Most rows lie on a hyperplane, so their covariance is singular: in them, the columns "
+            f"[{named(columns, X)}] are constant or linearly dependent. Drop some of those, or "
+            "use RobustPCA"
+        )
     elif columns and labels_of(X):
         text += f" ({named(columns, X)})"
     if kind == "NaN":

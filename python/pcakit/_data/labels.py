@@ -93,3 +93,16 @@ def like(X: Any, values: Array, name: str | None = None) -> Any:
     return (
         library.array(values) if values.ndim == 1 else library.table(list(values.T), names=labels)
     )
+
+
+def table(X: Any, values: Array, rows: Any, columns: list[str], key: str = "row") -> Any:
+    """`values` as a frame, if `X` is labelled. Where its library has no index, any labels of the
+    `rows` are the first column, which is named `key`."""
+    if labels_of(X) is None and index_of(X) is None:
+        return values
+    named = ({} if rows is None else {key: list(rows)}) | dict(zip(columns, values.T, strict=True))
+    if is_a(X, "polars", "DataFrame"):
+        return sys.modules["polars"].DataFrame(named)
+    if is_a(X, "pyarrow", "Table") or is_a(X, "pyarrow", "RecordBatch"):
+        return sys.modules["pyarrow"].table(named)
+    return sys.modules["pandas"].DataFrame(values, index=rows, columns=columns, copy=False)

@@ -1,5 +1,8 @@
 """Many data sets, as the core takes them."""
 
+import datetime
+import operator
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,17 +11,24 @@ import numpy as np
 from .. import _pcakit
 from .arrays import Array, as_array, is_a, labels_of, matrix, numbers, result_type
 from .errors import Fault, explained, moved
-from .labels import check_same_columns, check_same_rows
+from .labels import check_same_columns, check_same_rows, listing
 
 
 class Members:
-    """Data sets in one of the three forms, as the core takes them."""
+    """Data sets in one of their forms, as the core takes them."""
 
-    def __init__(self, Xs: Any, groups: Any) -> None:
+    def __init__(self, Xs: Any, groups: Any, indices: Any = None) -> None:
         self.labels: Array | None = None
         self.order: Array | None = None
         self.frames = [Xs]
-        if groups is not None:
+        if indices is not None:
+            if groups is not None:
+                raise ValueError("Pass groups or indices, not both.")
+            arrays = [matrix(Xs, "Xs", in_place=True)]
+            self.core: Any = _picked(arrays[0], indices)
+            # Only the core tells padding from rows.
+            self.sizes: Array = np.broadcast_to(0, len(indices))
+        elif groups is not None:
             if isinstance(groups, str):
                 raise ValueError(
                     "groups must be the labels themselves, not a column's name: pass "
@@ -30,7 +40,7 @@ class Members:
             if (positions[1:] < positions[:-1]).any():
                 self.order = np.argsort(positions, kind="stable")
                 table = table[self.order]
-            self.core: Any = (table, np.r_[0, self.sizes.cumsum()])
+            self.core = (table, np.r_[0, self.sizes.cumsum()])
             arrays = [table]
         elif isinstance(Xs, list | tuple):
             arrays = [matrix(member, f"member {i}") for i, member in enumerate(Xs)]
@@ -45,8 +55,8 @@ class Members:
             self.core = numbers(Xs, "Xs") if len(np.shape(Xs)) == 3 else None
             if self.core is None:
                 raise ValueError(
-                    "Xs must be a 3-D array, a list of 2-D arrays, or one 2-D table with groups; "
-                    f"got the shape {np.shape(Xs)}."
+                    "Xs must be a 3-D array, a list of 2-D arrays, or one 2-D table with groups "
+                    f"or indices; got the shape {np.shape(Xs)}."
                 )
             arrays, self.sizes = [self.core], np.broadcast_to(self.core.shape[1], len(self.core))
         if len(self.sizes) == 0:
@@ -80,11 +90,72 @@ class Members:
         """Results for all members, one after another, in the form of the input."""
         if isinstance(self.core, np.ndarray):
             return rows.reshape(*self.core.shape[:2], rows.shape[1])
+        if hasattr(self.core, "positions"):
+            positions, starts = self.core.positions, self.core.starts
+            shape = (*positions.shape, rows.shape[1])
+            return rows.reshape(shape) if starts is None else np.split(rows, starts[1:-1])
         if self.labels is None:
             return np.split(rows, self.sizes.cumsum()[:-1])
         if self.order is not None:
             rows[self.order] = rows.copy()
         return rows
+
+
+def _picked(table: Array, indices: Any) -> SimpleNamespace:
+    """Positions in `table`: a row for each member, or lists of any lengths in one row."""
+    starts = None
+    if isinstance(indices, list | tuple) or getattr(indices, "dtype", None) == np.dtype(object):
+        try:
+            starts = np.cumsum([0, *map(len, indices)])
+            every = map(operator.index, chain.from_iterable(indices))
+            if isinstance(next(chain.from_iterable(indices), 0), bool):
+                raise TypeError("one is a mask")
+            positions = np.fromiter(every, np.intp, starts[-1])[None]
+        except (TypeError, OverflowError) as error:
+            raise ValueError(
+                f"indices must have a list of row numbers, as integers, for each member: {error}."
+            ) from None
+    else:
+        positions = np.ma.filled(indices, -1) if np.ma.isMA(indices) else np.asarray(indices)
+        if positions.ndim != 2 or positions.dtype.kind not in "iu":
+            raise ValueError(
+                "indices must be a 2-D array of integers with a row for each member, or a list of "
+                f"lists; got the shape {positions.shape} and the dtype {positions.dtype}."
+            )
+        positions = positions.astype(positions.dtype.newbyteorder("="), copy=False)
+    if len(indices) == 0:
+        raise ValueError("indices is empty: it has no members.")
+    return SimpleNamespace(table=table, positions=positions, starts=starts)
+
+
+def _as_dates(labels: Array) -> Array:
+    """Text, or objects that are dates without a zone, as NumPy's dates. Others stay as they are."""
+    plain = (
+        isinstance(label, str)
+        or (isinstance(label, datetime.date) and not getattr(label, "tzinfo", None))
+        for label in labels.tolist()
+    )
+    if not all(plain):
+        return labels
+    return np.array([np.datetime64(getattr(label, "asm8", label)) for label in labels.tolist()])
+
+
+def places_of(labels: Array, known: Array) -> Array:
+    """Where each of the `labels` is among the `known` ones."""
+    asked = _as_dates(labels) if known.dtype.kind == "M" and labels.dtype.kind in "OU" else labels
+    if known.dtype.kind == asked.dtype.kind and known.dtype.kind in "mM":
+        known, asked = np.split(np.concatenate([known, asked]), [len(known)])
+    places: dict[Any, int] = {}
+    for i, label in enumerate(known.tolist()):
+        places[label] = -2 if label in places else i
+    found = np.array([places.get(label, -1) for label in asked.tolist()])
+    for code, problem in enumerate(
+        ("Group labels that several members share", "Unknown group labels, not seen in the fit"), -2
+    ):
+        if (bad := labels[found == code]).size:
+            shown = bad.astype(str) if bad.dtype.kind in "mM" else bad
+            raise ValueError(f"{problem}: {listing(shown.tolist())}.")
+    return found
 
 
 def _group(groups: Any, rows: int) -> tuple[Array, Array, Array]:

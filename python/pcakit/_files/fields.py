@@ -10,11 +10,11 @@ import numpy as np
 from .._data.arrays import Array, is_sparse
 
 
-def _array(dimensions: int, codes: str = "fd") -> Callable[[Any], bool]:
+def _array(dimensions: int, codes: str = "fd", nan: bool = False) -> Callable[[Any], bool]:
     return lambda value: (
         isinstance(value, np.ndarray)
         and (value.ndim, value.dtype.char in codes) == (dimensions, True)
-        and not np.isnan(value).any()
+        and (nan or not np.isnan(value).any())
     )
 
 
@@ -25,8 +25,12 @@ def _texts(container: type) -> Callable[[Any], bool]:
 _NUMBERS = "?bBhHiIlLqQefd"
 Vector: TypeAlias = Annotated[Array, _array(1, _NUMBERS)]
 #: NaN is a column with no observed cell.
-Means: TypeAlias = Annotated[
-    Array, lambda value: isinstance(value, np.ndarray) and _array(1, _NUMBERS)(np.nan_to_num(value))
+Means: TypeAlias = Annotated[Array, _array(1, _NUMBERS, nan=True)]
+#: A value, or a matrix, for each member of a batch. NaN is one that failed.
+ByMember: TypeAlias = Annotated[Array, _array(2, _NUMBERS, nan=True)]
+MatrixByMember: TypeAlias = Annotated[Array, _array(3, _NUMBERS, nan=True)]
+Groups: TypeAlias = Annotated[
+    Array | None, lambda value: isinstance(value, np.ndarray) and value.ndim == 1
 ]
 Matrix: TypeAlias = Annotated[Array, _array(2, _NUMBERS)]
 Stack: TypeAlias = Annotated[Array, _array(3, _NUMBERS)]
@@ -63,7 +67,7 @@ def stored_form(cls: type, name: str, value: Any) -> Any:
     """A list or a Series that a user assigned is stored as the array that methods make of it."""
     if value is None or fields_of(cls)[name](value) or not name.endswith("_"):
         return value
-    return np.asarray(value, object if name == "feature_names_in_" else float)
+    return np.asarray(value, {"feature_names_in_": object, "groups_": None}.get(name, float))
 
 
 def check(cls: Any, state: dict[str, Any]) -> None:

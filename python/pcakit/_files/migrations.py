@@ -47,6 +47,10 @@ def _stream_3(state: State) -> None:
         state.update({k: v for k, v in results.items() if k.strip("_") != k} | state)
 
 
+def _stream_4(state: State) -> None:
+    state["_column_weight"] = float(state["n_samples_seen_"] - sum(map(len, state["_waiting"])))
+
+
 def _whitener_3(state: State) -> None:
     inverse_scale, axes = _name_the_mean(state, "mean_"), np.asarray(state["components_"], float)
     factors, outside = state.pop("_gains")[:, : len(axes)], state["_outside"]
@@ -100,6 +104,10 @@ def _ppca_3(state: State) -> None:
         del state[name]
 
 
+def _ppca_4(state: State) -> None:
+    state["_score_lengths"] = None
+
+
 def _mixture_3(state: State) -> None:
     _, origin, low, inverse_scale = state.pop("_frame")
     steps = low + state["_means"] / inverse_scale
@@ -120,12 +128,12 @@ def _batch_3(state: State) -> None:
 _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
     "FastICA": {3: _ica_3},
     "Gaussian": {3: _gaussian_3},
-    "IncrementalPCA": {2: _stream_2, 3: _stream_3},
+    "IncrementalPCA": {2: _stream_2, 3: _stream_3, 4: _stream_4},
     "KernelPCA": {2: _kernel_2, 3: _kernel_3},
     "MixturePPCA": {3: _mixture_3},
     "PCA": {3: _pca_3},
     "PCABatch": {3: _batch_3},
-    "PPCA": {3: _ppca_3},
+    "PPCA": {3: _ppca_3, 4: _ppca_4},
     "Whitener": {3: _whitener_3},
 }
 

@@ -36,7 +36,10 @@ def write(model: Any, path: Place) -> None:
     cls, name = type(model), type(model).__name__
     if "_format" not in vars(cls):
         raise TypeError(f"A model file can name only pcakit's own classes, not {name}. Use pickle.")
-    model._check_parameters()
+    parameters = {}
+    if hasattr(model, "get_params"):
+        model._check_parameters()
+        parameters = model.get_params(deep=False)
     known = fields.fields_of(cls)
     state = {k: fields.stored_form(cls, k, v) for k, v in vars(model).items() if k in known}
     fields.check(cls, state)
@@ -46,7 +49,7 @@ def write(model: Any, path: Place) -> None:
         "format": "pcakit",
         "version": version_of(name),
         "class": name,
-        "parameters": {k: encode(v, k, arrays) for k, v in model.get_params(deep=False).items()},
+        "parameters": {k: encode(v, k, arrays) for k, v in parameters.items()},
         "state": {k: encode(v, k, arrays) for k, v in state.items()},
         "output": encode(output, "output", arrays),
         "shapes": {k: array.shape for k, array in arrays.items()},
@@ -59,8 +62,13 @@ def _build(cls: Any, header: dict[str, Any], arrays: dict[str, Any]) -> Any:
         if list(arrays[name].shape) != shape:
             raise ValueError(f"{name} has the shape {arrays[name].shape}, and was saved as {shape}")
     parameters, state = (decode({"dict": header[part]}, arrays) for part in ("parameters", "state"))
-    model = cls(**parameters)
-    model._check_parameters()
+    if hasattr(cls, "get_params"):
+        model = cls(**parameters)
+        model._check_parameters()
+    elif "_labels" in state:
+        model = cls.__new__(cls)
+    else:
+        raise ValueError("the fit is missing")
     state = migrated(cls.__name__, state, header["version"])
     fields.check(cls, state)
     vars(model).update(state)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._data.arrays import Array, is_a, is_sparse
 from .._data.source import Sparse
+from . import labels
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -17,7 +18,7 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return [encode(item, f"{name}.{i}", arrays) for i, item in enumerate(items)]
 
     if isinstance(value, np.ndarray) and value.dtype == object:
-        return {"names": each(map(str, value))}
+        return {"names" if {*map(type, value)} <= {str} else "labels": [*map(labels.encode, value)]}
     if isinstance(value, np.ndarray | np.number | np.bool_):
         arrays[name] = np.asarray(value)
         return {"array" if isinstance(value, np.ndarray) else "scalar": name}
@@ -51,6 +52,8 @@ def decode(value: Any, arrays: Any) -> Any:
         array = arrays[content]
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         return array if kind == "array" else array.reshape(())[()]
+    if kind == "labels":
+        return np.fromiter(map(labels.decode, content), object, len(content))
     if kind == "dict":
         return {key: decode(item, arrays) for key, item in content.items()}
     if kind in ("RandomState", "Generator"):

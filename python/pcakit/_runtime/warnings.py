@@ -34,5 +34,13 @@ def warn_rotation_stopped(method: str) -> None:
     )
 
 
+def review_robust_rows(rows: int, columns: int) -> None:
+    if rows < 5 * columns:
+        warn(
+            f"{rows} rows are few for a robust fit of {columns} columns: outliers may go unseen, "
+            f"and clean rows may be flagged. Use {5 * columns} rows or more, or RobustPCA."
+        )
+
+
 def warn_out_of_range(dtype: Any, what: str = "A variance", more: str = "") -> None:
     warn(f"{what} is outside the range of {dtype}, and became inf or 0.{more}", RuntimeWarning)

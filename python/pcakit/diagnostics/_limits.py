@@ -10,8 +10,9 @@ from .._data import Source
 from .._data.arrays import Array
 from .._pca import Principal
 from .._ppca import PPCA
+from .._robust_pca import RobustPCA
 from .._runtime.warnings import warn, warn_out_of_range
-from ._models import Model, checked, core
+from ._models import Model, check_weights, checked, core
 from ._quadratic_form import upper_quantile
 
 #: A T² this much above another is so by more than float32 rounding.
@@ -46,25 +47,40 @@ def _limits(model: Model, t2: float, spe: float) -> Limits:
     return Limits(float(t2), limit.item())
 
 
-def _residual_variances(model: Principal, source: Source, weight: float) -> Array:
-    if source.weights is None and weight != model.n_samples_:
-        raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
+def _residual_variances(model: Principal, source: Source) -> Array:
     inexact = getattr(model, "solver_", "") == "randomized" or not getattr(model, "exact_", True)
     how, fit = model._options(source), (model.n_samples_, inexact)
     return np.asarray(source.call(_pcakit.pca_residual_variances, source.weights, model, how, fit))
 
 
+def _other_rows(what: str) -> ValueError:
+    return ValueError(
+        f"method='theory' needs the training rows, but X has other rows: its {what} differs from "
+        "the model's. For new rows that are known to be normal, use method='empirical'."
+    )
+
+
+def _robust_limits(model: RobustPCA, source: Source, alpha: float) -> Limits:
+    """The squares of `cutoffs_`, at any `alpha`. The cube root of an SPE is nearly Gaussian."""
+    from scipy import stats
+
+    roots = np.cbrt(np.asarray(source.map(_pcakit.pca_unscaled, model, "spe")))
+    if len(roots) != model.n_samples_:
+        raise _other_rows("length")
+    centre, spread = np.median(roots), stats.median_abs_deviation(roots, scale="normal")
+    own, asked = (max(centre + spread * stats.norm.isf(a), 0) ** 3 for a in (0.025, alpha))
+    cutoff, in_range = model._derive(_pcakit.pca_spe_limit, own)
+    if in_range and not np.isclose(np.sqrt(cutoff.item()), model.cutoffs_[1], 1e-3, 0):
+        raise _other_rows("cutoff")
+    return _limits(model, stats.chi2.isf(alpha, len(model.components_)), asked)
+
+
 def _training_rows(model: PPCA, source: Source) -> float:
     """How many rows have a cell. Others than the training rows have another likelihood."""
-    if source.weights is not None:
-        raise ValueError("A PPCA is fitted without sample_weight.")
     densities = np.asarray(source.map(_pcakit.latent_log_density, model), float)
     slack = _SAME_LIKELIHOOD * (len(densities) * source.columns + np.abs(densities).sum())
     if not abs(densities.sum() - model.log_likelihood_) <= slack:
-        raise ValueError(
-            "method='theory' needs the training rows, but X has other rows: its likelihood differs "
-            "from the model's. For new rows that are known to be normal, use method='empirical'."
-        )
+        raise _other_rows("likelihood")
     return float(np.count_nonzero(densities))
 
 
@@ -89,7 +105,8 @@ def control_limits(
         For "theory": the weights of the fit, if it had any.
     rows : {"new", "training"}
         For "theory": which rows will be judged. The T² of a new row has an F limit, and that of a
-        training row a lower, Beta one. The SPE limit is the same.
+        training row a lower, Beta one. The SPE limit is the same. A `RobustPCA` has one χ² limit
+        for both.
     """
     check("control_limits", "rows", rows, one_of("new", "training"))
     check("control_limits", "alpha", alpha, FRACTION)
@@ -109,6 +126,9 @@ def control_limits(
                 "the limits are too low."
             )
         return _limits(model, *np.quantile([t2, residual], 1 - alpha, axis=1))
+    check_weights(model, source)
+    if isinstance(model, RobustPCA):
+        return _robust_limits(model, source, alpha)
     k = model._spectrum().null.count(False)
     if isinstance(model, PPCA):
         from scipy import stats
@@ -118,7 +138,7 @@ def control_limits(
         spread, spe = n / (n - 1), stats.chi2.isf(alpha, source.columns - k)
     else:
         n, spread = getattr(model, "_total_weight", model.n_samples_), 1.0
-        spe = upper_quantile(_residual_variances(model, source, n), alpha)
+        spe = upper_quantile(_residual_variances(model, source), alpha)
     if not 0 < k < n:
         raise ValueError(
             f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."

@@ -5,6 +5,17 @@ Each function draws on `ax`, or on a new figure, and returns the Axes. Component
 """
 
 from ._components import component_images, loadings, scree
-from ._rows import biplot, control_chart, scores
+from ._monitoring import control_chart, outlier_map
+from ._rows import scores
+from ._variables import biplot, correlation_circle
 
-__all__ = ["biplot", "component_images", "control_chart", "loadings", "scores", "scree"]
+__all__ = [
+    "biplot",
+    "component_images",
+    "control_chart",
+    "correlation_circle",
+    "loadings",
+    "outlier_map",
+    "scores",
+    "scree",
+]

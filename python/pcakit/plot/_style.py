@@ -1,7 +1,7 @@
 """What all plots share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -44,6 +44,15 @@ def component_name(model: Any, i: int, between: str = " ") -> str:
     own, prefix = hasattr(model, "_spectrum"), getattr(model, "_prefix", "PC")
     shares = model._spectrum().shares if own else getattr(model, "explained_variance_ratio_", None)
     return f"Component {i + 1}" if shares is None else f"{prefix}{i + 1}{between}({shares[i]:.1%})"
+
+
+def name_axes(ax: "Axes", model: Any, components: tuple[int, int]) -> None:
+    ax.set(xlabel=component_name(model, components[0]), ylabel=component_name(model, components[1]))
+
+
+def note(ax: "Axes", text: str, side: Literal["left", "right"]) -> None:
+    """Says above the plot what it leaves out."""
+    ax.set_title("; ".join(filter(None, [ax.get_title(side), text])), loc=side, size="small")
 
 
 def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:

@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 use super::Members;
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, dot};
-use crate::memory::{zeroed, zeros};
+use crate::memory::{resize, zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
@@ -13,6 +13,8 @@ use crate::sources::project;
 
 /// Above this many multiply-adds, a member is worth the blocked product's set-up.
 const BLOCKED: usize = 1 << 14;
+/// No table has this row.
+const PADDING: usize = usize::MAX;
 
 /// A batch in use: a row per member in each matrix.
 #[derive(Clone, Copy)]
@@ -89,6 +91,37 @@ impl Map {
         out.assign(&results.into_array::<T>()?);
         Ok(())
     }
+
+    /// The same for rows of `table`, a few at a time. Padding gets NaN.
+    fn apply_picked<T: Real>(
+        &mut self,
+        cx: &Ctx,
+        (table, positions): (Cells, &[usize]),
+        gathered: &mut Vec<f64>,
+        mut out: ArrayViewMut2<T>,
+    ) -> Result<()> {
+        let (columns, height) = (table.columns(), (BLOCKED / table.columns()).max(64));
+        for (rows, mut out) in
+            positions.chunks(height).zip(out.axis_chunks_iter_mut(Axis(0), height))
+        {
+            resize(gathered, rows.len() * columns, 0.0)?;
+            for (&row, to) in rows.iter().zip(gathered.chunks_exact_mut(columns)) {
+                if row == PADDING {
+                    to.copy_from_slice(&self.standardizer.mean)
+                } else {
+                    table.read_row(row, to, 1)
+                }
+            }
+            let block =
+                ArrayView2::from_shape((rows.len(), columns), gathered).expect("of that size");
+            self.apply(cx, block.into(), out.view_mut())
+                .map_err(|error| error.moved(|row| rows[row]))?;
+            for (at, _) in rows.iter().enumerate().filter(|(_, row)| **row == PADDING) {
+                out.row_mut(at).fill(T::nan());
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The results of all members, one after another. Member `i` uses the map `models(i)`, and gets NaN
@@ -121,8 +154,7 @@ pub fn apply<T: Real>(
     let work = (members.rows / members.count.max(1) + 4) * (inputs + 2) * (outputs + 2) * 4;
     let (mut parts, mut left) = (Vec::new(), out.view_mut());
     for range in Split::new(members.count, work, 1).parts() {
-        let (part, later) =
-            left.split_at(Axis(0), range.clone().map(|i| (members.get)(i).rows()).sum());
+        let (part, later) = left.split_at(Axis(0), range.clone().map(|i| members.height(i)).sum());
         parts.push((range, part));
         left = later;
     }
@@ -134,17 +166,24 @@ pub fn apply<T: Real>(
             axes: zeroed(count * columns)?,
             row: vec![0.0; inputs],
         };
+        let (mut positions, mut gathered) = (Vec::new(), Vec::new());
         for index in range {
             let (cells, model) = ((members.get)(index), models(index));
-            let (mut out, later) = left.split_at(Axis(0), cells.rows());
+            let (mut out, later) = left.split_at(Axis(0), members.height(index));
             left = later;
             if maps.mean[[model, 0]].is_nan() {
                 out.fill(T::nan());
                 continue;
             }
             map.load(&maps, model);
-            map.apply(cx, cells, out)
-                .map_err(|cause| Error::Member { index, cause: cause.into() })?;
+            let applied = match members.table {
+                None => map.apply(cx, cells, out),
+                Some(table) => {
+                    members.positions(index, Some(PADDING), &mut positions)?;
+                    map.apply_picked(cx, (table, &positions), &mut gathered, out)
+                }
+            };
+            applied.map_err(|cause| Error::Member { index, cause: cause.into() })?;
             cx.check()?;
         }
         Ok(())

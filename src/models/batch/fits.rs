@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, Array3, ArrayView2, ArrayView3, Axis};
 
-use super::{Batch, Maps, Members, Options, apply, member};
+use super::{Batch, Maps, Members, Options, aligned, apply, member};
 use crate::error::{Result, require};
 use crate::linalg::Cells;
 use crate::models::Element;
@@ -56,13 +56,57 @@ pub fn fit_batch_with<T: Element>(
     PcaBatch::fit(Members::checked(sets.len(), &|index| sets[index].into())?, count, options)
 }
 
+/// The same for members that are rows of one table. Row `b` of `indices` has those of member `b`, in
+/// which −1 and the table's length are padding.
+pub fn fit_batch_picked<T: Element>(
+    table: ArrayView2<T>,
+    indices: ArrayView2<i64>,
+    count: usize,
+    options: BatchOptions,
+) -> Result<PcaBatch<T>> {
+    let get = |index: usize| Cells::of_positions(indices).row_range(index..index + 1);
+    let members = Members {
+        count: indices.nrows(),
+        columns: table.ncols(),
+        rows: indices.len(),
+        get: &get,
+        table: Some(table.into()),
+    };
+    PcaBatch::fit(members, count, options)
+}
+
+/// The same for sliding windows: member `b` is the `window` rows from row `b·step`.
+pub fn fit_rolling<T: Element>(
+    table: ArrayView2<T>,
+    (window, step): (usize, usize),
+    count: usize,
+    options: BatchOptions,
+) -> Result<PcaBatch<T>> {
+    let batch = parallel::run(f64::INFINITY, |cx| {
+        Batch::fit_windows(cx, table.into(), (window, step), options.keeping(count))
+    })?;
+    let sizes = vec![window; batch.mean.nrows()];
+    PcaBatch::new(batch, sizes, options.whiten)
+}
+
+impl BatchOptions {
+    fn keeping(self, count: usize) -> Options {
+        Options { count, scale: self.scale, tolerant: self.tolerant }
+    }
+}
+
 impl<T: Element> PcaBatch<T> {
     fn fit(members: Members, count: usize, options: BatchOptions) -> Result<Self> {
-        let BatchOptions { scale, whiten, tolerant } = options;
-        let batch = parallel::run(f64::INFINITY, |cx| {
-            Batch::<Array2<T>, _>::fit(cx, members, Options { count, scale, tolerant })
-        })?;
-        let shape = (members.count, count, members.columns);
+        let batch =
+            parallel::run(f64::INFINITY, |cx| Batch::fit(cx, members, options.keeping(count)))?;
+        let size =
+            |i: usize| batch.sizes.get((i, 0)).map_or(members.height(i), |&size| size as usize);
+        let sizes = (0..members.count).map(size).collect();
+        Self::new(batch, sizes, options.whiten)
+    }
+
+    fn new(batch: Batch<Array2<T>, Array2<f64>>, sizes: Vec<usize>, whiten: bool) -> Result<Self> {
+        let shape = (sizes.len(), batch.variances.ncols(), batch.mean.ncols());
         Ok(Self {
             mean: batch.mean,
             components: batch.axes.into_shape_with_order(shape).expect("row-major"),
@@ -71,7 +115,7 @@ impl<T: Element> PcaBatch<T> {
             mean_low: batch.mean_low,
             scale: batch.scale,
             deviations: batch.deviations,
-            sizes: (0..members.count).map(|index| (members.get)(index).rows()).collect(),
+            sizes,
             whiten,
         })
     }
@@ -96,6 +140,28 @@ impl<T: Element> PcaBatch<T> {
             self.sizes[index],
         )?;
         Pca { whiten: self.whiten, ..pca }.published()
+    }
+
+    /// The same fits, with each axis turned toward its place in `reference` or, without one, in the
+    /// previous member that did not fail.
+    pub fn align(&self, reference: Option<ArrayView3<f64>>) -> Result<Self> {
+        let (shape, all) = (self.components.dim(), self.components.view());
+        require!(!all.is_empty(), "the batch has no components");
+        let spread = reference.as_ref().and_then(|reference| reference.broadcast(shape));
+        require!(
+            spread.is_some() == reference.is_some(),
+            "reference does not broadcast to {shape:?}"
+        );
+        let axes = |i: usize| Cells::from(all.index_axis_move(Axis(0), i));
+        let toward =
+            spread.map(|spread| move |i: usize| Cells::from(spread.index_axis_move(Axis(0), i)));
+        let turned = parallel::run(0.0, |cx| {
+            aligned::<T>(cx, shape.0, &axes, toward.as_ref().map(|toward| toward as _))
+        })?;
+        Ok(Self {
+            components: turned.into_shape_with_order(shape).expect("row-major"),
+            ..self.clone()
+        })
     }
 
     fn apply(&self, sets: &[ArrayView2<T>], inverse: bool) -> Result<Array2<T>> {

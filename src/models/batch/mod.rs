@@ -1,16 +1,23 @@
 //! PCA of many data sets in one call.
 //!
 //! Small members go eight at a time through [`small`]. Large ones, and any that hold something out
-//! of the ordinary, go through the same code as a single fit.
+//! of the ordinary, go through the same code as a single fit. Long windows of one table
+//! start from moments that [`rolling`] shares between them.
 
+mod align;
 mod apply;
 mod fits;
+mod members;
+mod rolling;
 mod small;
+mod workspace;
 
 use ndarray::{Array2, ArrayView1, ArrayViewMut2, Axis};
 
+pub use align::aligned;
 pub use apply::{Maps, apply};
-pub use fits::{BatchOptions, PcaBatch, fit_batch, fit_batch_with};
+pub use fits::{BatchOptions, PcaBatch, fit_batch, fit_batch_picked, fit_batch_with, fit_rolling};
+pub use members::Members;
 
 use super::pca::{Deviations, Pca, PcaOptions};
 use crate::error::{Error, Result, require};
@@ -19,37 +26,10 @@ use crate::linalg::{Cells, Floats, vectorized, with_floats};
 use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
-use crate::sources::Dense;
+use crate::sources::{Dense, Picked, Source};
 use crate::spectrum::{Count, Route};
-use small::Workspace;
-
-/// Data sets with the same columns.
-#[derive(Clone, Copy)]
-pub struct Members<'a> {
-    pub count: usize,
-    pub columns: usize,
-    /// The rows of all members together.
-    pub rows: usize,
-    pub get: &'a (dyn Fn(usize) -> Cells<'a> + Sync),
-}
-
-impl<'a> Members<'a> {
-    /// Members that may differ in their number of rows.
-    pub fn checked(count: usize, get: &'a (dyn Fn(usize) -> Cells<'a> + Sync)) -> Result<Self> {
-        require!(count > 0, "the batch has no members");
-        let (columns, mut rows) = (get(0).columns(), 0);
-        for index in 0..count {
-            let (cells, own) = (get(index), get(index).columns());
-            if own != columns {
-                let cause =
-                    Error::Invalid(format!("it has {own} columns, and the first has {columns}"));
-                return Err(Error::Member { index, cause: cause.into() });
-            }
-            rows += cells.rows();
-        }
-        Ok(Self { count, columns, rows, get })
-    }
-}
+use rolling::{Slider, Windows};
+use workspace::Workspace;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -73,12 +53,43 @@ pub struct Batch<M, W> {
     pub scale: W,
     /// The deviation along each axis, negated if it is null, and then that of the noise.
     pub deviations: W,
+    /// Of picked members, one column with their rows.
+    pub sizes: W,
 }
 
 type Part<'a, T> = Batch<ArrayViewMut2<'a, T>, ArrayViewMut2<'a, f64>>;
 
 impl<T: Real> Batch<Array2<T>, Array2<f64>> {
     pub fn fit(cx: &Ctx, members: Members, options: Options) -> Result<Self> {
+        Self::fit_any(cx, members, (0, None), options)
+    }
+
+    /// Member `b` is the `length` rows from row `b·step`.
+    pub fn fit_windows(
+        cx: &Ctx,
+        table: Cells,
+        (length, step): (usize, usize),
+        options: Options,
+    ) -> Result<Self> {
+        let windows = Windows::new(cx, table, length, step)?;
+        require!(
+            options.count <= length,
+            "n_components={} must be at most window={length}",
+            options.count
+        );
+        let (count, columns, get) = (windows.count, table.columns(), |index| windows.cells(index));
+        let members =
+            Members { count, columns, rows: count.saturating_mul(length), get: &get, table: None };
+        Self::fit_any(cx, members, (step, windows.run().map(|run| (&windows, run))), options)
+    }
+
+    /// Members that are windows lie `step` rows apart. If `sliding`, runs of them share their moments.
+    fn fit_any(
+        cx: &Ctx,
+        members: Members,
+        (step, sliding): (usize, Option<(&Windows, usize)>),
+        options: Options,
+    ) -> Result<Self> {
         let (size, columns, count) = (members.count, members.columns, options.count);
         require!(size > 0 && columns > 0, "the batch has {size} members of {columns} columns");
         require!(count <= columns, "n_components={count} must be at most n_features={columns}");
@@ -96,19 +107,58 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
         };
         let ([axes, variances, ratios], ([mean, mean_low], scale, deviations)) =
             cx.join(narrow, wide)?;
-        let mut batch = Self { axes, variances, ratios, mean, mean_low, scale, deviations };
-        let rows = members.rows / size + 1;
+        let sizes = zeros(size, usize::from(members.table.is_some()))?;
+        let mut batch = Self { axes, variances, ratios, mean, mean_low, scale, deviations, sizes };
+        let rows = sliding.map_or(members.rows / size + 1, |_| 4 * step);
         let split = Split::new(size, (rows + 20 * columns) * columns * (columns + 4), 1);
-        let split = if Workspace::suits(rows, columns) { split.aligned(LANES) } else { split };
+        let split = match sliding {
+            Some((_, run)) => split.aligned(run),
+            None if Workspace::suits(rows, columns) => split.aligned(LANES),
+            None => split,
+        };
         // With few tasks, each must use the threads itself.
         let inner = if split.count() < 64 { cx.silent() } else { cx.serial() };
         cx.each(split.parts().zip(batch.parts(split.size)), |(range, mut part)| {
-            let mut workspace = Workspace::default();
+            let (mut workspace, mut positions) = (Workspace::default(), Vec::new());
+            let mut slider = sliding.map(|(windows, run)| Slider::new(windows, run)).transpose()?;
             for group in steps(range.clone(), LANES) {
                 let at = group.start - range.start;
-                let done = workspace.fit(members, group.clone(), options, &mut part, at);
+                let mut done = [false; LANES];
+                if let Some(slider) = &mut slider {
+                    group.clone().try_for_each(|index| slider.advance(&inner, index))?;
+                    if Workspace::suits(0, columns) {
+                        done = workspace.fit_moments(
+                            (slider, columns),
+                            group.clone(),
+                            options,
+                            &mut part,
+                            at,
+                        );
+                    } else {
+                        for (lane, index) in group.clone().enumerate() {
+                            let pca = slider.moments(index).pca(&inner, options, T::PRECISION)?;
+                            done[lane] = pca.map(|pca| part.put(pca, at + lane)).is_some();
+                        }
+                    }
+                }
+                if slider.is_none()
+                    || (done.contains(&false) && Workspace::suits(members.height(0), columns))
+                {
+                    done = workspace.fit(members, group.clone(), options, &mut part, at);
+                }
                 for (lane, index) in group.enumerate().filter(|(lane, _)| !done[*lane]) {
-                    match part.fit_one(&inner, (members.get)(index), options, at + lane) {
+                    if members.table.is_some() {
+                        members.positions(index, None, &mut positions)?;
+                        part.sizes[[at + lane, 0]] = positions.len() as f64;
+                    }
+                    let mut fit =
+                        |rows: &dyn Source| part.fit_one(&inner, rows, options, at + lane);
+                    let fitted = match members.table {
+                        None => fit(&Dense::from((members.get)(index)))
+                            .map_err(|error| error.in_block(index * step)),
+                        Some(table) => Picked { table, rows: &positions }.as_source(fit),
+                    };
+                    match fitted {
                         Err(Error::NonFinite { .. } | Error::Invalid(_) | Error::Overflow)
                             if options.tolerant =>
                         {
@@ -155,8 +205,14 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
     fn parts(&mut self, size: usize) -> impl Iterator<Item = Part<'_, T>> {
         let mut narrow = [&mut self.axes, &mut self.variances, &mut self.ratios]
             .map(|matrix| matrix.axis_chunks_iter_mut(Axis(0), size));
-        let mut wide = [&mut self.mean, &mut self.mean_low, &mut self.scale, &mut self.deviations]
-            .map(|matrix| matrix.axis_chunks_iter_mut(Axis(0), size));
+        let mut wide = [
+            &mut self.mean,
+            &mut self.mean_low,
+            &mut self.scale,
+            &mut self.deviations,
+            &mut self.sizes,
+        ]
+        .map(|matrix| matrix.axis_chunks_iter_mut(Axis(0), size));
         std::iter::from_fn(move || {
             Some(Batch {
                 axes: narrow[0].next()?,
@@ -166,21 +222,20 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
                 mean_low: wide[1].next()?,
                 scale: wide[2].next()?,
                 deviations: wide[3].next()?,
+                sizes: wide[4].next()?,
             })
         })
     }
 }
 
 impl<T: Real> Part<'_, T> {
-    fn fit_one(&mut self, cx: &Ctx, cells: Cells, options: Options, at: usize) -> Result<()> {
-        let pca = Pca::solve(
-            cx,
-            &Dense::from(cells),
-            &PcaOptions::of(Count::Fixed(options.count), options.scale),
-        )?;
-        if !pca.converged {
-            return Err(Error::NotConverged);
-        }
+    fn fit_one(&mut self, cx: &Ctx, rows: &dyn Source, options: Options, at: usize) -> Result<()> {
+        let pca =
+            Pca::solve(cx, rows, &PcaOptions::of(Count::Fixed(options.count), options.scale))?;
+        super::if_converged(pca.converged, pca).map(|pca| self.put(pca, at))
+    }
+
+    fn put(&mut self, pca: Pca, at: usize) {
         let mut row = self.axes.row_mut(at);
         with_floats!(&pca.axes, axes => row.iter_mut().zip(axes).for_each(|(to, x)| *to = T::of(x.wide())));
         for (i, &deviation) in pca.deviations.along.iter().enumerate() {
@@ -188,14 +243,13 @@ impl<T: Real> Part<'_, T> {
             self.ratios[[at, i]] = T::of(pca.ratios[i]);
             self.deviations[[at, i]] = if pca.deviations.null[i] { -deviation } else { deviation };
         }
-        self.deviations[[at, options.count]] = pca.deviations.noise;
+        self.deviations[[at, pca.ratios.len()]] = pca.deviations.noise;
         let ([mean, mean_low], scale) = (pca.mean, pca.scale.unwrap_or_default());
         for (to, from) in
             [(&mut self.mean, mean), (&mut self.mean_low, mean_low), (&mut self.scale, scale)]
         {
             to.row_mut(at).assign(&ndarray::aview1(&from));
         }
-        Ok(())
     }
 
     fn fail(&mut self, at: usize) {

@@ -3,37 +3,27 @@
 //! Where the covariance cannot resolve a value, the rows are turned onto its axes and their
 //! covariance is formed again. That one is nearly diagonal, and Jacobi rotations finish it exactly.
 
-use std::ops::Range;
-
-use super::{Batch, Members, Options, Part};
+use super::rolling::Running;
+use super::workspace::SPARE;
+use super::{Batch, Options, Part};
+use crate::linalg::Lookahead;
 use crate::linalg::lanes::{
-    FEW, FewMoments, LANES, Lanes, few_moments, interleave, jacobi, per_lane, sort_falling,
-    tridiagonal_ql,
+    FEW, FewMoments, LANES, Lanes, few_moments, jacobi, per_lane, sort_falling, tridiagonal_ql,
 };
-use crate::linalg::{Lookahead, vectorized};
 use crate::real::{Precision, Real, unit_for};
 use crate::spectrum::{RESOLVED, rules};
 
 /// A member whose sum of squares is outside this range needs the units of a single fit.
-const ORDINARY: (f64, f64) = (1e-200, 1e200);
+pub(super) const ORDINARY: (f64, f64) = (1e-200, 1e200);
 /// The value after the last kept one decides how well the noise variance is known. Cross products
 /// resolve it down to this share of the largest.
-const NOISE_RESOLVED: f64 = 1e-7;
+pub(super) const NOISE_RESOLVED: f64 = 1e-7;
 
 const ZERO: Lanes = Lanes::ZERO;
 const ONE: Lanes = Lanes::ONE;
 
-/// Buffers that one task uses for all its members.
-#[derive(Default)]
-pub(super) struct Workspace {
-    /// The members' rows.
-    data: Vec<Lanes>,
-    moments: FewMoments,
-    scratch: Vec<Lanes>,
-}
-
 /// One group's state, carved from the scratch buffer.
-struct Group<'a> {
+pub(super) struct Group<'a> {
     d: usize,
     rows: Lanes,
     data: &'a mut [Lanes],
@@ -49,78 +39,9 @@ struct Group<'a> {
     ahead: Lookahead,
 }
 
-impl Workspace {
-    /// Past this size the eight members leave the cache, and a single fit's set-up no longer counts.
-    pub fn suits(rows: usize, columns: usize) -> bool {
-        columns <= 48 && rows * columns <= 16_384
-    }
-
-    /// Fits the members of `range` that are small and ordinary, writes them to `out` from row `at`,
-    /// and says which those were.
-    pub fn fit<T: Real>(
-        &mut self,
-        members: Members,
-        range: Range<usize>,
-        options: Options,
-        out: &mut Part<T>,
-        at: usize,
-    ) -> [bool; LANES] {
-        let d = members.columns;
-        // A lane with no member, or with one that does not suit, has no rows.
-        let mut chosen = [(members.get)(range.start); LANES];
-        for (lane, cells) in chosen.iter_mut().enumerate() {
-            if (1..range.len()).contains(&lane) {
-                *cells = (members.get)(range.start + lane);
-            }
-            if lane >= range.len()
-                || cells.rows() < options.count.max(2)
-                || !Self::suits(cells.rows(), d)
-            {
-                *cells = cells.row_range(0..0);
-            }
-        }
-        let rows = per_lane!(lane => chosen[lane].rows() as f64);
-        let longest = rows.0.into_iter().fold(0.0, f64::max) as usize;
-        if longest == 0 {
-            return [false; LANES];
-        }
-        // The covariance tiles read up to three columns past the end.
-        self.data.resize(longest * d + 3, ZERO);
-        self.scratch.resize(2 * d * d + 7 * d, ZERO);
-        let (data, scratch, moments) =
-            (&mut self.data[..], &mut self.scratch[..], &mut self.moments);
-        vectorized(
-            #[inline(always)]
-            || {
-                // The next tiny members usually follow in memory, and can be fetched during the solve.
-                let mut ahead = if (3..=FEW).contains(&d) && longest * d <= 144 {
-                    interleave(&chosen, data, false);
-                    Lookahead::after(chosen[LANES - 1], LANES)
-                } else {
-                    interleave(&chosen, data, true);
-                    Lookahead::none()
-                };
-                if d <= FEW {
-                    few_moments(&data[..longest * d], (rows, d), moments, &mut ahead);
-                }
-                macro_rules! with_order {
-                    ($($order:literal)*) => {
-                        match d {
-                            $($order => Group::new($order, rows, data, scratch, ahead).run(moments, options, out, at),)*
-                            5.. => Group::new(d, rows, data, scratch, ahead).run(moments, options, out, at),
-                            0 => unreachable!("a batch has columns"),
-                        }
-                    };
-                }
-                with_order!(1 2 3 4)
-            },
-        )
-    }
-}
-
 impl<'a> Group<'a> {
     #[inline(always)]
-    fn new(
+    pub fn new(
         d: usize,
         rows: Lanes,
         data: &'a mut [Lanes],
@@ -152,7 +73,7 @@ impl<'a> Group<'a> {
 
     #[inline(always)]
     fn longest(&self) -> usize {
-        (self.data.len() - 3) / self.d
+        (self.data.len() - SPARE) / self.d
     }
 
     #[inline(always)]
@@ -160,6 +81,16 @@ impl<'a> Group<'a> {
         for p in 0..self.d {
             for q in 0..self.d {
                 self.matrix[p * self.d + q] = moments.products[p.max(q)][p.min(q)];
+            }
+        }
+    }
+
+    /// Takes moments in place of rows.
+    pub fn adopt(&mut self, all: &[&Running; LANES]) {
+        for (lane, moments) in all.iter().enumerate() {
+            self.matrix.iter_mut().zip(&moments.scatter).for_each(|(to, &sum)| to.0[lane] = sum);
+            for j in 0..self.d {
+                (self.mean[j].0[lane], self.mean_low[j].0[lane]) = moments.mean(j);
             }
         }
     }
@@ -307,7 +238,7 @@ impl<'a> Group<'a> {
 
     /// With few columns, `moments` are the members' own, and the data has not been centred.
     #[inline(always)]
-    fn run<T: Real>(
+    pub fn run<T: Real>(
         mut self,
         moments: &mut FewMoments,
         options: Options,
@@ -315,7 +246,15 @@ impl<'a> Group<'a> {
         at: usize,
     ) -> [bool; LANES] {
         let (d, k, rows) = (self.d, options.count, self.rows);
-        if d <= FEW {
+        let has_rows = self.data.len() > SPARE;
+        if !has_rows {
+            // Products are about the mean's first term.
+            for (line, &low) in self.matrix.chunks_exact_mut(d).zip(&*self.mean_low) {
+                for (sum, &other) in line.iter_mut().zip(&*self.mean_low) {
+                    *sum += rows * (low * other);
+                }
+            }
+        } else if d <= FEW {
             self.mean.copy_from_slice(&moments.mean[..d]);
             self.mean_low.copy_from_slice(&moments.mean_low[..d]);
             self.adopt_products(moments);
@@ -323,7 +262,7 @@ impl<'a> Group<'a> {
             self.centre();
             self.cross();
         }
-        let (unit, ordinary) = self.standardize(options.scale, T::PRECISION);
+        let (unit, mut ordinary) = self.standardize(options.scale, T::PRECISION);
         let mut total = ZERO;
         for j in 0..d {
             total += self.matrix[j * d + j];
@@ -345,7 +284,9 @@ impl<'a> Group<'a> {
                     wanted,
                 );
             }
-            if wanted.any_above(ZERO) {
+            if !has_rows {
+                ordinary = wanted.if_above(ZERO, ZERO, ordinary);
+            } else if wanted.any_above(ZERO) {
                 self.refine(wanted, moments);
                 sort_falling(self.values, self.vectors, (k + 1).min(d));
             }
@@ -381,6 +322,7 @@ impl<'a> Group<'a> {
             mean_low: rows_of!(out.mean_low),
             scale: rows_of!(out.scale),
             deviations: rows_of!(out.deviations),
+            sizes: rows_of!(out.sizes),
         };
         macro_rules! put {
             ($matrix:expr, $column:expr, $value:expr) => {{

@@ -3,6 +3,7 @@
 //! A stream is its [`Moments`]. While it has fewer rows than columns, a matrix `F` with one row per
 //! row seen stands in for the scatter matrix `FᵀF`. Truncating `F` is the only inexact step.
 
+mod fading;
 mod steps;
 
 use std::sync::Arc;
@@ -49,6 +50,8 @@ pub(crate) struct Options {
     pub count: Option<usize>,
     /// The most bytes that an exact stream may need, if as many are free.
     pub memory: f64,
+    /// The rows after which a row's weight has halved.
+    pub halflife: Option<f64>,
 }
 
 impl Options {
@@ -125,7 +128,10 @@ impl<M: Shared> Stream<M> {
         };
         let mut matrices = self.scatter.iter().chain(&self.factor).chain(&self.waiting);
         require!(
-            sound && self.moments.rows > 0 && matrices.all(|m| m.cells().columns() == columns),
+            sound
+                && self.moments.rows > 0
+                && self.moments.weight > 0.0
+                && matrices.all(|m| m.cells().columns() == columns),
             "the stream's state is inconsistent"
         );
         Ok(())
@@ -215,6 +221,9 @@ impl<M: Shared> Stream<M> {
             |stream: Self| Self { precision: wider(stream.precision, precision), ..stream };
         let mut stream = match before {
             Some(stream) if rows == 0 => return Ok(stream),
+            before if rows > 0 && options.halflife.is_some() => {
+                return Self::with_newer(before.map(widened), cx, batch, options);
+            }
             Some(stream) if stream.scatter.is_some() => {
                 return widened(stream).with_batch(cx, batch);
             }
@@ -247,17 +256,26 @@ impl<M: Shared> Stream<M> {
             }
             other => other,
         };
-        let (moments, rows) = steps::extend(cx, seen.as_ref().map(|s| s.moments.clone()), cells)?;
+        Self::with_longer_factor(seen, cx, &cells.into(), options)
+    }
+
+    fn with_longer_factor(
+        seen: Option<Self>,
+        cx: &Ctx,
+        batch: &Dense,
+        options: Options,
+    ) -> Result<Self> {
+        let (moments, rows) = steps::extend(cx, seen.as_ref().map(|s| s.moments.clone()), batch)?;
         let mut stream = match seen {
             Some(stream) => Self { moments, ..stream },
-            None => Self::new(moments, cells.precision()),
+            None => Self::new(moments, batch.precision()),
         };
         stream.factor.push(Floats::from(rows).into());
         stream.bounded(cx, options)
     }
 
-    /// The rows of both.
-    pub fn merged(mut self, cx: &Ctx, mut other: Self, options: Options) -> Result<Self> {
+    /// The rows of both, with their weights as they are.
+    fn merged(mut self, cx: &Ctx, mut other: Self, options: Options) -> Result<Self> {
         let (ours, theirs) = (self.columns(), other.columns());
         require!(ours == theirs, "Cannot merge a stream of {theirs} features into one of {ours}.");
         (self.precision, self.exact) =
@@ -352,7 +370,16 @@ pub struct IncrementalPca {
 impl IncrementalPca {
     /// An empty stream. `None` keeps as many components as there are rows or columns.
     pub fn new(count: Option<usize>) -> Self {
-        Self { options: Options { count, memory: f64::INFINITY }, stream: None }
+        Self { options: Options { count, memory: f64::INFINITY, halflife: None }, stream: None }
+    }
+
+    /// One in which a row weighs `0.5^(age / halflife)`, with its age in rows and 0 for the newest.
+    pub fn with_halflife(count: Option<usize>, halflife: f64) -> Result<Self> {
+        require!(halflife > 0.0, "halflife must be positive, not {halflife}");
+        Ok(Self {
+            options: Options { halflife: Some(halflife), ..Self::new(count).options },
+            stream: None,
+        })
     }
 
     fn stream(&self) -> Result<Stream<Arc<Floats>>> {
@@ -366,11 +393,15 @@ impl IncrementalPca {
         Ok(())
     }
 
-    /// Adds the rows that `other` has seen.
+    /// Adds the rows that `other` has seen, as the newer ones. Both must have the same half-life.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
+        require!(
+            self.options.halflife == other.options.halflife,
+            "the streams differ in their half-life"
+        );
         self.stream = match (self.stream.clone(), other.stream.clone()) {
             (Some(ours), Some(theirs)) => {
-                Some(parallel::run(f64::INFINITY, |cx| ours.merged(cx, theirs, self.options))?)
+                Some(parallel::run(f64::INFINITY, |cx| ours.followed_by(cx, theirs, self.options))?)
             }
             (ours, theirs) => ours.or(theirs),
         };

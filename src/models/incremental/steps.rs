@@ -22,13 +22,18 @@ pub fn link(mut a: Moments, mut b: Moments) -> Result<Vec<f64>> {
 }
 
 /// The moments with a batch added, and the rows that it adds to the factor.
-pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: Cells) -> Result<(Moments, Array2<f64>)> {
-    let moments = Dense::from(batch).moments(cx, Detail::COLUMNS)?;
-    let mut rows = Standardizer::fitted(moments.mean_terms(), None).rows(cx, batch)?;
+pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: &Dense) -> Result<(Moments, Array2<f64>)> {
+    let moments = Moments { rows: batch.cells.rows(), ..batch.moments(cx, Detail::COLUMNS)? };
+    let mut rows = Standardizer::fitted(moments.mean_terms(), None).rows(cx, batch.cells)?;
+    if let Some(seen) = &seen {
+        // The centred rows sum to zero, so the link can be shared out among them.
+        let link = link(seen.clone(), moments.clone())?;
+        rows.scaled_add(moments.weight.sqrt().recip(), &ArrayView1::from(&link));
+    }
+    for (mut row, weight) in rows.outer_iter_mut().zip(batch.weights.unwrap_or_default()) {
+        row *= weight.sqrt();
+    }
     let Some(seen) = seen else { return Ok((moments, rows)) };
-    // The centred rows sum to zero, so the link can be shared out among them.
-    let link = link(seen.clone(), moments.clone())?;
-    rows.scaled_add((batch.rows() as f64).sqrt().recip(), &ArrayView1::from(&link));
     Ok((seen.merge(cx, moments)?, rows))
 }
 
@@ -95,7 +100,7 @@ pub fn decompose_beside(
 ) -> Result<Option<Pca>> {
     let (order, old_units) = (seen.columns(), Array1::from(seen.unit.clone()));
     require!(scatter.dim() == (order, order), "the stream's state is inconsistent");
-    let (moments, mut rows) = extend(cx, Some(seen), waiting)?;
+    let (moments, mut rows) = extend(cx, Some(seen), &waiting.into())?;
     let data = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?.0;
     let gains = &ArrayView1::from(&data.standardizer.unit)
         * &ArrayView1::from(&data.standardizer.inverse_scale);

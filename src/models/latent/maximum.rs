@@ -55,7 +55,8 @@ pub fn closed_form(
 }
 
 impl Maximum {
-    pub fn fit(cx: &Ctx, source: &dyn Source, mut options: PpcaOptions) -> Result<Self> {
+    /// Also says whether the rows are complete.
+    pub fn fit(cx: &Ctx, source: &dyn Source, mut options: PpcaOptions) -> Result<(Self, bool)> {
         let (rows, columns) = source.shape();
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
         let most = (rows - 1).min(columns).saturating_sub(1);
@@ -85,7 +86,10 @@ impl Maximum {
         };
         let mut found = match complete {
             Err(error) if error.is_gap() && options.solver != PpcaSolver::ClosedForm => {
-                return Self::with_missing(cx, load(cx, source)?.cells(), most, options);
+                return Ok((
+                    Self::with_missing(cx, load(cx, source)?.cells(), most, options)?,
+                    false,
+                ));
             }
             Ok(found) if options.solver == PpcaSolver::Em && options.count == Count::Evidence => {
                 Self::by_subspaces(cx, source, found.axes.nrows(), options)
@@ -93,7 +97,7 @@ impl Maximum {
             result => result,
         }?;
         found.doubts.overfit = overfits(found.axes.nrows());
-        Ok(found)
+        Ok((found, true))
     }
 
     /// From orthonormal axes, and variances in the units of [`standardizer`].

@@ -13,12 +13,12 @@ use crate::linalg::{Cells, descend};
 use crate::memory::{copy, tabulate};
 use crate::parallel::Ctx;
 
-/// EM slows as it nears the maximum, so it stops only at this small a gain per row.
-const TOLERANCE: f64 = 1e-9;
+/// EM slows as it nears the maximum, and hands over at this small a gain per row.
+const TOLERANCE: f64 = 1e-8;
 /// The least noise variance of a standardised column. Below it, the slopes are mostly rounding.
 const FLOOR: f64 = 1e-7;
 
-/// Where a noise is small or hardly determined EM crawls, so after this many steps it hands over.
+/// Where a noise is small or hardly determined EM crawls, so it takes at most this many steps.
 const EM_STEPS: usize = 40;
 /// A slope of the log-likelihood per row under this is a maximum.
 const FLAT: f64 = 1e-6;
@@ -92,11 +92,10 @@ pub fn with_own_noises(
     for start in starts {
         let model = Model { standardizer: observed.standardizer.clone(), clusters: vec![start] };
         let first = Stopping { most_steps: most_steps.min(EM_STEPS), ..stop };
-        let mut found =
+        let found =
             run_em(cx, cells, model, first, Bounds { offset: observed.offset, floor: FLOOR })?;
-        if !found.settled && most_steps > EM_STEPS {
-            found = finish(cx, cells, found, observed.offset, most_steps - EM_STEPS)?;
-        }
+        let left = most_steps - found.history.len();
+        let found = finish(cx, cells, found, observed.offset, left)?;
         if best.as_ref().is_none_or(|best| found.log_likelihood() > best.log_likelihood()) {
             best = Some(found);
         }

@@ -77,14 +77,31 @@ pub struct Ppca {
     pub(crate) scale: Vec<f64>,
     pub(crate) axes: Array2<f64>,
     pub(crate) doubts: Doubts,
+    /// For each axis, the root of the sum of the squared scores of the training rows, once imputed.
+    pub(crate) score_lengths: Vec<f64>,
 }
 
 impl Ppca {
     pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: PpcaOptions) -> Result<Self> {
         require!(options.most_steps > 0, "max_iter must be positive");
-        let Maximum { fitted, axes, doubts } = Maximum::fit(cx, source, options)?;
+        let (Maximum { fitted, axes, doubts }, complete) = Maximum::fit(cx, source, options)?;
         let (mut clusters, scale) = fitted.model.parameters(options.scale)?;
-        Ok(Self { fitted, parameters: clusters.remove(0), scale, axes, doubts })
+        let parameters = clusters.remove(0);
+        let means =
+            (!complete).then(|| fitted.model.posterior_means(&cx.silent(), source)).transpose()?;
+        let score_length = |(i, loadings): (usize, ArrayView1<f64>)| {
+            let length = loadings.fold(0.0, |sum: f64, &entry| sum.hypot(entry));
+            let deviation = length.hypot(parameters.noise);
+            let Some(means) = means.as_ref().map(|means| means.cells()) else {
+                return deviation * (source.shape().0 as f64).sqrt();
+            };
+            // A posterior mean is the score times the length of its loadings, over its variance.
+            let squares: f64 = (0..means.rows()).map(|row| means.get(row, i).powi(2)).sum();
+            squares.sqrt() * deviation * (deviation * crate::maps::inverse_or_zero(length))
+        };
+        let score_lengths =
+            parameters.loadings.outer_iter().enumerate().map(score_length).collect();
+        Ok(Self { fitted, parameters, scale, axes, doubts, score_lengths })
     }
 
     /// [`Count::All`] keeps one dimension for the noise. A fraction is an error.

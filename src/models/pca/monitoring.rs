@@ -75,6 +75,13 @@ impl Principal<'_> {
         Ranged::squares(squares, self.unit_of(statistic), rows.precision())
     }
 
+    /// Its root, which stays in range where the square does not.
+    pub fn distances(&self, cx: &Ctx, rows: &dyn Source, statistic: Statistic) -> Result<Floats> {
+        let squares = self.unscaled(cx, rows, statistic)?.into_array::<f64>()?;
+        Floats::from(squares.mapv_into(|square| square.sqrt() * self.unit_of(statistic)))
+            .into_precision(rows.precision())
+    }
+
     /// Each cell's part in its row's statistic: its squared residual, or the square of the whitened
     /// scores, turned back onto the columns.
     pub fn contributions(

@@ -1,0 +1,148 @@
+"""Robust fits, against R's robustbase and rrcov, and on planted outliers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from real_data import patches
+from reference import DTYPES, assert_signs, factors, from_r
+from scipy import linalg, stats
+
+from pcakit import PCA, Gaussian, RobustPCA, diagnostics, mahalanobis
+
+
+@pytest.mark.parametrize("units", [1, [1e-100, 1, 1e100], [-3, 1e4, 0.01]])
+def test_the_outliers_of_hbk_are_unmasked_in_any_units(units):
+    X, r = from_r("hbk")
+    X = (X + 7) * units
+    assert (mahalanobis(X) > r["mcd_cutoff"]).sum() == 2
+    assert_allclose(mahalanobis(X, robust=True), r["mcd_distance"], rtol=0.01)
+    assert_array_equal(np.flatnonzero(mahalanobis(X, robust=True) > r["mcd_cutoff"]), range(14))
+    model = Gaussian(robust=True).fit(X)
+    assert_array_equal(np.flatnonzero(~model.support_), range(14))
+    assert_allclose(model.mean_, X[14:].mean(axis=0))
+    assert_array_equal(np.flatnonzero(RobustPCA(scale=True).fit(X).outliers_)[:14], range(14))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ["hbk", "octane"])
+def test_robust_pca_agrees_with_rrcov(name, seed):
+    X, r = from_r(name)
+    model = RobustPCA(random_state=seed).fit(X)
+    assert_array_equal(np.flatnonzero(model.outliers_), r["robpca_flagged"])
+    assert_allclose(model.explained_variance_, r["robpca_eigenvalues"], rtol=0.05)
+    assert linalg.subspace_angles(model.components_.T, r["robpca_loadings"]).max() < 0.1
+    assert_allclose(model.cutoffs_, r["robpca_cutoffs"], rtol=0.15)
+
+
+def contaminated(kind, d, share, seed):
+    """20 rows for each column, of which the first are far from the others."""
+    rng, n = np.random.default_rng(seed), 20 * d
+    Z, bad, far = rng.standard_normal((n, d)), int(share * n), 5 * stats.chi2.ppf(0.975, d) ** 0.5
+    # The last direction is the thinnest, and shows in no column.
+    mixing = np.logspace(0, -3, d)[:, None] * np.linalg.qr(rng.standard_normal((d, d)))[0]
+    match kind:
+        case "along":
+            Z[:bad, 0] += far
+        case "across":
+            Z[:bad, -1] += far
+        case "two groups":
+            Z[: bad // 2, -1] += far
+            Z[bad // 2 : bad, -2] += far
+        case "all round":
+            Z[:bad] += far * Z[:bad] / np.linalg.norm(Z[:bad], axis=1, keepdims=True)
+    X = Z @ mixing
+    if kind == "fill values":
+        X[np.arange(bad), rng.integers(d, size=bad)] = rng.choice([9999, 1e36, -1e300], bad)
+    return X, bad
+
+
+@pytest.mark.parametrize("kind", ["along", "across", "two groups", "all round", "fill values"])
+@pytest.mark.parametrize("d", [2, 7, 20])
+@pytest.mark.parametrize("share", [0.2, 0.4])
+def test_it_withstands_forty_percent(kind, d, share):
+    X, bad = contaminated(kind, d, share, seed=d)
+    support = Gaussian(robust=True).fit(X).support_
+    assert not support[:bad].any()
+    assert support[bad:].mean() > 0.9
+
+
+@pytest.mark.parametrize("d", [1, 3, 12])
+def test_clean_rows_are_flagged_at_the_nominal_share(d):
+    X = factors(30_000, d, 1, noise=1)[1]
+    model = Gaussian(robust=True).fit(X)
+    assert 0.021 < (model.mahalanobis(X, squared=True) > stats.chi2.ppf(0.975, d)).mean() < 0.029
+    assert_allclose(model.covariance_, np.atleast_2d(np.cov(X.T)), rtol=0.04, atol=0.02)
+    robust = RobustPCA(1).fit(X)
+    assert robust.outliers_.mean() == pytest.approx(0.025 if d == 1 else 0.049, abs=0.012)
+    assert_allclose(
+        robust.explained_variance_ratio_, PCA(1).fit(X).explained_variance_ratio_, rtol=0.03
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(3000, 12), (80, 3000)])
+@pytest.mark.parametrize("kind", ["off", "within", "fill values"])
+def test_outliers_cannot_steer_the_axes(kind, shape, dtype):
+    X, bad = factors(*shape, 2)[1].astype(dtype), int(0.24 * shape[0])
+    clean, rng = PCA(2).fit(X[bad:]), np.random.default_rng(1)
+    match kind:
+        case "off":
+            X[:bad] = 0.1 * X[:bad] + 4 * rng.standard_normal(shape[1])
+        case "within":
+            X[:bad] += 30 * clean.loadings_[:, 1]
+        case "fill values":
+            X[np.arange(bad), rng.integers(shape[1], size=bad)] = 9.97e36
+    model = RobustPCA().fit(X)
+    assert model.components_.dtype == dtype
+    assert model.outliers_[:bad].all()
+    assert model.outliers_[bad:].mean() < 0.12
+    assert linalg.subspace_angles(model.components_.T, clean.components_.T).max() < 0.1
+    assert_allclose(model.explained_variance_, clean.explained_variance_, rtol=0.35)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("unit", [1, 1e-100])
+def test_distances_and_diagnostics_agree_on_photographs(scale, unit):
+    X = np.c_[patches(800, 3), np.full(800, 3)] * unit
+    model = RobustPCA(3, scale=scale).fit(X)
+    Z, axes = (X - model.mean_) / model.scale_, model.components_
+    score, orthogonal = model.distances(X)
+    assert_signs(axes)
+    assert_allclose(axes @ axes.T, np.eye(3), atol=1e-12)
+    assert_allclose(score**2, ((Z @ axes.T) ** 2 / model.explained_variance_).sum(axis=1))
+    assert_allclose(orthogonal, np.linalg.norm(Z - Z @ axes.T @ axes, axis=1))
+    assert_array_equal(model.outliers_, (np.c_[score, orthogonal] > model.cutoffs_).any(axis=1))
+    assert_allclose(diagnostics.spe(model, X), orthogonal**2)
+    assert_allclose(np.sqrt(diagnostics.control_limits(model, X, alpha=0.025)), model.cutoffs_)
+    assert_allclose(diagnostics.describe_rows(model, X).contribution.sum(axis=0), 1)
+    assert 0.9 < model.explained_variance_ratio_.sum() <= 1
+    with pytest.raises(ValueError, match="training rows"):
+        diagnostics.control_limits(model, X * 1.5)
+
+
+def test_rows_within_the_components_are_judged_by_their_scores():
+    X = factors(500, 6, 2, noise=0)[1]
+    for rows in (X, X[:, :2]):
+        model = RobustPCA().fit(rows)
+        assert_array_equal(model.outliers_, model.distances(rows)[0] > model.cutoffs_[0])
+
+
+def test_messages_name_the_cause():
+    X = pd.DataFrame(np.random.default_rng(0).standard_normal((200, 4)), columns=list("abcd"))
+    with pytest.raises(ValueError, match=r"mostly constant \('c'\)"):
+        Gaussian(robust=True).fit(X.assign(c=np.where(X.c > 0.3, X.c, 0)))
+    for dtype in DTYPES:
+        flat = X.assign(d=np.where(X.index < 140, X.a - 2 * X.b, X.d)).astype(dtype)
+        with pytest.raises(ValueError, match=r"hyperplane.*\['a', 'b', 'd'\]"):
+            mahalanobis(flat, robust=True)
+    with pytest.raises(ValueError, match="too few rows"):
+        Gaussian(robust=True).fit(X[:7])
+    with pytest.warns(UserWarning, match="12 rows are few"):
+        Gaussian(robust=True).fit(X[:12])
+    with pytest.raises(ValueError, match="too few rows"):
+        RobustPCA().fit(X[:5])
+    line = np.outer(X.a, [1, 2, 3, 4])
+    line[:20] += X[:20]
+    with pytest.raises(ValueError, match="hyperplane of fewer than n_components=2"):
+        RobustPCA().fit(line)
