@@ -9,9 +9,8 @@ from pcakit import fit_batch
 x, y = np.random.default_rng(0).uniform(-3, 3, (2, 50_000))
 cloud = np.c_[x, y, np.sin(x) * np.cos(y)]
 
-neighbours = cloud[KDTree(cloud).query(cloud, 20)[1]]
-normals = fit_batch(neighbours, 3).components_[:, -1]
-normals *= np.sign(normals[:, 2:])
+neighbours = KDTree(cloud).query(cloud, 20)[1]
+normals = fit_batch(cloud, 3, indices=neighbours).align([0, 0, 1]).components_[:, -1]
 
 exact = np.c_[-np.cos(x) * np.cos(y), np.sin(x) * np.sin(y), np.ones_like(x)]
 cosines = (normals * exact).sum(axis=1) / np.linalg.norm(exact, axis=1)

@@ -2,9 +2,11 @@
 
 import doctest
 import importlib
+import os
 import pkgutil
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -34,15 +36,26 @@ def test_example(path, drawing):
 
 
 @pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+    "path", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda path: path.name
 )
 def test_page(path, drawing):
     text = path.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\(([^)#]+)", text):
-        assert (path.parent / target).exists()
     samples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.S))
     test = doctest.DocTestParser().get_doctest(samples, {}, path.name, None, None)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+    for name in re.findall(r"\(\.\./figures/([^)]+)\)", text):
+        assert (drawing / name).exists()
+        if os.environ.get("PCAKIT_FIGURES"):
+            shutil.copy(drawing / name, ROOT / "docs" / "figures")
+    for target in re.findall(r"\]\(([^)#]+)", text):
+        assert (path.parent / target).exists()
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set((ROOT / "docs" / "api.md").read_text(encoding="utf-8").split())
+    parts = ("diagnostics", "linalg", "plot")
+    names = {f"{part}.{name}" for part in parts for name in getattr(pcakit, part).__all__}
+    assert names | set(pcakit.__all__) - set(parts) <= listed
 
 
 def test_docstrings():

@@ -46,6 +46,8 @@ def test_it_equals_factanal():
     assert model.converged_
     assert r["fa_loglik"] - 1e-7 <= model.loglike_[-1] == pytest.approx(model.score(X) * len(X))
     np.testing.assert_allclose(model.components_, model.loadings_.T * X.std(axis=0), rtol=1e-5)
+    # A full Gaussian has 77 parameters.
+    assert model.bic(X) == pytest.approx((77 - r["fa_dof"]) * np.log(32) - 2 * r["fa_loglik"])
     test = model.summary()
     expected = (r["fa_statistic"], r["fa_dof"], r["fa_p_value"])
     assert (test.statistic, test.dof, test.p_value) == pytest.approx(expected, rel=1e-5)

@@ -241,6 +241,10 @@ class FactorAnalysis(Transformer, Latent):
         """The regression scores: the mean of the factors, given each row's observed cells."""
         return self._map(X, _pcakit.factor_transform)
 
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on `X`; lower is better."""
+        return float(self._accept(X).call(_pcakit.factor_bic, self))
+
     def get_covariance(self) -> Array:
         """The model's covariance, in the input's units."""
         return self._square(_pcakit.factor_matrix, False)

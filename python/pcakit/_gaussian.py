@@ -92,7 +92,7 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         """The Gaussian with this mean and this covariance.
 
         That must be positive definite, unless `allow_singular`. A singular one can be sampled, and
-        has marginals, but no density.
+        has marginals, but no density. A Series as `mean` is matched by label.
         """
         check("from_parameters", "allow_singular", allow_singular, BOOL)
         source = Source(covariance, arrays.matrix(covariance, "covariance"))
@@ -179,7 +179,10 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         return self._part(chosen, None, chosen)
 
     def condition(self, indices: Any, values: Any) -> Self:
-        """The Gaussian of the other columns, when those at `indices` have `values`."""
+        """The Gaussian of the other columns, when those at `indices` have `values`.
+
+        Indices are positions or names, and a Series of values is matched by label.
+        """
         chosen = self._positions(indices)
         if self._labels or hasattr(self, "feature_names_in_"):
             names = self._feature_labels()

@@ -121,7 +121,8 @@ class Principal(Transformer):
         """A fitted scikit-learn `PCA` with the same scores, for export and serving without pcakit.
 
         With `scale` or ``missing="mean"`` it is a `Pipeline`, with a scaler or a `SimpleImputer`
-        first. ``missing="project"`` has no counterpart. A null whitened axis becomes zeros.
+        first, which knows `missing_values` alone as a gap. ``missing="project"`` has no
+        counterpart. A null whitened axis becomes zeros.
         """
         from ._base import exchange
 
@@ -370,7 +371,10 @@ class PCA(Principal):
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
-        """The model with the scores and signs of scikit-learn's `PCA`, or of a scaler and one."""
+        """The model with the scores and signs of scikit-learn's `PCA`, or of a scaler and one.
+
+        The scaler may be a standard, robust, min-max or max-abs one.
+        """
         from ._base import exchange
 
         parameters, state = exchange.from_sklearn(model)

@@ -46,7 +46,8 @@ class PPCA(Transformer, FittedByEm):
     """Probabilistic PCA, ``x = mean + W z + noise``, by maximum likelihood.
 
     NaN, null and masked cells are missing cells, in every method. They are integrated out, never
-    filled in.
+    filled in. An empty row gets the prior, and an empty column is an error. Gaps in blocks or bands
+    take several starts, and a fit that the data cannot support warns.
 
     Parameters
     ----------

@@ -5,7 +5,6 @@ use ndarray::ArrayView2;
 use super::Kind;
 use super::cells::{Cells, with_reader};
 use super::lanes::{LANES, Lanes, per_lane};
-use super::prefetch;
 use crate::real::Real;
 
 impl<'a> Cells<'a> {
@@ -64,7 +63,9 @@ pub fn is_stray(position: i64, rows: usize) -> bool {
 /// Writes the rows of `table` at each lane's `positions` to that lane of `out`, and returns how many each
 /// has. Padding is passed over, and a lane with a stray position has none. `found` is working space, with
 /// an entry for each row of `out`, which must be as many as any lane has positions.
-#[inline(always)]
+///
+/// It is kept out of `vectorized` code, where it would become gather instructions at a third of the speed.
+#[inline(never)]
 pub fn pick_into_lanes(
     table: Cells,
     positions: &[Cells; LANES],
@@ -83,8 +84,6 @@ pub fn pick_into_lanes(
                 #[inline(always)]
                 |position| {
                     if (position as u64) < rows as u64 {
-                        // The rows lie all over the table, so all are asked for before any is read.
-                        prefetch(table.address(position as usize, 0));
                         // SAFETY: there are no more rows than positions, which were just counted.
                         unsafe { found.get_unchecked_mut(count)[lane] = position as usize };
                         count += 1;
@@ -103,7 +102,7 @@ pub fn pick_into_lanes(
             let starts = rows.map(|row| table.address(row, 0));
             for (column, to) in line.iter_mut().enumerate() {
                 let step = (column as isize).wrapping_mul(table.strides[1]);
-                *to = per_lane!(lane => read(starts[lane].wrapping_offset(step))) + Lanes::ZERO;
+                *to = per_lane!(lane => read(starts[lane].wrapping_offset(step)));
             }
         });
     }

@@ -20,6 +20,7 @@ super::exports!(
     factor_fit,
     factor_from_covariance,
     factor_transform,
+    factor_bic,
     factor_matrix,
     factor_spectrum,
     rotate,
@@ -145,6 +146,12 @@ pub fn view(model: &Model) -> PyResult<Factors> {
 fn factor_transform(rows: Input, model: Model) -> PyResult<Out> {
     let view = view(&model)?;
     rows.map(model.py(), view.model.size(), |cx, rows| view.scores(cx, rows)).map(Out::Matrix)
+}
+
+#[pyfunction]
+fn factor_bic(rows: Input, model: Model) -> PyResult<f64> {
+    let view = view(&model)?;
+    rows.map(model.py(), view.model.size(), |cx, rows| view.bic(cx, rows))
 }
 
 /// The covariance, or its `inverse`.

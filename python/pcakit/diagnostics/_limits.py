@@ -98,7 +98,7 @@ def control_limits(
     Parameters
     ----------
     X : array or data frame
-        For "theory", the training rows. For "empirical", held-out normal rows.
+        For "theory", the training rows; others are refused. For "empirical", held-out normal rows.
     method : {"theory", "empirical"}
         "theory" assumes independent Gaussian rows. "empirical" gives quantiles.
     sample_weight : array of shape (n_samples,), optional

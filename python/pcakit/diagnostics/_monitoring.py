@@ -30,7 +30,8 @@ def spe(model: Model, X: Any) -> Any:
     """Each row's sum of squared residuals, in scaled units if the model scales.
 
     Under a `PPCA`, a row with gaps gets the value of a complete row that is as rare, and 0 if it
-    has no more cells than there are components.
+    has no more cells than there are components. With as many components as columns, SPE and its
+    limit are 0; otherwise the limit is never below what rounding leaves.
     """
     return _labelled("statistic", model, X, "spe")
 

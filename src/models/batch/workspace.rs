@@ -65,10 +65,7 @@ impl Workspace {
         let (data, mut ahead) = (&mut self.data[..], Lookahead::none());
         if let Some(table) = members.table {
             self.found.resize(longest, [0; LANES]);
-            let counts = vectorized(
-                #[inline(always)]
-                || pick_into_lanes(table, &chosen, &mut self.found, data),
-            );
+            let counts = pick_into_lanes(table, &chosen, &mut self.found, data);
             rows = per_lane!(lane => if counts[lane] >= least { counts[lane] as f64 } else { 0.0 });
             (0..range.len()).for_each(|lane| out.sizes[[at + lane, 0]] = rows.0[lane]);
             // The next members' positions usually follow in memory.

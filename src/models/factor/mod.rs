@@ -342,6 +342,12 @@ impl Factors {
             .forward(cx, &Dense::from(means.cells()))
     }
 
+    /// That of probabilistic PCA, with a noise variance for each further column.
+    pub fn bic(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<f64> {
+        let (count, columns) = rows.shape();
+        Ok(self.model.bic(cx, rows)? + (columns - 1) as f64 * (count as f64).ln())
+    }
+
     /// It inverts the covariance as a whole: by way of the noise, a small uniqueness would cost digits.
     pub fn precision(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
         let columns = self.model.standardizer.columns();
