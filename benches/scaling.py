@@ -1,8 +1,12 @@
-"""One thread against all of them, and time and memory at ten times the size."""
+"""Time and memory as the work grows, and for each row that is named, one thread against all."""
+
+import sys
+from functools import partial
 
 import measure
 
 # isort: split
+import data
 import numpy as np
 from workloads import ROWS
 
@@ -31,18 +35,44 @@ def threads(name):
     print(f"{name}: {times[1] / times[most]:.2f}× on {most} threads", flush=True)
 
 
+def show(name, fit, size):
+    peak, time = measure.with_peak(fit)[1], measure.seconds({name: fit}, 5)[name]
+    print(f"{name}: {1e3 * time:.0f} ms, {peak / 1e6:.1f} MB ({peak / size:.1%} of the input)")
+
+
 def growth(name):
     *shapes, dtype, k = GROWTH[name]
     for shape in shapes:
         X = np.random.default_rng(0).random(shape, dtype)
+        show(f"{name} {shape[0]:,}×{shape[1]:,}", partial(pcakit.PCA(k).fit, X), X.nbytes)
 
-        def fit(X=X):
-            return pcakit.PCA(k).fit(X)
 
-        peak, time = measure.with_peak(fit)[1], measure.seconds({name: fit}, 5)[name]
+def robust_fits():
+    for rows in (10_000, 100_000):
+        X = data.contaminated(rows, 20)
+        show(f"robust {rows:,}×20", partial(pcakit.Gaussian(robust=True).fit, X), X.nbytes)
+    X = data.table(100, 10_000)
+    show("RobustPCA(3) 100×10,000", partial(pcakit.RobustPCA(3).fit, X), X.nbytes)
+
+
+def many_fits():
+    """Memory is beyond the result, and beside a gathered copy of the members."""
+    rng = np.random.default_rng(0)
+    points, near = rng.random((1_000_000, 3)), rng.integers(1_000_000, size=(1_000_000, 30))
+    fits = {
+        "1,000,000 neighbourhoods": (partial(pcakit.fit_batch, points, indices=near), 3 * near.size)
+    }
+    X = data.table(24_000, 30)
+    for window in (100, 500, 4000):
+        fit = partial(pcakit.fit_rolling, X[: 19_999 + window], window, 3)
+        fits[f"20,000 windows of {window:,}×30"] = fit, 20_000 * window * 30
+    for name, (fit, cells) in fits.items():
+        batch, peak = measure.with_peak(fit)
+        held = {id(a): a for a in vars(batch).values() if isinstance(a, np.ndarray)}
+        extra = max(peak - sum(a.nbytes for a in held.values() if all(a.strides)), 0)
         print(
-            f"{name} {shape[0]:,}×{shape[1]:,}: {1e3 * time:.0f} ms, "
-            f"{peak / 1e6:.1f} MB ({peak / X.nbytes:.1%} of the input)"
+            f"{name}: {1e3 * measure.seconds({name: fit}, 5)[name]:.0f} ms, {peak / 1e6:.1f} MB, "
+            f"{extra / 1e6:.1f} beyond the result ({extra / (8 * cells):.1%} of a copy)"
         )
 
 
@@ -50,6 +80,7 @@ if __name__ == "__main__":
     measure.describe_machine()
     for name in GROWTH:
         growth(name)
-    for name in ROWS:
-        if name not in ("small", "dask"):
-            threads(name)
+    robust_fits()
+    many_fits()
+    for name in sys.argv[1:]:
+        threads(name)
