@@ -182,3 +182,17 @@ def test_edits_change_the_results():
     model.mean_ = model.mean_ + 1
     C = model.components_.T @ model.components_ + np.diag(model.noise_variance_)
     assert model.score(X) * len(X) == pytest.approx(likelihood(X, model.mean_, C))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_with_too_few_factors_the_strongest_blocks_are_found(seed):
+    rng = np.random.default_rng(8)
+    sizes, causes = rng.integers(3, 14, 8), rng.normal(size=(500, 8))
+    blocks = [
+        causes[:, [i]] + rng.uniform(0.2, 1.2) * rng.normal(size=(500, size))
+        for i, size in enumerate(sizes)
+    ]
+    gains = [-np.linalg.slogdet(np.corrcoef(block.T))[1] for block in blocks]
+    model = FactorAnalysis(3, random_state=seed).fit(np.hstack(blocks))
+    found = np.repeat(range(8), sizes)[np.abs(model.loadings_).argmax(axis=0)]
+    assert set(found) == set(np.argsort(gains)[-3:])

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from real_data import patches
 from reference import align, assert_signs, from_r
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
 
 from pcakit import PCA, RotatedPCA, diagnostics
 
@@ -66,3 +68,22 @@ def test_bad_input():
         diagnostics.rotate([[1, 0], [np.nan, 1]])
     with pytest.raises(ValueError, match="rank 1"):
         RotatedPCA(2).fit(np.outer(np.arange(5), [1, 2, 3]))
+
+
+@pytest.mark.parametrize(("method", "k"), [("promax", 2), ("promax", 3), ("oblimin", 5)])
+def test_factors_that_mixed_units_drive_together_warn_and_stay_consistent(method, k):
+    X = load_wine().data if k == 2 else load_breast_cancer().data
+    with pytest.warns(ConvergenceWarning, match="standardise the columns"):
+        model = RotatedPCA(k, rotation=method).fit(X)
+    assert not model.converged_
+    assert np.isfinite(model.summary().to_frame()).all(axis=None)
+    plain = PCA(k).fit(X)
+    rows = plain.inverse_transform(plain.transform(X))
+    np.testing.assert_allclose(model.inverse_transform(model.transform(X)), rows, atol=1e-5)
+
+
+def test_promax_refuses_factors_that_coincide():
+    with pytest.raises(ValueError, match=r"coincide.*scale=True"):
+        RotatedPCA(4, rotation="promax").fit(load_wine().data)
+    with pytest.raises(ValueError, match="linearly dependent"):
+        diagnostics.rotate(np.arange(1.0, 7)[:, None] * [1, 1], "promax")

@@ -105,7 +105,9 @@ class FactorAnalysis(Transformer, Latent):
 
     Notes
     -----
-    Methods read `mean_`, `components_`, `noise_variance_` and `factor_correlation_`.
+    With too few factors for the data the likelihood has many maxima, and another `random_state`
+    may find a higher one. Methods read `mean_`, `components_`, `noise_variance_` and
+    `factor_correlation_`.
 
     Examples
     --------

@@ -115,9 +115,8 @@ class RotatedPCA(Transformer):
     def _spectrum(self) -> Spectrum:
         self._check_fitted()
         shares = np.asarray(self.explained_variance_ratio_, float)
-        return Spectrum(
-            np.sqrt(self.explained_variance_, dtype=float), shares, [False] * len(shares)
-        )
+        deviations = np.sqrt(np.maximum(self.explained_variance_, 0), dtype=float)
+        return Spectrum(deviations, shares, [False] * len(shares))
 
     def summary(self) -> Summary:
         """A table of each component's deviation, share of the variance and leading loadings."""

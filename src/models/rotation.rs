@@ -4,13 +4,15 @@
 //! iteration on the gradient, this also leaves a start that is a minimum, as symmetric loadings are.
 //! Promax is Hendrickson and White's, and oblimin follows its projected gradient (Jennrich, 2002).
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, concatenate, s};
 
 use super::{Element, if_converged};
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Floats, descend, product, solve_symmetric};
+use crate::linalg::{
+    Cells, Floats, descend, invert_upper, product, solve_symmetric, triangular_factor_of,
+};
 use crate::maps::{LinearMap, Standardizer};
-use crate::memory::ensure;
+use crate::memory::{copy, ensure};
 use crate::parallel::{self, Ctx};
 use crate::real::{Precision, largest, unit_for};
 use crate::sources::{Dense, refuse_non_finite};
@@ -26,6 +28,8 @@ const FLAT: f64 = 1e-12;
 const OBLIMIN_STEPS: (usize, usize) = (1000, 20_000);
 /// Its slope at convergence, for loadings of unit size.
 const OBLIMIN_FLAT: f64 = 1e-9;
+/// A rotation that stretches more leaves under six digits in the inverse of the factors' correlations.
+const MOST_OBLIQUE: f64 = 1e4;
 
 /// A criterion of simple structure.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,7 +57,7 @@ pub struct Rotated {
     pub correlation: Array2<f64>,
     /// Each factor's share of the variance that all explain.
     pub shares: Vec<f64>,
-    /// Whether the iteration met its tolerance.
+    /// Whether the iteration met its tolerance, at factors so distinct that no share is negative.
     pub converged: bool,
 }
 
@@ -93,15 +97,13 @@ pub(crate) fn rotated(
         Some(Rotation::Promax) => {
             let (turn, converged) = orthomax(cx, (factors, counted), true)?;
             let simple = (given.select(Axis(1), &real) * unit).dot(&turn);
-            let target = simple.mapv(|x| x * x.abs().powi(3));
-            let fit = inverse_square(cx, &simple)?.dot(&simple.t().dot(&target));
-            let fit = &fit / fit.map_axis(Axis(0), |column| column.dot(&column).sqrt());
-            (turn.dot(&(&fit * inverse_square(cx, &fit)?.diag().sqrt())), converged)
+            (turn.dot(&promax(cx, &simple)?), converged)
         }
     };
     let (mut rotation, mut correlation) = (Array2::eye(count), Array2::eye(count));
     let among = if oblique && real.len() > 1 {
-        inverse_square(cx, &turn)?
+        let root = inverse_root(cx, &turn)?;
+        root.dot(&root.t())
     } else {
         Array2::eye(real.len())
     };
@@ -126,13 +128,38 @@ pub(crate) fn rotated(
             .iter()
             .map(|&i| variances[i] * crate::maps::inverse_or_zero(variances.sum()))
             .collect(),
-        converged,
+        converged: converged && variances.iter().all(|&variance| variance >= 0.0),
     })
 }
 
 /// The variance that each factor explains, `diag(Φ·LᵀL)`.
 pub(crate) fn explained(pattern: &Array2<f64>, correlation: &Array2<f64>) -> Array1<f64> {
     correlation.dot(&pattern.t().dot(pattern)).diag().to_owned()
+}
+
+/// The rotation that takes varimax loadings nearest to their signed fourth powers, with factors of unit
+/// variance. It goes by QR, since columns in mixed units leave it far from orthogonal.
+fn promax(cx: &Ctx, simple: &Array2<f64>) -> Result<Array2<f64>> {
+    let count = simple.ncols();
+    let target = simple / simple.map_axis(Axis(0), |column| largest(column));
+    let both = concatenate![Axis(1), *simple, target.mapv(|x| x * x.abs().powi(3))];
+    let factor = triangular_factor_of(cx, both.view().into())?;
+    let fit = invert_upper(cx, &copy(factor.slice(s![..count, ..count]))?)?
+        .dot(&factor.slice(s![..count, count..]));
+    let fit = &fit / fit.pow2().sum_axis(Axis(0)).sqrt();
+    let lengths = inverse_root(cx, &fit)?.pow2().sum_axis(Axis(1)).sqrt();
+    require!(
+        lengths.iter().all(|&length| length < MOST_OBLIQUE),
+        "under promax, some factors coincide: the loadings are linearly dependent, or those of a few \
+         variables dwarf the others. Standardise the columns (scale=True), rotate fewer factors, or \
+         use varimax"
+    );
+    Ok(fit * lengths)
+}
+
+/// `S` with `S·Sᵀ = (AᵀA)⁻¹`, without squaring the condition of `A`.
+fn inverse_root(cx: &Ctx, matrix: &Array2<f64>) -> Result<Array2<f64>> {
+    invert_upper(cx, &triangular_factor_of(cx, matrix.view().into())?)
 }
 
 /// `(AᵀA)⁻¹`.

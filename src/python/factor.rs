@@ -171,7 +171,8 @@ fn factor_spectrum(model: Model) -> PyResult<(Out, Out)> {
     let count = Some((loadings.ncols(), "loadings_"));
     let correlation = get!(model.factor_correlation_).matrix_of(count, count)?.to_array()?;
     let variances = explained(&loadings, &correlation);
-    Ok((variances.sqrt().to_vec().into(), (variances / loadings.nrows() as f64).to_vec().into()))
+    let deviations = variances.mapv(|variance| variance.max(0.0).sqrt());
+    Ok((deviations.to_vec().into(), (variances / loadings.nrows() as f64).to_vec().into()))
 }
 
 /// The loadings, the rotation and the correlations, and whether it converged.

@@ -17,10 +17,15 @@ pub const FLOOR: f64 = 1e-9;
 const FLAT: f64 = 1e-7;
 /// Two maxima within this of each other, per row, are the same one.
 const SAME: f64 = 1e-6;
-/// Starts end once this many have met the best: for up to this many columns, where a start is cheap
-/// and local maxima are common, and for more.
-const AGREEING: (usize, usize, usize) = (8, 40, 3);
-const MOST_STARTS: usize = 30;
+/// Starts end once this many have met the best.
+const AGREEING: usize = 8;
+/// Past this many columns a start is dear, and this many suffice if none has ended elsewhere.
+const UNANIMOUS: (usize, usize) = (40, 3);
+/// If one more factor would gain this much for each row, it may deserve the place of another.
+const LEFT_OVER: f64 = 0.5;
+/// How many more then compete for the places.
+const RIVALS: usize = 5;
+const MOST_STARTS: usize = 40;
 /// A correlation matrix with an eigenvalue under this has no usable inverse or determinant.
 const SINGULAR: f64 = 1e-12;
 
@@ -76,6 +81,23 @@ impl Correlation {
         Ok((value, slope, loadings / weights))
     }
 
+    /// The `ln ψ` that is left when the factors that matter least have become noise, one at a time.
+    fn pruned(&self, cx: &Ctx, grown: Minimum<Array2<f64>>, count: usize) -> Result<Array1<f64>> {
+        let (mut logs, mut loadings) = (grown.at, grown.found);
+        for fewer in (count..loadings.nrows()).rev() {
+            let mut best = (f64::INFINITY, logs.clone(), loadings.clone());
+            for factor in loadings.outer_iter() {
+                let without = (logs.exp() + factor.pow2()).ln();
+                let (value, _, rest) = self.at(cx, &without, fewer)?;
+                if value < best.0 {
+                    best = (value, without, rest);
+                }
+            }
+            (_, logs, loadings) = best;
+        }
+        Ok(logs)
+    }
+
     /// The best of several starts: any that is `given`, that of R's `factanal`, even ones, and random ones.
     pub fn maximise(
         &self,
@@ -97,24 +119,35 @@ impl Correlation {
         starts.push(Array1::from_elem(columns, 0.5));
         let (mut random, mut best, mut reached) = (Random::new(seed), None::<Minimum<_>>, 0);
         let floors = Array1::from_elem(columns, FLOOR.ln());
+        let search = |start, count| {
+            descend(cx, (start, &floors), (FLAT, most_steps), |logs| self.at(cx, logs, count))
+        };
         let drawn =
             std::iter::repeat_with(|| Array1::from_shape_simple_fn(columns, || random.uniform()));
-        for start in starts.into_iter().chain(drawn).take(if columns <= AGREEING.1 {
-            MOST_STARTS
-        } else {
-            MOST_STARTS / 5
-        }) {
-            let start = (start.mapv(|start| start.clamp(FLOOR, 1.0).ln()), &floors);
-            let found = descend(cx, start, (FLAT, most_steps), |logs| self.at(cx, logs, count))?;
+        for (before, start) in starts.into_iter().chain(drawn).take(MOST_STARTS).enumerate() {
+            let found = search(start.mapv(|start| start.clamp(FLOOR, 1.0).ln()), count)?;
             let gain = best.as_ref().map_or(f64::INFINITY, |best| best.value - found.value);
             reached = if gain > SAME { 1 } else { reached + usize::from(gain > -SAME) };
             if gain > SAME {
                 best = Some(found);
             }
-            if reached >= if columns <= AGREEING.1 { AGREEING.0 } else { AGREEING.2 } {
+            let unanimous = columns > UNANIMOUS.0 && reached > before;
+            if reached >= if unanimous { UNANIMOUS.1 } else { AGREEING } {
                 break;
             }
         }
-        Ok(Found { minimum: best.expect("there was a start"), saturated })
+        let mut minimum = best.expect("there was a start");
+        let most = columns.min(count + RIVALS);
+        if 0 < count
+            && count < most
+            && minimum.value - self.at(cx, &minimum.at, count + 1)?.0 > LEFT_OVER
+        {
+            let grown = search(minimum.at.clone(), most)?;
+            let found = search(self.pruned(cx, grown, count)?, count)?;
+            if minimum.value - found.value > SAME {
+                minimum = found;
+            }
+        }
+        Ok(Found { minimum, saturated })
     }
 }
