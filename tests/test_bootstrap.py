@@ -71,3 +71,9 @@ def test_refusals():
         bootstrap(PCA(1).fit(X), np.r_[X[:49], [[np.nan] * 4]])
     with pytest.raises(ValueError, match="'confidence'"):
         bootstrap(PCA(1).fit(X), X, confidence=95)
+
+
+def test_resamples_that_cannot_be_fitted_are_left_out():
+    X = np.random.default_rng(0).standard_normal((12, 4))
+    with pytest.warns(UserWarning, match="could not be fitted, and were left out.*hyperplane"):
+        assert 250 < bootstrap(RobustPCA(2).fit(X), X, n_resamples=300).n_resamples < 300

@@ -152,3 +152,25 @@ def test_a_control_chart_follows_the_index(zone):
     assert f"{NAMES[1]}0" in texts(
         plot.control_chart(model, X.set_axis([f"{NAMES[1]}{i}" for i in range(40)]), (1, 1))
     )
+
+
+@pytest.mark.parametrize(("groups", "dtype"), [(3, float), (3, "Int64"), (25, int), (25, str)])
+def test_each_group_gets_an_ellipse_however_it_is_labelled(groups, dtype):
+    X, color = table(500, 3), pd.Series(np.arange(500) % groups).astype(dtype)
+    assert len(plot.scores(PCA(2).fit(X), X, color=color, ellipses=True).patches) == groups
+
+
+def test_an_outlier_map_takes_limits_for_new_rows():
+    X = table(200, 4)
+    model = PCA(2).fit(X[:100])
+    with pytest.raises(ValueError, match="pass outlier_map the limits"):
+        plot.outlier_map(model, X[100:])
+    across, up = plot.outlier_map(model, X[100:], limits=(9, 4)).lines[:2]
+    assert (across.get_xdata()[0], up.get_ydata()[0]) == (3, 2)
+
+
+def test_an_outlier_map_shows_a_row_of_fill_values():
+    X = table(200, 6).astype("f")
+    X[7] = np.finfo("f").min
+    with pytest.warns(RuntimeWarning, match="outside the range"):
+        assert "7" in texts(plot.outlier_map(RobustPCA(scale=True).fit(X), X))

@@ -90,3 +90,13 @@ def test_parallel_analysis_takes_gaps(kind):
     noise = np.where(np.isnan(X), np.nan, np.random.default_rng(0).standard_normal(X.shape))
     assert diagnostics.choose_n_components(noise).n_components == 0
     assert diagnostics.choose_n_components(factors(*X.shape, 3, missing=0.3)[0]).n_components == 3
+
+
+def test_empirical_limits_leave_out_rows_that_can_raise_no_alarm():
+    X, _ = factors(600, 8, 3, missing=0.1)
+    model, thin = PPCA(3).fit(X), X.copy()
+    thin[:, 3:] = np.nan
+    own = diagnostics.control_limits(model, X, method="empirical")
+    empty = np.r_[X, X * np.nan]
+    assert diagnostics.control_limits(model, empty, method="empirical") == own
+    assert diagnostics.control_limits(model, np.r_[X, thin], method="empirical").spe == own.spe

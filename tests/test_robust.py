@@ -146,3 +146,29 @@ def test_messages_name_the_cause():
     line[:20] += X[:20]
     with pytest.raises(ValueError, match="hyperplane of fewer than n_components=2"):
         RobustPCA().fit(line)
+
+
+def test_a_fill_value_too_far_for_float32_warns():
+    X = np.random.default_rng(0).standard_normal((400, 6), "f")
+    X[7] = np.finfo("f").min
+    with pytest.warns(RuntimeWarning, match="A distance is outside the range of float32"):
+        assert np.isinf(mahalanobis(X, robust=True)[7])
+    with pytest.warns(RuntimeWarning, match="A distance is outside the range of float32"):
+        assert np.isinf(RobustPCA().fit(X).distances(X)[1][7])
+
+
+def test_a_column_of_flags_is_named_with_a_remedy():
+    X = pd.DataFrame({"size": np.arange(50.0), "sold": np.arange(50) < 9})
+    with pytest.raises(ValueError, match=r"mostly constant.*sold.*Drop it"):
+        Gaussian(robust=True).fit(X)
+
+
+@pytest.mark.parametrize("order", [[2, 0, 1], [1]])
+def test_contributions_follow_moved_components(order):
+    X, _ = from_r("octane")
+    model = RobustPCA(3).fit(X)
+    whole = diagnostics.describe_rows(model, X).contribution
+    model.components_ = model.components_[order]
+    model.explained_variance_ = model.explained_variance_[order]
+    model.explained_variance_ratio_ = model.explained_variance_ratio_[order]
+    assert_allclose(diagnostics.describe_rows(model, X).contribution, whole[:, order])

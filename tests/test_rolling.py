@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from real_data import counts, patches
 from reference import DTYPES, assert_exact, table
 from scipy import sparse
 
-from pcakit import PCA, IncrementalPCA, fit_rolling
+from pcakit import PCA, IncrementalPCA, diagnostics, fit_batch, fit_rolling
 
 
 def series(kind, n, d):
@@ -120,3 +121,27 @@ def test_a_stream_forgets_a_spike():
     for part in (X[:20], X[20:500], X[500:]):
         stream.partial_fit(part)
     assert_weighted(stream, X, 2)
+
+
+def test_methods_that_need_all_rows_load_a_dask_array():
+    X = table(60, 3)
+    for fit in (
+        lambda rows: fit_rolling(rows, 10).components_,
+        lambda rows: fit_batch(rows, indices=[range(9), range(5, 30)]).components_,
+        lambda rows: fit_batch(rows, groups=np.arange(60) % 2).components_,
+        lambda rows: diagnostics.choose_n_components(rows, method="mle").n_components,
+    ):
+        assert_array_equal(fit(da.from_array(X, chunks=(25, 2))), fit(X))
+
+
+def test_slips_with_windows_name_their_remedy():
+    X = table(60, 3)
+    batch = fit_rolling(X, 10)
+    assert_array_equal(batch.align(batch.align()).components_, batch.align().components_)
+    with pytest.raises(IndexError, match="has 51 members"):
+        batch[51]
+    with pytest.raises(ValueError, match=r"0\.5 \*\* \(age / halflife\)"):
+        diagnostics.control_limits(IncrementalPCA(2, halflife=9).fit(X), X)
+    X[20, 1] = np.nan
+    with pytest.raises(ValueError, match=r"row 20, column 1.*on_error='nan'"):
+        fit_rolling(X, 10)

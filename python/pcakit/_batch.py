@@ -8,10 +8,11 @@ import numpy as np
 
 from . import _pcakit
 from ._base.parameters import BOOL, NONE, check, integer, one_of
-from ._data import Source, arrays
+from ._data import arrays, loaded
 from ._data.arrays import Array, labels_of
+from ._data.errors import explained
 from ._data.labels import aligned, check_same_columns, index_of
-from ._data.members import Members, places_of
+from ._data.members import SPOILED, Members, places_of
 from ._files import model_file
 from ._files.archive import Place
 from ._files.fields import ByMember, Flag, Flags, Groups, Indices, Labels, MatrixByMember
@@ -108,7 +109,9 @@ class PCABatch(Pickled):
 
         if not isinstance(position, int | np.integer):
             raise TypeError(f"A batch is indexed by position, not by {position!r}; see groups_.")
-        i = range(len(self))[position]
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"The batch has {len(self)} members, and so none at {position}.")
+        i = int(position) % len(self)
         if not self.ok_[i]:
             raise ValueError(
                 f"The fit of member {i} failed: it has a cell that is not finite, or too few rows."
@@ -168,10 +171,12 @@ class PCABatch(Pickled):
     def align(self, reference: Any = None) -> Self:
         """A new batch in which each axis has the sign that points it toward a neighbour's.
 
-        That is the same axis of the previous member that did not fail, or else `reference`, which
-        is broadcast to the shape of `components_`. For a direction per member, such as from each
-        point to a camera, pass ``directions[:, None]``.
+        That is the same axis of the previous member that did not fail, or else `reference`: a
+        batch, or an array that broadcasts to `components_`. For a direction per member, such as
+        from each point to a camera, pass ``directions[:, None]``.
         """
+        if isinstance(reference, PCABatch):
+            reference = reference.components_
         if reference is not None:
             check_same_columns(self._labels, reference)
             given = arrays.numbers(aligned(reference, self._labels, "reference"), "reference")
@@ -240,7 +245,9 @@ def fit_batch(
         count = max(members.call(_pcakit.batch_longest), 1)
     # A member too short to fit at all does not decide how much the others keep.
     count = count or int(sizes.min(where=sizes > 1, initial=members.columns))
-    fit = members.call(_pcakit.batch_fit, count, (scale, on_error == "nan", members.single))
+    fit = members.call(
+        _pcakit.batch_fit, count, (scale, on_error == "nan", members.single), remedy=SPOILED
+    )
     return PCABatch(fit, sizes, members.labels, whiten, labels_of(members.frames[0]) or labels)
 
 
@@ -279,9 +286,12 @@ def fit_rolling(
     _check_options("fit_rolling", n_components, scale, whiten, on_error)
     check("fit_rolling", "window", window, integer(2))
     check("fit_rolling", "step", step, integer(1))
-    table = arrays.matrix(X, in_place=True)
+    table = loaded(X, in_place=True)
     count, how = n_components or min(window, table.shape[1]), (scale, on_error == "nan")
-    fit = Source(X, table).call(_pcakit.batch_fit_rolling, (window, step), count, how)
+    try:
+        fit = _pcakit.batch_fit_rolling(table, (window, step), count, how)
+    except _pcakit.Refusal as refusal:
+        raise explained(refusal, X, remedy=SPOILED) from None
     ends, index = np.arange(window - 1, len(table), step), index_of(X)
     groups = ends if index is None else np.asarray(index[ends])
     return PCABatch(fit, np.broadcast_to(window, len(ends)), groups, whiten, labels_of(X))

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _pcakit
 from ._base.parameters import BOOL, SEED, Seed, check, one_of, seed_of
-from ._data import arrays
+from ._data import loaded
 from ._data.arrays import Array
 from ._data.errors import explained
 from ._ppca import PPCA
@@ -128,7 +128,7 @@ def choose_n_components(
     check("choose_n_components", "method", method, one_of("parallel", "mle", "cv"))
     check("choose_n_components", "scale", scale, BOOL)
     check("choose_n_components", "random_state", random_state, SEED)
-    rows, generator = arrays.matrix(X), np.random.default_rng(seed_of(random_state))
+    rows, generator = loaded(X), np.random.default_rng(seed_of(random_state))
     try:
         if method == "mle":
             return _evidence(rows, scale)

@@ -10,7 +10,7 @@ from ._base.parameters import BOOL, check, integer, number
 from ._data import Source, arrays, labels, source_of
 from ._data.arrays import Array
 from ._data.errors import explained
-from ._runtime.warnings import review_robust_rows, warn_out_of_range
+from ._runtime.warnings import review_distances, review_robust_rows, warn_out_of_range
 
 
 def get_num_threads() -> int:
@@ -95,7 +95,7 @@ def mahalanobis(
         raise explained(refusal, basis.given, where=where) from None
     if robust:
         review_robust_rows(*basis.shape)
-    return source.map(_pcakit.gaussian_distances, fitted, squared)
+    return review_distances(source.map(_pcakit.gaussian_distances, fitted, squared))
 
 
 def total_least_squares(X: Any, y: Any) -> tuple[Array, float]:

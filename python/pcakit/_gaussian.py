@@ -11,7 +11,7 @@ from ._base.parameters import BOOL, NONE, Rule, Seed, check, generator_of, integ
 from ._data import Source, arrays, labels, source_of
 from ._data.arrays import Array
 from ._files.fields import Flag, Flags, Matrix, Number, Vector
-from ._runtime.warnings import review_robust_rows
+from ._runtime.warnings import review_distances, review_robust_rows
 
 
 class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
@@ -132,7 +132,7 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     def mahalanobis(self, X: Any, squared: bool = False) -> Any:
         """The distance of each row from the mean, in deviations."""
         check("mahalanobis", "squared", squared, BOOL)
-        return self._map(X, _pcakit.gaussian_distances, squared)
+        return review_distances(self._map(X, _pcakit.gaussian_distances, squared))
 
     def score_samples(self, X: Any) -> Any:
         """The log density of each row."""

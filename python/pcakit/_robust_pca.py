@@ -6,6 +6,7 @@ from . import _pcakit
 from ._base.parameters import BOOL, SEED, Rule, Seed, integer, number, seed_of
 from ._files.fields import Flags, Vector
 from ._pca import Principal
+from ._runtime.warnings import review_distances
 
 
 class RobustPCA(Principal):
@@ -36,7 +37,7 @@ class RobustPCA(Principal):
     Notes
     -----
     The other attributes are those of `PCA`, and methods read the same ones. Ratios are over a
-    robust total variance.
+    robust total variance. There is no `truncate`, since the axes depend on their number.
 
     Examples
     --------
@@ -87,4 +88,5 @@ class RobustPCA(Principal):
         The first lies within the components, in their deviations. The second is from them, in
         scaled units if the model scales.
         """
-        return self._map(X, _pcakit.pca_distances, "t2"), self._map(X, _pcakit.pca_distances, "spe")
+        score, orthogonal = (self._map(X, _pcakit.pca_distances, of) for of in ("t2", "spe"))
+        return review_distances(score), review_distances(orthogonal)

@@ -41,9 +41,10 @@ impl From<Error> for PyErr {
             }
             Error::Marked { row, column, .. } => ("marked", Some(row), vec![column]),
             Error::NotGenotype { row, column, .. } => ("genotype", Some(row), vec![column]),
-            Error::EmptyColumn { column }
-            | Error::ConstantColumn { column }
-            | Error::MostlyConstant { column } => ("column", None, vec![column]),
+            Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
+                ("column", None, vec![column])
+            }
+            Error::MostlyConstant { column } => ("mostly constant", None, vec![column]),
             Error::Hyperplane { columns } => ("hyperplane", None, columns),
             Error::Singular { columns } => ("singular", None, columns),
         };

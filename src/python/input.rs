@@ -17,9 +17,9 @@ type Compressed = ((usize, usize), bool, [Array; 3]);
 
 pub enum Input {
     Dense(Array),
-    Sparse(Box<Compressed>, #[expect(dead_code, reason = "it is held for its drop")] Reserve),
+    Sparse(Box<Compressed>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
     /// Each column's buffers.
-    Columns(Vec<Vec<Array>>, #[expect(dead_code, reason = "it is held for its drop")] Reserve),
+    Columns(Vec<Vec<Array>>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
     /// With its number of stored cells.
     Store(Store, usize),
     Remote(Store),

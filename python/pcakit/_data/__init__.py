@@ -8,7 +8,7 @@ from . import arrays, frames, labels, stores
 from .arrays import is_a
 from .source import Source, Sparse
 
-__all__ = ["Source", "given_covariance", "source_of"]
+__all__ = ["Source", "given_covariance", "loaded", "source_of"]
 
 
 def _of_table(given: Any, X: Any, sparse: bool, name: str, chunks: Any = None) -> Source:
@@ -56,6 +56,12 @@ def source_of(X: Any, sample_weight: Any = None, *, sparse: bool = True, name: s
         labels.check_same_rows(X, sample_weight, "sample_weight")
         source.weigh(sample_weight)
     return source
+
+
+def loaded(X: Any, name: str = "X", *, in_place: bool = False) -> arrays.Array:
+    """A dense table, for a method that needs all rows at once."""
+    table = source_of(X, name=name).whole() if arrays.is_dask(X) else X
+    return arrays.matrix(table, name, in_place=in_place)
 
 
 def given_covariance(C: Any, mean: Any, name: str = "C") -> tuple[Source, arrays.Array]:

@@ -85,6 +85,8 @@ def explained(
         text += f". {_advice_on_gaps(X, remedy)}"
     elif kind == "marked":
         text += ". Set missing='mean' or 'project' to allow gaps"
+    elif kind == "mostly constant":
+        text += ". Drop it, as any column of flags, or use RobustPCA"
     elif kind == "genotype":
         text += ". With scale='binomial', cells must lie in [0, 2]; name a gap by missing_values"
     return ValueError(f"{where}{'' if member is None else f'member {member}: '}{text}.")

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import _pcakit
+from . import loaded
 from .arrays import Array, as_array, is_a, labels_of, matrix, numbers, result_type
 from .errors import Fault, explained, moved
 from .labels import check_same_columns, check_same_rows, listing
+
+SPOILED = "With on_error='nan', a gap spoils only the members that hold it"
 
 
 class Members:
@@ -24,7 +27,7 @@ class Members:
         if indices is not None:
             if groups is not None:
                 raise ValueError("Pass groups or indices, not both.")
-            arrays = [matrix(Xs, "Xs", in_place=True)]
+            arrays = [loaded(Xs, "Xs", in_place=True)]
             self.core: Any = _picked(arrays[0], indices)
             # Only the core tells padding from rows.
             self.sizes: Array = np.broadcast_to(0, len(indices))
@@ -35,7 +38,7 @@ class Members:
                     f"X.drop(columns={groups!r}) with groups=X[{groups!r}]."
                 )
             check_same_rows(Xs, groups, "groups")
-            table = matrix(Xs, "Xs")
+            table = loaded(Xs, "Xs")
             self.labels, positions, self.sizes = _group(groups, len(table))
             if (positions[1:] < positions[:-1]).any():
                 self.order = np.argsort(positions, kind="stable")
@@ -73,7 +76,9 @@ class Members:
                 expected = list(map(str, labels))
         return expected
 
-    def call(self, function: Any, *arguments: Any) -> Any:
+    def call(
+        self, function: Any, *arguments: Any, remedy: str = "Leave out such rows, and any padding"
+    ) -> Any:
         """Call the core, and name the group of a member that it refuses."""
         try:
             return function(self.core, *arguments)
@@ -84,7 +89,7 @@ class Members:
                 rows = np.arange(len(self.core[0])) if self.order is None else self.order
                 placed = moved(refusal, lambda row: int(rows[self.core[1][member] + row]))
             frame = self.frames[(member or 0) if len(self.frames) > 1 else 0]
-            raise explained(placed, frame, where=where) from None
+            raise explained(placed, frame, where=where, remedy=remedy) from None
 
     def mirror(self, rows: Array) -> Any:
         """Results for all members, one after another, in the form of the input."""

@@ -5,6 +5,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first line outside this package."""
@@ -29,8 +31,9 @@ def warn_search_stopped() -> None:
 
 def warn_rotation_stopped(method: str) -> None:
     warn_unconverged(
-        f"The {method} rotation did not converge: the loadings have no clear simple structure. "
-        "Rotate fewer factors, or use another method."
+        f"The {method} rotation did not converge to distinct factors: the loadings have no clear "
+        "simple structure, or those of a few variables dwarf the others. Rotate fewer factors, "
+        "standardise the columns, or use another method."
     )
 
 
@@ -44,3 +47,10 @@ def review_robust_rows(rows: int, columns: int) -> None:
 
 def warn_out_of_range(dtype: Any, what: str = "A variance", more: str = "") -> None:
     warn(f"{what} is outside the range of {dtype}, and became inf or 0.{more}", RuntimeWarning)
+
+
+def review_distances(distances: Any) -> Any:
+    """They are returned as they are. A fill value can lie too far off for float32."""
+    if type(distances) is np.ndarray and distances.itemsize == 4 and np.isinf(distances).any():
+        warn_out_of_range(distances.dtype, "A distance")
+    return distances

@@ -41,14 +41,18 @@ def _parts(fit: Any) -> Fit:
     return fit.components_, fit.explained_variance_, fit.explained_variance_ratio_
 
 
-def _refits(model: Model, source: Source, draws: Iterator[Array], count: int) -> Iterator[Fit]:
-    """The fit of each resample, with `count` components or a few more."""
+def _refits(
+    model: Model, source: Source, draws: Iterator[Array], count: int
+) -> Iterator[Fit | ValueError]:
+    """The fit of each resample, with `count` components or a few more, or why it has none."""
     if isinstance(model, PPCA | RobustPCA):
         rows, fresh = source.whole(), clone(model).set_params(n_components=count)
         for picks in (picks for draw in draws for picks in draw):
-            # A resample that misses all of a column's few cells says nothing about it.
-            if not np.isnan(resample := rows[picks]).all(axis=0).any():
-                yield _parts(fresh.fit(resample))
+            try:
+                yield _parts(fresh.fit(rows[picks]))
+            except ValueError as error:
+                # Chance can leave a column empty, or most rows equal.
+                yield error
         return
     known = int(np.count_nonzero(~np.isnan(model.mean_)))
     count = max(min(count + _SPARE, source.shape[0] - 1, known), count)
@@ -100,7 +104,8 @@ def bootstrap(
     random_state : int, RandomState, Generator or None
         None is a fixed seed.
     sample_weight : array of shape (n_samples,), optional
-        The weights of the fit, if it had any.
+        The weights of the fit, if it had any. A row is drawn with its weight, as one row; to
+        resample counts, repeat the rows instead.
     """
     check("bootstrap", "n_resamples", n_resamples, integer(1))
     check("bootstrap", "confidence", confidence, FRACTION)
@@ -120,16 +125,20 @@ def bootstrap(
     found = [
         np.empty((n_resamples, *shape), own.dtype) for shape in (own.shape, *[(len(own),)] * 2)
     ]
-    done = 0
+    done, failure = 0, None
     with warnings.catch_warnings(action="ignore"):
-        for done, fit in enumerate(_refits(model, source, draws, len(own)), 1):
+        for fit in _refits(model, source, draws, len(own)):
+            if isinstance(fit, ValueError):
+                failure = fit
+                continue
             for stack, part in zip(found, _matched(fit, own), strict=True):
-                stack[done - 1] = part
-    if done < n_resamples:
-        message = f"{n_resamples - done} of {n_resamples} resamples had an empty column"
+                stack[done] = part
+            done += 1
+    if failure is not None:
+        message = f"{n_resamples - done} of {n_resamples} resamples could not be fitted"
         if done == 0:
-            raise ValueError(f"{message}; drop the columns that have few cells.")
-        warn(f"{message}, and were left out.")
+            raise ValueError(f"{message}. In the last: {failure}")
+        warn(f"{message}, and were left out. In the last: {failure}")
     ends = [0.5 - confidence / 2, 0.5 + confidence / 2]
     axes, variances, shares = (
         np.quantile(stack[:done], ends, axis=0, overwrite_input=True).astype(own.dtype)

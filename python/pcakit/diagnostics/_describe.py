@@ -10,6 +10,7 @@ from .._data import Source, arrays, labels, source_of
 from .._data.arrays import Array
 from .._pca import PCA, Principal
 from .._ppca import PPCA
+from .._robust_pca import RobustPCA
 from ._models import Model, checked
 
 #: A row within this many deviations of the mean differs from it by rounding, and has no direction.
@@ -62,6 +63,22 @@ def _names(count: int) -> list[str]:
     return [f"PC{i + 1}" for i in range(count)]
 
 
+def _training_lengths(model: Model, deviations: Array, scores: Array) -> Any:
+    """For each component, the root of the training rows' sum of squared scores."""
+    lengths: Any = getattr(model, "_score_lengths", ())
+    if isinstance(model, RobustPCA):
+        # A component that was moved is known by its variance.
+        same = np.isclose(deviations[:, None], model._deviations, 1e-6, 0)
+        if (same.sum(axis=1) == 1).all():
+            return lengths[same.argmax(axis=1)]
+    if np.shape(lengths) == deviations.shape:
+        return lengths
+    if isinstance(model, PPCA):
+        # The model does not know its training rows, so these stand for them.
+        return np.hypot.reduce(scores, axis=0, initial=0)
+    return deviations * np.sqrt(getattr(model, "_total_weight", model.n_samples_) - 1)
+
+
 def describe_rows(model: Model, X: Any) -> Rows:
     """Each row's scores, how well each component shows it, and its part in each component.
 
@@ -81,12 +98,7 @@ def describe_rows(model: Model, X: Any) -> Rows:
     outside = np.asarray(source.map(_pcakit.pca_distances, plain, "spe"))
     deviations, _, null = plain._spectrum()
     real = np.where(null, 0, scores).astype(float)
-    lengths: Any = getattr(model, "_score_lengths", ())
-    if isinstance(model, PPCA) and np.shape(lengths) != deviations.shape:
-        # The model does not know its training rows, so these stand for them.
-        lengths = np.hypot.reduce(real, axis=0, initial=0)
-    elif np.shape(lengths) != deviations.shape:
-        lengths = deviations * np.sqrt(getattr(model, "_total_weight", model.n_samples_) - 1)
+    lengths = _training_lengths(model, deviations, real)
     distances = np.hypot(np.hypot.reduce(real, axis=1, initial=0), outside)[:, None]
     distances[distances <= _AT_THE_MEAN * deviations.max(initial=0)] = 0
     shares = (_over(real, np.asarray(whole)) ** 2 for whole in (distances, lengths))

@@ -125,7 +125,10 @@ def control_limits(
                 f"{len(t2)} rows are too few to show a quantile at alpha={alpha}; "
                 "the limits are too low."
             )
-        return _limits(model, *np.quantile([t2, residual], 1 - alpha, axis=1))
+        if isinstance(model, PPCA):
+            # A row with too few cells for a statistic has 0 for it, and can raise no alarm.
+            t2, residual = (each[each > 0] if each.any() else each for each in (t2, residual))
+        return _limits(model, *(np.quantile(each, 1 - alpha) for each in (t2, residual)))
     check_weights(model, source)
     if isinstance(model, RobustPCA):
         return _robust_limits(model, source, alpha)

@@ -39,4 +39,9 @@ def check_weights(model: Model, source: Source) -> None:
         0,
         getattr(model, "n_samples_", 0),
     ):
-        raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
+        advice = "pass them here as sample_weight"
+        if getattr(model, "halflife", None) is not None:
+            advice += (
+                ". Under halflife they are 0.5 ** (age / halflife), with the newest row's age 0"
+            )
+        raise ValueError(f"The model was fitted with weights; {advice}.")

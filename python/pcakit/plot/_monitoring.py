@@ -77,20 +77,45 @@ def control_chart(
     return ax
 
 
-def outlier_map(model: Any, X: Any, *, labels: Any = True, ax: "Axes | None" = None) -> "Axes":
+def _training_cutoffs(model: Any, X: Any) -> Array:
+    try:
+        return np.sqrt(diagnostics.control_limits(model, X, alpha=0.025, rows="training"))
+    except ValueError as error:
+        raise ValueError(
+            "For new or weighted rows, pass outlier_map the limits from control_limits. "
+            f"Without them, that function says: {error}"
+        ) from None
+
+
+def outlier_map(
+    model: Any,
+    X: Any,
+    *,
+    limits: Sequence[float] | None = None,
+    labels: Any = True,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Each row's distance within the components, against its distance from them.
 
-    The lines are a `RobustPCA`'s `cutoffs_`. For another model they are the roots of its training
-    limits at 0.025, and `X` must be its training rows. The 15 rows that lie farthest beyond them
-    are named by their index, by `labels` with a name for each row, or with None not at all.
+    Parameters
+    ----------
+    limits : pair of floats, optional
+        Those of T² and SPE, as `control_limits` gives them; the lines are their roots. By default
+        the lines are a `RobustPCA`'s `cutoffs_`. For another model they come from its training
+        limits at 0.025, and `X` must be its training rows, unweighted.
+    labels : True, None or array of shape (n_samples,)
+        The 15 rows that lie farthest beyond the lines are named: for True, by their index.
     """
     from matplotlib.colors import to_rgba_array
 
-    if isinstance(model, RobustPCA):
-        points, cutoffs = np.column_stack(model.distances(X)), np.asarray(model.cutoffs_)
+    robust = isinstance(model, RobustPCA)
+    points = np.transpose(model.distances(X) if robust else np.sqrt(_statistics(model, X)))
+    # A distance that is out of range is drawn at the end of float32's.
+    points = np.nan_to_num(points.astype(float), posinf=float(np.finfo("f").max))
+    if limits is not None:
+        cutoffs = np.sqrt(vector(limits, "limits", 2))
     else:
-        points = np.sqrt(np.column_stack(_statistics(model, X)))
-        cutoffs = np.sqrt(diagnostics.control_limits(model, X, alpha=0.025, rows="training"))
+        cutoffs = np.asarray(model.cutoffs_) if robust else _training_cutoffs(model, X)
     excess, ax = (points / np.where(cutoffs > 0, cutoffs, np.inf)).max(axis=1), axes_of(ax)
     names, size = (
         row_names(labels, X, len(points)),

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _MARKERS = "o^sDv"
 _MOST_POINTS = 20_000
 _LEAST_GROUP = 5
+#: More get a colour bar in place of a legend.
+_MOST_GROUPS = 20
 #: A group that is thinner than this share of its length is a line, and gets no ellipse.
 _FLAT = 1e-6
 
@@ -26,8 +28,12 @@ def check_components(components: tuple[int, int], count: int) -> None:
         raise ValueError(f"components={components} must be two of the model's {count} components.")
 
 
-def _draw_points(ax: "Axes", points: Array, color: Any) -> list[Any]:
-    """Returns the rows of each colour group. Without groups, all rows are one."""
+def _members(groups: Array) -> list[Array]:
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
+
+
+def _draw_points(ax: "Axes", points: Array, color: Any, grouped: bool) -> list[Any]:
+    """Returns the rows of each colour group, or all as one. If `grouped`, floats can be labels."""
     count, together = len(points), [slice(None)]
     if color is None and count > _MOST_POINTS:
         cells, across, up = np.histogram2d(points[:, 0], points[:, 1], bins=200)
@@ -53,14 +59,14 @@ def _draw_points(ax: "Axes", points: Array, color: Any) -> list[Any]:
     values = values if values.dtype.kind in "iuf" else values.astype(str)
     labels, every = np.unique(values, return_inverse=True)
     points, values, groups = points[shown], values[shown], every[shown]
-    if values.dtype.kind == "f" or len(labels) > 20:
+    if len(labels) > _MOST_GROUPS or (values.dtype.kind == "f" and not grouped):
         numeric = values.dtype.kind in "iuf"
         x, y = points.T
         dots = ax.scatter(x, y, c=values if numeric else groups, cmap="viridis", **style)
         ax.figure.colorbar(dots, ax=ax).set_label(
             title if numeric else f"{title} (in sorted order)", **AS_TYPED
         )
-        return together
+        return together if values.dtype.kind == "f" or not grouped else _members(every)
     handles = [
         ax.scatter(
             *points[groups == i].T,
@@ -70,7 +76,7 @@ def _draw_points(ax: "Axes", points: Array, color: Any) -> list[Any]:
         )
         for i in range(len(labels))
     ]
-    names = [short_label(str(label)) for label in labels]
+    names = [short_label(f"{x:.12g}" if labels.dtype.kind == "f" else str(x)) for x in labels]
     legend(
         ax,
         handles,
@@ -80,7 +86,7 @@ def _draw_points(ax: "Axes", points: Array, color: Any) -> list[Any]:
         loc="upper left",
         bbox_to_anchor=(1, 1),
     )
-    return [every == i for i in range(len(labels))]
+    return _members(every)
 
 
 def _draw_ellipse(ax: "Axes", points: Array, colour: str) -> None:
@@ -106,9 +112,9 @@ def draw_scores(
     found = np.asarray(model.transform(X))
     check_components(components, found.shape[1])
     points, ax = found[:, list(components)], axes_of(ax)
-    groups = _draw_points(ax, points, color)
+    groups = _draw_points(ax, points, color, ellipses)
     for i, rows in enumerate(groups if ellipses else ()):
-        _draw_ellipse(ax, points[rows], COLOURS[i % 7])
+        _draw_ellipse(ax, points[rows], COLOURS[i % 7] if len(groups) <= _MOST_GROUPS else "grey")
     name_axes(ax, model, components)
     ax.autoscale_view()
     # With one scale for both axes, flat scores would leave a sliver.
