@@ -4,7 +4,7 @@
 //! iteration on the gradient, this also leaves a start that is a minimum, as symmetric loadings are.
 //! Promax is Hendrickson and White's, and oblimin follows its projected gradient (Jennrich, 2002).
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, concatenate, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 
 use super::{Element, if_converged};
 use crate::error::{Result, require};
@@ -12,7 +12,7 @@ use crate::linalg::{
     Cells, Floats, descend, invert_upper, product, solve_symmetric, triangular_factor_of,
 };
 use crate::maps::{LinearMap, Standardizer};
-use crate::memory::{copy, ensure};
+use crate::memory::{copy, ensure, tabulate};
 use crate::parallel::{self, Ctx};
 use crate::real::{Precision, largest, unit_for};
 use crate::sources::{Dense, refuse_non_finite};
@@ -141,8 +141,11 @@ pub(crate) fn explained(pattern: &Array2<f64>, correlation: &Array2<f64>) -> Arr
 /// variance. It goes by QR, since columns in mixed units leave it far from orthogonal.
 fn promax(cx: &Ctx, simple: &Array2<f64>) -> Result<Array2<f64>> {
     let count = simple.ncols();
-    let target = simple / simple.map_axis(Axis(0), |column| largest(column));
-    let both = concatenate![Axis(1), *simple, target.mapv(|x| x * x.abs().powi(3))];
+    let sizes = simple.map_axis(Axis(0), largest);
+    let both = tabulate((simple.nrows(), 2 * count), |(i, j)| match j.checked_sub(count) {
+        None => simple[[i, j]],
+        Some(j) => (simple[[i, j]] / sizes[j]).powi(4).copysign(simple[[i, j]]),
+    })?;
     let factor = triangular_factor_of(cx, both.view().into())?;
     let fit = invert_upper(cx, &copy(factor.slice(s![..count, ..count]))?)?
         .dot(&factor.slice(s![..count, count..]));
@@ -264,7 +267,7 @@ fn orthomax(
     varimax: bool,
 ) -> Result<(Array2<f64>, bool)> {
     let (count, counted) = (factors.nrows(), if varimax { counted } else { f64::INFINITY });
-    let mut turn = crate::memory::tabulate((count, count), |(i, j)| f64::from(i == j))?;
+    let mut turn = tabulate((count, count), |(i, j)| f64::from(i == j))?;
     for _ in 0..MOST_SWEEPS {
         let mut settled = true;
         for (p, q) in (0..count).flat_map(|p| (p + 1..count).map(move |q| (p, q))) {
