@@ -133,7 +133,7 @@ class Principal(Transformer):
     def _options(self, source: Source, count: Any = None, solver: Any = None) -> tuple[Any, ...]:
         """Those of a fit of `source`, as the core takes them."""
         scale = getattr(self, "scale", False)
-        if not _NAMED_SCALE.allows(scale):
+        if scale is not False and not _NAMED_SCALE.allows(scale):
             scale = arrays.numbers(labels.aligned(scale, source.labels, "scale"), "scale")
             if len(scale) != source.columns:
                 raise ValueError(f"scale has {len(scale)} divisors for {source.columns} columns.")

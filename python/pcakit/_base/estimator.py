@@ -33,6 +33,8 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
     _optional: ClassVar[frozenset[str]] = frozenset()
     _takes_sparse: ClassVar[bool] = False
     _defaults: ClassVar[dict[str, Any]] = {}
+    #: Each parameter's name, and its keyword default or else a value that it cannot have.
+    _sound: ClassVar[list[tuple[str, Any]]]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -40,6 +42,7 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         if cls.__module__.startswith("pcakit._") and "__init__" in vars(cls):
             cls.__module__, cls._format = "pcakit", cls.__name__
             cls._defaults = cls.__init__.__kwdefaults__ or {}
+            cls._sound = [(name, cls._defaults.get(name, object())) for name in cls._rules]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A parameter that is newer than the pickle gets its default."""
@@ -52,9 +55,10 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
 
     def _check_parameters(self) -> None:
         parameters = self.__dict__
-        for name, rule in self._rules.items():
-            if not rule.allows(parameters[name]):
-                check(type(self).__name__, name, parameters[name], rule)
+        for name, default in self._sound:
+            # Checking the defaults too would take a fifth of a small fit.
+            if parameters[name] is not default:
+                check(type(self).__name__, name, parameters[name], self._rules[name])
 
     def _training(self, X: Any, sample_weight: Any = None) -> Source:
         """The start of a fit."""
@@ -72,8 +76,11 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
                 state["feature_names_in_"] = np.array(source.labels, object)
             else:
                 state["_labels"] = list(map(str, source.labels))
-        stale = fields_of(type(self))
-        self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in stale} | state
+        own, stale = self.__dict__, fields_of(type(self))
+        if stale.keys().isdisjoint(own):
+            own.update(state)
+        else:
+            self.__dict__ = {k: v for k, v in own.items() if k not in stale} | state
         return self
 
     def _check_fitted(self) -> None:

@@ -27,7 +27,7 @@ class Rule(NamedTuple):
 def integer(least: int) -> Rule:
     return Rule(
         f"an int of at least {least}",
-        lambda v: isinstance(v, int | np.integer) and least <= v <= _LARGEST_COUNT,
+        lambda v: isinstance(v, (int, np.integer)) and least <= v <= _LARGEST_COUNT,
     )
 
 

@@ -12,7 +12,9 @@ use super::posterior::{Evaluator, HEIGHT, Rows};
 use super::{Cluster, Fitted, Model, Stopping};
 use crate::error::Result;
 use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
-use crate::linalg::{Block, Cells, Lookahead, Map, Product, eigh, multiply, product, vectorized};
+use crate::linalg::{
+    Block, Cells, Lookahead, Map, Product, dot, eigh, multiply, product, vectorized,
+};
 use crate::memory::{tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
 
@@ -32,6 +34,8 @@ struct Sums {
     squares: f64,
     /// The same for each column, if those have noises of their own.
     column_squares: Array1<f64>,
+    /// `E[z]·E[z]ᵀ`, in the lower triangle.
+    mean_products: Array2<f64>,
 }
 
 struct Totals {
@@ -70,6 +74,11 @@ impl Sums {
                     }
                 }
                 second[packed(order) - 1] = shares;
+                for (p, mut sums) in self.mean_products.outer_iter_mut().enumerate() {
+                    for q in 0..=p {
+                        sums[q] += dot(&second[packed(latent) + p], &post.means.line(q)[..HEIGHT]);
+                    }
+                }
             },
         );
         buffers.by_row.load(buffers.second.t().into(), Map::Copy);
@@ -94,9 +103,9 @@ impl Sums {
             add,
             Lookahead::none(),
         );
-        self.squares += crate::linalg::dot(&shares, &post.squares);
+        self.squares += dot(&shares, &post.squares);
         for (j, sum) in self.column_squares.iter_mut().enumerate() {
-            *sum += crate::linalg::dot(post.deviations.line(j), post.deviations.line(j));
+            *sum += dot(post.deviations.line(j), post.deviations.line(j));
         }
     }
 
@@ -232,6 +241,7 @@ fn expect_even(cx: &Ctx, cells: Cells, model: &Model, by_column: bool) -> Result
                 cross: zeros(columns, order)?,
                 squares: 0.0,
                 column_squares: Array1::zeros(if by_column { columns } else { 0 }),
+                mean_products: zeros(order - 1, order - 1)?,
             })
         };
         let mut clusters = model.clusters.iter().map(empty).collect::<Result<Vec<_>>>()?;
@@ -258,6 +268,7 @@ fn expect_even(cx: &Ctx, cells: Cells, model: &Model, by_column: bool) -> Result
             sums.cross += &other.cross;
             sums.squares += other.squares;
             sums.column_squares += &other.column_squares;
+            sums.mean_products += &other.mean_products;
         }
         Ok(total)
     })
@@ -348,5 +359,7 @@ pub fn run_em(
     }
     let floored =
         (0..model.clusters.len()).filter(|&i| model.clusters[i].is_floored(floor)).collect();
-    Ok(Fitted { model, history, settled, floored })
+    let lower = &totals.clusters[0].mean_products;
+    let mean_products = Some(tabulate(lower.dim(), |(i, j)| lower[[i.max(j), i.min(j)]])?);
+    Ok(Fitted { model, history, settled, floored, mean_products })
 }

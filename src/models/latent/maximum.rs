@@ -11,6 +11,7 @@ use super::support::{Counts, Freedom};
 use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
 use crate::error::{Error, Result, require};
 use crate::linalg::{Cells, eigh, orthonormalize, product};
+use crate::maps::inverse_or_zero;
 use crate::memory::{copy, zeros};
 use crate::moments::Moments;
 use crate::parallel::Ctx;
@@ -31,6 +32,8 @@ pub struct Maximum {
     pub fitted: Fitted,
     pub axes: Array2<f64>,
     pub doubts: Doubts,
+    /// With gaps, the root of the sum of the rows' squared posterior means along each axis.
+    pub mean_lengths: Option<Vec<f64>>,
 }
 
 /// The best loading lengths and noise variance for axes with these variances, when `outside` is the
@@ -55,8 +58,7 @@ pub fn closed_form(
 }
 
 impl Maximum {
-    /// Also says whether the rows are complete.
-    pub fn fit(cx: &Ctx, source: &dyn Source, mut options: PpcaOptions) -> Result<(Self, bool)> {
+    pub fn fit(cx: &Ctx, source: &dyn Source, mut options: PpcaOptions) -> Result<Self> {
         let (rows, columns) = source.shape();
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
         let most = (rows - 1).min(columns).saturating_sub(1);
@@ -86,10 +88,7 @@ impl Maximum {
         };
         let mut found = match complete {
             Err(error) if error.is_gap() && options.solver != PpcaSolver::ClosedForm => {
-                return Ok((
-                    Self::with_missing(cx, load(cx, source)?.cells(), most, options)?,
-                    false,
-                ));
+                return Self::with_missing(cx, load(cx, source)?.cells(), most, options);
             }
             Ok(found) if options.solver == PpcaSolver::Em && options.count == Count::Evidence => {
                 Self::by_subspaces(cx, source, found.axes.nrows(), options)
@@ -97,7 +96,7 @@ impl Maximum {
             result => result,
         }?;
         found.doubts.overfit = overfits(found.axes.nrows());
-        Ok((found, true))
+        Ok(found)
     }
 
     /// From orthonormal axes, and variances in the units of [`standardizer`].
@@ -124,8 +123,8 @@ impl Maximum {
         };
         let history = vec![moments.weight * (per_row + model.log_gains().iter().sum::<f64>())];
         let floored = Vec::from_iter((noise <= floor).then_some(0));
-        let fitted = Fitted { model, history, settled: true, floored };
-        Ok(Self { fitted, axes, doubts: Doubts::default() })
+        let fitted = Fitted { model, history, settled: true, floored, mean_products: None };
+        Ok(Self { fitted, axes, doubts: Doubts::default(), mean_lengths: None })
     }
 
     fn in_closed_form(
@@ -240,7 +239,16 @@ impl Maximum {
             unlinked: counts.unlinked(cx, cells, count)?,
         };
         let cluster = &mut fitted.model.clusters[0];
+        let before = copy(cluster.loadings.view())?;
         let axes = cluster.straighten(cx, cells.precision())?;
+        // Each row is the direction of an axis among the factors as they were.
+        let turns = product(cx, axes.view(), before.t())?;
+        let mean_lengths = fitted.mean_products.take().map(|products| {
+            let length = |turn: ArrayView1<f64>| {
+                (turn.dot(&products.dot(&turn)) * inverse_or_zero(turn.dot(&turn))).max(0.0).sqrt()
+            };
+            turns.outer_iter().map(length).collect()
+        });
         let (standardizer, shift) = (
             &mut fitted.model.standardizer,
             std::mem::replace(&mut cluster.mean, Array1::zeros(cells.columns())),
@@ -251,7 +259,7 @@ impl Maximum {
                 standardizer.mean_low[j] + shift / standardizer.inverse_scale[j],
             );
         }
-        Ok(Self { fitted, axes, doubts })
+        Ok(Self { fitted, axes, doubts, mean_lengths })
     }
 }
 

@@ -64,6 +64,8 @@ pub struct Fitted {
     pub settled: bool,
     /// The clusters whose noise variance is only a floor.
     pub floored: Vec<usize>,
+    /// The sum over rows of `E[z]·E[z]ᵀ`, under the first cluster as EM left it.
+    pub mean_products: Option<Array2<f64>>,
 }
 
 impl Cluster {

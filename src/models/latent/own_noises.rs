@@ -55,7 +55,7 @@ fn finish(
     };
     let minimum = descend(cx, (Array1::from_iter(start), &floors), (FLAT, most_steps), probe)?;
     fitted.history.extend(minimum.history.iter().map(|value| offset - value * rows));
-    Ok(Fitted { model: minimum.found, settled: minimum.settled, ..fitted })
+    Ok(Fitted { model: minimum.found, settled: minimum.settled, mean_products: None, ..fitted })
 }
 
 /// The maximum from a `start` of standardised loadings and noise variances and, where the gaps make

@@ -84,20 +84,17 @@ pub struct Ppca {
 impl Ppca {
     pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: PpcaOptions) -> Result<Self> {
         require!(options.most_steps > 0, "max_iter must be positive");
-        let (Maximum { fitted, axes, doubts }, complete) = Maximum::fit(cx, source, options)?;
+        let Maximum { fitted, axes, doubts, mean_lengths } = Maximum::fit(cx, source, options)?;
         let (mut clusters, scale) = fitted.model.parameters(options.scale)?;
         let parameters = clusters.remove(0);
-        let means =
-            (!complete).then(|| fitted.model.posterior_means(&cx.silent(), source)).transpose()?;
         let score_length = |(i, loadings): (usize, ArrayView1<f64>)| {
             let length = loadings.fold(0.0, |sum: f64, &entry| sum.hypot(entry));
             let deviation = length.hypot(parameters.noise);
-            let Some(means) = means.as_ref().map(|means| means.cells()) else {
+            let Some(means) = &mean_lengths else {
                 return deviation * (source.shape().0 as f64).sqrt();
             };
             // A posterior mean is the score times the length of its loadings, over its variance.
-            let squares: f64 = (0..means.rows()).map(|row| means.get(row, i).powi(2)).sum();
-            squares.sqrt() * deviation * (deviation * crate::maps::inverse_or_zero(length))
+            means[i] * deviation * (deviation * crate::maps::inverse_or_zero(length))
         };
         let score_lengths =
             parameters.loadings.outer_iter().enumerate().map(score_length).collect();

@@ -14,6 +14,7 @@ use crate::spectrum::{Count, Request, Spectrum};
 const AMPLE: f64 = 10.0;
 /// Rows and columns that a test of the gaps' structure looks at.
 const SAMPLE: [usize; 2] = [2000, 200];
+const FEW_ROWS: usize = 256;
 
 /// How many cells each row and each column has.
 pub struct Counts {
@@ -88,9 +89,12 @@ impl Counts {
         }
         let [height, width] = [rows.min(SAMPLE[0]), columns.min(SAMPLE[1])];
         let mut gaps = zeros::<u8>(height, width)?;
-        let place = |i: usize, count: usize, len: usize| i * len / count;
-        for ((i, j), gap) in gaps.indexed_iter_mut() {
-            *gap = cells.get(place(i, height, rows), place(j, width, columns)).is_nan().into();
+        let (mut row, place) =
+            (zeroed(columns)?, |i: usize, count: usize, len: usize| i * len / count);
+        let picked: Vec<_> = (0..width).map(|j| place(j, width, columns)).collect();
+        for (i, mut gaps) in gaps.outer_iter_mut().enumerate() {
+            cells.read_run(place(i, height, rows), &mut row);
+            gaps.iter_mut().zip(&picked).for_each(|(gap, &j)| *gap = row[j].is_nan().into());
         }
         independent(cx, &gaps)
     }
@@ -98,8 +102,17 @@ impl Counts {
     /// The columns that no chain of rows ties to the fullest row's. A column is tied once it has been
     /// seen together with `count` others that are; with fewer, its loadings can turn freely.
     pub fn unlinked(&self, cx: &Ctx, cells: Cells, count: usize) -> Result<Vec<usize>> {
-        let (rows, columns) = (self.rows.len(), self.columns.len());
-        let fullest = (0..rows).max_by_key(|&i| self.rows[i]).expect("there are rows");
+        // Where gaps are scattered, a few rows tie all columns, and more rows untie none.
+        let few = self.rows.len().min(FEW_ROWS);
+        match self.unlinked_in(cx, cells, few, count)? {
+            others if others.is_empty() || few == self.rows.len() => Ok(others),
+            _ => self.unlinked_in(cx, cells, self.rows.len(), count),
+        }
+    }
+
+    fn unlinked_in(&self, cx: &Ctx, cells: Cells, rows: usize, count: usize) -> Result<Vec<usize>> {
+        let columns = self.columns.len();
+        let fullest = (0..self.rows.len()).max_by_key(|&i| self.rows[i]).expect("there are rows");
         let (mut linked, mut others): (Vec<_>, Vec<_>) =
             (0..columns).partition(|&j| !cells.get(fullest, j).is_nan());
         if count == 0 || others.is_empty() {
