@@ -5,6 +5,7 @@ use ndarray::ArrayView2;
 use super::Kind;
 use super::cells::{Cells, with_reader};
 use super::lanes::{LANES, Lanes, per_lane};
+use super::simd::prefetch;
 use crate::real::Real;
 
 impl<'a> Cells<'a> {
@@ -76,6 +77,7 @@ pub fn pick_into_lanes(
     if rows == 0 {
         return counts;
     }
+    let last = (table.columns() as isize - 1).wrapping_mul(table.strides[1]);
     for (lane, positions) in positions.iter().enumerate() {
         let (mut count, mut stray) = (0, false);
         if positions.rows() > 0 {
@@ -87,6 +89,9 @@ pub fn pick_into_lanes(
                         // SAFETY: there are no more rows than positions, which were just counted.
                         unsafe { found.get_unchecked_mut(count)[lane] = position as usize };
                         count += 1;
+                        let row = table.address(position as usize, 0);
+                        prefetch(row);
+                        prefetch(row.wrapping_offset(last));
                     } else {
                         stray |= is_stray(position, rows);
                     }
