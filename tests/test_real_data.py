@@ -76,7 +76,8 @@ def test_a_long_table(kind, dtype, k, expected):
     ],
 )
 def test_a_very_long_float32_table_is_rounded_to_a_grid(kind, k, expected):
-    X = messy(kind, 90_001, 7).astype("f")
+    # AVX2 deflates half as many axes, so its grid is coarser and needs more rows.
+    X = messy(kind, 90_001 if "avx512f" in FLAGS else 120_001, 7).astype("f")
     if kind == "bursts":
         X[5000:5300] *= 9
     model, passes = fit_and_passes(X, k)
