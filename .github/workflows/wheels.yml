@@ -49,6 +49,31 @@ jobs:
           name: wheel-${{ matrix.target }}
           path: dist
 
+  free-threaded:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.14t"
+      - name: Build the wheel
+        uses: PyO3/maturin-action@v1
+        with:
+          manylinux: "2_28"
+          args: --release --out dist --interpreter python3.14t
+      - name: Test the wheel, apart from the files that need polars, which has no such build
+        run: |
+          wheels=(dist/*.whl)
+          python -m pip install "${wheels[0]}[plot,dask]" anndata "dask[dataframe]" h5netcdf h5py \
+            hypothesis ml_dtypes mpmath pandas pillow pyarrow pytest pytz xarray zarr
+          mapfile -t files < <(grep --files-without-match "import polars" tests/test_*.py)
+          python -m pytest "${files[@]}"
+      - uses: actions/upload-artifact@v7
+        with:
+          name: wheel-free-threaded
+          path: dist
+
   sdist:
     runs-on: ubuntu-24.04
     timeout-minutes: 30

@@ -187,7 +187,10 @@ class IncrementalPCA(Principal):
             self._check_rows()
             own = self.__dict__
             assigned = {name: own[name] for name in _RESULTS if name in own}
-            own.update(self._decomposed(SimpleNamespace(**own)) | assigned)
+            state = self._decomposed(SimpleNamespace(**own)) | assigned
+            # It goes in last, since other threads take it to mean that all results are there.
+            state["_deviations"] = state.pop("_deviations")
+            own.update(state)
 
     @property
     def var_(self) -> Any:
