@@ -32,7 +32,7 @@ def compare(name, options):
 def draw(ratios, path):
     import matplotlib.pyplot as plt
 
-    figure, ax = plt.subplots(figsize=(7, 5.2), layout="constrained")
+    figure, ax = plt.subplots(figsize=(7, 0.6 + 0.19 * len(ratios)), layout="constrained")
     names = sorted(ratios, key=ratios.get)
     ax.barh(names, [ratios[name] - 1 for name in names], left=1, color="#0072B2")
     for name, ratio in ratios.items():
@@ -40,7 +40,7 @@ def draw(ratios, path):
         ax.annotate(label, (max(ratio, 1), name), (3, 0), textcoords="offset points", va="center")
     ax.set(xscale="log", xlabel="times as fast as the peer")
     ax.set_xticks([1, 2, 5, 10, 20, 50], ["1×", "2×", "5×", "10×", "20×", "50×"], minor=False)
-    ax.margins(y=0.01)
+    ax.margins(x=0.1, y=0.01)
     ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=100)
 
