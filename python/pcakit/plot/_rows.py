@@ -8,6 +8,7 @@ import numpy as np
 from .._base.summary import short_label
 from .._data.arrays import Array
 from .._data.labels import check_same_rows, index_of
+from ..linalg import svd
 from ._labels import MOST_LABELS, place
 from ._style import AS_TYPED, COLOURS, axes_of, legend, name_axes, note
 
@@ -96,7 +97,7 @@ def _draw_ellipse(ax: "Axes", points: Array, colour: str) -> None:
     if len(points) < _LEAST_GROUP:
         return
     centre = points.mean(axis=0, dtype=float)
-    turned, lengths, axes = np.linalg.svd(points - centre, full_matrices=False)
+    turned, lengths, axes = svd(points - centre)
     if lengths[1] > _FLAT * lengths[0]:
         reach = np.quantile(np.hypot(*turned.T), 0.95, method="inverted_cdf") * (1 + _FLAT)
         angle = math.degrees(math.atan2(axes[0, 1], axes[0, 0]))
