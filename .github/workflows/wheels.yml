@@ -65,8 +65,13 @@ jobs:
       - name: Test the wheel, apart from the files that need polars, which has no such build
         run: |
           wheels=(dist/*.whl)
-          python -m pip install "${wheels[0]}[plot,dask]" anndata "dask[dataframe]" h5netcdf h5py \
-            hypothesis ml_dtypes mpmath pandas pillow pyarrow pytest pytz xarray zarr
+          python - > requirements.txt <<'END'
+          import tomllib
+          with open("pyproject.toml", "rb") as file:
+              extras = tomllib.load(file)["project"]["optional-dependencies"]
+          print(*set(extras["test"]) - {"polars"}, sep="\n")
+          END
+          python -m pip install "${wheels[0]}" --requirement requirements.txt
           mapfile -t files < <(grep --files-without-match "import polars" tests/test_*.py)
           python -m pytest "${files[@]}"
       - uses: actions/upload-artifact@v7
