@@ -6,39 +6,39 @@ use std::fmt;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Error {
-    /// A cell is NaN or infinite.
+    /// An entry is NaN or infinite.
     #[non_exhaustive]
     NonFinite {
-        /// The cell's row, counted from 0.
+        /// The entry's row, counted from 0.
         row: usize,
-        /// The cell's column, counted from 0.
+        /// The entry's column, counted from 0.
         column: usize,
-        /// What the cell holds.
+        /// What the entry holds.
         value: f64,
     },
-    /// A cell holds the number that marks a gap, where gaps are refused.
+    /// An entry holds the number that marks a gap, where missing values are refused.
     #[non_exhaustive]
     Marked {
-        /// The cell's row, counted from 0.
+        /// The entry's row, counted from 0.
         row: usize,
-        /// The cell's column, counted from 0.
+        /// The entry's column, counted from 0.
         column: usize,
-        /// What the cell holds.
+        /// What the entry holds.
         value: f64,
     },
-    /// A cell is outside [0, 2], where the columns are scaled as genotypes.
+    /// An entry is outside [0, 2], where the columns are scaled as genotypes.
     #[non_exhaustive]
     NotGenotype {
-        /// The cell's row, counted from 0.
+        /// The entry's row, counted from 0.
         row: usize,
-        /// The cell's column, counted from 0.
+        /// The entry's column, counted from 0.
         column: usize,
-        /// What the cell holds.
+        /// What the entry holds.
         value: f64,
     },
     /// A shape or parameter is out of range; the text names it.
     Invalid(String),
-    /// Every cell of a column is missing.
+    /// Every entry of a column is missing.
     #[non_exhaustive]
     EmptyColumn {
         /// The column, counted from 0.
@@ -56,7 +56,7 @@ pub enum Error {
         /// The columns that are constant or linearly dependent.
         columns: Vec<usize>,
     },
-    /// At least half of a column's cells are equal, so it has no robust deviation.
+    /// At least half of a column's entries are equal, so it has no robust deviation.
     #[non_exhaustive]
     MostlyConstant {
         /// The column, counted from 0.
@@ -112,7 +112,7 @@ impl Error {
         self.moved(|row| first + row)
     }
 
-    /// The same error, with any cell's row at `place(row)`.
+    /// The same error, with any entry's row at `place(row)`.
     pub(crate) fn moved(mut self, place: impl Fn(usize) -> usize) -> Self {
         if let Self::NonFinite { row, .. }
         | Self::Marked { row, .. }
@@ -123,8 +123,8 @@ impl Error {
         self
     }
 
-    /// Whether the cause is a missing cell.
-    pub(crate) fn is_gap(&self) -> bool {
+    /// Whether the cause is a missing entry.
+    pub(crate) fn is_missing(&self) -> bool {
         matches!(self, Self::NonFinite { value, .. } if value.is_nan())
             || matches!(self, Self::Marked { .. })
     }

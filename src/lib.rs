@@ -29,7 +29,9 @@ mod memory;
 mod parallel;
 mod random;
 
-mod linalg;
+mod kernels;
+
+mod solvers;
 
 mod moments;
 

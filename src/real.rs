@@ -34,7 +34,7 @@ impl Precision {
     }
 
     /// A variance up to this share of the uncentred mean square along its axis is null: storing the
-    /// cells may have made it.
+    /// entries may have made it.
     pub fn storage_share(self, rows: f64, columns: usize) -> f64 {
         (2.0 * self.epsilon() * (1.0 + (columns as f64 / rows).sqrt())).powi(2)
     }

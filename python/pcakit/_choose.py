@@ -59,7 +59,7 @@ def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choic
     """A gap stands for its column's mean, and stays in its place while the cells are shuffled."""
     if (gaps := np.isnan(rows)).any():
         if gaps.all(axis=0).any():
-            _pcakit.check_cells(rows)
+            _pcakit.check_entries(rows)
         rows = np.where(gaps, np.nanmean(rows, axis=0, dtype=float).astype(rows.dtype), rows)
     variances, unit, _ = _pcakit.all_variances(rows, scale, False)
     shuffled = []

@@ -209,7 +209,7 @@ class KernelPCA(Transformer):
             return rows.toarray() if self.kernel == "precomputed" else rows
         if callable(self.kernel) or self.kernel == "precomputed":
             # The core would meet these cells late, or only some of them.
-            source.call(_pcakit.check_cells)
+            source.call(_pcakit.check_entries)
         return rows
 
     def _decompose(self, source: Source, rows: Any, chosen: Array | None, gamma: float) -> Any:

@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 
 use super::Standardizer;
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Floats, Kind, dot, times_vector, vectorized};
+use crate::kernels::{Floats, Kind, MatrixView, dot, times_vector, vectorized};
 use crate::memory::{tabulate, zeros};
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real};
@@ -21,25 +21,25 @@ pub struct LinearMap<'a> {
     /// For [`Self::backward`], its `unit` must be 1.
     pub standardizer: &'a Standardizer,
     /// `M`, with a row per score.
-    pub matrix: Cells<'a>,
+    pub matrix: MatrixView<'a>,
     pub factors: Option<&'a [f64]>,
 }
 
 /// `finish(matrix·start(row))` for a few rows, on the arrays as they lie. `None` leaves the rows to
 /// the blocked product, which takes any layout and range, and explains what is not finite.
 fn few_rows<T: Real>(
-    cells: Cells,
-    (matrix, lower): (Cells, bool),
+    entries: MatrixView,
+    (matrix, lower): (MatrixView, bool),
     start: impl Fn(&mut [f64]),
     finish: impl Fn(&mut [f64]),
 ) -> Result<Option<Array2<T>>> {
-    if cells.rows() > FEW_ROWS || !matches!(matrix.kind(), Kind::F32 | Kind::F64) {
+    if entries.rows() > FEW_ROWS || !matches!(matrix.kind(), Kind::F32 | Kind::F64) {
         return Ok(None);
     }
-    let mut out = zeros::<T>(cells.rows(), matrix.rows())?;
-    let (mut row, mut result) = (vec![0.0; cells.columns()], vec![0.0; matrix.rows()]);
+    let mut out = zeros::<T>(entries.rows(), matrix.rows())?;
+    let (mut row, mut result) = (vec![0.0; entries.columns()], vec![0.0; matrix.rows()]);
     for (i, out) in out.outer_iter_mut().enumerate() {
-        cells.read_run(i, &mut row);
+        entries.read_run(i, &mut row);
         result.fill(0.0);
         let length = vectorized(
             #[inline(always)]
@@ -76,21 +76,21 @@ fn few_rows<T: Real>(
     Ok(Some(out))
 }
 
-/// [`few_rows`] in the cells' precision.
+/// [`few_rows`] in the entries' precision.
 fn few_floats(
-    cells: Cells,
-    matrix: Cells,
+    entries: MatrixView,
+    matrix: MatrixView,
     start: impl Fn(&mut [f64]),
     finish: impl Fn(&mut [f64]),
 ) -> Result<Option<Floats>> {
-    Ok(match cells.precision() {
-        Precision::Single => few_rows(cells, (matrix, false), start, finish)?.map(Floats::Single),
-        Precision::Double => few_rows(cells, (matrix, false), start, finish)?.map(Floats::Double),
+    Ok(match entries.precision() {
+        Precision::Single => few_rows(entries, (matrix, false), start, finish)?.map(Floats::Single),
+        Precision::Double => few_rows(entries, (matrix, false), start, finish)?.map(Floats::Double),
     })
 }
 
 impl<'a> LinearMap<'a> {
-    pub fn new(standardizer: &'a Standardizer, matrix: Cells<'a>) -> Self {
+    pub fn new(standardizer: &'a Standardizer, matrix: MatrixView<'a>) -> Self {
         Self { standardizer, matrix, factors: None }
     }
 
@@ -128,9 +128,9 @@ impl<'a> LinearMap<'a> {
         let mut weighted = None;
         map_blocks(cx, rows, |block| {
             let standardize = |row: &mut [f64]| self.standardizer.apply_to_row(row);
-            if let Rows::Dense(cells) = block
+            if let Rows::Dense(entries) = block
                 && let Some(scores) =
-                    few_floats(cells, self.matrix, standardize, |t| self.weigh(t))?
+                    few_floats(entries, self.matrix, standardize, |t| self.weigh(t))?
             {
                 return Ok(scores);
             }
@@ -139,7 +139,7 @@ impl<'a> LinearMap<'a> {
             }
             let matrix = weighted.as_ref().map_or(self.matrix, |matrix| matrix.view().into());
             match block {
-                Rows::Dense(cells) => project(cx, cells, self.standardizer, matrix, None),
+                Rows::Dense(entries) => project(cx, entries, self.standardizer, matrix, None),
                 Rows::Sparse(sparse) => sparse.project(cx, self.standardizer, matrix),
             }
         })
@@ -156,49 +156,54 @@ impl<'a> LinearMap<'a> {
                 *value = if *factor != 0.0 { *value / factor + mean } else { *mean };
             }
         };
-        map_dense(cx, scores, |cells| {
+        map_dense(cx, scores, |entries| {
             if count == 0 {
-                let rows = tabulate((cells.rows(), mean.len()), |(_, j)| mean[j])?;
-                return Floats::from(rows).into_precision(cells.precision());
+                let rows = tabulate((entries.rows(), mean.len()), |(_, j)| mean[j])?;
+                return Floats::from(rows).into_precision(entries.precision());
             }
-            if let Some(rows) = few_floats(cells, self.matrix.t(), |t| self.weigh(t), restore)? {
+            if let Some(rows) = few_floats(entries, self.matrix.t(), |t| self.weigh(t), restore)? {
                 return Ok(rows);
             }
             let matrix = self.weighted_matrix()?
                 * ArrayView1::from(inverse_scale).mapv(|f| if f != 0.0 { f.recip() } else { 0.0 });
-            project(cx, cells, &Standardizer::identity(count), matrix.t().into(), Some(mean))
+            project(cx, entries, &Standardizer::identity(count), matrix.t().into(), Some(mean))
         })
     }
 
     /// The squared length of each row's scores, in float64. A `lower` triangular matrix is quicker.
-    pub fn squared_lengths(&self, cx: &Ctx, cells: Cells, lower: bool) -> Result<Array1<f64>> {
-        self.check(cells.columns())?;
+    pub fn squared_lengths(
+        &self,
+        cx: &Ctx,
+        entries: MatrixView,
+        lower: bool,
+    ) -> Result<Array1<f64>> {
+        self.check(entries.columns())?;
         let standardize = |row: &mut [f64]| self.standardizer.apply_to_row(row);
         if let Some(scores) =
-            few_rows::<f64>(cells, (self.matrix, lower), standardize, |t| self.weigh(t))?
+            few_rows::<f64>(entries, (self.matrix, lower), standardize, |t| self.weigh(t))?
         {
             let lengths = scores.map_axis(Axis(1), |row| row.dot(&row));
             if lengths.iter().all(|length| length.is_finite()) {
                 return Ok(lengths);
             }
         }
-        Ok(self.lengths(cx, cells, false)?.0)
+        Ok(self.lengths(cx, entries, false)?.0)
     }
 
     /// For orthonormal `M`, also the squared distance of each standardized row from its span.
     pub fn lengths_and_residuals(
         &self,
         cx: &Ctx,
-        cells: Cells,
+        entries: MatrixView,
     ) -> Result<(Array1<f64>, Array1<f64>)> {
-        self.check(cells.columns())?;
-        self.lengths(cx, cells, true)
+        self.check(entries.columns())?;
+        self.lengths(cx, entries, true)
     }
 
     fn lengths(
         &self,
         cx: &Ctx,
-        cells: Cells,
+        entries: MatrixView,
         residuals: bool,
     ) -> Result<(Array1<f64>, Array1<f64>)> {
         let (copy, ones);
@@ -216,7 +221,7 @@ impl<'a> LinearMap<'a> {
                 &ones
             }
         };
-        let found = distances(cx, cells, self.standardizer, (matrix, factors), residuals)?;
+        let found = distances(cx, entries, self.standardizer, (matrix, factors), residuals)?;
         Ok((found.within, found.outside))
     }
 }

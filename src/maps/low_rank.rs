@@ -10,7 +10,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 
 use super::{LinearMap, Ranged, Standardizer, column, inverse_or_zero};
 use crate::error::Result;
-use crate::linalg::{Cells, Floats, product};
+use crate::kernels::{Floats, MatrixView, product};
 use crate::memory::{copy, ensure};
 use crate::parallel::Ctx;
 use crate::random::Random;
@@ -47,7 +47,7 @@ impl LowRankGaussian {
     pub fn on_axes(
         cx: &Ctx,
         standardizer: Standardizer,
-        axes: Cells,
+        axes: MatrixView,
         (deviations, noise): (&[f64], f64),
     ) -> Result<Self> {
         let deviations: Vec<_> = deviations.iter().map(|along| along.max(noise)).collect();
@@ -78,7 +78,7 @@ impl LowRankGaussian {
             return Ok(self);
         }
         let loadings = self.axes * ArrayView1::from(&self.lengths).insert_axis(Axis(1));
-        let found = svd(&cx.silent(), &Dense::from(Cells::from(loadings.view())), Count::All)?;
+        let found = svd(&cx.silent(), &Dense::from(MatrixView::from(loadings.view())), Count::All)?;
         Ok(Self {
             axes: found.right.into_array()?,
             turn: Some(found.left.into_array()?),
@@ -124,14 +124,14 @@ impl LowRankGaussian {
         let standardizer = self.standardizer.in_units_of(size);
         let factors: Vec<_> = self.deviations.iter().map(|along| size / along).collect();
         let map = LinearMap::new(&standardizer, self.axes.view().into()).times(&factors);
-        map_dense(cx, rows, |cells| {
+        map_dense(cx, rows, |entries| {
             let squares = match self.is_noisy() {
                 true => map
-                    .lengths_and_residuals(cx, cells)
+                    .lengths_and_residuals(cx, entries)
                     .map(|(within, outside)| within + outside)?,
-                false => map.squared_lengths(cx, cells, false)?,
+                false => map.squared_lengths(cx, entries, false)?,
             };
-            column(peak - 0.5 * squares, cells.precision())
+            column(peak - 0.5 * squares, entries.precision())
         })
     }
 

@@ -1,6 +1,6 @@
-//! T² and SPE of rows with gaps, under a [`LowRankGaussian`].
+//! T² and SPE of rows with missing values, under a [`LowRankGaussian`].
 //!
-//! A row's `m` observed cells split into a part within the span of the axes, of some rank `r`, and the
+//! A row's `m` observed entries split into a part within the span of the axes, of some rank `r`, and the
 //! rest. Their squared lengths in deviations are independent χ²(r) and χ²(m − r). Each is carried to
 //! the degrees of freedom of a complete row, so that one limit suits all rows.
 
@@ -9,12 +9,13 @@ use ndarray::{Array1, Array2, ArrayViewMut1, Axis, s};
 use super::LowRankGaussian;
 use super::chi_square::carried;
 use crate::error::{Error, Result};
-use crate::linalg::{Cells, eigh};
+use crate::kernels::MatrixView;
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split};
+use crate::solvers::eigh;
 use crate::sources::refuse_non_finite;
 
-/// A direction with less of its square in the observed cells than this is not seen.
+/// A direction with less of its square in the observed entries than this is not seen.
 const UNSEEN: f64 = 1e-12;
 
 impl LowRankGaussian {
@@ -23,18 +24,18 @@ impl LowRankGaussian {
         self.lengths.iter().filter(|&&length| length > 0.0).count()
     }
 
-    /// Replaces a standardized row with each cell's part in its statistic.
+    /// Replaces a standardized row with each entry's part in its statistic.
     fn parts(&self, cx: &Ctx, mut row: ArrayViewMut1<f64>, residual: bool) -> Result<()> {
         let observed: Vec<_> = (0..row.len()).filter(|&j| !row[j].is_nan()).collect();
-        let (cells, rank) = (row.select(Axis(0), &observed), self.rank());
+        let (entries, rank) = (row.select(Axis(0), &observed), self.rank());
         let (parts, freedom) = if observed.len() == row.len() {
-            let scores = self.axes.dot(&cells);
+            let scores = self.axes.dot(&entries);
             match residual {
-                true => ((&cells - scores.dot(&self.axes)) / self.noise, row.len() - rank),
+                true => ((&entries - scores.dot(&self.axes)) / self.noise, row.len() - rank),
                 false => ((scores / Array1::from(self.deviations.clone())).dot(&self.axes), rank),
             }
         } else if rank == 0 || observed.is_empty() {
-            (&cells * f64::from(residual) / self.noise, if residual { observed.len() } else { 0 })
+            (&entries * f64::from(residual) / self.noise, if residual { observed.len() } else { 0 })
         } else {
             let seen = self.axes.select(Axis(1), &observed);
             let pairs =
@@ -45,10 +46,10 @@ impl LowRankGaussian {
                 Array1::from(pairs.values).slice(s![..count]).sqrt().insert_axis(Axis(1)),
             );
             let basis = turn.dot(&seen) / &sizes;
-            let scores = basis.dot(&cells);
+            let scores = basis.dot(&entries);
             if residual || count == 0 {
                 (
-                    (&cells - scores.dot(&basis)) / self.noise,
+                    (&entries - scores.dot(&basis)) / self.noise,
                     if residual { observed.len() - count } else { 0 },
                 )
             } else {
@@ -70,19 +71,19 @@ impl LowRankGaussian {
         Ok(())
     }
 
-    /// Each cell's part in its row's T², or in its SPE over the noise variance; 0 in a gap. With
+    /// Each entry's part in its row's T², or in its SPE over the noise variance; 0 in a gap. With
     /// `summed`, one column of the rows' totals.
     pub fn monitor(
         &self,
         cx: &Ctx,
-        cells: Cells,
+        entries: MatrixView,
         residual: bool,
         summed: bool,
     ) -> Result<Array2<f64>> {
-        let mut out = zeros(cells.rows(), if summed { 1 } else { cells.columns() })?;
+        let mut out = zeros(entries.rows(), if summed { 1 } else { entries.columns() })?;
         let split = Split::new(
-            cells.rows(),
-            8 * self.axes.len() * (self.axes.nrows() + 1) + cells.columns(),
+            entries.rows(),
+            8 * self.axes.len() * (self.axes.nrows() + 1) + entries.columns(),
             1,
         );
         let done = cx.each(
@@ -90,7 +91,7 @@ impl LowRankGaussian {
             |(part, mut out)| {
                 for (i, mut out) in part.zip(out.outer_iter_mut()) {
                     let mut row =
-                        self.standardizer.rows(&cx.serial(), cells.row_range(i..i + 1))?;
+                        self.standardizer.rows(&cx.serial(), entries.row_range(i..i + 1))?;
                     self.parts(&cx.serial(), row.row_mut(0), residual)?;
                     if !row.sum().is_finite() {
                         return Err(Error::Overflow);
@@ -101,7 +102,7 @@ impl LowRankGaussian {
             },
         );
         if done == Err(Error::Overflow) {
-            refuse_non_finite(cx, cells, f64::is_infinite)?;
+            refuse_non_finite(cx, entries, f64::is_infinite)?;
         }
         done.map(|()| out)
     }

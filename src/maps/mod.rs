@@ -14,7 +14,7 @@ pub use linear::LinearMap;
 pub use low_rank::LowRankGaussian;
 
 use crate::error::Result;
-use crate::linalg::Floats;
+use crate::kernels::Floats;
 pub use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest};

@@ -52,22 +52,22 @@ pub fn ensure(bytes: f64, advice: &'static str) -> Result<()> {
 /// A zeroed vector.
 pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
     let bytes = len as f64 * size_of::<T>() as f64;
-    let mut cells = fallibly(bytes, || bytemuck::allocation::try_zeroed_vec(len).ok())?;
-    prefer_huge_pages(&mut cells);
-    Ok(cells)
+    let mut entries = fallibly(bytes, || bytemuck::allocation::try_zeroed_vec(len).ok())?;
+    prefer_huge_pages(&mut entries);
+    Ok(entries)
 }
 
 /// A zeroed row-major matrix.
 pub fn zeros<T: Pod>(rows: usize, columns: usize) -> Result<Array2<T>> {
-    let cells = zeroed(rows.saturating_mul(columns))?;
-    Ok(Array2::from_shape_vec((rows, columns), cells).expect("the length matches the shape"))
+    let entries = zeroed(rows.saturating_mul(columns))?;
+    Ok(Array2::from_shape_vec((rows, columns), entries).expect("the length matches the shape"))
 }
 
 /// A row-major copy.
 pub fn copy<T: Pod>(matrix: ArrayView2<T>) -> Result<Array2<T>> {
-    if let Some(cells) = matrix.as_slice() {
-        let mut out = with_capacity(cells.len())?;
-        out.extend_from_slice(cells);
+    if let Some(entries) = matrix.as_slice() {
+        let mut out = with_capacity(entries.len())?;
+        out.extend_from_slice(entries);
         return Ok(Array2::from_shape_vec(matrix.dim(), out).expect("the length matches the shape"));
     }
     let mut out = zeros(matrix.nrows(), matrix.ncols())?;
@@ -84,12 +84,12 @@ pub fn converted<A: Real, B: Real>(matrix: ArrayView2<A>) -> Result<Array2<B>> {
 
 /// `Vec::resize`.
 #[inline]
-pub fn resize<T: Clone>(cells: &mut Vec<T>, len: usize, value: T) -> Result<()> {
-    if len > cells.capacity() {
-        let more = len - cells.len();
-        fallibly(len as f64 * size_of::<T>() as f64, || cells.try_reserve(more).ok())?;
+pub fn resize<T: Clone>(entries: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    if len > entries.capacity() {
+        let more = len - entries.len();
+        fallibly(len as f64 * size_of::<T>() as f64, || entries.try_reserve(more).ok())?;
     }
-    cells.resize(len, value);
+    entries.resize(len, value);
     Ok(())
 }
 
@@ -100,13 +100,13 @@ pub fn select<T: Pod>(matrix: ArrayView2<T>, rows: &[usize]) -> Result<Array2<T>
     Ok(out)
 }
 
-/// A matrix with `cell((row, column))` in each place.
+/// A matrix with `entry((row, column))` in each place.
 pub fn tabulate<T: Pod>(
     (rows, columns): (usize, usize),
-    mut cell: impl FnMut((usize, usize)) -> T,
+    mut entry: impl FnMut((usize, usize)) -> T,
 ) -> Result<Array2<T>> {
     let mut out = zeros(rows, columns)?;
-    out.indexed_iter_mut().for_each(|(place, to)| *to = cell(place));
+    out.indexed_iter_mut().for_each(|(place, to)| *to = entry(place));
     Ok(out)
 }
 
@@ -126,11 +126,11 @@ fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
 
 /// First touch of 4 kB pages can cost more than the arithmetic that fills them.
 #[cfg(target_os = "linux")]
-pub fn prefer_huge_pages<T>(cells: &mut [T]) {
+pub fn prefer_huge_pages<T>(entries: &mut [T]) {
     /// Two huge pages: a range this long holds a whole one wherever it starts.
     const LEAST_BYTES: usize = 4 << 20;
     const PAGE: usize = 1 << 16;
-    let (bytes, first) = (size_of_val(cells), cells.as_mut_ptr().cast::<u8>());
+    let (bytes, first) = (size_of_val(entries), entries.as_mut_ptr().cast::<u8>());
     if bytes >= LEAST_BYTES {
         let skip = first.align_offset(PAGE);
         // SAFETY: the range lies inside an allocation we own, and the advice changes no contents.

@@ -4,11 +4,13 @@ use ndarray::{Array2, ArrayView2, s};
 
 use super::{Element, run_fit};
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Floats, Store, product_into};
+use crate::kernels::{Floats, MatrixView, Update, product_into};
 use crate::maps::Ranged;
 use crate::memory::{tabulate, zeros};
 use crate::parallel::{Ctx, steps};
-use crate::sources::{Dense, Detail, Gaps, Source, each_dense, is_gap, markers, observed_means};
+use crate::sources::{
+    Dense, Detail, MissingValues, Source, each_dense, is_missing, markers, observed_means,
+};
 
 /// The covariance of the columns. Weights count rows, and the divisor is their sum less `ddof`.
 pub fn covariance<T: Element>(
@@ -40,8 +42,8 @@ pub(crate) fn scatter(cx: &Ctx, source: &dyn Source, ddof: Option<f64>) -> Resul
     Ok(Ranged { values: Floats::from(matrix).into_precision(source.precision())?, in_range })
 }
 
-/// The most cells that are standardized at once.
-const BLOCK_CELLS: usize = 1 << 18;
+/// The most entries that are standardized at once.
+const BLOCK_ENTRIES: usize = 1 << 18;
 
 /// Pearson's correlation of each column of `source` with each of `others`, which has the same rows; 0
 /// where either is constant. A row with a gap is left out of that column if `pairwise`, and else the
@@ -49,7 +51,7 @@ const BLOCK_CELLS: usize = 1 << 18;
 pub(crate) fn correlations_with(
     cx: &Ctx,
     source: &dyn Source,
-    others: Cells,
+    others: MatrixView,
     (marker, pairwise): (Option<f64>, bool),
 ) -> Result<Array2<f64>> {
     let ((rows, columns), count) = (source.shape(), others.columns());
@@ -63,26 +65,28 @@ pub(crate) fn correlations_with(
     let fills = observed_means(cx, source, &markers)?
         .into_iter()
         .map(|mean| if mean.is_nan() { 0.0 } else { source.precision().round(mean) });
-    let gaps = Gaps { markers, fills: fills.collect() };
-    let (own, others) =
-        (gaps.over(source, unit_columns)?, unit_columns(&Dense::from(others))?.rows(cx, others)?);
-    // Over each column's gaps: the count of rows, and the others' sums and sums of squares.
+    let missing_values = MissingValues { markers, fills: fills.collect() };
+    let (own, others) = (
+        missing_values.over(source, unit_columns)?,
+        unit_columns(&Dense::from(others))?.rows(cx, others)?,
+    );
+    // Over each column's missing values: the count of rows, and the others' sums and sums of squares.
     let (mut cross, mut lost) =
         (zeros::<f64>(columns, count)?, zeros::<f64>(columns, 2 * count + 1)?);
-    each_dense(cx, source, |first, cells| {
-        for part in steps(0..cells.rows(), (BLOCK_CELLS / columns).max(16)) {
-            let (cells, theirs) = (
-                cells.row_range(part.clone()),
+    each_dense(cx, source, |first, entries| {
+        for part in steps(0..entries.rows(), (BLOCK_ENTRIES / columns).max(16)) {
+            let (entries, theirs) = (
+                entries.row_range(part.clone()),
                 others.slice(s![first + part.start..first + part.end, ..]),
             );
             let missing = tabulate((part.len(), columns), |(i, j)| {
-                f64::from(is_gap(cells.get(i, j), gaps.markers[j]))
+                f64::from(is_missing(entries.get(i, j), missing_values.markers[j]))
             })?;
-            let mut standard = own.rows(cx, cells)?;
-            standard.zip_mut_with(&missing, |cell, &missing| {
-                *cell = if missing > 0.0 { 0.0 } else { *cell }
+            let mut standard = own.rows(cx, entries)?;
+            standard.zip_mut_with(&missing, |entry, &missing| {
+                *entry = if missing > 0.0 { 0.0 } else { *entry }
             });
-            product_into(cx, cross.view_mut(), Store::Add, standard.t(), theirs)?;
+            product_into(cx, cross.view_mut(), Update::Add, standard.t(), theirs)?;
             if pairwise && missing.sum() > 0.0 {
                 let power = |(i, j): (usize, usize)| {
                     if j == 2 * count {
@@ -94,7 +98,7 @@ pub(crate) fn correlations_with(
                 product_into(
                     cx,
                     lost.view_mut(),
-                    Store::Add,
+                    Update::Add,
                     missing.t(),
                     tabulate((part.len(), 2 * count + 1), power)?.view(),
                 )?;
@@ -102,11 +106,11 @@ pub(crate) fn correlations_with(
         }
         Ok(())
     })?;
-    for ((j, i), cell) in cross.indexed_iter_mut() {
+    for ((j, i), entry) in cross.indexed_iter_mut() {
         let seen = rows as f64 - lost[[j, 2 * count]];
         let squares = 1.0 - lost[[j, count + i]] - lost[[j, i]].powi(2) / seen.max(1.0);
-        *cell = if squares > rows as f64 * f64::EPSILON {
-            (*cell / squares.sqrt()).clamp(-1.0, 1.0)
+        *entry = if squares > rows as f64 * f64::EPSILON {
+            (*entry / squares.sqrt()).clamp(-1.0, 1.0)
         } else {
             0.0
         };

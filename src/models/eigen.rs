@@ -6,15 +6,16 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Element, if_converged, narrowed, run_fit};
 use crate::error::{Result, require};
-use crate::linalg::krylov::Accuracy;
-use crate::linalg::{Block, Cells, Float, Floats, Map, Pairs, Symmetric};
+use crate::kernels::{Block, Conversion, Float, Floats, MatrixView, Symmetric};
 use crate::memory::{ensure, tabulate};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{ByPrecision, Precision, largest, unit_for};
+use crate::solvers::Pairs;
+use crate::solvers::lanczos::Accuracy;
 use crate::sources::refuse_non_finite;
 use crate::spectrum::{Count, INDEFINITE, eigh_bytes, leading_pairs, rules};
 
-/// Half the difference across the diagonal, as a share of the largest cell, that products in float32
+/// Half the difference across the diagonal, as a share of the largest entry, that products in float32
 /// and in float64 can leave in a matrix that is meant to be symmetric.
 const ASYMMETRY: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
 /// From this order on, float32 arithmetic is quicker by enough to matter.
@@ -26,7 +27,7 @@ pub fn eigh<T: Element>(
     matrix: ArrayView2<T>,
     count: Option<usize>,
 ) -> Result<(Array1<T>, Array2<T>)> {
-    let found = run_fit(matrix, |cx, matrix| eigenpairs(cx, matrix.cells, count))?;
+    let found = run_fit(matrix, |cx, matrix| eigenpairs(cx, matrix.entries, count))?;
     if_converged(
         found.converged,
         (narrowed(found.values), found.vectors.into_array()?.reversed_axes()),
@@ -44,25 +45,25 @@ pub fn svd<T: Element>(
     if_converged(found.converged, (left, narrowed(found.values), found.right.into_array()?))
 }
 
-/// Copies the lower triangle of a square matrix, times the power of two that brings its largest cell
+/// Copies the lower triangle of a square matrix, times the power of two that brings its largest entry
 /// near 1, and returns that power too. A matrix that is not finite and symmetric is refused.
-pub fn read_symmetric(cx: &Ctx, cells: Cells) -> Result<(Symmetric, f64)> {
+pub fn read_symmetric(cx: &Ctx, entries: MatrixView) -> Result<(Symmetric, f64)> {
     const SIDE: usize = 96;
-    let (order, columns) = (cells.rows(), cells.columns());
+    let (order, columns) = (entries.rows(), entries.columns());
     require!(
         order == columns && order > 0,
         "the matrix must be square, but is {order} by {columns}"
     );
     ensure(Symmetric::bytes(order), "use a smaller matrix")?;
-    // The largest cell, and the largest difference from the mirror image with its place.
+    // The largest entry, and the largest difference from the mirror image with its place.
     let scan = |strips: Range<usize>| {
         let (mut tile, mut mirror) =
             (Block::<f64>::flat(SIDE, SIDE)?, Block::<f64>::flat(SIDE, SIDE)?);
         let (mut top, mut worst) = (0.0f64, (0.0, 0, 0));
         for rows in steps(strips.start * SIDE..(strips.end * SIDE).min(order), SIDE) {
             for columns in steps(0..rows.end, SIDE) {
-                tile.load(cells.part(rows.clone(), columns.clone()), Map::Copy);
-                mirror.load(cells.t().part(rows.clone(), columns.clone()), Map::Copy);
+                tile.load(entries.part(rows.clone(), columns.clone()), Conversion::Copy);
+                mirror.load(entries.t().part(rows.clone(), columns.clone()), Conversion::Copy);
                 for (i, (a, b)) in
                     tile.view().outer_iter().zip(mirror.view().outer_iter()).enumerate()
                 {
@@ -85,18 +86,18 @@ pub fn read_symmetric(cx: &Ctx, cells: Cells) -> Result<(Symmetric, f64)> {
     let (top, (half, row, column)) =
         cx.reduce(split, scan, |a, b| Ok((a.0.max(b.0), if b.1.0 > a.1.0 { b.1 } else { a.1 })))?;
     if !half.is_finite() {
-        refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+        refuse_non_finite(cx, entries, |value| !value.is_finite())?;
     }
     require!(
-        half <= ASYMMETRY.at(cells.precision()) * top,
+        half <= ASYMMETRY.at(entries.precision()) * top,
         "the matrix is not symmetric: it has {} at row {row}, column {column}, and {} across the \
          diagonal",
-        cells.get(row, column),
-        cells.get(column, row)
+        entries.get(row, column),
+        entries.get(column, row)
     );
     let unit = unit_for(top, Precision::Double);
     let fill = |rows: Range<usize>, columns: &Range<usize>, mut tile: ArrayViewMut2<f64>| {
-        let part = cells.part(rows, columns.clone());
+        let part = entries.part(rows, columns.clone());
         for i in 0..part.rows() {
             part.read_run(i, tile.slice_mut(s![i, ..]).into_slice().expect("a row"));
         }
@@ -107,26 +108,26 @@ pub fn read_symmetric(cx: &Ctx, cells: Cells) -> Result<(Symmetric, f64)> {
 }
 
 /// [`read_symmetric`] of a whole covariance. It must be symmetric and not indefinite in each column's
-/// own units, but for the rounding of its largest cell.
-pub fn read_covariance(cx: &Ctx, cells: Cells) -> Result<(Array2<f64>, f64)> {
-    let ((matrix, unit), precision) = (read_symmetric(cx, cells)?, cells.precision());
+/// own units, but for the rounding of its largest entry.
+pub fn read_covariance(cx: &Ctx, entries: MatrixView) -> Result<(Array2<f64>, f64)> {
+    let ((matrix, unit), precision) = (read_symmetric(cx, entries)?, entries.precision());
     let matrix = matrix.to_full::<f64>(cx, 1.0)?;
     for (j, line) in matrix.outer_iter().enumerate() {
         require!(
-            line[j] > 0.0 || line.iter().all(|&cell| cell == 0.0),
+            line[j] > 0.0 || line.iter().all(|&entry| entry == 0.0),
             "the covariance is indefinite: column {j} has the variance {}",
             line[j] / unit
         );
     }
     let rounding = (2.0 * precision.epsilon() * largest(matrix.diag())).max(f64::MIN_POSITIVE);
     let roots = (&matrix.diag() + rounding).sqrt();
-    for ((i, j), cell) in matrix.indexed_iter().filter(|((i, j), _)| i < j) {
+    for ((i, j), entry) in matrix.indexed_iter().filter(|((i, j), _)| i < j) {
         require!(
-            0.5 * (cell - cells.get(i, j) * unit).abs()
+            0.5 * (entry - entries.get(i, j) * unit).abs()
                 <= ASYMMETRY.at(precision) * roots[i] * roots[j] + rounding,
             "the matrix is not symmetric: it has {} at row {i}, column {j}, and {} across the diagonal",
-            cells.get(i, j),
-            cells.get(j, i)
+            entries.get(i, j),
+            entries.get(j, i)
         );
     }
     let correlation =
@@ -134,7 +135,7 @@ pub fn read_covariance(cx: &Ctx, cells: Cells) -> Result<(Array2<f64>, f64)> {
             matrix.dim(),
             |(i, j)| if i == j { 1.0 } else { matrix[[i, j]] / roots[i] / roots[j] },
         )?;
-    let values = crate::linalg::eigh(cx, correlation, &|_| 0)?.values;
+    let values = crate::solvers::eigh(cx, correlation, &|_| 0)?.values;
     let lowest = values[values.len() - 1];
     require!(
         lowest >= -INDEFINITE.at(precision) * values[0],
@@ -151,17 +152,17 @@ pub struct Eigen {
 }
 
 /// All eigenpairs, or the `count` largest.
-pub fn eigenpairs(cx: &Ctx, cells: Cells, count: Option<usize>) -> Result<Eigen> {
-    let (order, precision) = (cells.rows(), cells.precision());
+pub fn eigenpairs(cx: &Ctx, entries: MatrixView, count: Option<usize>) -> Result<Eigen> {
+    let (order, precision) = (entries.rows(), entries.precision());
     let count = count.unwrap_or(order);
     require!(count <= order, "k={count} must be at most the matrix's order, {order}");
-    let (matrix, unit) = read_symmetric(cx, cells)?;
+    let (matrix, unit) = read_symmetric(cx, entries)?;
     // As in LAPACK, all of a float32 matrix is solved in float32.
     if precision == Precision::Single && count == order && order >= SINGLE_ORDER {
         ensure(eigh_bytes(order) / 2.0, "ask for fewer eigenvalues")?;
         let full = matrix.to_full::<f32>(cx, 1.0)?;
         drop(matrix);
-        return Eigen::new(cx, crate::linalg::eigh(cx, full, &|_| count)?, unit, precision);
+        return Eigen::new(cx, crate::solvers::eigh(cx, full, &|_| count)?, unit, precision);
     }
     let found = leading_pairs(cx, (&matrix, 1.0), count, Accuracy::of(precision), [false, false])?;
     Ok(Eigen { converged: found.converged, ..Eigen::new(cx, found.pairs, unit, precision)? })

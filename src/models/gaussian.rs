@@ -8,14 +8,13 @@ use super::eigen::read_symmetric;
 use super::robust::mcd::reweighted;
 use super::{Element, only_column, run_fit, run_map};
 use crate::error::{Error, Result, require};
-use crate::linalg::{
-    Cells, Floats, eigh, invert_upper, make_diagonal_positive, product, triangular_factor_of,
-};
+use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::{LinearMap, Ranged, Standardizer, column};
 use crate::memory::{ensure, tabulate, zeros};
 use crate::parallel::{self, Ctx};
 use crate::random::Random;
 use crate::real::{Precision, two_sum};
+use crate::solvers::{eigh, invert_upper, make_diagonal_positive, triangular_factor_of};
 use crate::sources::{Blocks, Detail, Source, each_dense, load, map_dense};
 use crate::spectrum::{Count, INDEFINITE, Prepared, Request, Spectrum};
 
@@ -79,7 +78,7 @@ impl Gaussian {
         require!(ddof >= 0.0, "ddof must be at least 0, not {ddof}");
         if robust {
             let half = (rows + columns).div_ceil(2);
-            return reweighted(cx, load(cx, data)?.cells(), (half, None, 0), options);
+            return reweighted(cx, load(cx, data)?.entries(), (half, None, 0), options);
         }
         let request = Request { scale: true, ddof, ..Request::centred(Count::All) };
         if matches!(shrinkage, Shrinkage::None | Shrinkage::Fixed(0.0)) {
@@ -129,7 +128,7 @@ impl Gaussian {
     pub(crate) fn of_covariance(
         cx: &Ctx,
         mean: Vec<f64>,
-        covariance: Cells,
+        covariance: MatrixView,
         allow_singular: bool,
     ) -> Result<Self> {
         let order = mean.len();
@@ -226,7 +225,7 @@ impl Gaussian {
     pub fn from_parameters(mean: ArrayView1<f64>, covariance: ArrayView2<f64>) -> Result<Self> {
         require!(mean.iter().all(|x| x.is_finite()), "the mean is not finite");
         run_fit(covariance, |cx, matrix| {
-            Self::of_covariance(cx, mean.to_vec(), matrix.cells, false)
+            Self::of_covariance(cx, mean.to_vec(), matrix.entries, false)
         })
     }
 
@@ -300,8 +299,8 @@ pub fn mahalanobis<T: Element>(rows: ArrayView2<T>, reference: ArrayView2<T>) ->
 pub(crate) struct Factored<'a> {
     pub mean: [Vec<f64>; 2],
     pub scale: Vec<f64>,
-    pub root: Cells<'a>,
-    pub inverse: Cells<'a>,
+    pub root: MatrixView<'a>,
+    pub inverse: MatrixView<'a>,
 }
 
 impl Factored<'_> {
@@ -377,8 +376,11 @@ impl Factored<'_> {
         self.require_inverse()?;
         let standardizer = Standardizer::fitted(self.mean, Some(&self.scale));
         let whiten = LinearMap::new(&standardizer, self.inverse.t());
-        map_dense(cx, rows, |cells| {
-            column(whiten.squared_lengths(cx, cells, true)?.mapv_into(&finish), cells.precision())
+        map_dense(cx, rows, |entries| {
+            column(
+                whiten.squared_lengths(cx, entries, true)?.mapv_into(&finish),
+                entries.precision(),
+            )
         })
     }
 
@@ -422,9 +424,9 @@ fn ledoit_wolf(
     correlation: ArrayView2<f64>,
 ) -> Result<f64> {
     let (none, mut fourth) = (Array2::<f64>::zeros((0, rows.shape().1)), 0.0);
-    each_dense(cx, rows, |_, cells| {
+    each_dense(cx, rows, |_, entries| {
         let lengths =
-            LinearMap::new(standardizer, none.view().into()).lengths_and_residuals(cx, cells)?.1;
+            LinearMap::new(standardizer, none.view().into()).lengths_and_residuals(cx, entries)?.1;
         fourth += lengths.dot(&lengths);
         Ok(())
     })?;

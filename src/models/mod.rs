@@ -24,7 +24,7 @@ pub mod whiten;
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::error::{Error, Result};
-use crate::linalg::{Cells, Floats};
+use crate::kernels::{Floats, MatrixView};
 use crate::parallel::{self, Ctx};
 use crate::real::Real;
 use crate::sources::Dense;
@@ -40,7 +40,9 @@ fn run_fit<T: Element, R: Send>(
     job: impl FnOnce(&Ctx, &Dense) -> Result<R> + Send,
 ) -> Result<R> {
     let work = rows.len() as f64 * (4 * rows.nrows().min(rows.ncols()) + 8) as f64;
-    parallel::run(work + (rows.ncols() as f64).powi(3), |cx| job(cx, &Cells::from(rows).into()))
+    parallel::run(work + (rows.ncols() as f64).powi(3), |cx| {
+        job(cx, &MatrixView::from(rows).into())
+    })
 }
 
 /// Runs a fitted model on `rows`, at `size` multiply-adds for each.
@@ -50,7 +52,7 @@ fn run_map<T: Element>(
     job: impl FnOnce(&Ctx, &Dense) -> Result<Floats> + Send,
 ) -> Result<Array2<T>> {
     let work = rows.nrows() as f64 * (size + 8 * rows.ncols()) as f64;
-    parallel::run(work, |cx| job(cx, &Cells::from(rows).into()))?.into_array()
+    parallel::run(work, |cx| job(cx, &MatrixView::from(rows).into()))?.into_array()
 }
 
 /// The one column of a result with a value per row.

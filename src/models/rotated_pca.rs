@@ -6,7 +6,7 @@ use super::pca::{Pca, PcaOptions};
 use super::rotation::{Rotated, Rotation, rotated};
 use super::{Element, if_converged, run_fit, run_map};
 use crate::error::{Result, require};
-use crate::linalg::product;
+use crate::kernels::product;
 use crate::maps::LinearMap;
 use crate::parallel::Ctx;
 use crate::sources::Source;

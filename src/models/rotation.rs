@@ -8,13 +8,12 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 
 use super::{Element, if_converged};
 use crate::error::{Result, require};
-use crate::linalg::{
-    Cells, Floats, descend, invert_upper, product, solve_symmetric, triangular_factor_of,
-};
+use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::{LinearMap, Standardizer};
 use crate::memory::{copy, ensure, tabulate};
 use crate::parallel::{self, Ctx};
 use crate::real::{Precision, largest, unit_for};
+use crate::solvers::{invert_upper, lbfgs, solve_symmetric, triangular_factor_of};
 use crate::sources::{Dense, refuse_non_finite};
 use crate::spectrum::rules::{flips, null_share};
 
@@ -73,7 +72,7 @@ pub fn rotate<T: Element>(
 /// Without a method, the factors are only put in order. Those of zeros take no part.
 pub(crate) fn rotated(
     cx: &Ctx,
-    loadings: Cells,
+    loadings: MatrixView,
     method: Option<Rotation>,
     normalize: bool,
 ) -> Result<Rotated> {
@@ -107,8 +106,8 @@ pub(crate) fn rotated(
     } else {
         Array2::eye(real.len())
     };
-    for ((i, j), &entry) in turn.indexed_iter() {
-        rotation[[real[i], real[j]]] = entry;
+    for ((i, j), &element) in turn.indexed_iter() {
+        rotation[[real[i], real[j]]] = element;
         correlation[[real[i], real[j]]] = if i == j { 1.0 } else { among[[i.max(j), i.min(j)]] };
     }
     let pattern = product(cx, given.view(), rotation.view())?;
@@ -198,15 +197,15 @@ fn oblimin(cx: &Ctx, loadings: Array2<f64>) -> Result<(Array2<f64>, bool)> {
         }
         cx.check()?;
     }
-    let probe = |cells: &Array1<f64>| {
-        let given = cells.to_shape(directions.dim()).expect("square");
+    let probe = |entries: &Array1<f64>| {
+        let given = entries.to_shape(directions.dim()).expect("square");
         let lengths = given.pow2().sum_axis(Axis(0)).sqrt();
         let (value, slope, turn) = at(&(&given / &lengths))?;
         Ok((value, Array1::from_iter(slope / lengths), turn))
     };
     let floors = Array1::from_elem(directions.len(), f64::NEG_INFINITY);
     let start = (directions.iter().copied().collect(), &floors);
-    let minimum = descend(cx, start, (OBLIMIN_FLAT, OBLIMIN_STEPS.1), probe)?;
+    let minimum = lbfgs(cx, start, (OBLIMIN_FLAT, OBLIMIN_STEPS.1), probe)?;
     Ok((minimum.found, minimum.settled))
 }
 
@@ -224,7 +223,7 @@ pub fn varimax<T: Element>(
 /// The same in the loadings' precision, and whether it converged.
 pub(crate) fn plain_varimax(
     cx: &Ctx,
-    loadings: Cells,
+    loadings: MatrixView,
     normalize: bool,
 ) -> Result<([Floats; 2], bool)> {
     let ((turn, converged), plain) = (
@@ -236,7 +235,7 @@ pub(crate) fn plain_varimax(
 }
 
 /// The loadings in rows of about unit size, and how many variables count.
-fn prepared(cx: &Ctx, loadings: Cells, normalize: bool) -> Result<(Array2<f64>, f64)> {
+fn prepared(cx: &Ctx, loadings: MatrixView, normalize: bool) -> Result<(Array2<f64>, f64)> {
     refuse_non_finite(cx, loadings, |value| !value.is_finite())?;
     let (variables, count) = (loadings.rows(), loadings.columns());
     require!(

@@ -5,7 +5,7 @@ use ndarray::{Array1, ArrayView1, ArrayView2};
 
 use super::{Element, narrowed, run_fit};
 use crate::error::{Result, require};
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::memory::tabulate;
 use crate::parallel::Ctx;
 use crate::real::{ByPrecision, Precision};
@@ -25,43 +25,43 @@ pub fn total_least_squares<T: Element>(
     let (rows, last) = x.dim();
     require!(y.len() == rows, "y has {} values for {rows} rows", y.len());
     let table = tabulate((rows, last + 1), |(i, j)| if j < last { x[[i, j]] } else { y[i] })?;
-    let (coefficients, intercept) = run_fit(table.view(), |cx, table| fit(cx, table.cells))?;
+    let (coefficients, intercept) = run_fit(table.view(), |cx, table| fit(cx, table.entries))?;
     Ok((narrowed(coefficients), intercept))
 }
 
 /// Whether the columns are independent, each beyond the rounding of its own precision and offset.
-fn independent(cx: &Ctx, cells: Cells, stored: &[Precision]) -> Result<bool> {
+fn independent(cx: &Ctx, entries: MatrixView, stored: &[Precision]) -> Result<bool> {
     let request = Request { scale: true, ..Request::centred(Count::All) };
-    let Spectrum { data, values, axes, .. } = Spectrum::of(cx, &Dense::from(cells), &request)?;
+    let Spectrum { data, values, axes, .. } = Spectrum::of(cx, &Dense::from(entries), &request)?;
     let levels = rules::rounding_levels(&data, |j| stored[j]);
     Ok(!rules::null_components((&values, &axes), data.precision, &levels).contains(&true))
 }
 
 /// Coefficients and intercept for the last column in terms of the others.
-pub fn fit(cx: &Ctx, cells: Cells) -> Result<(Vec<f64>, f64)> {
-    let (rows, columns) = (cells.rows(), cells.columns());
+pub fn fit(cx: &Ctx, entries: MatrixView) -> Result<(Vec<f64>, f64)> {
+    let (rows, columns) = (entries.rows(), entries.columns());
     require!(columns > 1, "X must have at least one column");
     require!(
         rows >= columns,
         "the hyperplane is not unique: there are {rows} rows, and it takes {columns}"
     );
-    let spectrum = Spectrum::of(cx, &Dense::from(cells), &Request::centred(Count::All))?;
-    let (last, precision) = (columns - 1, cells.precision());
+    let spectrum = Spectrum::of(cx, &Dense::from(entries), &Request::centred(Count::All))?;
+    let (last, precision) = (columns - 1, entries.precision());
     let [top, next, least] = [0, last - 1, last].map(|i| spectrum.values[i].sqrt());
     let gap = next - least;
     require!(
         !spectrum.null[last - 1] && gap > TIED.at(precision) * next,
         "the hyperplane is not unique: the two smallest principal variances are equal"
     );
-    let stored = stored_precisions(cx, cells)?;
+    let stored = stored_precisions(cx, entries)?;
     require!(
-        independent(cx, cells.part(0..rows, 0..last), &stored)?,
+        independent(cx, entries.part(0..rows, 0..last), &stored)?,
         "the best hyperplane is vertical: columns of X are constant or linearly dependent, to \
          within their rounding"
     );
     let (data, axes) = (&spectrum.data, spectrum.axes.into_array::<f64>()?);
     let normal = axes.row(last);
-    // Rounding turns the normal: the solver's, and that of cells far from the origin.
+    // Rounding turns the normal: the solver's, and that of entries far from the origin.
     let offset = |j: usize| {
         stored[j].epsilon() * (data.moments.mean[j] * data.standardizer.inverse_scale[j]).abs()
     };

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::{Element, if_converged, run_fit, run_map, view_of};
 use crate::error::{Result, require};
-use crate::linalg::Floats;
+use crate::kernels::Floats;
 use crate::maps::{LinearMap, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -42,7 +42,7 @@ impl TruncatedSvd {
             .sum();
         let centred = source.operator(cx, &standardizer, Side::Columns)?;
         let squares =
-            centred.factor(cx, Some(axes.cells().to_array()?.view()))?.pow2().sum_axis(Axis(0));
+            centred.factor(cx, Some(axes.entries().to_array()?.view()))?.pow2().sum_axis(Axis(0));
         let ratios = squares.mapv(|sum| if total > 0.0 { sum / total } else { 0.0 });
         let deviations = (squares / rows as f64).sqrt() / unit;
         Ok(Self { axes, singular_values, deviations, ratios, converged })
@@ -81,7 +81,7 @@ impl TruncatedSvd {
     pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         let plain = Standardizer::identity(self.components().ncols());
         run_map(rows, self.components().len(), |cx, rows| {
-            LinearMap::new(&plain, self.axes.cells()).forward(cx, rows)
+            LinearMap::new(&plain, self.axes.entries()).forward(cx, rows)
         })
     }
 
@@ -89,7 +89,7 @@ impl TruncatedSvd {
     pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
         let plain = Standardizer::identity(self.components().ncols());
         run_map(scores, self.components().len(), |cx, scores| {
-            LinearMap::new(&plain, self.axes.cells()).backward(cx, scores)
+            LinearMap::new(&plain, self.axes.entries()).backward(cx, scores)
         })
     }
 }

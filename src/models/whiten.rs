@@ -8,13 +8,12 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 use super::pca::{Pca, PcaOptions};
 use super::{Element, run_fit, run_map};
 use crate::error::{Result, require};
-use crate::linalg::{
-    Cells, Floats, axpy, dot, make_diagonal_positive, product, triangular_factor_of, with_floats,
-};
+use crate::kernels::{Floats, MatrixView, axpy, dot, product, with_floats};
 use crate::maps::{LinearMap, LowRankGaussian, Standardizer, inverse_or_zero};
 use crate::memory::{ensure, select, zeros};
 use crate::parallel::{self, Ctx};
 use crate::real::{ByPrecision, Precision, Real, largest, unit_for};
+use crate::solvers::{make_diagonal_positive, triangular_factor_of};
 use crate::sources::{Blocks, Dense, Source, map_dense};
 use crate::spectrum::{Count, svd};
 
@@ -114,7 +113,7 @@ impl Whitener {
             }
             Whitening::Pca | Whitening::PcaCor => {
                 let column = ArrayView1::from(&fitted.deviations).insert_axis(Axis(1));
-                let axes = || fitted.pca.axes.cells().to_array();
+                let axes = || fitted.pca.axes.entries().to_array();
                 [axes()? * column.mapv(inverse_or_zero), axes()? * column]
             }
             Whitening::Cholesky => fitted.triangles(cx)?,
@@ -147,7 +146,7 @@ impl Whitener {
             },
             None => WhiteningMap::Factors(Factors {
                 standardizer: Standardizer::fitted(mean, self.pca.scale.as_deref()),
-                axes: self.pca.axes.cells(),
+                axes: self.pca.axes.entries(),
                 deviations: self.deviations.clone(),
                 outside: self.outside,
             }),
@@ -190,7 +189,7 @@ impl Whitener {
         let along = self.deviations.iter().copied().map(factor).collect();
         LowRankGaussian::symmetric(
             cx,
-            &self.pca.axes.cells().to_array()?,
+            &self.pca.axes.entries().to_array()?,
             along,
             factor(self.outside),
         )
@@ -204,7 +203,7 @@ impl Whitener {
             return Ok((0..order).collect());
         }
         // The axes' columns depend on each other as the matrix's do, and on one scale.
-        let axes = select(self.pca.axes.cells().to_array()?.view(), &used)?;
+        let axes = select(self.pca.axes.entries().to_array()?.view(), &used)?;
         let noise = DEPENDENT.at(self.pca.precision);
         let (mut pivots, mut basis) = (Vec::new(), Vec::<Vec<f64>>::new());
         for (j, column) in axes.columns().into_iter().enumerate() {
@@ -261,7 +260,7 @@ impl Whitener {
 /// ZCA in two thin products.
 pub(crate) struct Factors<'a> {
     pub standardizer: Standardizer,
-    pub axes: Cells<'a>,
+    pub axes: MatrixView<'a>,
     /// As in [`Whitener`].
     pub deviations: Vec<f64>,
     pub outside: f64,
@@ -279,14 +278,15 @@ impl Factors<'_> {
         let outside = factor(self.outside);
         let factors: Vec<_> =
             self.deviations.iter().map(|&along| factor(along) - outside).collect();
-        map_dense(cx, rows, |cells| {
-            let scores =
-                LinearMap::new(from, self.axes).times(&factors).forward(cx, &Dense::from(cells))?;
+        map_dense(cx, rows, |entries| {
+            let scores = LinearMap::new(from, self.axes)
+                .times(&factors)
+                .forward(cx, &Dense::from(entries))?;
             let mut result =
-                LinearMap::new(to, self.axes).backward(cx, &Dense::from(scores.cells()))?;
-            let mut row = vec![0.0; cells.columns()];
-            for i in (0..cells.rows()).filter(|_| outside != 0.0) {
-                cells.read_run(i, &mut row);
+                LinearMap::new(to, self.axes).backward(cx, &Dense::from(scores.entries()))?;
+            let mut row = vec![0.0; entries.columns()];
+            for i in (0..entries.rows()).filter(|_| outside != 0.0) {
+                entries.read_run(i, &mut row);
                 from.apply_to_row(&mut row);
                 with_floats!(&mut result, result => {
                     for (out, (value, factor)) in result.row_mut(i).iter_mut().zip(row.iter().zip(&to.inverse_scale)) {
@@ -305,8 +305,8 @@ pub(crate) enum WhiteningMap<'a> {
     /// Without a `backward` matrix, the pseudo-inverse of `forward` undoes it.
     Matrix {
         standardizer: Standardizer,
-        forward: Cells<'a>,
-        backward: Option<Cells<'a>>,
+        forward: MatrixView<'a>,
+        backward: Option<MatrixView<'a>>,
     },
     Factors(Factors<'a>),
 }
@@ -364,7 +364,7 @@ impl WhiteningMap<'_> {
                     }
                 });
                 let matrix = Floats::from(matrix * &units).into_precision(forward.precision())?;
-                let found = svd(&cx.silent(), &Dense::from(matrix.cells()), Count::All)?;
+                let found = svd(&cx.silent(), &Dense::from(matrix.entries()), Count::All)?;
                 let inverse = |(&value, null): (&f64, bool)| if null { 0.0 } else { value.recip() };
                 let inverses =
                     Array1::from_iter(found.values.iter().zip(found.null()).map(inverse));

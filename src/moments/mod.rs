@@ -7,7 +7,7 @@ use ndarray::Array2;
 pub use standardizer::Standardizer;
 
 use crate::error::{Error, Result, require};
-use crate::linalg::Scatter;
+use crate::kernels::Scatter;
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
 
@@ -131,7 +131,7 @@ impl Moments {
         Ok(Self { weight, rows: self.rows + other.rows, ..self })
     }
 
-    /// The most of column `j`'s sum of squared deviations that storing its cells can have made.
+    /// The most of column `j`'s sum of squared deviations that storing its entries can have made.
     pub fn rounding(&self, j: usize, stored: Precision) -> f64 {
         let share = stored.storage_share(self.weight.max(self.rows as f64), self.columns());
         let kept = 1.0 - (self.rows as f64).max(self.weight).recip();

@@ -1,9 +1,9 @@
-//! How stored cells become the matrix that is worked on.
+//! How stored entries become the matrix that is worked on.
 
 use ndarray::{Array2, Axis};
 
 use crate::error::{Result, require};
-use crate::linalg::{Affine, Cells, Float, vectorized};
+use crate::kernels::{Affine, Float, MatrixView, vectorized};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split};
 
@@ -20,7 +20,7 @@ pub struct Standardizer {
 }
 
 impl Standardizer {
-    /// Leaves cells as they are.
+    /// Leaves entries as they are.
     pub fn identity(columns: usize) -> Self {
         Self::centred(vec![0.0; columns], vec![0.0; columns], vec![1.0; columns])
     }
@@ -68,17 +68,21 @@ impl Standardizer {
     }
 
     /// A standardized copy.
-    pub fn rows(&self, cx: &Ctx, cells: Cells) -> Result<Array2<f64>> {
+    pub fn rows(&self, cx: &Ctx, entries: MatrixView) -> Result<Array2<f64>> {
         let columns = self.columns();
-        require!(cells.columns() == columns, "X has {} columns, not {columns}", cells.columns());
+        require!(
+            entries.columns() == columns,
+            "X has {} columns, not {columns}",
+            entries.columns()
+        );
         let (mut rows, split) =
-            (zeros(cells.rows(), columns)?, Split::new(cells.rows(), 8 * columns, 1));
+            (zeros(entries.rows(), columns)?, Split::new(entries.rows(), 8 * columns, 1));
         cx.each(
             split.parts().zip(rows.axis_chunks_iter_mut(Axis(0), split.size)),
             |(part, mut out)| {
                 for (i, row) in part.zip(out.outer_iter_mut()) {
                     let row = row.into_slice().expect("row-major");
-                    cells.read_run(i, row);
+                    entries.read_run(i, row);
                     self.apply_to_row(row);
                 }
                 Ok(())

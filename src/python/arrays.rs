@@ -6,14 +6,14 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::error::Result;
-use crate::linalg::{Cells, Floats, Kind, with_floats};
+use crate::kernels::{Floats, Kind, MatrixView, with_floats};
 use crate::maps::Ranged;
 use crate::memory::Reserve;
 use crate::real::{Precision, Real};
 
 /// An array of up to three dimensions, read in place. Missing leading dimensions have length 1.
 pub struct Array {
-    /// Keeps the cells alive.
+    /// Keeps the entries alive.
     pub owner: Py<PyAny>,
     _reserve: Reserve,
     first: usize,
@@ -68,23 +68,23 @@ impl Array {
         self.shape[0]
     }
 
-    pub fn layer(&self, index: usize) -> Cells<'_> {
+    pub fn layer(&self, index: usize) -> MatrixView<'_> {
         let ([layers, rows, columns], [step, down, across]) = (self.shape, self.strides);
         let rows = if index < layers { rows } else { 0 };
         let first = std::ptr::with_exposed_provenance::<u8>(self.first)
             .wrapping_offset(index as isize * step);
-        // SAFETY: NumPy guarantees the cells within an array's shape, and we hold a reference to the
+        // SAFETY: NumPy guarantees the entries within an array's shape, and we hold a reference to the
         // array. As with NumPy's own functions, the caller must not change it from another thread.
-        unsafe { Cells::new(first, self.kind, [rows, columns], [down, across]) }
+        unsafe { MatrixView::new(first, self.kind, [rows, columns], [down, across]) }
     }
 
-    pub fn cells(&self) -> Cells<'_> {
+    pub fn entries(&self) -> MatrixView<'_> {
         self.layer(0)
     }
 
     /// A float64 copy.
     pub fn matrix(&self) -> Result<Array2<f64>> {
-        self.cells().to_array()
+        self.entries().to_array()
     }
 
     pub fn vector(&self) -> Result<Vec<f64>> {
@@ -159,10 +159,10 @@ impl<'py> IntoPyObject<'py> for Out {
             Self::Column(matrix) => {
                 with_floats!(matrix, matrix => matrix.index_axis_move(Axis(1), 0).into_pyarray(py).into_any())
             }
-            Self::Stack(cells, Precision::Double) => cells.into_pyarray(py).into_any(),
-            Self::Stack(cells, Precision::Single) => {
-                let cells = cells.into_pyarray(py).into_any();
-                cells.call_method1("astype", ("f",))?
+            Self::Stack(entries, Precision::Double) => entries.into_pyarray(py).into_any(),
+            Self::Stack(entries, Precision::Single) => {
+                let entries = entries.into_pyarray(py).into_any();
+                entries.call_method1("astype", ("f",))?
             }
             Self::Scalar(value, precision) => {
                 Self::Vector(vec![value], precision).into_pyobject(py)?.get_item(0)?

@@ -15,7 +15,7 @@ use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 
 use super::arrays::{Array, Out, precision};
 use crate::error::Result;
-use crate::linalg::{Cells, vectorized};
+use crate::kernels::{MatrixView, vectorized};
 use crate::maps::Standardizer;
 use crate::memory::zeroed;
 use crate::random::Random;
@@ -85,7 +85,7 @@ impl<'m, 'py> Attribute<'m, 'py> {
     }
 
     pub fn flags(&self) -> PyResult<Vec<bool>> {
-        let flags = self.extract::<Array>()?.cells().row_copy(0)?;
+        let flags = self.extract::<Array>()?.entries().row_copy(0)?;
         Ok(flags.iter().map(|&flag| flag != 0.0).collect())
     }
 
@@ -122,23 +122,24 @@ impl<'m, 'py> Attribute<'m, 'py> {
     }
 
     /// A matrix, in place.
-    pub fn matrix(&self) -> PyResult<Cells<'m>> {
+    pub fn matrix(&self) -> PyResult<MatrixView<'m>> {
         let array = self.array(2)?;
-        // SAFETY: the cells lie in NumPy's memory and not in `array`, which the model now keeps, and
+        // SAFETY: the entries lie in NumPy's memory and not in `array`, which the model now keeps, and
         // never lets go of while it is borrowed.
-        let cells = unsafe { std::mem::transmute::<Cells<'_>, Cells<'m>>(array.cells()) };
+        let entries =
+            unsafe { std::mem::transmute::<MatrixView<'_>, MatrixView<'m>>(array.entries()) };
         self.model.held.borrow_mut().push(array);
-        Ok(cells)
+        Ok(entries)
     }
 
-    /// A float64 copy of a matrix, whose cells must be finite.
+    /// A float64 copy of a matrix, whose entries must be finite.
     pub fn finite_matrix(&self) -> PyResult<Array2<f64>> {
         self.finite(self.matrix()?)
     }
 
-    /// The same for some of its cells.
-    pub fn finite(&self, cells: Cells) -> PyResult<Array2<f64>> {
-        let copy = cells.to_array()?;
+    /// The same for some of its entries.
+    pub fn finite(&self, entries: MatrixView) -> PyResult<Array2<f64>> {
+        let copy = entries.to_array()?;
         match all_finite(copy.as_slice().expect("row-major")) {
             true => Ok(copy),
             false => Err(self.refuse("contains NaN or infinity")),
@@ -153,17 +154,22 @@ impl<'m, 'py> Attribute<'m, 'py> {
     }
 
     /// A matrix with that many rows and columns, where they are given.
-    pub fn matrix_of(&self, rows: Option<Length>, columns: Option<Length>) -> PyResult<Cells<'m>> {
-        let cells = self.matrix()?;
-        rows.map_or(Ok(()), |rows| self.check_length(cells.rows(), "rows", rows))?;
-        columns.map_or(Ok(()), |columns| self.check_length(cells.columns(), "columns", columns))?;
-        Ok(cells)
+    pub fn matrix_of(
+        &self,
+        rows: Option<Length>,
+        columns: Option<Length>,
+    ) -> PyResult<MatrixView<'m>> {
+        let entries = self.matrix()?;
+        rows.map_or(Ok(()), |rows| self.check_length(entries.rows(), "rows", rows))?;
+        columns
+            .map_or(Ok(()), |columns| self.check_length(entries.columns(), "columns", columns))?;
+        Ok(entries)
     }
 
     /// A float64 copy of a vector.
     pub fn values(&self) -> PyResult<Vec<f64>> {
         let array = self.array(1)?;
-        Ok(array.cells().row_copy(0)?)
+        Ok(array.entries().row_copy(0)?)
     }
 
     pub fn values_of(&self, length: Length) -> PyResult<Vec<f64>> {
@@ -305,19 +311,19 @@ pub fn fitted_place(at: usize, count: usize, same: impl Fn(usize) -> bool) -> Op
 
 /// A number for each column, which any edit of that column changes, but for negating it with the
 /// column. It has the same bits on every machine.
-pub fn signatures(cells: Cells) -> Result<Vec<f64>> {
-    let (mut sums, mut row) = (zeroed::<f64>(cells.columns())?, zeroed(cells.columns())?);
+pub fn signatures(entries: MatrixView) -> Result<Vec<f64>> {
+    let (mut sums, mut row) = (zeroed::<f64>(entries.columns())?, zeroed(entries.columns())?);
     let mut random = Random::new(0);
-    for i in 0..cells.rows() {
-        cells.read_run(i, &mut row);
-        crate::linalg::axpy(&mut sums, random.signed(), &row);
+    for i in 0..entries.rows() {
+        entries.read_run(i, &mut row);
+        crate::kernels::axpy(&mut sums, random.signed(), &row);
     }
     Ok(sums)
 }
 
 #[pyfunction]
 fn column_signatures(matrix: Array) -> PyResult<Out> {
-    Ok(signatures(matrix.cells())?.into())
+    Ok(signatures(matrix.entries())?.into())
 }
 
 /// Adds `mean_` and its twin to a fit's attributes.

@@ -8,7 +8,7 @@ use super::arrays::{Array, Dict, Out, dict, precision};
 use super::attributes::{Attribute, Model, exact_mean, get, is_square_of};
 use super::job::run;
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Floats, with_precision};
+use crate::kernels::{Floats, MatrixView, with_precision};
 use crate::models::batch::{Batch, Maps, Members, Options, aligned, apply, member};
 use crate::parallel::Ctx;
 use crate::real::Real;
@@ -69,47 +69,47 @@ impl Sets {
             Self::Stack(array) => array.layers(),
             Self::Runs(table, _) => {
                 require!(
-                    starts.is_sorted() && starts.last() == Some(&table.cells().rows()),
+                    starts.is_sorted() && starts.last() == Some(&table.entries().rows()),
                     "the groups do not fit X"
                 );
                 starts.len() - 1
             }
             Self::List { arrays } => arrays.len(),
-            Self::Picked { positions, starts: None, .. } => positions.cells().rows(),
+            Self::Picked { positions, starts: None, .. } => positions.entries().rows(),
             Self::Picked { positions, starts: Some(_), .. } => {
-                let cells = positions.cells();
+                let entries = positions.entries();
                 require!(
                     starts.is_sorted()
                         && starts.first() == Some(&0)
-                        && starts.last() == Some(&cells.columns())
-                        && cells.rows() == 1,
+                        && starts.last() == Some(&entries.columns())
+                        && entries.rows() == 1,
                     "the lists do not fit their indices"
                 );
                 starts.len() - 1
             }
         };
         require!(count > 0, "the batch has no members");
-        let get = |i: usize| -> Cells {
+        let get = |i: usize| -> MatrixView {
             match self {
                 Self::Stack(array) => array.layer(i),
-                Self::Runs(table, _) => table.cells().row_range(starts[i]..starts[i + 1]),
-                Self::List { arrays } => arrays[i].cells(),
+                Self::Runs(table, _) => table.entries().row_range(starts[i]..starts[i + 1]),
+                Self::List { arrays } => arrays[i].entries(),
                 Self::Picked { positions, starts: None, .. } => {
-                    positions.cells().row_range(i..i + 1)
+                    positions.entries().row_range(i..i + 1)
                 }
                 Self::Picked { positions, starts: Some(_), .. } => {
-                    positions.cells().part(0..1, starts[i]..starts[i + 1])
+                    positions.entries().part(0..1, starts[i]..starts[i + 1])
                 }
             }
         };
         job(match self {
             Self::Stack(array) => {
-                let (rows, columns) = (array.cells().rows(), array.cells().columns());
+                let (rows, columns) = (array.entries().rows(), array.entries().columns());
                 Members { count, columns, rows: count * rows, get: &get, table: None }
             }
             Self::Picked { table, positions, .. } => {
                 let (table, rows) =
-                    (table.cells(), positions.cells().rows() * positions.cells().columns());
+                    (table.entries(), positions.entries().rows() * positions.entries().columns());
                 Members { count, columns: table.columns(), rows, get: &get, table: Some(table) }
             }
             Self::Runs(..) | Self::List { .. } => Members::checked(count, &get)?,
@@ -156,8 +156,8 @@ fn batch_fit_rolling(
     count: usize,
     how: (bool, bool),
 ) -> PyResult<Fitted> {
-    let (cells, options) = (table.cells(), Options { count, scale: how.0, tolerant: how.1 });
-    with_precision!(cells.precision(), T => fitted::<T>(py, |cx| Batch::fit_windows(cx, cells, windows, options)))
+    let (entries, options) = (table.entries(), Options { count, scale: how.0, tolerant: how.1 });
+    with_precision!(entries.precision(), T => fitted::<T>(py, |cx| Batch::fit_windows(cx, entries, windows, options)))
 }
 
 /// The rows of the longest picked member, up to its number of columns.
@@ -170,7 +170,7 @@ fn batch_longest(py: Python, sets: Sets) -> PyResult<usize> {
 #[pyfunction]
 fn batch_align(batch: Model, reference: Option<Array>) -> PyResult<Out> {
     let stack = get!(batch.components_).array(3)?;
-    let shape = |stack: &Array| [stack.layers(), stack.cells().rows(), stack.cells().columns()];
+    let shape = |stack: &Array| [stack.layers(), stack.entries().rows(), stack.entries().columns()];
     run(batch.py(), f64::INFINITY, |cx| {
         require!(!shape(&stack).contains(&0), "the batch has no components");
         require!(
@@ -180,7 +180,7 @@ fn batch_align(batch: Model, reference: Option<Array>) -> PyResult<Out> {
         let (axes, toward) =
             (|i: usize| stack.layer(i), reference.as_ref().map(|all| |i: usize| all.layer(i)));
         let toward = toward.as_ref().map(|toward| toward as _);
-        with_precision!(stack.cells().precision(), T => Ok(aligned::<T>(cx, stack.layers(), &axes, toward)?.into()))
+        with_precision!(stack.entries().precision(), T => Ok(aligned::<T>(cx, stack.layers(), &axes, toward)?.into()))
     })
 }
 
@@ -223,7 +223,8 @@ struct How {
 fn batch_apply(sets: Sets, batch: Model, models: Option<Array>, how: How) -> PyResult<Out> {
     let How { scale, whiten, inverse, single } = how;
     let stack = get!(batch.components_).array(3)?;
-    let (size, count, columns) = (stack.layers(), stack.cells().rows(), stack.cells().columns());
+    let (size, count, columns) =
+        (stack.layers(), stack.entries().rows(), stack.entries().columns());
     let public =
         get!(batch.mean_).matrix_of(Some((size, "components_")), Some((columns, "components_")))?;
     let twin = [flat(get!(batch._mean))?, flat(get!(batch._mean_low))?];

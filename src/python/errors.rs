@@ -10,7 +10,7 @@ create_exception!(
     pcakit._pcakit,
     Refusal,
     PyValueError,
-    "An error that Python adds labels to. Its arguments are the kind, the text or the cell's value, \
+    "An error that Python adds labels to. Its arguments are the kind, the text or the entry's value, \
      the row, the columns \
      and the member of a batch."
 );

@@ -106,11 +106,11 @@ fn factor_from_covariance(
     rows: Option<usize>,
     options: FactorOptions,
 ) -> PyResult<(Dict, Dict)> {
-    let cells = covariance.cells();
+    let entries = covariance.entries();
     let found = run(py, f64::INFINITY, |cx| {
-        FactorAnalysis::of_covariance(cx, cells, mean.vector()?, rows, &options)
+        FactorAnalysis::of_covariance(cx, entries, mean.vector()?, rows, &options)
     })?;
-    state(py, found, cells.precision())
+    state(py, found, entries.precision())
 }
 
 pub fn view(model: &Model) -> PyResult<Factors> {
@@ -183,10 +183,10 @@ fn rotate(
     method: Rotation,
     normalize: bool,
 ) -> PyResult<(Vec<Out>, bool)> {
-    let cells = loadings.cells();
-    let found = run(py, f64::INFINITY, |cx| rotated(cx, cells, Some(method), normalize))?;
+    let entries = loadings.entries();
+    let found = run(py, f64::INFINITY, |cx| rotated(cx, entries, Some(method), normalize))?;
     let all = [found.loadings, found.rotation, found.correlation]
-        .map(|matrix| Out::narrowed(matrix, cells.precision()));
+        .map(|matrix| Out::narrowed(matrix, entries.precision()));
     Ok((all.into_iter().collect::<Result<_, _>>()?, found.converged))
 }
 

@@ -13,7 +13,7 @@ super::exports!(
     get_num_threads,
     set_num_threads,
     set_processors,
-    check_cells,
+    check_entries,
     load,
     scatter,
     eigh,
@@ -38,10 +38,10 @@ fn set_processors(processors: Vec<usize>) {
     crate::parallel::set_processors(processors);
 }
 
-/// Refuses a cell that is not finite, or an index out of range.
+/// Refuses an entry that is not finite, or an index out of range.
 #[pyfunction]
-fn check_cells(py: Python, rows: Input) -> PyResult<()> {
-    rows.map(py, 0, |cx, rows| crate::sources::check_cells(cx, rows))
+fn check_entries(py: Python, rows: Input) -> PyResult<()> {
+    rows.map(py, 0, |cx, rows| crate::sources::check_entries(cx, rows))
 }
 
 /// A copy of all rows in their precision, if that fits in memory.
@@ -65,20 +65,21 @@ fn scatter(
 /// Values, rising, vectors in rows, and whether they converged.
 #[pyfunction]
 fn eigh(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, bool)> {
-    let cells = matrix.cells();
-    let found = run(py, work(cells, 8 * cells.rows()), |cx| eigen::eigenpairs(cx, cells, count))?;
-    Ok((Out::Vector(found.values, cells.precision()), found.vectors.into(), found.converged))
+    let entries = matrix.entries();
+    let found =
+        run(py, work(entries, 8 * entries.rows()), |cx| eigen::eigenpairs(cx, entries, count))?;
+    Ok((Out::Vector(found.values, entries.precision()), found.vectors.into(), found.converged))
 }
 
 /// Both sets of vectors are in rows.
 #[pyfunction]
 fn svd(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, Out, bool)> {
-    let (cells, count) = (matrix.cells(), count.map_or(Count::All, Count::Fixed));
-    let work = work(cells, 8 * cells.rows().min(cells.columns()));
-    let found = run(py, work, |cx| spectrum::svd(cx, &Dense::from(cells), count))?;
+    let (entries, count) = (matrix.entries(), count.map_or(Count::All, Count::Fixed));
+    let work = work(entries, 8 * entries.rows().min(entries.columns()));
+    let found = run(py, work, |cx| spectrum::svd(cx, &Dense::from(entries), count))?;
     Ok((
         found.left.into(),
-        Out::Vector(found.values, cells.precision()),
+        Out::Vector(found.values, entries.precision()),
         found.right.into(),
         found.converged,
     ))
@@ -104,16 +105,16 @@ fn all_variances(
 
 #[pyfunction]
 fn total_least_squares(py: Python, table: Array) -> PyResult<(Out, f64)> {
-    let cells = table.cells();
+    let entries = table.entries();
     let (coefficients, intercept) =
-        run(py, work(cells, 4 * cells.columns()), |cx| hyperplane::fit(cx, cells))?;
-    Ok((Out::Vector(coefficients, cells.precision()), intercept))
+        run(py, work(entries, 4 * entries.columns()), |cx| hyperplane::fit(cx, entries))?;
+    Ok((Out::Vector(coefficients, entries.precision()), intercept))
 }
 
 /// The rotated loadings and the rotation, and whether it converged.
 #[pyfunction]
 fn varimax(py: Python, loadings: Array, normalize: bool) -> PyResult<([Out; 2], bool)> {
     let (found, converged) =
-        run(py, f64::INFINITY, |cx| rotation::plain_varimax(cx, loadings.cells(), normalize))?;
+        run(py, f64::INFINITY, |cx| rotation::plain_varimax(cx, loadings.entries(), normalize))?;
     Ok((found.map(Out::Matrix), converged))
 }

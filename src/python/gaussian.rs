@@ -81,9 +81,9 @@ fn gaussian_from(
     single: bool,
     allow_singular: bool,
 ) -> PyResult<Dict> {
-    let cells = covariance.cells();
-    let found = run(py, work(cells, 8 * cells.rows()), |cx| {
-        Gaussian::of_covariance(cx, mean.vector()?, cells, allow_singular)
+    let entries = covariance.entries();
+    let found = run(py, work(entries, 8 * entries.rows()), |cx| {
+        Gaussian::of_covariance(cx, mean.vector()?, entries, allow_singular)
     })?;
     state(py, found, precision(single))
 }

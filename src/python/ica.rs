@@ -7,7 +7,7 @@ use super::arrays::{Array, Dict, Out, dict};
 use super::attributes::{Model, get, set_mean, unknown};
 use super::input::Input;
 use super::job::{Callback, run_with};
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::maps::Standardizer;
 use crate::models::ica::{Contrast, Custom, FastIca, IcaOptions, IcaWhitening, Unmixing};
 use crate::spectrum::Count;
@@ -80,7 +80,7 @@ fn ica_fit(
 }
 
 /// Each method reads one matrix, which stands in for both.
-fn view<'m>(model: &Model, matrix: Cells<'m>, name: &'static str) -> PyResult<Unmixing<'m>> {
+fn view<'m>(model: &Model, matrix: MatrixView<'m>, name: &'static str) -> PyResult<Unmixing<'m>> {
     let standardizer = Standardizer::fitted(model.mean((matrix.columns(), name))?, None);
     Ok(Unmixing { standardizer, components: matrix, mixing: matrix })
 }

@@ -11,7 +11,7 @@ use super::attributes::{Model, get};
 use super::input::Input;
 use super::job::run;
 use super::pca::State;
-use crate::linalg::{Cells, Floats};
+use crate::kernels::{Floats, MatrixView};
 use crate::models::incremental::{Options, Shared, Stream};
 use crate::moments::Moments;
 use crate::real::Precision;
@@ -31,10 +31,10 @@ impl From<Floats> for Matrix {
 }
 
 impl Shared for Matrix {
-    fn cells(&self) -> Cells<'_> {
+    fn entries(&self) -> MatrixView<'_> {
         match self {
-            Self::Python(array) => array.cells(),
-            Self::New(matrix) => matrix.cells(),
+            Self::Python(array) => array.entries(),
+            Self::New(matrix) => matrix.entries(),
         }
     }
 }
@@ -66,7 +66,7 @@ fn stream(model: &Model) -> PyResult<Stream<Matrix>> {
     let factor: Vec<_> = get!(model._factor).arrays()?.into_iter().map(held).collect();
     let waiting: Vec<_> = get!(model._waiting).arrays()?.into_iter().map(held).collect();
     let seen: usize = get!(model.n_samples_seen_).extract()?;
-    let rows = seen.saturating_sub(waiting.iter().map(|block| block.cells().rows()).sum());
+    let rows = seen.saturating_sub(waiting.iter().map(|block| block.entries().rows()).sum());
     let unit = get!(model._column_units).values()?;
     let columns = (unit.len(), "_column_units");
     let stream = Stream {

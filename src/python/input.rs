@@ -20,7 +20,7 @@ pub enum Input {
     Sparse(Box<Compressed>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
     /// Each column's buffers.
     Columns(Vec<Vec<Array>>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
-    /// With its number of stored cells.
+    /// With its number of stored entries.
     Store(Store, usize),
     Remote(Store),
 }
@@ -49,7 +49,7 @@ impl Input {
     /// `work(rows, columns)` for an array. No other source is brief enough to run inline.
     pub fn work_by(&self, work: impl FnOnce(usize, usize) -> f64) -> f64 {
         match self {
-            Self::Dense(array) => work(array.cells().rows(), array.cells().columns()),
+            Self::Dense(array) => work(array.entries().rows(), array.entries().columns()),
             Self::Sparse(..) | Self::Columns(..) | Self::Store(..) | Self::Remote(_) => {
                 f64::INFINITY
             }
@@ -59,10 +59,10 @@ impl Input {
     /// About the work of a full decomposition.
     pub fn work(&self) -> f64 {
         let Self::Dense(array) = self else { return f64::INFINITY };
-        let (rows, columns) = (array.cells().rows(), array.cells().columns());
+        let (rows, columns) = (array.entries().rows(), array.entries().columns());
         // A wide table is read once more for its means, and again for its axes.
         let passes = if rows < columns { 2 * rows + 48 } else { 3 * columns / 5 + 16 };
-        work(array.cells(), passes) + 4.0 * (rows.min(columns) as f64).powi(3)
+        work(array.entries(), passes) + 4.0 * (rows.min(columns) as f64).powi(3)
     }
 
     /// The same where a square matrix is formed on `side`, even if that is the long one.
@@ -79,21 +79,28 @@ impl Input {
         let weights = weights.map(Array::vector).transpose()?;
         let weights = weights.as_deref();
         match self {
-            Self::Dense(array) => job(&Dense { cells: array.cells(), weights, gaps: None }),
+            Self::Dense(array) => {
+                job(&Dense { entries: array.entries(), weights, missing_values: None })
+            }
             Self::Sparse(parts, _) => {
                 let (shape, by_columns, arrays) = &**parts;
-                job(&Sparse::new(*shape, *by_columns, arrays.each_ref().map(Array::cells))?
+                job(&Sparse::new(*shape, *by_columns, arrays.each_ref().map(Array::entries))?
                     .with(weights, None))
             }
             Self::Columns(columns, _) => {
                 let columns =
-                    Columns::new(columns.iter().map(|buffers| buffers.iter().map(Array::cells)))?;
-                job(&Streamed { blocks: &columns, weights, gaps: None, storage: Storage::Dense })
+                    Columns::new(columns.iter().map(|buffers| buffers.iter().map(Array::entries)))?;
+                job(&Streamed {
+                    blocks: &columns,
+                    weights,
+                    missing_values: None,
+                    storage: Storage::Dense,
+                })
             }
             Self::Store(blocks, stored) => job(&Streamed {
                 blocks,
                 weights,
-                gaps: None,
+                missing_values: None,
                 storage: Storage::Store { stored: *stored },
             }),
             Self::Remote(blocks) => job(&Remote { blocks, weights }),

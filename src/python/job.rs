@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::parallel::{Ctx, Pending, run_watched};
 
 thread_local! {
@@ -14,9 +14,9 @@ thread_local! {
     static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
-/// The work of `passes` multiply-adds for each cell.
-pub fn work(cells: Cells, passes: usize) -> f64 {
-    cells.rows() as f64 * cells.columns() as f64 * (passes as f64 + 8.0)
+/// The work of `passes` multiply-adds for each entry.
+pub fn work(entries: MatrixView, passes: usize) -> f64 {
+    entries.rows() as f64 * entries.columns() as f64 * (passes as f64 + 8.0)
 }
 
 /// Runs `job` while this thread handles signals, and tells `progress` of

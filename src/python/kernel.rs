@@ -10,11 +10,11 @@ use super::attributes::{Model, get, is_square_of, place_by_signature, signatures
 use super::input::Input;
 use super::job::{Callback, run, run_with, work};
 use crate::error::Result;
-use crate::linalg::{Cells, Floats};
+use crate::kernels::{Floats, MatrixView};
 use crate::maps::{Standardizer, inverse_or_zero};
 use crate::models::kernel::{
-    Among, Eigenmap, Evaluator, Kernel, KernelRows, Map, Origin, PreImage, Search, ensure_exact,
-    training_scores,
+    Among, Eigenmap, Evaluator, Kernel, KernelMap, KernelRows, Origin, PreImage, Search,
+    ensure_exact, training_scores,
 };
 use crate::parallel::Ctx;
 use crate::real::Precision;
@@ -82,18 +82,18 @@ fn state(
     let found = if options.keep_null { found } else { found.without_null()? };
     let in_range = found.values[..rank].iter().all(|&value| precision.holds(value));
     let (coefficients, offsets, axes, origin) = match found.map {
-        Map::Dual { coefficients, offsets } => {
+        KernelMap::Dual { coefficients, offsets } => {
             let origin = evaluator.map(|own| [own.standardizer.mean, own.standardizer.mean_low]);
             (Some(coefficients), Some(offsets), None, origin)
         }
-        Map::Primal { mean, axes } => (None, None, Some(axes), Some(mean)),
+        KernelMap::Primal { mean, axes } => (None, None, Some(axes), Some(mean)),
     };
     let [origin, origin_low] =
         origin.map_or([None, None], |terms| terms.map(|term| Some(Out::from(term))));
     let vectors = Floats::from(found.vectors).into_precision(precision)?;
     let state = dict!(py,
         eigenvalues_: Out::Vector(found.values, precision),
-        _signatures: Out::from(signatures(vectors.cells())?),
+        _signatures: Out::from(signatures(vectors.entries())?),
         eigenvectors_: Out::from(vectors),
         _single: options.single,
         _roots: Out::from(found.roots),
@@ -131,14 +131,15 @@ fn kernel_fit(
     kernel: Option<Kernel>,
     options: Options,
 ) -> PyResult<State> {
-    let (cells, search) = (rows.cells(), options.search());
-    let found = run(py, work(cells, cells.rows()) + 4.0 * (cells.rows() as f64).powi(3), |cx| {
-        let Some(kernel) = kernel else {
-            return Ok((Eigenmap::fit_precomputed(cx, cells, search)?, None));
-        };
-        let evaluator = Evaluator::for_data(cx, kernel, cells)?;
-        Ok((Eigenmap::fit(cx, &evaluator, cells, search)?, Some(evaluator)))
-    })?;
+    let (entries, search) = (rows.entries(), options.search());
+    let found =
+        run(py, work(entries, entries.rows()) + 4.0 * (entries.rows() as f64).powi(3), |cx| {
+            let Some(kernel) = kernel else {
+                return Ok((Eigenmap::fit_precomputed(cx, entries, search)?, None));
+            };
+            let evaluator = Evaluator::for_data(cx, kernel, entries)?;
+            Ok((Eigenmap::fit(cx, &evaluator, entries, search)?, Some(evaluator)))
+        })?;
     state(py, found, options)
 }
 
@@ -152,7 +153,7 @@ fn kernel_fit_landmarks(
 ) -> PyResult<State> {
     let (kernel, landmarks) = basis;
     let fit = |cx: &_| {
-        Eigenmap::fit_landmarks(cx, kernel, rows.cells(), landmarks.cells(), options.search())
+        Eigenmap::fit_landmarks(cx, kernel, rows.entries(), landmarks.entries(), options.search())
     };
     let (found, evaluator) = run_with(py, f64::INFINITY, progress, fit)?;
     state(py, (found, Some(evaluator)), options)
@@ -182,7 +183,7 @@ fn kernel_fit_given_landmarks(
     let (among, values) = kernel;
     let found = run_with(py, f64::INFINITY, progress, |cx| {
         let among =
-            Among { matrix: among.matrix()?, constant: 0.0, known: among.cells().precision() };
+            Among { matrix: among.matrix()?, constant: 0.0, known: among.entries().precision() };
         rows.source(|rows| {
             Eigenmap::fit_nystrom(cx, rows.shape().0, among, &asking(cx, &values), options.search())
         })
@@ -220,11 +221,11 @@ impl Values {
     ) -> Result<R> {
         match self {
             Self::Own(kernel, basis) => {
-                let mut evaluator = Evaluator::plain(*kernel, basis.cells().columns());
+                let mut evaluator = Evaluator::plain(*kernel, basis.entries().columns());
                 if let Some(origin) = origin {
                     evaluator.standardizer = Standardizer::fitted(origin.clone(), None);
                 }
-                job(KernelRows::Own { rows, evaluator: &evaluator, basis: basis.cells() })
+                job(KernelRows::Own { rows, evaluator: &evaluator, basis: basis.entries() })
             }
             Self::Given(function) => job(KernelRows::Given { rows, values: &asking(cx, function) }),
         }
@@ -233,7 +234,7 @@ impl Values {
     /// The multiply-adds for one row.
     fn size(&self) -> usize {
         match self {
-            Self::Own(_, basis) => basis.cells().rows() * (basis.cells().columns() + 64),
+            Self::Own(_, basis) => basis.entries().rows() * (basis.entries().columns() + 64),
             Self::Given(_) => LONG,
         }
     }
@@ -260,11 +261,11 @@ fn kernel_fit_inverse(
 
 #[pyfunction]
 fn kernel_training_scores(vectors: Array, roots: Array) -> PyResult<Out> {
-    Ok(training_scores(vectors.cells(), &roots.vector()?)?.into())
+    Ok(training_scores(vectors.entries(), &roots.vector()?)?.into())
 }
 
 /// Where each column of `eigenvectors_` comes from; `None` if all is as fitted.
-fn origins(model: &Model, vectors: Cells, fitted: Precision) -> PyResult<Option<Vec<Origin>>> {
+fn origins(model: &Model, vectors: MatrixView, fitted: Precision) -> PyResult<Option<Vec<Origin>>> {
     let length = (vectors.columns(), "eigenvectors_");
     let values =
         get!(model.eigenvalues_).values_where(length, "at least 0", |value| value >= 0.0)?;
@@ -315,12 +316,12 @@ fn kernel_transform(
     };
     let origin = origin.map(|[low, mean]| [mean, low]);
     let map = match (get!(model._axes).optional(), origin.clone()) {
-        (Some(axes), Some(mean)) => Map::Primal { mean, axes: axes.matrix()?.to_array()? },
+        (Some(axes), Some(mean)) => KernelMap::Primal { mean, axes: axes.matrix()?.to_array()? },
         _ => {
             let coefficients = get!(model._coefficients).matrix()?.to_array()?;
             let offsets =
                 get!(model._offsets).values_of((coefficients.ncols(), "_coefficients"))?.into();
-            Map::Dual { coefficients, offsets }
+            KernelMap::Dual { coefficients, offsets }
         }
     };
     let edits = match training {
@@ -330,8 +331,8 @@ fn kernel_transform(
     };
     let size = match &map {
         _ if edits.is_some() => LONG,
-        Map::Primal { axes, .. } => axes.len(),
-        Map::Dual { .. } => values.size(),
+        KernelMap::Primal { axes, .. } => axes.len(),
+        KernelMap::Dual { .. } => values.size(),
     };
     let scores = rows.map(model.py(), size, |cx, rows| {
         let map = match edits {

@@ -312,7 +312,7 @@ fn latent_shape(model: Model) -> PyResult<(Vec<f64>, usize, usize)> {
 #[pyfunction]
 fn latent_sample(model: Model, clusters: Array, noise: Array, factors: Array) -> PyResult<Out> {
     let (view, precision) = (either(&model)?, model.precision()?);
-    run(model.py(), noise.cells().rows() as f64 * view.size() as f64, |cx| {
+    run(model.py(), noise.entries().rows() as f64 * view.size() as f64, |cx| {
         let clusters =
             crate::memory::collect(clusters.vector()?.into_iter().map(|at| at as usize))?;
         let draws = Draws { clusters, factors: factors.matrix()?, noise: noise.matrix()? };

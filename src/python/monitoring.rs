@@ -80,8 +80,11 @@ fn correlations_with(
     marker: f64,
     pairwise: bool,
 ) -> PyResult<Out> {
-    let gaps = (Some(marker).filter(|marker| !marker.is_nan()), pairwise);
-    let job =
-        |cx: &_| rows.source(|rows| covariance::correlations_with(cx, rows, scores.cells(), gaps));
+    let missing_values = (Some(marker).filter(|marker| !marker.is_nan()), pairwise);
+    let job = |cx: &_| {
+        rows.source(|rows| {
+            covariance::correlations_with(cx, rows, scores.entries(), missing_values)
+        })
+    };
     run(py, rows.work(), job).map(Out::from)
 }

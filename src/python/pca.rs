@@ -10,10 +10,10 @@ use super::attributes::{
 };
 use super::input::Input;
 use super::job::{run, run_with, work};
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::maps::Standardizer;
 use crate::models::pca::{
-    Deviations, GapRule, Missing, Pca, PcaOptions, Principal, Scaling, Solver, singular_values,
+    Deviations, Missing, MissingRule, Pca, PcaOptions, Principal, Scaling, Solver, singular_values,
 };
 use crate::sources::Side;
 use crate::spectrum::Count;
@@ -133,7 +133,7 @@ pub fn state(py: Python, pca: Pca) -> PyResult<State> {
         variances.iter().zip(&null).all(|(&variance, &null)| null || precision.holds(variance));
     let vector = |values: Vec<f64>| Out::Vector(values, precision);
     let axes = pca.axes.into_precision(precision)?;
-    let signatures = (!in_range).then(|| signatures(axes.cells().t())).transpose()?;
+    let signatures = (!in_range).then(|| signatures(axes.entries().t())).transpose()?;
     let state = dict!(py,
         components_: Out::from(axes),
         explained_variance_: vector(variances),
@@ -144,7 +144,7 @@ pub fn state(py: Python, pca: Pca) -> PyResult<State> {
         n_components_: along.len(),
         n_samples_: pca.rows,
         rank_: rank,
-        solver_: pca.route.name(),
+        solver_: pca.solver.name(),
         _total_weight: pca.weight,
         _deviations: Out::from(along),
         _noise_deviation: noise,
@@ -155,7 +155,7 @@ pub fn state(py: Python, pca: Pca) -> PyResult<State> {
     if let Some(signatures) = signatures {
         state.set_item("_signatures", Out::from(signatures))?;
     }
-    if let Some(fills) = pca.gaps.fills {
+    if let Some(fills) = pca.missing_values.fills {
         state.set_item("_fills", Out::from(fills))?;
     }
     Ok((state, pca.converged, in_range))
@@ -170,7 +170,7 @@ pub enum Reads {
 }
 
 /// From `explained_variance_`. A variance that is as fitted, in any place, keeps its null flag.
-fn deviations(model: &Model, axes: Cells, reads: Reads) -> PyResult<Deviations> {
+fn deviations(model: &Model, axes: MatrixView, reads: Reads) -> PyResult<Deviations> {
     let (precision, count) = (model.precision()?, axes.rows());
     let rule = |variance: f64| variance >= 0.0;
     let variances =
@@ -230,7 +230,7 @@ fn centred<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
         axes,
         deviations,
         whiten: false,
-        gaps: GapRule::default(),
+        missing_values: MissingRule::default(),
         rows: f64::INFINITY,
         precision,
     })
@@ -239,17 +239,18 @@ fn centred<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
 pub fn view<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
     let mut view = centred(model, reads)?;
     let columns = (view.axes.columns(), "components_");
-    view.gaps.missing = get!(model.missing).extract()?;
-    view.gaps.marker = marker(get!(model.missing_values).extract()?);
-    let empty_columns = view.gaps.missing != Missing::Error;
+    view.missing_values.missing = get!(model.missing).extract()?;
+    view.missing_values.marker = marker(get!(model.missing_values).extract()?);
+    let empty_columns = view.missing_values.missing != Missing::Error;
     let mean =
         model.mean_where(columns, |mean| mean.is_finite() | (empty_columns & mean.is_nan()))?;
     view.standardizer = Standardizer::fitted(mean, model.scale(columns)?.as_deref());
     if empty_columns {
         view.standardizer = view.standardizer.ignoring_unknown();
-        view.gaps.fills =
+        view.missing_values.fills =
             get!(model._fills).optional().map(|fills| fills.values_of(columns)).transpose()?;
-        let unfilled = view.gaps.missing == Missing::Mean && view.gaps.fills.is_none();
+        let unfilled =
+            view.missing_values.missing == Missing::Mean && view.missing_values.fills.is_none();
         if unfilled && !get!(model.center).truth()? {
             return Err(get!(model.missing).refuse(
                 "was set to 'mean' after a fit with center=False, which kept no means; fit again",
@@ -309,11 +310,11 @@ fn pca_from_covariance(
     rows: Option<usize>,
     options: PcaOptions,
 ) -> PyResult<State> {
-    let (cells, mean) = (covariance.cells(), mean.map(|mean| mean.vector()).transpose()?);
+    let (entries, mean) = (covariance.entries(), mean.map(|mean| mean.vector()).transpose()?);
     state(
         py,
-        run(py, work(cells, 8 * cells.rows()), |cx| {
-            Pca::of_covariance(cx, cells, mean, rows, &options)
+        run(py, work(entries, 8 * entries.rows()), |cx| {
+            Pca::of_covariance(cx, entries, mean, rows, &options)
         })?,
     )
 }
@@ -364,7 +365,7 @@ fn pca_covariance(model: Model) -> PyResult<(Out, bool)> {
     let mut pca = centred(&model, Reads::Noise)?;
     let columns = pca.axes.columns();
     let scale = model.scale((columns, "components_"))?;
-    // Of the mean, only its gaps are read.
+    // Of the mean, only its missing values are read.
     let mean = get!(model.mean_)
         .optional()
         .map(|mean| mean.values())

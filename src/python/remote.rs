@@ -10,11 +10,12 @@ use super::input::Input;
 use super::job::{run, work};
 use super::store::Store;
 use crate::error::{Error, Result, require};
-use crate::linalg::{Floats, Kind, Scatter, triangular_factor_of, worst_slip};
+use crate::kernels::{Floats, Kind, Scatter, worst_rounding_error};
 use crate::memory::copy;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::Precision;
+use crate::solvers::triangular_factor_of;
 use crate::sources::{Blocks, Detail, Operator, Side, Source, Storage, Visit, cross_of_moments};
 
 super::exports!(block_moments, merge_moments, block_pass, block_factor);
@@ -41,7 +42,8 @@ impl FromPyObject<'_, '_> for Moments {
         {
             return Err(Error::Invalid("the moments' arrays do not fit each other".into()).into());
         }
-        let scatter = scatter.map(|matrix| Scatter::new(matrix, worst_slip(Precision::Double)));
+        let scatter =
+            scatter.map(|matrix| Scatter::new(matrix, worst_rounding_error(Precision::Double)));
         Ok(Self { weight, rows, unit, mean, mean_low, squares, scatter })
     }
 }
@@ -94,7 +96,9 @@ impl Source for Remote<'_> {
             }
         })??;
         if let Some(scatter) = moments.scatter.as_mut().filter(|_| arguments.1) {
-            scatter.rounding.add(worst_slip(Precision::Single), moments.squares.iter().copied());
+            scatter
+                .rounding
+                .add(worst_rounding_error(Precision::Single), moments.squares.iter().copied());
         }
         Ok(moments)
     }
@@ -143,7 +147,7 @@ impl Operator for RemoteOperator<'_> {
         if self.side == Side::Columns {
             return cross_of_moments(cx, self.table, self.standardizer, compute);
         }
-        Ok(Scatter::new(self.pass(cx, "cross", compute, None)?, worst_slip(compute)))
+        Ok(Scatter::new(self.pass(cx, "cross", compute, None)?, worst_rounding_error(compute)))
     }
 
     fn normal(
@@ -155,8 +159,13 @@ impl Operator for RemoteOperator<'_> {
         self.pass(cx, "normal", compute, Some(vectors))
     }
 
-    fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
-        Floats::from(self.pass(cx, "lift", compute, Some(vectors))?)
+    fn back_project(
+        &self,
+        cx: &Ctx,
+        compute: Precision,
+        vectors: ArrayView2<f64>,
+    ) -> Result<Floats> {
+        Floats::from(self.pass(cx, "back_project", compute, Some(vectors))?)
             .into_precision(self.table.precision())
     }
 
@@ -186,8 +195,8 @@ fn block_moments(
 
 #[pyfunction]
 fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>> {
-    let cells = a.scatter.as_ref().map_or(0, |scatter| scatter.order().pow(2));
-    run(py, 8.0 * cells as f64, |cx| packed(cx, a.merge(cx, b)?))
+    let entries = a.scatter.as_ref().map_or(0, |scatter| scatter.order().pow(2));
+    run(py, 8.0 * entries as f64, |cx| packed(cx, a.merge(cx, b)?))
 }
 
 /// One method of [`Operator`], by name, on one block.
@@ -217,7 +226,7 @@ fn block_pass(
         let matrix = block.operator(cx, &standardizer, side)?;
         Ok(match (name.as_str(), vectors.as_ref().map(|vectors| vectors.view())) {
             ("normal", Some(vectors)) => matrix.normal(cx, compute, vectors)?.into(),
-            ("lift", Some(vectors)) => matrix.lift(cx, compute, vectors)?.into(),
+            ("back_project", Some(vectors)) => matrix.back_project(cx, compute, vectors)?.into(),
             ("remainder", Some(vectors)) => vec![matrix.remainder(cx, vectors)?].into(),
             ("factor", vectors) => matrix.factor(cx, vectors)?.into(),
             _ => matrix.cross(cx, compute)?.into_matrix(cx)?.into(),
@@ -229,6 +238,10 @@ fn block_pass(
 /// The `R` of the QR decomposition of some blocks' own, one below another.
 #[pyfunction]
 fn block_factor(py: Python, stack: Array) -> PyResult<Out> {
-    let cells = stack.cells();
-    run(py, work(cells, 2 * cells.columns()), |cx| Ok(triangular_factor_of(cx, cells)?.into()))
+    let entries = stack.entries();
+    run(
+        py,
+        work(entries, 2 * entries.columns()),
+        |cx| Ok(triangular_factor_of(cx, entries)?.into()),
+    )
 }

@@ -6,13 +6,13 @@ use super::arrays::Array;
 use super::input::Input;
 use super::job::Callback;
 use crate::error::{Result, require};
-use crate::linalg::Kind;
+use crate::kernels::Kind;
 use crate::memory::Reserve;
 use crate::parallel::Ctx;
 use crate::real::Precision;
 use crate::sources::{Blocks, Visit};
 
-/// From an object with `shape`, `block(index)`, and an array `like` its cells. Where blocks
+/// From an object with `shape`, `block(index)`, and an array `like` its entries. Where blocks
 /// are widened from columns of several dtypes, `column_likes` has such an array for each column.
 pub struct Store {
     pub object: Callback,
@@ -27,9 +27,9 @@ impl FromPyObject<'_, '_> for Store {
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let shape: (usize, usize) = object.getattr("shape")?.extract()?;
-        let kind = object.getattr("like")?.extract::<Array>()?.cells().kind();
+        let kind = object.getattr("like")?.extract::<Array>()?.entries().kind();
         let likes: Vec<Array> = object.getattr("column_likes")?.extract()?;
-        let column_kinds = likes.iter().map(|like| like.cells().kind()).collect();
+        let column_kinds = likes.iter().map(|like| like.entries().kind()).collect();
         Ok(Self {
             object: object.extract()?,
             shape,

@@ -20,7 +20,7 @@ fn truncated_svd_fit(py: Python, rows: Input, count: usize) -> PyResult<(Dict, b
     let (variances, top) =
         (found.explained_variance().to_vec(), crate::real::largest(&found.deviations));
     let state = dict!(py,
-        n_features_in_: found.axes.cells().columns(),
+        n_features_in_: found.axes.entries().columns(),
         components_: Out::narrowed(found.axes, precision)?,
         singular_values_: Out::Vector(found.singular_values, precision),
         explained_variance_: Out::Vector(variances, precision),

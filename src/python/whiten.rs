@@ -6,7 +6,7 @@ use super::arrays::{Dict, Out, dict};
 use super::attributes::{Model, get, set_mean, signatures, unknown};
 use super::input::Input;
 use super::job::run;
-use crate::linalg::Floats;
+use crate::kernels::Floats;
 use crate::maps::Standardizer;
 use crate::models::whiten::{Factors, Whitener, WhitenerOptions, Whitening, WhiteningMap};
 use crate::sources::Side;
@@ -51,7 +51,7 @@ fn whitener_fit<'py>(
     set_mean(&state, pca.mean, precision)?;
     if let Some([forward, backward]) = fitted.matrices {
         let forward = Floats::from(forward).into_precision(kept)?;
-        state.set_item("_signatures", Out::from(signatures(forward.cells())?))?;
+        state.set_item("_signatures", Out::from(signatures(forward.entries())?))?;
         state.set_item("whitening_matrix_", Out::from(forward))?;
         state.set_item("_inverse", Out::narrowed(backward, kept)?)?;
     }

@@ -2,9 +2,9 @@
 
 use ndarray::{Array2, s};
 
-use super::{Dense, Gaps, Source, Sparse, refuse_non_finite};
+use super::{Dense, MissingValues, Source, Sparse, refuse_non_finite};
 use crate::error::Result;
-use crate::linalg::{Cells, Floats, Kind, with_floats, with_precision};
+use crate::kernels::{Floats, Kind, MatrixView, with_floats, with_precision};
 use crate::memory::{ensure, zeros};
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real};
@@ -12,7 +12,7 @@ use crate::real::{Precision, Real};
 /// Consecutive rows, in memory.
 #[derive(Clone, Copy)]
 pub enum Rows<'a> {
-    Dense(Cells<'a>),
+    Dense(MatrixView<'a>),
     Sparse(&'a Sparse<'a>),
 }
 
@@ -23,7 +23,7 @@ pub type Visit<'a> = &'a mut dyn FnMut(usize, Rows) -> Result<()>;
 pub trait Blocks: Sync {
     fn shape(&self) -> (usize, usize);
     fn precision(&self) -> Precision;
-    /// What a column's cells are held as, before any block is made of them.
+    /// What a column's entries are held as, before any block is made of them.
     fn kind(&self, _column: usize) -> Kind {
         self.precision().pick(Kind::F32, Kind::F64)
     }
@@ -36,7 +36,7 @@ pub trait Blocks: Sync {
 impl Rows<'_> {
     pub fn len(self) -> usize {
         match self {
-            Self::Dense(cells) => cells.rows(),
+            Self::Dense(entries) => entries.rows(),
             Self::Sparse(sparse) => sparse.shape().0,
         }
     }
@@ -45,12 +45,12 @@ impl Rows<'_> {
     pub fn as_source<R>(
         self,
         weights: Option<&[f64]>,
-        gaps: Option<&Gaps>,
+        missing_values: Option<&MissingValues>,
         job: impl FnOnce(&dyn Source) -> R,
     ) -> R {
         match self {
-            Self::Dense(cells) => job(&Dense { cells, weights, gaps }),
-            Self::Sparse(sparse) => job(&sparse.with(weights, gaps)),
+            Self::Dense(entries) => job(&Dense { entries, weights, missing_values }),
+            Self::Sparse(sparse) => job(&sparse.with(weights, missing_values)),
         }
     }
 }
@@ -83,50 +83,50 @@ impl Blocks for Inspected<'_> {
 }
 
 /// Arrays with the same columns, one below another.
-pub struct Stack<'a>(pub Vec<Cells<'a>>);
+pub struct Stack<'a>(pub Vec<MatrixView<'a>>);
 
 impl Blocks for Stack<'_> {
     fn shape(&self) -> (usize, usize) {
-        (self.0.iter().map(Cells::rows).sum(), self.0[0].columns())
+        (self.0.iter().map(MatrixView::rows).sum(), self.0[0].columns())
     }
 
     fn precision(&self) -> Precision {
-        let single = self.0.iter().all(|cells| cells.precision() == Precision::Single);
+        let single = self.0.iter().all(|entries| entries.precision() == Precision::Single);
         if single { Precision::Single } else { Precision::Double }
     }
 
     fn each_block(&self, _: &Ctx, visit: Visit) -> Result<()> {
         let mut first = 0;
-        for &cells in &self.0 {
-            visit(first, Rows::Dense(cells))?;
-            first += cells.rows();
+        for &entries in &self.0 {
+            visit(first, Rows::Dense(entries))?;
+            first += entries.rows();
         }
         Ok(())
     }
 }
 
-/// Visits all rows as dense blocks. An error about a cell gets its row in the whole table.
+/// Visits all rows as dense blocks. An error about an entry gets its row in the whole table.
 pub fn each_dense(
     cx: &Ctx,
     table: &dyn Blocks,
-    mut visit: impl FnMut(usize, Cells) -> Result<()>,
+    mut visit: impl FnMut(usize, MatrixView) -> Result<()>,
 ) -> Result<()> {
     table.each_block(cx, &mut |first, rows| {
         match rows {
-            Rows::Dense(cells) => visit(first, cells),
-            Rows::Sparse(sparse) => sparse.each_dense(cx, &mut |at, cells| {
-                visit(first + at, cells).map_err(|error| error.in_block(at))
+            Rows::Dense(entries) => visit(first, entries),
+            Rows::Sparse(sparse) => sparse.each_dense(cx, &mut |at, entries| {
+                visit(first + at, entries).map_err(|error| error.in_block(at))
             }),
         }
         .map_err(|error| error.in_block(first))
     })
 }
 
-/// Refuses a cell that is not finite, or a sparse index out of range.
-pub fn check_cells(cx: &Ctx, table: &dyn Blocks) -> Result<()> {
+/// Refuses an entry that is not finite, or a sparse index out of range.
+pub fn check_entries(cx: &Ctx, table: &dyn Blocks) -> Result<()> {
     table.each_block(cx, &mut |first, rows| {
         match rows {
-            Rows::Dense(cells) => refuse_non_finite(cx, cells, |value| !value.is_finite()),
+            Rows::Dense(entries) => refuse_non_finite(cx, entries, |value| !value.is_finite()),
             Rows::Sparse(sparse) => sparse.for_each(cx, |_, _, _| ()),
         }
         .map_err(|error| error.in_block(first))
@@ -141,14 +141,14 @@ struct Stacked {
 
 impl Stacked {
     fn put(&mut self, first: usize, part: Floats) -> Result<()> {
-        let (height, width) = (part.cells().rows(), part.cells().columns());
+        let (height, width) = (part.entries().rows(), part.entries().columns());
         if height == self.rows {
             self.whole = Some(part);
             return Ok(());
         }
         if self.whole.is_none() {
             ensure(8.0 * self.rows as f64 * width as f64, "work on fewer rows at a time")?;
-            self.whole = with_precision!(part.cells().precision(), T => Some(zeros::<T>(self.rows, width)?.into()));
+            self.whole = with_precision!(part.entries().precision(), T => Some(zeros::<T>(self.rows, width)?.into()));
         }
         with_floats!(self.whole.as_mut().expect("just made"), whole => {
             whole.slice_mut(s![first..first + height, ..]).assign(&part.into_array()?);
@@ -174,32 +174,32 @@ pub fn map_blocks(
 pub fn map_dense(
     cx: &Ctx,
     table: &dyn Blocks,
-    mut function: impl FnMut(Cells) -> Result<Floats>,
+    mut function: impl FnMut(MatrixView) -> Result<Floats>,
 ) -> Result<Floats> {
     let mut results = Stacked { rows: table.shape().0, whole: None };
-    each_dense(cx, table, |first, cells| results.put(first, function(cells)?))?;
+    each_dense(cx, table, |first, entries| results.put(first, function(entries)?))?;
     Ok(results.whole.expect("there was a block"))
 }
 
-/// All cells of a table at once.
+/// All entries of a table at once.
 pub enum Loaded<'a> {
-    InPlace(Cells<'a>),
+    InPlace(MatrixView<'a>),
     Copied(Floats),
 }
 
 impl Loaded<'_> {
-    pub fn cells(&self) -> Cells<'_> {
+    pub fn entries(&self) -> MatrixView<'_> {
         match self {
-            Self::InPlace(cells) => *cells,
-            Self::Copied(copy) => copy.cells(),
+            Self::InPlace(entries) => *entries,
+            Self::Copied(copy) => copy.entries(),
         }
     }
 
-    /// A row-major copy in the cells' precision, which their owner cannot change.
+    /// A row-major copy in the entries' precision, which their owner cannot change.
     pub fn into_copy(self) -> Result<Floats> {
         match self {
-            Self::InPlace(cells) => {
-                with_precision!(cells.precision(), T => Ok(copy_of::<T>(&Ctx::default(), &Dense::from(cells))?.into()))
+            Self::InPlace(entries) => {
+                with_precision!(entries.precision(), T => Ok(copy_of::<T>(&Ctx::default(), &Dense::from(entries))?.into()))
             }
             Self::Copied(copy) => Ok(copy),
         }
@@ -208,8 +208,8 @@ impl Loaded<'_> {
 
 /// For a method that needs all rows at once. They are copied only if they do not lie in one array.
 pub fn load<'a>(cx: &Ctx, source: &'a dyn Source) -> Result<Loaded<'a>> {
-    if let Some(Rows::Dense(cells)) = source.in_memory() {
-        return Ok(Loaded::InPlace(cells));
+    if let Some(Rows::Dense(entries)) = source.in_memory() {
+        return Ok(Loaded::InPlace(entries));
     }
     let (rows, columns) = source.shape();
     ensure(
@@ -222,9 +222,9 @@ pub fn load<'a>(cx: &Ctx, source: &'a dyn Source) -> Result<Loaded<'a>> {
 fn copy_of<T: Real>(cx: &Ctx, table: &dyn Blocks) -> Result<Array2<T>> {
     let (rows, columns) = table.shape();
     let (mut copy, mut row) = (zeros::<T>(rows, columns)?, vec![0.0; columns]);
-    each_dense(cx, table, |first, cells| {
-        for i in 0..cells.rows() {
-            cells.read_run(i, &mut row);
+    each_dense(cx, table, |first, entries| {
+        for i in 0..entries.rows() {
+            entries.read_run(i, &mut row);
             let out = copy.row_mut(first + i).into_slice().expect("row-major");
             out.iter_mut().zip(&row).for_each(|(to, &value)| *to = T::of(value));
             cx.check()?;

@@ -4,32 +4,35 @@ use ndarray::{ArrayViewMut1, Axis, s};
 
 use super::{Blocks, Rows, Visit};
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Kind, with_precision};
+use crate::kernels::{Kind, MatrixView, with_precision};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real};
 
-/// The cells of a block that stays in the last-level cache from its gathering to its use.
-const BLOCK_CELLS: usize = 1 << 20;
-/// A block has this many rows for each column, up to this many cells, to outweigh its scatter matrix.
+/// The entries of a block that stays in the last-level cache from its gathering to its use.
+const BLOCK_ENTRIES: usize = 1 << 20;
+/// A block has this many rows for each column, up to this many entries, to outweigh its scatter matrix.
 const ROWS_PER_COLUMN: usize = 4;
-const MOST_CELLS: usize = 1 << 22;
+const MOST_ENTRIES: usize = 1 << 22;
 
 pub struct Columns<'a> {
-    /// Each column's buffers, with the row that each starts at. A buffer is one row of cells.
-    buffers: Vec<Vec<(usize, Cells<'a>)>>,
+    /// Each column's buffers, with the row that each starts at. A buffer is one row of entries.
+    buffers: Vec<Vec<(usize, MatrixView<'a>)>>,
     rows: usize,
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(columns: impl Iterator<Item = impl Iterator<Item = Cells<'a>>>) -> Result<Self> {
+    pub fn new(
+        columns: impl Iterator<Item = impl Iterator<Item = MatrixView<'a>>>,
+    ) -> Result<Self> {
         let mut lengths = Vec::new();
-        let placed = |column: &mut dyn Iterator<Item = Cells<'a>>, lengths: &mut Vec<usize>| {
+        let placed = |column: &mut dyn Iterator<Item = MatrixView<'a>>,
+                      lengths: &mut Vec<usize>| {
             let mut end = 0;
             let buffers: Vec<_> = column
-                .map(|cells| {
-                    end += cells.columns();
-                    (end - cells.columns(), cells)
+                .map(|entries| {
+                    end += entries.columns();
+                    (end - entries.columns(), entries)
                 })
                 .collect();
             lengths.push(end);
@@ -52,18 +55,18 @@ impl<'a> Columns<'a> {
             buffers.partition_point(|buffer| buffer.0 <= first) - 1,
         );
         let end = first + out.len();
-        for &(start, cells) in buffers[from..].iter().take_while(|buffer| buffer.0 < end) {
-            let rows = start.max(first)..(start + cells.columns()).min(end);
-            let (cells, out) = (
-                cells.part(0..1, rows.start - start..rows.end - start),
+        for &(start, entries) in buffers[from..].iter().take_while(|buffer| buffer.0 < end) {
+            let rows = start.max(first)..(start + entries.columns()).min(end);
+            let (entries, out) = (
+                entries.part(0..1, rows.start - start..rows.end - start),
                 &mut out[rows.start - first..rows.end - first],
             );
-            if let Some(same) = cells.view::<T>().and_then(|view| view.to_slice()) {
+            if let Some(same) = entries.view::<T>().and_then(|view| view.to_slice()) {
                 out.copy_from_slice(same);
                 continue;
             }
             for (part, out) in steps(0..out.len(), run.len()).zip(out.chunks_mut(run.len())) {
-                cells.part(0..1, part).read_run(0, &mut run[..out.len()]);
+                entries.part(0..1, part).read_run(0, &mut run[..out.len()]);
                 out.iter_mut().zip(&run).for_each(|(to, &value)| *to = T::of(value));
             }
         }
@@ -71,8 +74,8 @@ impl<'a> Columns<'a> {
 
     fn each_in<T: Real>(&self, cx: &Ctx, visit: Visit) -> Result<()> {
         let columns = self.buffers.len();
-        let height = (BLOCK_CELLS / columns)
-            .max((ROWS_PER_COLUMN * columns).min(MOST_CELLS / columns))
+        let height = (BLOCK_ENTRIES / columns)
+            .max((ROWS_PER_COLUMN * columns).min(MOST_ENTRIES / columns))
             .clamp(1, self.rows);
         // Columns that lie a power of two apart would compete for the same cache sets.
         let mut block = zeros::<T>(columns, height.next_multiple_of(32) + 16)?;

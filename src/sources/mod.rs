@@ -7,7 +7,7 @@
 mod blocks;
 mod columns;
 mod dense;
-mod gaps;
+mod missing;
 mod picked;
 mod sparse;
 mod streamed;
@@ -17,23 +17,24 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 
 pub use blocks::{
-    Blocks, Inspected, Rows, Stack, Visit, check_cells, each_dense, load, map_blocks, map_dense,
+    Blocks, Inspected, Rows, Stack, Visit, check_entries, each_dense, load, map_blocks, map_dense,
 };
 pub use columns::Columns;
 pub use dense::{
     Dense, Loader, all_finite, distances, project, refuse_non_finite, stored_precisions,
 };
-pub use gaps::{Gaps, first_cell, is_gap, markers, observed_means};
+pub use missing::{MissingValues, first_entry, is_missing, markers, observed_means};
 pub use picked::Picked;
 pub use sparse::Sparse;
 pub use streamed::{Streamed, cross_of_moments};
 
 use crate::error::{Result, require};
-use crate::linalg::{Block, Care, FillColumns, Floats, Scatter, Store, product, product_into};
+use crate::kernels::{Block, Floats, Scatter, Update, product, product_into};
 use crate::memory::ensure;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, largest};
+use crate::solvers::{ErrorTracking, FillColumns};
 
 /// Past this share of a sum of squares, correcting it for its pilot mean would cancel over a digit.
 const CANCELLING: f64 = 0.75;
@@ -50,12 +51,16 @@ pub struct Detail {
     /// Each column must be right on its own scale, not only next to the largest.
     pub each_column: bool,
     /// Where the scatter matrix's small eigenvalues matter, its rounding is kept low and measured.
-    pub care: Care,
+    pub tracking: ErrorTracking,
 }
 
 impl Detail {
-    pub const COLUMNS: Self =
-        Self { full: false, compute: Precision::Double, each_column: true, care: Care::Assume };
+    pub const COLUMNS: Self = Self {
+        full: false,
+        compute: Precision::Double,
+        each_column: true,
+        tracking: ErrorTracking::Assume,
+    };
     pub const FULL: Self = Self { full: true, ..Self::COLUMNS };
 }
 
@@ -68,7 +73,7 @@ pub enum Storage {
     Sparse {
         stored: usize,
     },
-    /// Read from outside the process at every pass. Of a dense one, all cells are `stored`.
+    /// Read from outside the process at every pass. Of a dense one, all entries are `stored`.
     Store {
         stored: usize,
     },
@@ -119,7 +124,12 @@ pub trait Operator: Send + Sync {
     fn normal(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>)
     -> Result<Array2<f64>>;
     /// `vectors·Aᵀ`, in the data's precision.
-    fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats>;
+    fn back_project(
+        &self,
+        cx: &Ctx,
+        compute: Precision,
+        vectors: ArrayView2<f64>,
+    ) -> Result<Floats>;
     /// The `R` of the QR decomposition of `A·vectorsᵀ`, or of `A`.
     fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>>;
     /// The sum of squares of `A` outside the span of orthonormal `vectors`.
@@ -142,7 +152,7 @@ fn remainder_by_blocks(
             product_into(
                 &cx.serial(),
                 block.view_mut(),
-                Store::Subtract,
+                Update::Subtract,
                 vectors.t(),
                 scores.view(),
             )?;
@@ -154,7 +164,7 @@ fn remainder_by_blocks(
     cx.reduce(Split::new(rows, 2 * vectors.len(), height), part, |a, b| Ok(a + b))
 }
 
-/// Past this weight, the squares of weighted cells could overflow float32.
+/// Past this weight, the squares of weighted entries could overflow float32.
 const HEAVY: f64 = 1e10;
 
 /// The precision for products of weighted rows.

@@ -4,17 +4,17 @@ use ndarray::Array2;
 
 use super::{Blocks, Dense, Rows, Source, Streamed, Visit};
 use crate::error::Result;
-use crate::linalg::{Cells, with_precision};
+use crate::kernels::{MatrixView, with_precision};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, Real};
 
-/// The most cells of a block, unless it would then have fewer rows than the second number.
+/// The most entries of a block, unless it would then have fewer rows than the second number.
 const BLOCK: (usize, usize) = (1 << 17, 256);
 
 #[derive(Clone, Copy)]
 pub struct Picked<'a> {
-    pub table: Cells<'a>,
+    pub table: MatrixView<'a>,
     pub rows: &'a [usize],
 }
 
@@ -29,12 +29,12 @@ impl Picked<'_> {
         Ok(block)
     }
 
-    /// Runs `job` on the rows. A cell that it refuses is named by its row in the table.
+    /// Runs `job` on the rows. An entry that it refuses is named by its row in the table.
     pub fn as_source<R>(&self, job: impl FnOnce(&dyn Source) -> Result<R>) -> Result<R> {
         let found = if self.rows.len() > self.height() {
             job(&Streamed::from(self as &dyn Blocks))
         } else {
-            with_precision!(self.precision(), T => job(&Dense::from(Cells::from(self.gathered::<T>()?.view()))))
+            with_precision!(self.precision(), T => job(&Dense::from(MatrixView::from(self.gathered::<T>()?.view()))))
         };
         found.map_err(|error| error.moved(|row| self.rows[row]))
     }

@@ -4,39 +4,40 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 
 use super::{
-    Blocks, Detail, Gaps, Operator, Rows, Side, Source, Storage, Visit, check_weights, each_dense,
-    ensure_scatter, load,
+    Blocks, Detail, MissingValues, Operator, Rows, Side, Source, Storage, Visit, check_weights,
+    each_dense, ensure_scatter, load,
 };
 use crate::error::{Result, require};
-use crate::linalg::{
-    Care, Cells, Floats, Kind, Scatter, Store, product_into, triangular_factor_of, worst_slip,
+use crate::kernels::{
+    Floats, Kind, MatrixView, Scatter, Update, product_into, worst_rounding_error,
 };
 use crate::memory::zeros;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, steps};
 use crate::real::Precision;
+use crate::solvers::{ErrorTracking, triangular_factor_of};
 
-/// The most float64 cells of standardized rows that are held at once.
-const PANEL_CELLS: usize = 1 << 21;
+/// The most float64 entries of standardized rows that are held at once.
+const PANEL_ENTRIES: usize = 1 << 21;
 
 pub struct Streamed<'a> {
     pub blocks: &'a dyn Blocks,
     pub weights: Option<&'a [f64]>,
-    pub gaps: Option<&'a Gaps>,
+    pub missing_values: Option<&'a MissingValues>,
     pub storage: Storage,
 }
 
 impl<'a> From<&'a dyn Blocks> for Streamed<'a> {
     /// Blocks that are in memory.
     fn from(blocks: &'a dyn Blocks) -> Self {
-        Self { blocks, weights: None, gaps: None, storage: Storage::Dense }
+        Self { blocks, weights: None, missing_values: None, storage: Storage::Dense }
     }
 }
 
 impl<'a> Streamed<'a> {
     /// With the weights and the costs of `source`.
     pub fn like(blocks: &'a dyn Blocks, source: &'a dyn Source) -> Self {
-        Self { blocks, weights: source.weights(), gaps: None, storage: source.storage() }
+        Self { blocks, weights: source.weights(), missing_values: None, storage: source.storage() }
     }
 }
 
@@ -54,8 +55,11 @@ impl Blocks for Streamed<'_> {
     }
 
     fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
-        let Some(gaps) = self.gaps else { return self.blocks.each_block(cx, visit) };
-        self.blocks.each_block(cx, &mut |first, rows| gaps.each_block(cx, first, rows, visit))
+        let Some(missing_values) = self.missing_values else {
+            return self.blocks.each_block(cx, visit);
+        };
+        self.blocks
+            .each_block(cx, &mut |first, rows| missing_values.each_block(cx, first, rows, visit))
     }
 }
 
@@ -92,18 +96,24 @@ impl Source for Streamed<'_> {
         if detail.full {
             ensure_scatter(columns)?;
         }
-        // Float64 products of float32 cells need no care.
+        // Float64 products of float32 entries need no care.
         let ample = (detail.compute, self.precision()) == (Precision::Double, Precision::Single);
-        let detail = Detail { care: if ample { Care::Assume } else { detail.care }, ..detail };
+        let detail = Detail {
+            tracking: if ample { ErrorTracking::Assume } else { detail.tracking },
+            ..detail
+        };
         let mut total: Option<Moments> = None;
         self.each_source(cx, |_, rows, weights| {
             if !super::any_counts(weights) {
-                // Its cells are still checked.
+                // Its entries are still checked.
                 return rows
-                    .as_source(None, self.gaps, |block| block.moments(quiet, Detail::COLUMNS))
+                    .as_source(None, self.missing_values, |block| {
+                        block.moments(quiet, Detail::COLUMNS)
+                    })
                     .map(drop);
             }
-            let part = rows.as_source(weights, self.gaps, |block| block.moments(quiet, detail))?;
+            let part =
+                rows.as_source(weights, self.missing_values, |block| block.moments(quiet, detail))?;
             total = Some(match total.take() {
                 Some(total) => total.merge(quiet, part)?,
                 None => part,
@@ -144,7 +154,7 @@ impl Passes<'_> {
     ) -> Result<()> {
         let quiet = &cx.silent();
         self.table.each_source(cx, |first, rows, weights| {
-            rows.as_source(weights, self.table.gaps, |block| {
+            rows.as_source(weights, self.table.missing_values, |block| {
                 let operator = block.operator(quiet, self.standardizer, side)?;
                 visit(quiet, first..first + rows.len(), &*operator)
             })
@@ -157,11 +167,11 @@ impl Passes<'_> {
         cx: &Ctx,
         mut visit: impl FnMut(usize, Array2<f64>) -> Result<()>,
     ) -> Result<()> {
-        let height = (PANEL_CELLS / self.standardizer.columns()).max(1);
-        each_dense(cx, self.table, |first, cells| {
-            for part in steps(0..cells.rows(), height) {
+        let height = (PANEL_ENTRIES / self.standardizer.columns()).max(1);
+        each_dense(cx, self.table, |first, entries| {
+            for part in steps(0..entries.rows(), height) {
                 let (first, mut panel) =
-                    (first + part.start, self.standardizer.rows(cx, cells.row_range(part))?);
+                    (first + part.start, self.standardizer.rows(cx, entries.row_range(part))?);
                 let weights = self.table.weights.map_or(&[][..], |all| &all[first..]);
                 for (mut row, &weight) in panel.outer_iter_mut().zip(weights) {
                     // A row of weight 0 is absent, even if it overflowed.
@@ -180,7 +190,7 @@ impl Passes<'_> {
         let mut scores = zeros(vectors.nrows(), self.table.shape().0)?;
         self.each_panel(cx, |first, panel| {
             let out = scores.slice_mut(s![.., first..first + panel.nrows()]);
-            product_into(cx, out, Store::Replace, vectors, panel.t())
+            product_into(cx, out, Update::Replace, vectors, panel.t())
         })?;
         Ok(scores)
     }
@@ -190,7 +200,7 @@ impl Passes<'_> {
         let mut sums = zeros(vectors.nrows(), self.table.shape().1)?;
         self.each_panel(cx, |first, panel| {
             let part = vectors.slice(s![.., first..first + panel.nrows()]);
-            product_into(cx, sums.view_mut(), Store::Add, part, panel.view())
+            product_into(cx, sums.view_mut(), Update::Add, part, panel.view())
         })?;
         Ok(sums)
     }
@@ -203,7 +213,8 @@ pub fn cross_of_moments(
     standardizer: &Standardizer,
     compute: Precision,
 ) -> Result<Scatter> {
-    let moments = source.moments(cx, Detail { compute, care: Care::Measure, ..Detail::FULL })?;
+    let moments =
+        source.moments(cx, Detail { compute, tracking: ErrorTracking::Measure, ..Detail::FULL })?;
     let centred = standardizer.mean.iter().any(|&mean| mean != 0.0);
     let moments = if centred { moments } else { moments.uncentred() };
     let Standardizer { unit, inverse_scale, .. } = standardizer;
@@ -233,7 +244,7 @@ impl Operator for Passes<'_> {
         Ok(total)
     }
 
-    fn lift(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+    fn back_project(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
         Floats::from(self.scores(cx, vectors)?).into_precision(self.table.precision())
     }
 
@@ -241,7 +252,7 @@ impl Operator for Passes<'_> {
         let mut total = Array2::zeros((0, vectors.map_or(self.table.shape().1, |v| v.nrows())));
         self.each(cx, Side::Columns, |cx, _, block| {
             let both = concatenate![Axis(0), total, block.factor(cx, vectors)?];
-            total = triangular_factor_of(cx, Cells::from(both.view()))?;
+            total = triangular_factor_of(cx, MatrixView::from(both.view()))?;
             Ok(())
         })?;
         Ok(total)
@@ -269,14 +280,14 @@ impl Operator for Transposed<'_> {
             gram.slice_mut(s![first..first + panel.nrows(), ..]).assign(&scores);
             Ok(())
         })?;
-        Ok(Scatter::new(gram, worst_slip(Precision::Double)))
+        Ok(Scatter::new(gram, worst_rounding_error(Precision::Double)))
     }
 
     fn normal(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
         self.0.scores(cx, self.0.sums(cx, vectors)?.view())
     }
 
-    fn lift(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+    fn back_project(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
         Floats::from(self.0.sums(cx, vectors)?).into_precision(self.0.table.precision())
     }
 
@@ -286,7 +297,7 @@ impl Operator for Transposed<'_> {
         }
         // This takes whole columns.
         let all = load(cx, self.0.table)?;
-        Rows::Dense(all.cells()).as_source(self.0.table.weights, None, |all| {
+        Rows::Dense(all.entries()).as_source(self.0.table.weights, None, |all| {
             all.operator(cx, self.0.standardizer, Side::Rows)?.factor(cx, None)
         })
     }
@@ -295,7 +306,7 @@ impl Operator for Transposed<'_> {
         let (sums, mut total) = (self.0.sums(cx, vectors)?, 0.0);
         self.0.each_panel(cx, |first, mut panel| {
             let part = vectors.slice(s![.., first..first + panel.nrows()]);
-            product_into(cx, panel.view_mut(), Store::Subtract, part.t(), sums.view())?;
+            product_into(cx, panel.view_mut(), Update::Subtract, part.t(), sums.view())?;
             total += panel.fold(0.0, |sum, value| sum + value * value);
             Ok(())
         })?;
@@ -307,14 +318,14 @@ impl Operator for Transposed<'_> {
 mod tests {
     use super::*;
     use crate::error::Error;
-    use crate::linalg::testing::{assert_close, uniform};
+    use crate::kernels::testing::{assert_close, uniform};
     use crate::sources::{Dense, Stack};
 
     /// Uneven blocks, one of them empty.
     fn cut(table: &Array2<f64>) -> Stack<'_> {
         Stack(
             [0..7, 7..7, 7..8, 8..table.nrows()]
-                .map(|rows| Cells::from(table.view()).row_range(rows))
+                .map(|rows| MatrixView::from(table.view()).row_range(rows))
                 .into(),
         )
     }
@@ -326,11 +337,11 @@ mod tests {
         let (blocks, weights) = (cut(&table), Some(&weights[..]));
         let both: [&dyn Source; 2] = [
             &Streamed { weights, ..Streamed::from(&blocks as &dyn Blocks) },
-            &Dense { cells: table.view().into(), weights, gaps: None },
+            &Dense { entries: table.view().into(), weights, missing_values: None },
         ];
         let standardizer = both[1].moments(cx, Detail::COLUMNS).unwrap().unit_standardizer();
         for (side, order) in [(Side::Columns, 12), (Side::Rows, 30)] {
-            let vectors = crate::linalg::testing::orthonormal_rows(3, order);
+            let vectors = crate::kernels::testing::orthonormal_rows(3, order);
             let (vectors, double) = (vectors.view(), Precision::Double);
             let [ours, whole] = both.map(|source| {
                 let passes = source.operator(cx, &standardizer, side).unwrap();
@@ -338,7 +349,7 @@ mod tests {
                 [
                     passes.cross(cx, double).unwrap().into_matrix(cx).unwrap(),
                     passes.normal(cx, double, vectors).unwrap(),
-                    passes.lift(cx, double, vectors).unwrap().into_array().unwrap(),
+                    passes.back_project(cx, double, vectors).unwrap().into_array().unwrap(),
                     square(passes.factor(cx, None).unwrap()),
                     square(passes.factor(cx, Some(vectors)).unwrap()),
                     Array2::from_elem((1, 1), passes.remainder(cx, vectors).unwrap()),
@@ -349,7 +360,7 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_cell_has_its_row_in_the_whole_table() {
+    fn a_bad_entry_has_its_row_in_the_whole_table() {
         let mut table = uniform::<f64>((30, 4), 0);
         table[[19, 2]] = f64::INFINITY;
         let found =

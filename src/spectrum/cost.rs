@@ -1,14 +1,14 @@
-//! Chooses a route from the shape, for a gentle spectrum. A search that then meets a flat one gives
+//! Chooses a solver from the shape, for a gentle spectrum. A search that then meets a flat one gives
 //! way after a few products. Costs are in float64 multiply-adds at the kernels' best
 //! rate, so that a step bound by memory counts for more than its arithmetic. The rates in the
 //! formulas are fitted to a sweep of shapes.
 
 use super::Count;
 use crate::error::Result;
-use crate::linalg::krylov::{Accuracy, BLOCK, Search};
-use crate::linalg::{can_deflate, eigh_cost};
 use crate::memory::{ensure, fits};
 use crate::real::Precision;
+use crate::solvers::lanczos::{Accuracy, BLOCK, LanczosOptions};
+use crate::solvers::{can_deflate, eigh_cost};
 use crate::sources::{Side, Storage};
 
 /// One matrix of cross products resolves variances down to this share of the largest.
@@ -21,12 +21,12 @@ const RESOLVED_IN_SINGLE: f64 = 2e-3;
 const FRACTION_MARGIN: f64 = 6.0;
 /// Past this order a formed matrix comes from memory at every product.
 const CACHED_ORDER: usize = 2000;
-/// Past this many cells the data comes from memory at every product.
-const CACHED_CELLS: f64 = 1.2e7;
-/// Past this many cells wide data leaves the cache, and its short runs slow a product.
-const CACHED_WIDE_CELLS: f64 = 2e6;
-/// With up to this many cells, float32 products save too little to be worth trying.
-const FEW_CELLS: f64 = 2e5;
+/// Past this many entries the data comes from memory at every product.
+const CACHED_ENTRIES: f64 = 1.2e7;
+/// Past this many entries wide data leaves the cache, and its short runs slow a product.
+const CACHED_WIDE_ENTRIES: f64 = 2e6;
+/// With up to this many entries, float32 products save too little to be worth trying.
+const FEW_ENTRIES: f64 = 2e5;
 /// Small variances survive float32 products only in a deflated table this many times longer than wide.
 const LONG: usize = 4;
 /// Otherwise float32 is tried for at most one in this many values, which leaves out the small ones.
@@ -37,7 +37,7 @@ const NARROW: usize = 32;
 const ONE_READING: usize = 4000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Route {
+pub enum SolverKind {
     Covariance,
     Gram,
     Qr,
@@ -45,7 +45,7 @@ pub enum Route {
     Randomized { oversamples: usize, iterations: Option<usize>, seed: u64 },
 }
 
-impl Route {
+impl SolverKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Covariance => "covariance_eigh",
@@ -59,11 +59,11 @@ impl Route {
 
 #[derive(Clone, Copy)]
 pub struct Plan {
-    pub route: Route,
+    pub solver: SolverKind,
     pub side: Side,
     /// The precision to try first.
     pub compute: Precision,
-    /// The work after which a Krylov search gives way to the direct route.
+    /// The work after which a Krylov search gives way to the direct solver.
     pub budget: f64,
 }
 
@@ -81,8 +81,8 @@ pub fn eigh_bytes(order: usize) -> f64 {
 }
 
 /// A search in a symmetric matrix that is held in memory, if that should beat the eigensolver.
-pub fn formed_search(order: usize, count: usize, accuracy: Accuracy) -> Option<Search> {
-    let search = Search {
+pub fn formed_search(order: usize, count: usize, accuracy: Accuracy) -> Option<LanczosOptions> {
+    let search = LanczosOptions {
         order,
         count,
         block: BLOCK,
@@ -135,7 +135,7 @@ impl Shape {
 
     /// The cheapest precision for products with the data: float32 is worth trying where there are many.
     pub fn cheapest(&self) -> Precision {
-        let many = self.rows as f64 * self.columns as f64 > FEW_CELLS;
+        let many = self.rows as f64 * self.columns as f64 > FEW_ENTRIES;
         if many && !self.reads_once() && !matches!(self.storage, Storage::Sparse { .. }) {
             self.precision
         } else {
@@ -143,26 +143,26 @@ impl Shape {
         }
     }
 
-    pub fn search(&self, count: usize, side: Side, compute: Precision) -> Search {
-        let cells = self.rows as f64 * self.columns as f64;
+    pub fn search(&self, count: usize, side: Side, compute: Precision) -> LanczosOptions {
+        let entries = self.rows as f64 * self.columns as f64;
         let (block, product_work) = match self.storage {
             Storage::Dense | Storage::Bytes => {
-                let each = if cells > CACHED_CELLS {
+                let each = if entries > CACHED_ENTRIES {
                     compute.pick(21.0, 36.0)
                 } else {
                     compute.pick(15.0, 32.0)
                 };
                 let wide = side == Side::Rows && self.rows < self.columns;
-                let runs = if wide && cells > CACHED_WIDE_CELLS { 1.6 } else { 1.0 };
-                (compute.pick(2 * BLOCK, BLOCK), cells * each * runs)
+                let runs = if wide && entries > CACHED_WIDE_ENTRIES { 1.6 } else { 1.0 };
+                (compute.pick(2 * BLOCK, BLOCK), entries * each * runs)
             }
             Storage::Sparse { stored } => (BLOCK, 120.0 * stored as f64),
             Storage::Store { stored } => {
                 (4 * BLOCK, stored as f64 * if self.is_sparse_store() { 900.0 } else { 120.0 })
             }
-            Storage::Remote => (4 * BLOCK, 120.0 * cells + 4e9),
+            Storage::Remote => (4 * BLOCK, 120.0 * entries + 4e9),
         };
-        Search {
+        LanczosOptions {
             order: self.order(side),
             count,
             block,
@@ -174,7 +174,7 @@ impl Shape {
         }
     }
 
-    pub fn plan(&self, count: Count, asked: Option<Route>) -> Result<Plan> {
+    pub fn plan(&self, count: Count, asked: Option<SolverKind>) -> Result<Plan> {
         let (short, side) = (self.short(), self.short_side());
         let wanted = match count {
             Count::Fixed(count) => count,
@@ -187,35 +187,35 @@ impl Shape {
         let may_suffice = count != Count::Evidence
             && (LEADING_ONE_IN * wanted <= short || short <= NARROW || deflates);
         let compute = if may_suffice { self.cheapest() } else { Precision::Double };
-        let direct = if side == Side::Columns { Route::Covariance } else { Route::Gram };
+        let direct = if side == Side::Columns { SolverKind::Covariance } else { SolverKind::Gram };
         let search = self.search(wanted, side, compute);
         let can_search = wanted > 0 && search.has_room();
         let mut budget = f64::INFINITY;
-        let route = match asked {
-            Some(Route::Krylov) if !can_search => direct,
-            Some(route) => route,
+        let solver = match asked {
+            Some(SolverKind::Krylov) if !can_search => direct,
+            Some(solver) => solver,
             None if !can_search => direct,
-            None if !fits(eigh_bytes(short)) => Route::Krylov,
+            None if !fits(eigh_bytes(short)) => SolverKind::Krylov,
             None if self.reads_once() => direct,
             None => {
                 budget = self.direct_cost(wanted, compute);
                 let margin =
                     if matches!(count, Count::Fraction(_)) { FRACTION_MARGIN } else { 1.0 };
-                if margin * search.typical_cost() < budget { Route::Krylov } else { direct }
+                if margin * search.typical_cost() < budget { SolverKind::Krylov } else { direct }
             }
         };
-        let side = match route {
-            Route::Covariance => Side::Columns,
-            Route::Gram => Side::Rows,
+        let side = match solver {
+            SolverKind::Covariance => Side::Columns,
+            SolverKind::Gram => Side::Rows,
             _ => side,
         };
-        if matches!(route, Route::Covariance | Route::Gram | Route::Qr) {
+        if matches!(solver, SolverKind::Covariance | SolverKind::Gram | SolverKind::Qr) {
             let advice = "ask for fewer components, with svd_solver='auto' or 'krylov'";
             ensure(eigh_bytes(self.order(side)), advice)?;
         }
         let axes = wanted as f64 * self.columns as f64 * self.precision.pick(4.0, 8.0);
         ensure(axes, "ask for fewer components")?;
-        Ok(Plan { route, side, compute, budget })
+        Ok(Plan { solver, side, compute, budget })
     }
 }
 
@@ -224,16 +224,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_kind_of_shape_gets_its_route() {
-        let route = |rows, columns, count| {
+    fn each_kind_of_shape_gets_its_solver() {
+        let solver = |rows, columns, count| {
             let shape =
                 Shape { rows, columns, storage: Storage::Dense, precision: Precision::Double };
-            shape.plan(count, None).unwrap().route
+            shape.plan(count, None).unwrap().solver
         };
-        assert_eq!(route(500_000, 64, Count::Fixed(10)), Route::Covariance);
-        assert_eq!(route(400, 200_000, Count::Fixed(50)), Route::Gram);
-        assert_eq!(route(8000, 4000, Count::Fixed(20)), Route::Krylov);
-        assert_eq!(route(8000, 4000, Count::All), Route::Covariance);
+        assert_eq!(solver(500_000, 64, Count::Fixed(10)), SolverKind::Covariance);
+        assert_eq!(solver(400, 200_000, Count::Fixed(50)), SolverKind::Gram);
+        assert_eq!(solver(8000, 4000, Count::Fixed(20)), SolverKind::Krylov);
+        assert_eq!(solver(8000, 4000, Count::All), SolverKind::Covariance);
     }
 
     fn shape(rows: usize, columns: usize, precision: Precision) -> Shape {
@@ -241,15 +241,15 @@ mod tests {
     }
 
     #[test]
-    fn a_route_that_is_asked_for_is_taken_where_it_can_be() {
-        let plan = |columns, route| {
-            shape(500, columns, Precision::Double).plan(Count::Fixed(5), Some(route)).unwrap()
+    fn a_solver_that_is_asked_for_is_taken_where_it_can_be() {
+        let plan = |columns, solver| {
+            shape(500, columns, Precision::Double).plan(Count::Fixed(5), Some(solver)).unwrap()
         };
-        assert!(plan(100, Route::Gram).side == Side::Rows);
-        assert!(plan(900, Route::Covariance).side == Side::Columns);
-        let search = plan(58, Route::Krylov);
-        assert_eq!((search.route, search.budget), (Route::Krylov, f64::INFINITY));
-        assert_eq!(plan(57, Route::Krylov).route, Route::Covariance);
+        assert!(plan(100, SolverKind::Gram).side == Side::Rows);
+        assert!(plan(900, SolverKind::Covariance).side == Side::Columns);
+        let search = plan(58, SolverKind::Krylov);
+        assert_eq!((search.solver, search.budget), (SolverKind::Krylov, f64::INFINITY));
+        assert_eq!(plan(57, SolverKind::Krylov).solver, SolverKind::Covariance);
     }
 
     #[test]
@@ -268,22 +268,22 @@ mod tests {
 
     #[test]
     fn storage_moves_the_choice() {
-        let route = |storage| {
+        let solver = |storage| {
             let shape = Shape { storage, ..shape(20_000, 2000, Precision::Double) };
-            shape.plan(Count::Fixed(10), None).unwrap().route
+            shape.plan(Count::Fixed(10), None).unwrap().solver
         };
-        assert_eq!(route(Storage::Dense), Route::Krylov);
-        assert_eq!(route(Storage::Bytes), Route::Covariance);
-        assert_eq!(route(Storage::Remote), Route::Covariance);
-        assert_eq!(route(Storage::Sparse { stored: 200_000 }), Route::Krylov);
+        assert_eq!(solver(Storage::Dense), SolverKind::Krylov);
+        assert_eq!(solver(Storage::Bytes), SolverKind::Covariance);
+        assert_eq!(solver(Storage::Remote), SolverKind::Covariance);
+        assert_eq!(solver(Storage::Sparse { stored: 200_000 }), SolverKind::Krylov);
     }
 
     #[test]
     fn a_fraction_needs_a_clearer_gain_than_a_count() {
         let plan = |count| shape(8000, 4000, Precision::Double).plan(count, None).unwrap();
         let fixed = plan(Count::Fixed(FIRST_GUESS));
-        assert!(fixed.route == Route::Krylov && fixed.budget.is_finite());
-        assert_eq!(plan(Count::Fraction(0.9)).route, Route::Covariance);
+        assert!(fixed.solver == SolverKind::Krylov && fixed.budget.is_finite());
+        assert_eq!(plan(Count::Fraction(0.9)).solver, SolverKind::Covariance);
     }
 
     #[test]
@@ -292,7 +292,7 @@ mod tests {
         let sparse =
             Shape { columns: 1 << 22, storage: Storage::Sparse { stored: 1 << 30 }, ..huge };
         let plan = sparse.plan(Count::Fixed(1), None).unwrap();
-        assert_eq!((plan.route, plan.budget), (Route::Krylov, f64::INFINITY));
+        assert_eq!((plan.solver, plan.budget), (SolverKind::Krylov, f64::INFINITY));
         assert!(matches!(huge.plan(Count::All, None), Err(crate::Error::Memory { .. })));
     }
 

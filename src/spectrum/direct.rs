@@ -1,4 +1,4 @@
-//! The route through `AᵀA` itself: the cheapest step first, and a dearer one only for the values
+//! The solver through `AᵀA` itself: the cheapest step first, and a dearer one only for the values
 //! whose error bound breaks the promise.
 //!
 //! | step | resolves |
@@ -10,14 +10,15 @@
 use ndarray::{ArrayView2, s};
 
 use super::Count;
-use super::cost::{RESOLVED, Route, eigh_bytes, formed_search};
-use super::routes::{Problem, Solution};
+use super::cost::{RESOLVED, SolverKind, eigh_bytes, formed_search};
+use super::dispatch::{Problem, Solution};
 use crate::error::Result;
-use crate::linalg::krylov::{Accuracy, End, Found, Search};
-use crate::linalg::{LEAST_SLIP, Pairs, Rounding, SETTLED, Scatter, eigh, eigh_top, product};
+use crate::kernels::{LEAST_ROUNDING_ERROR, Rounding, Scatter, product};
 use crate::memory::fits;
 use crate::parallel::Ctx;
 use crate::real::{ByPrecision, Precision};
+use crate::solvers::lanczos::{Accuracy, End, Found, LanczosOptions};
+use crate::solvers::{Pairs, SETTLED, eigh, eigh_top};
 use crate::sources::Side;
 
 /// The eigensolver's error in a value, over the largest.
@@ -48,7 +49,8 @@ pub fn search(
     near: Option<ArrayView2<f64>>,
 ) -> Result<Option<Found>> {
     let Some(search) = formed_search(cross.order(), count, accuracy) else { return Ok(None) };
-    let (matrix, search) = (cross.to_symmetric(cx)?, Search { resolves: RESOLVED, ..search });
+    let (matrix, search) =
+        (cross.to_symmetric(cx)?, LanczosOptions { resolves: RESOLVED, ..search });
     cx.begin("Krylov products with the cross products", 0);
     let apply = |vectors: ArrayView2<f64>| {
         cx.advance(1)?;
@@ -143,7 +145,8 @@ impl Problem<'_> {
     /// `cross` is `AᵀA` from products in `compute`, if that is known already.
     pub fn direct(&self, cross: Option<Scatter>, compute: Precision) -> Result<Solution> {
         let cross = cross.map_or_else(|| self.matrix()?.cross(self.cx, compute), Ok)?;
-        let route = if self.side == Side::Columns { Route::Covariance } else { Route::Gram };
+        let solver =
+            if self.side == Side::Columns { SolverKind::Covariance } else { SolverKind::Gram };
         let noisy = cross.rounding.noise > 0.0;
         let found = match self.by_search(&cross)? {
             Some((found, true)) => Some(found),
@@ -153,7 +156,7 @@ impl Problem<'_> {
         };
         match found {
             Some((pairs, remainder)) => {
-                Ok(Solution { pairs, route, compute, remainder, converged: true })
+                Ok(Solution { pairs, solver, compute, remainder, converged: true })
             }
             None => self.direct(None, if noisy { compute } else { Precision::Double }),
         }
@@ -167,7 +170,7 @@ impl Problem<'_> {
             return Ok(None);
         };
         let (mut rounding, diagonal) = (cross.rounding.clone(), cross.diagonal());
-        rounding.add(LEAST_SLIP, diagonal.iter().copied());
+        rounding.add(LEAST_ROUNDING_ERROR, diagonal.iter().copied());
         let mut errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
         let (trace, kept) = (diagonal.iter().sum::<f64>(), pairs.values.iter().sum::<f64>());
         let error = error + rounding.total() - errors.iter().sum::<f64>() + EIGH_ERROR * trace;
@@ -272,14 +275,14 @@ mod tests {
     use ndarray::Array2;
 
     use super::*;
-    use crate::linalg::testing::*;
+    use crate::kernels::testing::*;
     use crate::spectrum::Request;
     use crate::spectrum::testing::*;
 
     fn passes(shape: (usize, usize), exact: &[f64], count: usize) -> Vec<&'static str> {
         let table = with_singular_values(shape, exact);
-        let (found, stages) = fit(&table, asking(Count::Fixed(count), Route::Covariance));
-        assert_eq!(found.route, Route::Covariance);
+        let (found, stages) = fit(&table, asking(Count::Fixed(count), SolverKind::Covariance));
+        assert_eq!(found.solver, SolverKind::Covariance);
         assert_spectrum(&table, exact, &found, count);
         stages
     }
@@ -289,7 +292,7 @@ mod tests {
         let request = Request::centred(Count::Fixed(count));
         let (found, stages) =
             solve_with(&table, request, |_, plan| plan.compute = Precision::Single);
-        assert_eq!((found.route, found.pairs.vectors.nrows()), (Route::Covariance, count));
+        assert_eq!((found.solver, found.pairs.vectors.nrows()), (SolverKind::Covariance, count));
         assert_promise(&table, exact, &found.pairs.values, &found.pairs.vectors);
         stages
     }

@@ -105,7 +105,7 @@ mod tests {
     use ndarray::{Array2, Axis, concatenate};
 
     use super::*;
-    use crate::linalg::testing::*;
+    use crate::kernels::testing::*;
     use crate::spectrum::testing::fit;
     use crate::spectrum::{Count, Request};
 

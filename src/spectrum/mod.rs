@@ -1,11 +1,11 @@
-//! The leading singular values and axes of centred data, by the cheapest exact route.
+//! The leading singular values and axes of centred data, by the cheapest exact solver.
 
+mod back_projection;
 mod cost;
 mod direct;
+mod dispatch;
 pub mod evidence;
-mod lift;
 mod prepared;
-mod routes;
 pub mod rules;
 mod symmetric;
 #[cfg(test)]
@@ -13,18 +13,19 @@ mod testing;
 
 use ndarray::{ArrayView2, s};
 
-pub use cost::{RESOLVED, Route, eigh_bytes};
+pub use cost::{RESOLVED, SolverKind, eigh_bytes};
 pub use prepared::{Divisors, Prepared, Request};
 pub use symmetric::leading_pairs;
 
 use crate::error::{Result, require};
-use crate::linalg::krylov::{Accuracy, Apply, End, Search};
-use crate::linalg::{Care, Floats, Pairs, Scatter, eigh, eigh_top, with_floats};
+use crate::kernels::{Floats, Scatter, with_floats};
 use crate::parallel::Ctx;
 use crate::real::{ByPrecision, Precision};
+use crate::solvers::lanczos::{Accuracy, Apply, End, LanczosOptions};
+use crate::solvers::{ErrorTracking, Pairs, eigh, eigh_top};
 use crate::sources::{Detail, Side, Source};
 use cost::Shape;
-use routes::{Problem, Solution};
+use dispatch::{Problem, Solution};
 
 /// A warm start hides a new direction better than a random one, so it gets the finer test.
 const WARM: Accuracy = Accuracy { precision: Precision::Double, to_rounding: false };
@@ -56,7 +57,7 @@ pub struct Spectrum {
     pub null: Vec<bool>,
     /// The sum of the others.
     pub remainder: f64,
-    pub route: Route,
+    pub solver: SolverKind,
     pub converged: bool,
 }
 
@@ -78,7 +79,7 @@ fn check_count(count: Count, (rows, columns): (usize, usize)) -> Result<()> {
     Ok(())
 }
 
-/// Measures a table and solves for the side of it that the route works in.
+/// Measures a table and solves for the side of it that the solver works in.
 fn solve<R>(
     cx: &Ctx,
     source: &dyn Source,
@@ -89,17 +90,17 @@ fn solve<R>(
     let most = rows.min(columns);
     check_count(request.count, (rows, columns))?;
     let shape = Shape { rows, columns, storage: source.storage(), precision: source.precision() };
-    let plan = shape.plan(request.count, request.route)?;
-    let full = plan.route == Route::Covariance;
+    let plan = shape.plan(request.count, request.solver)?;
+    let full = plan.solver == SolverKind::Covariance;
     // Noise would spoil the columns' scales, and often the lowest values.
-    let care = match request.count {
+    let tracking = match request.count {
         Count::Fixed(count) if !request.scale && !direct::reaches_low_values(count, most) => {
-            Care::AllowNoise
+            ErrorTracking::AllowNoise
         }
-        Count::Fraction(_) if !request.scale => Care::AllowNoise,
-        _ => Care::Measure,
+        Count::Fraction(_) if !request.scale => ErrorTracking::AllowNoise,
+        _ => ErrorTracking::Measure,
     };
-    let detail = Detail { full, compute: plan.compute, each_column: request.scale, care };
+    let detail = Detail { full, compute: plan.compute, each_column: request.scale, tracking };
     let (data, cross) = Prepared::new(source.moments(cx, detail)?, request, source.precision())?;
     let problem = Problem::new(cx, source, &data, shape, plan, request);
     let finished = finish(&problem, problem.solve(cross)?)?;
@@ -114,7 +115,7 @@ impl Spectrum {
                 let remainder = problem.remainder(&solution)?;
                 let axes = match problem.side {
                     Side::Columns => std::mem::take(&mut solution.pairs.vectors).into(),
-                    Side::Rows => problem.lift(&solution)?,
+                    Side::Rows => problem.back_project(&solution)?,
                 };
                 Ok((solution, axes, remainder))
             })?;
@@ -154,7 +155,7 @@ impl Spectrum {
         near: Option<ArrayView2<f64>>,
     ) -> Result<Option<Self>> {
         let search = cost::formed_search(data.moments.columns(), count, WARM);
-        let run = |search| Search { resolves: RESOLVED, ..search }.run(cx, apply, near);
+        let run = |search| LanczosOptions { resolves: RESOLVED, ..search }.run(cx, apply, near);
         let found = search.map(run).transpose()?.filter(|found| found.end == End::Converged);
         found.map(|found| Self::of_pairs(cx, data, found.pairs, count)).transpose()
     }
@@ -180,15 +181,15 @@ impl Spectrum {
     }
 
     fn of_pairs(cx: &Ctx, data: Prepared, mut pairs: Pairs, count: usize) -> Result<Self> {
-        routes::clear_impossible(&mut pairs.values, data.most_rank);
+        dispatch::clear_impossible(&mut pairs.values, data.most_rank);
         let remainder = match pairs.values.len() > count || count >= data.most_rank {
             true => pairs.values[count..].iter().sum(),
             false => (data.total - pairs.values.iter().sum::<f64>()).max(0.0),
         };
-        let (axes, route) = (std::mem::take(&mut pairs.vectors), Route::Covariance);
+        let (axes, solver) = (std::mem::take(&mut pairs.vectors), SolverKind::Covariance);
         let solution = Solution {
             pairs,
-            route,
+            solver,
             compute: Precision::Double,
             remainder: (remainder, 0.0),
             converged: true,
@@ -207,7 +208,7 @@ impl Spectrum {
         mut axes: Floats,
         remainder: f64,
     ) -> Result<Self> {
-        let values = found.pairs.values[..axes.cells().rows()].to_vec();
+        let values = found.pairs.values[..axes.entries().rows()].to_vec();
         with_floats!(&mut axes, rows => rules::fix_signs(cx, rows.view_mut(), data.precision))?;
         with_floats!(&mut axes, rows => rules::clear_constant(&data, rows.view_mut()));
         let null = data.null_components(&values, &axes);
@@ -217,7 +218,7 @@ impl Spectrum {
             axes,
             null,
             remainder,
-            route: found.route,
+            solver: found.solver,
             converged: found.converged,
         })
     }
@@ -228,7 +229,7 @@ impl Spectrum {
         with_floats!(&mut self.axes, rows => rules::fix_signs(cx, rows.view_mut(), data.precision))?;
         let convert = |value: f64| (value.sqrt() / self.data.unit * data.unit).powi(2);
         self.values.iter_mut().for_each(|value| *value = convert(*value));
-        routes::clear_impossible(&mut self.values, data.most_rank);
+        dispatch::clear_impossible(&mut self.values, data.most_rank);
         let lacking = data.total - convert(self.data.total);
         let remainder = convert(self.remainder)
             + if lacking > TOTAL_ROUNDING * data.total { lacking } else { 0.0 };
@@ -271,7 +272,7 @@ pub fn svd(cx: &Ctx, source: &dyn Source, count: Count) -> Result<Svd> {
 
 pub fn svd_of(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Svd> {
     let (data, (solution, mut long, side)) = solve(cx, source, request, |problem, solution| {
-        let long = problem.lift(&solution)?;
+        let long = problem.back_project(&solution)?;
         Ok((solution, long, problem.side))
     })?;
     let (count, mut short) = (solution.pairs.vectors.nrows(), solution.pairs.vectors);
@@ -306,8 +307,8 @@ mod tests {
     use super::testing::*;
     use super::*;
     use crate::error::Error;
-    use crate::linalg::LEAST_SLIP;
-    use crate::linalg::testing::*;
+    use crate::kernels::LEAST_ROUNDING_ERROR;
+    use crate::kernels::testing::*;
 
     #[test]
     fn counts_out_of_range_are_refused() {
@@ -372,7 +373,7 @@ mod tests {
         let (exact, cx) = ([1.0, 1e-3, 1e-9], &Ctx::default());
         let table = with_singular_values((20, 4), &exact);
         let data = prepared(&table);
-        let cross = Scatter::new(plain_cross(&(&table * data.unit)), LEAST_SLIP);
+        let cross = Scatter::new(plain_cross(&(&table * data.unit)), LEAST_ROUNDING_ERROR);
         let found = Spectrum::of_cross(cx, data, cross, 3, None).unwrap();
         assert_eq!(found.null, [false, false, true]);
         assert_relative(&found.deviations()[..2], &[1.0, 1e-3].map(|s| s / 19f64.sqrt()), 1e-9);

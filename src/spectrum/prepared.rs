@@ -1,8 +1,8 @@
 //! What is asked of a decomposition, and how the data is standardized for it.
 
-use super::{Count, Route, evidence, rules};
+use super::{Count, SolverKind, evidence, rules};
 use crate::error::{Result, require};
-use crate::linalg::{Floats, Scatter};
+use crate::kernels::{Floats, Scatter};
 use crate::moments::{Moments, Standardizer};
 use crate::real::{Precision, unit_for};
 
@@ -20,7 +20,7 @@ pub enum Divisors<'a> {
 pub struct Request<'a> {
     pub count: Count,
     /// `None` leaves the choice to the cost model.
-    pub route: Option<Route>,
+    pub solver: Option<SolverKind>,
     pub center: bool,
     pub scale: bool,
     /// What `scale` divides by, in place of the deviations.
@@ -35,7 +35,7 @@ impl Request<'_> {
     pub fn centred(count: Count) -> Self {
         Self {
             count,
-            route: None,
+            solver: None,
             center: true,
             scale: false,
             divisors: None,

@@ -4,7 +4,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::Prepared;
 use crate::error::Result;
-use crate::linalg::{Floats, vectorized, with_floats};
+use crate::kernels::{Floats, vectorized, with_floats};
 use crate::parallel::{Ctx, Split};
 use crate::real::{ByPrecision, Precision, Real, largest};
 
@@ -122,7 +122,7 @@ mod tests {
     use ndarray::{Array2, array};
 
     use super::*;
-    use crate::linalg::testing::*;
+    use crate::kernels::testing::*;
     use crate::spectrum::testing::{fit, prepared};
     use crate::spectrum::{Count, Request};
 

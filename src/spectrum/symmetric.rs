@@ -4,10 +4,11 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use super::cost::{eigh_bytes, formed_search};
 use crate::error::Result;
-use crate::linalg::krylov::{Accuracy, End};
-use crate::linalg::{Pairs, Symmetric, eigh_top};
+use crate::kernels::Symmetric;
 use crate::memory::{copy, ensure, fits};
 use crate::parallel::Ctx;
+use crate::solvers::lanczos::{Accuracy, End};
+use crate::solvers::{Pairs, eigh_top};
 
 pub struct Leading {
     pub pairs: Pairs,
@@ -23,7 +24,7 @@ fn centre_rows(mut rows: Array2<f64>) -> Array2<f64> {
     rows
 }
 
-/// The top `count` pairs of `unit·matrix`, whose largest cell should be near 1. With `centre`, the
+/// The top `count` pairs of `unit·matrix`, whose largest entry should be near 1. With `centre`, the
 /// means of its rows and columns are removed first. `direct` rules out the search.
 pub fn leading_pairs(
     cx: &Ctx,
@@ -65,7 +66,7 @@ mod tests {
     use ndarray::{ArrayViewMut2, s};
 
     use super::*;
-    use crate::linalg::testing::*;
+    use crate::kernels::testing::*;
     use crate::real::Precision;
 
     #[test]

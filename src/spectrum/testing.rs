@@ -1,22 +1,22 @@
-//! What the tests of the routes share. They meet a source here and nowhere else.
+//! What the tests of the solvers share. They meet a source here and nowhere else.
 
 use ndarray::{Array2, ArrayRef2, aview1};
 
 use super::cost::{Plan, Shape};
-use super::routes::{Problem, Solution};
-use super::{Count, Prepared, Request, Route, Spectrum};
-use crate::linalg::Cells;
-use crate::linalg::testing::{assert_orthonormal, wide};
+use super::dispatch::{Problem, Solution};
+use super::{Count, Prepared, Request, SolverKind, Spectrum};
+use crate::kernels::MatrixView;
+use crate::kernels::testing::{assert_orthonormal, wide};
 use crate::parallel::{Ctx, with_stages};
 use crate::real::Real;
 use crate::sources::{Dense, Detail, Source};
 
-pub fn source(cells: Cells<'_>) -> impl Source + '_ {
-    Dense::from(cells)
+pub fn source(entries: MatrixView<'_>) -> impl Source + '_ {
+    Dense::from(entries)
 }
 
-pub fn asking(count: Count, route: Route) -> Request<'static> {
-    Request { route: Some(route), ..Request::centred(count) }
+pub fn asking(count: Count, solver: SolverKind) -> Request<'static> {
+    Request { solver: Some(solver), ..Request::centred(count) }
 }
 
 /// The spectrum, and the labels of the passes and searches that found it.
@@ -39,7 +39,7 @@ pub fn solve_with<T: Real>(
     let (source, data, (rows, columns)) =
         (source(table.view().into()), prepared(table), table.dim());
     let shape = Shape { rows, columns, storage: source.storage(), precision: T::PRECISION };
-    let mut plan = shape.plan(request.count, request.route).unwrap();
+    let mut plan = shape.plan(request.count, request.solver).unwrap();
     change(&shape, &mut plan);
     let (mut solution, stages) =
         with_stages(|cx| Problem::new(cx, &source, &data, shape, plan, &request).solve(None));

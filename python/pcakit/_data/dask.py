@@ -33,7 +33,7 @@ def _measure(
     block = core_of(block)
     try:
         if weights is not None and weights.max() < _LEAST_WEIGHT:
-            return _pcakit.check_cells(block)
+            return _pcakit.check_entries(block)
         return _pcakit.block_moments(block, weights, full, single)
     except _pcakit.Refusal as refusal:
         raise moved(refusal, lambda row: corner[0] + row, corner[1]) from None
@@ -165,7 +165,7 @@ class Lazy(Source):
                     block, self._weights(rows), name, shared[0], columns, by_rows, single, shared[1]
                 )
             )
-        if name == "lift":
+        if name == "back_project":
             return np.hstack(compute(*parts))
         return _tree(parts, _join_factors if name == "factor" else _add)
 

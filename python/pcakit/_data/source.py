@@ -91,7 +91,7 @@ class Sparse(Source):
     def whole(self) -> Any:
         from scipy import sparse
 
-        self.call(_pcakit.check_cells)
+        self.call(_pcakit.check_entries)
         rows = sparse.csr_array(self._matrix, copy=True)
         rows.sum_duplicates()
         return rows

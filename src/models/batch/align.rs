@@ -3,12 +3,12 @@
 use ndarray::{Array2, Axis};
 
 use crate::error::{Result, require};
-use crate::linalg::{Cells, dot};
+use crate::kernels::{MatrixView, dot};
 use crate::memory::{zeroed, zeros};
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real, largest, unit_for};
 
-type Stack<'a> = &'a (dyn Fn(usize) -> Cells<'a> + Sync);
+type Stack<'a> = &'a (dyn Fn(usize) -> MatrixView<'a> + Sync);
 
 /// The axes of `size` members, a row for each member. Every axis is turned toward its place in
 /// `reference` or, without one, in the previous member that did not fail. One at right angles stays.

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::Members;
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, dot};
+use crate::kernels::{MatrixView, dot};
 use crate::memory::{resize, zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split};
@@ -19,7 +19,7 @@ const PADDING: usize = usize::MAX;
 /// A batch in use: a row per member in each matrix.
 #[derive(Clone, Copy)]
 pub struct Maps<'a> {
-    pub axes: &'a (dyn Fn(usize) -> Cells<'a> + Sync),
+    pub axes: &'a (dyn Fn(usize) -> MatrixView<'a> + Sync),
     /// The mean is the sum of the two terms. It is NaN for a member that failed.
     pub mean: ArrayView2<'a, f64>,
     pub mean_low: ArrayView2<'a, f64>,
@@ -31,7 +31,7 @@ pub struct Maps<'a> {
 }
 
 /// One member's map, `x ↦ matrix·standardizer(x) + offset`, in buffers that serve member after member.
-struct Map {
+struct AffineMap {
     standardizer: Standardizer,
     matrix: Array2<f64>,
     offset: Vec<f64>,
@@ -39,7 +39,7 @@ struct Map {
     row: Vec<f64>,
 }
 
-impl Map {
+impl AffineMap {
     fn load(&mut self, maps: &Maps, model: usize) {
         let (axes, columns) = ((maps.axes)(model), maps.mean.ncols());
         for (i, axis) in self.axes.chunks_exact_mut(columns).enumerate() {
@@ -49,10 +49,10 @@ impl Map {
         for (i, axis) in self.axes.chunks_exact(columns).enumerate() {
             let deviation = maps.whiten.map_or(1.0, |deviations| deviations[[model, i]]);
             let inverse = if deviation > 0.0 { deviation.recip() } else { 0.0 };
-            for (j, entry) in axis.iter().enumerate() {
+            for (j, element) in axis.iter().enumerate() {
                 match maps.inverse {
-                    true => self.matrix[[j, i]] = entry * deviation.abs() * scale(j),
-                    false => self.matrix[[i, j]] = entry * inverse,
+                    true => self.matrix[[j, i]] = element * deviation.abs() * scale(j),
+                    false => self.matrix[[i, j]] = element * inverse,
                 }
             }
         }
@@ -67,13 +67,18 @@ impl Map {
         }
     }
 
-    fn apply<T: Real>(&mut self, cx: &Ctx, cells: Cells, mut out: ArrayViewMut2<T>) -> Result<()> {
-        if cells.rows() * self.matrix.len() <= BLOCKED && !self.matrix.is_empty() {
+    fn apply<T: Real>(
+        &mut self,
+        cx: &Ctx,
+        entries: MatrixView,
+        mut out: ArrayViewMut2<T>,
+    ) -> Result<()> {
+        if entries.rows() * self.matrix.len() <= BLOCKED && !self.matrix.is_empty() {
             let (matrix, mut finite) = (self.matrix.as_slice().expect("row-major"), true);
             let results =
                 out.as_slice_mut().expect("row-major").chunks_exact_mut(self.offset.len());
             for (i, results) in results.enumerate() {
-                cells.read_row(i, &mut self.row, 1);
+                entries.read_row(i, &mut self.row, 1);
                 self.standardizer.apply_to_row(&mut self.row);
                 for ((to, line), add) in
                     results.iter_mut().zip(matrix.chunks_exact(self.row.len())).zip(&self.offset)
@@ -86,8 +91,13 @@ impl Map {
                 return Ok(());
             }
         }
-        let results =
-            project(cx, cells, &self.standardizer, self.matrix.view().into(), Some(&self.offset))?;
+        let results = project(
+            cx,
+            entries,
+            &self.standardizer,
+            self.matrix.view().into(),
+            Some(&self.offset),
+        )?;
         out.assign(&results.into_array::<T>()?);
         Ok(())
     }
@@ -96,7 +106,7 @@ impl Map {
     fn apply_picked<T: Real>(
         &mut self,
         cx: &Ctx,
-        (table, positions): (Cells, &[usize]),
+        (table, positions): (MatrixView, &[usize]),
         gathered: &mut Vec<f64>,
         mut out: ArrayViewMut2<T>,
     ) -> Result<()> {
@@ -159,7 +169,7 @@ pub fn apply<T: Real>(
         left = later;
     }
     cx.each(parts, |(range, mut left)| {
-        let mut map = Map {
+        let mut map = AffineMap {
             standardizer: Standardizer::identity(inputs),
             matrix: zeros(outputs, inputs)?,
             offset: vec![0.0; outputs],
@@ -168,7 +178,7 @@ pub fn apply<T: Real>(
         };
         let (mut positions, mut gathered) = (Vec::new(), Vec::new());
         for index in range {
-            let (cells, model) = ((members.get)(index), models(index));
+            let (entries, model) = ((members.get)(index), models(index));
             let (mut out, later) = left.split_at(Axis(0), members.height(index));
             left = later;
             if maps.mean[[model, 0]].is_nan() {
@@ -177,7 +187,7 @@ pub fn apply<T: Real>(
             }
             map.load(&maps, model);
             let applied = match members.table {
-                None => map.apply(cx, cells, out),
+                None => map.apply(cx, entries, out),
                 Some(table) => {
                     members.positions(index, Some(PADDING), &mut positions)?;
                     map.apply_picked(cx, (table, &positions), &mut gathered, out)

@@ -4,7 +4,7 @@ use ndarray::{Array2, Array3, ArrayView2, ArrayView3, Axis};
 
 use super::{Batch, Maps, Members, Options, aligned, apply, member};
 use crate::error::{Result, require};
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::models::Element;
 use crate::models::pca::Pca;
 use crate::parallel;
@@ -43,7 +43,7 @@ pub struct PcaBatch<T> {
 
 /// The first `count` principal components of each of many data sets.
 pub fn fit_batch<T: Element>(sets: ArrayView3<T>, count: usize) -> Result<PcaBatch<T>> {
-    let get = |index: usize| Cells::from(sets.index_axis_move(Axis(0), index));
+    let get = |index: usize| MatrixView::from(sets.index_axis_move(Axis(0), index));
     PcaBatch::fit(Members::checked(sets.dim().0, &get)?, count, BatchOptions::default())
 }
 
@@ -64,7 +64,7 @@ pub fn fit_batch_picked<T: Element>(
     count: usize,
     options: BatchOptions,
 ) -> Result<PcaBatch<T>> {
-    let get = |index: usize| Cells::of_positions(indices).row_range(index..index + 1);
+    let get = |index: usize| MatrixView::of_positions(indices).row_range(index..index + 1);
     let members = Members {
         count: indices.nrows(),
         columns: table.ncols(),
@@ -152,9 +152,9 @@ impl<T: Element> PcaBatch<T> {
             spread.is_some() == reference.is_some(),
             "reference does not broadcast to {shape:?}"
         );
-        let axes = |i: usize| Cells::from(all.index_axis_move(Axis(0), i));
-        let toward =
-            spread.map(|spread| move |i: usize| Cells::from(spread.index_axis_move(Axis(0), i)));
+        let axes = |i: usize| MatrixView::from(all.index_axis_move(Axis(0), i));
+        let toward = spread
+            .map(|spread| move |i: usize| MatrixView::from(spread.index_axis_move(Axis(0), i)));
         let turned = parallel::run(0.0, |cx| {
             aligned::<T>(cx, shape.0, &axes, toward.as_ref().map(|toward| toward as _))
         })?;

@@ -1,7 +1,7 @@
 //! The data sets of a batch: arrays of their own, or rows that are picked from one table.
 
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, is_stray};
+use crate::kernels::{MatrixView, is_stray};
 use crate::memory::resize;
 
 /// Data sets with the same columns.
@@ -11,33 +11,36 @@ pub struct Members<'a> {
     pub columns: usize,
     /// The [`Self::height`] of all members together.
     pub rows: usize,
-    /// A member's cells or, where there is a `table`, one row of its positions in that.
-    pub get: &'a (dyn Fn(usize) -> Cells<'a> + Sync),
+    /// A member's entries or, where there is a `table`, one row of its positions in that.
+    pub get: &'a (dyn Fn(usize) -> MatrixView<'a> + Sync),
     /// Its positions −1 and `rows()` are padding.
-    pub table: Option<Cells<'a>>,
+    pub table: Option<MatrixView<'a>>,
 }
 
 impl<'a> Members<'a> {
     /// Members that may differ in their number of rows.
-    pub fn checked(count: usize, get: &'a (dyn Fn(usize) -> Cells<'a> + Sync)) -> Result<Self> {
+    pub fn checked(
+        count: usize,
+        get: &'a (dyn Fn(usize) -> MatrixView<'a> + Sync),
+    ) -> Result<Self> {
         require!(count > 0, "the batch has no members");
         let (columns, mut rows) = (get(0).columns(), 0);
         for index in 0..count {
-            let (cells, own) = (get(index), get(index).columns());
+            let (entries, own) = (get(index), get(index).columns());
             if own != columns {
                 let cause =
                     Error::Invalid(format!("it has {own} columns, and the first has {columns}"));
                 return Err(Error::Member { index, cause: cause.into() });
             }
-            rows += cells.rows();
+            rows += entries.rows();
         }
         Ok(Self { count, columns, rows, get, table: None })
     }
 
     /// A member's rows, with any padding.
     pub fn height(&self, index: usize) -> usize {
-        let cells = (self.get)(index);
-        if self.table.is_some() { cells.columns() } else { cells.rows() }
+        let entries = (self.get)(index);
+        if self.table.is_some() { entries.columns() } else { entries.rows() }
     }
 
     /// A picked member's rows in the table. Padding becomes `padding`, or is left out. A position

@@ -21,13 +21,13 @@ pub use members::Members;
 
 use super::pca::{Deviations, Pca, PcaOptions};
 use crate::error::{Error, Result, require};
-use crate::linalg::lanes::LANES;
-use crate::linalg::{Cells, Floats, vectorized, with_floats};
+use crate::kernels::lanes::LANES;
+use crate::kernels::{Floats, MatrixView, vectorized, with_floats};
 use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
 use crate::sources::{Dense, Picked, Source};
-use crate::spectrum::{Count, Route};
+use crate::spectrum::{Count, SolverKind};
 use rolling::{Slider, Windows};
 use workspace::Workspace;
 
@@ -67,7 +67,7 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
     /// Member `b` is the `length` rows from row `b·step`.
     pub fn fit_windows(
         cx: &Ctx,
-        table: Cells,
+        table: MatrixView,
         (length, step): (usize, usize),
         options: Options,
     ) -> Result<Self> {
@@ -77,7 +77,8 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
             "n_components={} must be at most window={length}",
             options.count
         );
-        let (count, columns, get) = (windows.count, table.columns(), |index| windows.cells(index));
+        let (count, columns, get) =
+            (windows.count, table.columns(), |index| windows.entries(index));
         let members =
             Members { count, columns, rows: count.saturating_mul(length), get: &get, table: None };
         Self::fit_any(cx, members, (step, windows.run().map(|run| (&windows, run))), options)
@@ -180,16 +181,16 @@ impl<T: Real> Batch<Array2<T>, Array2<f64>> {
     /// How many members have only null components, have any, and have a variance out of range.
     pub fn oddities(&self, cx: &Ctx) -> Result<[usize; 3]> {
         let (size, width) = self.deviations.dim();
-        let cells = self.deviations.as_slice().expect("row-major");
+        let entries = self.deviations.as_slice().expect("row-major");
         let part = |members: std::ops::Range<usize>| {
             let mut counts = [0; 3];
-            let cells = &cells[members.start * width..members.end * width];
+            let entries = &entries[members.start * width..members.end * width];
             let plain = |d: f64| d.is_sign_positive() & ((d == 0.0) | T::PRECISION.holds(d * d));
             let all_plain = vectorized(
                 #[inline(always)]
-                || cells.iter().fold(width > 1, |all, &d| all & plain(d)),
+                || entries.iter().fold(width > 1, |all, &d| all & plain(d)),
             );
-            for member in cells.chunks_exact(width).take_while(|_| !all_plain) {
+            for member in entries.chunks_exact(width).take_while(|_| !all_plain) {
                 let kept = &member[..width - 1];
                 let nulls = kept.iter().filter(|deviation| deviation.is_sign_negative()).count();
                 let lost = kept.iter().any(|&d| d > 0.0 && !T::PRECISION.holds(d * d));
@@ -269,12 +270,12 @@ pub(crate) fn member(
     deviations: ArrayView1<f64>,
     rows: usize,
 ) -> Result<Pca> {
-    let (count, columns) = (axes.cells().rows(), axes.cells().columns());
+    let (count, columns) = (axes.entries().rows(), axes.entries().columns());
     require!(deviations.len() == count + 1 && rows > 0, "the batch's arrays do not fit each other");
     let noise = deviations[count];
     require!(
         !noise.is_nan(),
-        "this member's fit failed: it has a cell that is not finite, or too few rows"
+        "this member's fit failed: it has an entry that is not finite, or too few rows"
     );
     let along: Vec<_> = deviations.iter().take(count).map(|deviation| deviation.abs()).collect();
     let others = rows.min(columns).saturating_sub(count) as f64;
@@ -293,12 +294,12 @@ pub(crate) fn member(
         ratios: deviations.shares(),
         deviations,
         whiten: false,
-        gaps: Default::default(),
+        missing_values: Default::default(),
         rows,
         weight: rows as f64,
-        route: Route::Covariance,
+        solver: SolverKind::Covariance,
         converged: true,
-        precision: axes.cells().precision(),
+        precision: axes.entries().precision(),
         axes,
     })
 }

@@ -11,8 +11,8 @@ use ndarray::Array2;
 use super::Options;
 use super::small::{NOISE_RESOLVED, ORDINARY};
 use crate::error::{Result, require};
-use crate::linalg::lanes::LANES;
-use crate::linalg::{Cells, Scatter, cross_of, vectorized, worst_slip};
+use crate::kernels::lanes::LANES;
+use crate::kernels::{MatrixView, Scatter, cross_of, vectorized, worst_rounding_error};
 use crate::memory::{collect, ensure, zeroed};
 use crate::models::pca::{Pca, PcaOptions};
 use crate::moments::Moments;
@@ -22,8 +22,8 @@ use crate::spectrum::{Count, Prepared, RESOLVED, Spectrum};
 
 /// A window of fewer steps than this is as quickly measured afresh.
 const LEAST_STEPS: usize = 24;
-/// The scatter matrices of one run have about this many cells, which stay in the cache.
-const RUN_CELLS: usize = 1 << 15;
+/// The scatter matrices of one run have about this many entries, which stay in the cache.
+const RUN_ENTRIES: usize = 1 << 15;
 /// From this many rows and columns on, rows are added by a matrix product.
 const BLOCKED: usize = 24;
 
@@ -91,15 +91,15 @@ impl Running {
         }
     }
 
-    fn add(&mut self, cx: &Ctx, cells: Cells) -> Result<()> {
-        if cells.rows().min(cells.columns()) >= BLOCKED {
-            let (mut rows, pivot) = (cells.to_array()?, cells.row_copy(0)?);
+    fn add(&mut self, cx: &Ctx, entries: MatrixView) -> Result<()> {
+        if entries.rows().min(entries.columns()) >= BLOCKED {
+            let (mut rows, pivot) = (entries.to_array()?, entries.row_copy(0)?);
             rows -= &ndarray::aview1(&pivot);
             let offset = rows.mean_axis(ndarray::Axis(0)).expect("there are rows");
             rows -= &offset;
             let scatter = cross_of::<f64>(cx, rows.view().into())?.into_raw_vec_and_offset().0;
             self.merge(&Self {
-                rows: cells.rows() as f64,
+                rows: entries.rows() as f64,
                 pivot,
                 offset: offset.to_vec(),
                 scatter,
@@ -110,8 +110,8 @@ impl Running {
         vectorized(
             #[inline(always)]
             || {
-                for row in 0..cells.rows() {
-                    cells.read_row(row, &mut self.step, 1);
+                for row in 0..entries.rows() {
+                    entries.read_row(row, &mut self.step, 1);
                     if self.rows == 0.0 {
                         self.pivot.copy_from_slice(&self.step);
                     }
@@ -149,7 +149,7 @@ impl Running {
             mean,
             mean_low,
             squares,
-            scatter: Some(Scatter::new(scatter, worst_slip(Precision::Double))),
+            scatter: Some(Scatter::new(scatter, worst_rounding_error(Precision::Double))),
         };
         let request = PcaOptions::of(Count::Fixed(options.count), options.scale);
         let (data, cross) = Prepared::new(moments, &request.request(), precision)?;
@@ -164,7 +164,7 @@ impl Running {
 
 /// Windows of a table. Member `b` starts at row `b·step`.
 pub struct Windows<'a> {
-    pub table: Cells<'a>,
+    pub table: MatrixView<'a>,
     pub length: usize,
     step: usize,
     pub count: usize,
@@ -175,7 +175,7 @@ pub struct Windows<'a> {
 }
 
 impl<'a> Windows<'a> {
-    pub fn new(cx: &Ctx, table: Cells<'a>, length: usize, step: usize) -> Result<Self> {
+    pub fn new(cx: &Ctx, table: MatrixView<'a>, length: usize, step: usize) -> Result<Self> {
         let (rows, columns) = (table.rows(), table.columns());
         require!(length > 1 && step > 0, "window must be at least 2, and step at least 1");
         require!(length <= rows, "window={length} is longer than the data, which has {rows} rows");
@@ -212,13 +212,13 @@ impl<'a> Windows<'a> {
         }
     }
 
-    pub fn cells(&self, index: usize) -> Cells<'a> {
+    pub fn entries(&self, index: usize) -> MatrixView<'a> {
         self.table.row_range(index * self.step..index * self.step + self.length)
     }
 
     /// The windows of a run, if they are not measured afresh.
     pub fn run(&self) -> Option<usize> {
-        let most = (RUN_CELLS / self.table.columns().pow(2))
+        let most = (RUN_ENTRIES / self.table.columns().pow(2))
             .clamp(LANES, 256)
             .min(self.length / self.step);
         (!self.levels.is_empty()).then_some(most / LANES * LANES)

@@ -6,8 +6,8 @@
 use super::rolling::Running;
 use super::workspace::SPARE;
 use super::{Batch, Options, Part};
-use crate::linalg::Lookahead;
-use crate::linalg::lanes::{
+use crate::kernels::Lookahead;
+use crate::kernels::lanes::{
     FEW, FewMoments, LANES, Lanes, few_moments, jacobi, per_lane, sort_falling, tridiagonal_ql,
 };
 use crate::real::{Precision, Real, unit_for};
@@ -220,7 +220,7 @@ impl<'a> Group<'a> {
                 );
             }
             for (score, axis) in row.iter_mut().zip(self.vectors.chunks_exact(d)) {
-                *score = crate::linalg::lanes::dot(axis, self.work);
+                *score = crate::kernels::lanes::dot(axis, self.work);
             }
         }
         if d <= FEW {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::rolling::Slider;
 use super::small::Group;
 use super::{Members, Options, Part};
-use crate::linalg::lanes::{FEW, FewMoments, LANES, Lanes, few_moments, interleave, per_lane};
-use crate::linalg::{Lookahead, pick_into_lanes, vectorized};
+use crate::kernels::lanes::{FEW, FewMoments, LANES, Lanes, few_moments, interleave, per_lane};
+use crate::kernels::{Lookahead, pick_into_lanes, vectorized};
 use crate::real::Real;
 
 /// The covariance tiles read up to this many columns past the end.
@@ -47,14 +47,14 @@ impl Workspace {
         let (d, least) = (members.columns, options.count.max(2));
         // A lane with no member, or with one that does not suit, has no rows.
         let (mut chosen, mut rows) = ([(members.get)(range.start); LANES], Lanes::ZERO);
-        for (lane, cells) in chosen.iter_mut().enumerate() {
+        for (lane, entries) in chosen.iter_mut().enumerate() {
             if (1..range.len()).contains(&lane) {
-                *cells = (members.get)(range.start + lane);
+                *entries = (members.get)(range.start + lane);
             }
-            let height = if members.table.is_some() { cells.columns() } else { cells.rows() };
+            let height = if members.table.is_some() { entries.columns() } else { entries.rows() };
             match lane < range.len() && height >= least && Self::suits(height, d) {
                 true => rows.0[lane] = height as f64,
-                false => *cells = cells.row_range(0..0),
+                false => *entries = entries.row_range(0..0),
             }
         }
         let longest = rows.0.into_iter().fold(0.0, f64::max) as usize;

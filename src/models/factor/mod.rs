@@ -2,7 +2,7 @@
 //! likelihood.
 //!
 //! In units of each column's noise it is probabilistic PCA with a noise of 1. So a fitted model is a
-//! [`latent::Model`], and with gaps it is fitted by the same EM.
+//! [`latent::Model`], and with missing values it is fitted by the same EM.
 
 mod profile;
 
@@ -16,12 +16,13 @@ use super::latent::{self, Parameters, ppca::Doubts};
 use super::rotation::{Rotation, rotated};
 use super::{Element, only_column, run_fit, run_map};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, Floats, Minimum, eigh, product};
+use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::{LinearMap, Ranged, Standardizer};
 use crate::memory::{copy, ensure};
 use crate::parallel::Ctx;
 use crate::real::Precision;
-use crate::sources::{Blocks, Dense, Detail, Gaps, Source, load, markers, observed_means};
+use crate::solvers::{Minimum, eigh};
+use crate::sources::{Blocks, Dense, Detail, MissingValues, Source, load, markers, observed_means};
 use profile::{Correlation, Found};
 
 /// A uniqueness up to this is a Heywood case, as in R's `factanal`.
@@ -51,7 +52,7 @@ impl Default for FactorOptions {
     }
 }
 
-/// A fitted factor analysis. NaN is a missing cell.
+/// A fitted factor analysis. NaN is a missing entry.
 #[derive(Debug, Clone)]
 pub struct FactorAnalysis {
     /// The mean is the sum of the two terms.
@@ -85,7 +86,7 @@ fn measure(cx: &Ctx, source: &dyn Source) -> Result<([Vec<f64>; 2], Array1<f64>,
     let correlation = match detail.full {
         true => Correlation::Matrix(moments.take_correlation(cx)?),
         false => {
-            Correlation::Factor(moments.unit_standardizer().rows(cx, load(cx, source)?.cells())?)
+            Correlation::Factor(moments.unit_standardizer().rows(cx, load(cx, source)?.entries())?)
         }
     };
     Ok((moments.mean_terms(), deviations, correlation))
@@ -162,21 +163,21 @@ impl FactorAnalysis {
 
     pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: &FactorOptions) -> Result<Self> {
         match measure(cx, source) {
-            Err(error) if error.is_gap() => {}
+            Err(error) if error.is_missing() => {}
             measured => return Self::of_correlation(cx, measured?, source.shape().0, options),
         }
         let all = load(cx, source)?;
-        let (rows, markers) = (Dense::from(all.cells()), markers(source, None));
+        let (rows, markers) = (Dense::from(all.entries()), markers(source, None));
         let fills = observed_means(cx, &rows, &markers)?;
         if let Some(column) = fills.iter().position(|mean| mean.is_nan()) {
             return Err(Error::EmptyColumn { column });
         }
         let (_, deviations, filled) =
-            Gaps { markers, fills }.over(&rows, |rows| measure(cx, rows))?;
+            MissingValues { markers, fills }.over(&rows, |rows| measure(cx, rows))?;
         let start = options.maximise(cx, &filled, &deviations)?.minimum;
         let start = (start.found, start.at.exp());
         let (fitted, doubts) =
-            latent::with_own_noises(cx, all.cells(), start, options.most_steps, options.seed)?;
+            latent::with_own_noises(cx, all.entries(), start, options.most_steps, options.seed)?;
         let (mut clusters, scale) = fitted.model.parameters(true)?;
         let (only, noises) =
             (clusters.remove(0), fitted.model.clusters[0].noises.clone().expect("its own"));
@@ -188,7 +189,7 @@ impl FactorAnalysis {
     /// that of one row.
     pub(crate) fn of_covariance(
         cx: &Ctx,
-        covariance: Cells,
+        covariance: MatrixView,
         mean: Vec<f64>,
         rows: Option<usize>,
         options: &FactorOptions,
@@ -286,7 +287,7 @@ impl FactorAnalysis {
         run_map(rows, 8 * self.loadings.len(), |cx, rows| self.view(cx)?.scores(cx, rows))
     }
 
-    /// The log density of each row's observed cells.
+    /// The log density of each row's observed entries.
     pub fn log_density<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
         run_map(rows, 8 * self.loadings.len(), |cx, rows| {
             self.view(cx)?.model.log_density(cx, rows)
@@ -294,7 +295,7 @@ impl FactorAnalysis {
         .map(only_column)
     }
 
-    /// The rows, with conditional means in their missing cells.
+    /// The rows, with conditional means in their missing entries.
     pub fn impute<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         run_map(rows, 8 * self.loadings.len(), |cx, rows| {
             self.view(cx)?.model.impute(cx, rows, false).map(|[filled, _]| filled)
@@ -339,7 +340,7 @@ impl Factors {
             return Ok(means);
         }
         LinearMap::new(&Standardizer::identity(self.root.nrows()), self.root.view().into())
-            .forward(cx, &Dense::from(means.cells()))
+            .forward(cx, &Dense::from(means.entries()))
     }
 
     /// That of probabilistic PCA, with a noise variance for each further column.
@@ -353,7 +354,7 @@ impl Factors {
         let columns = self.model.standardizer.columns();
         ensure(48.0 * (columns as f64).powi(2), "work with the loadings instead")?;
         let covariance = self.model.covariance(cx, Precision::Double)?.values;
-        Gaussian::of_covariance(cx, vec![0.0; columns], covariance.cells(), false)?
+        Gaussian::of_covariance(cx, vec![0.0; columns], covariance.entries(), false)?
             .view()
             .precision(cx, precision)
     }

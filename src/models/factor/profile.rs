@@ -6,10 +6,11 @@
 use ndarray::{Array1, Array2, Axis};
 
 use crate::error::Result;
-use crate::linalg::{Minimum, Probe, descend, eigh, eigh_top, product};
+use crate::kernels::product;
 use crate::memory::copy;
 use crate::parallel::Ctx;
 use crate::random::Random;
+use crate::solvers::{Minimum, Probe, eigh, eigh_top, lbfgs};
 
 /// The least uniqueness. Below it, rounding `1/ψ` would hide the likelihood's sixth digit.
 pub const FLOOR: f64 = 1e-9;
@@ -120,7 +121,7 @@ impl Correlation {
         let (mut random, mut best, mut reached) = (Random::new(seed), None::<Minimum<_>>, 0);
         let floors = Array1::from_elem(columns, FLOOR.ln());
         let search = |start, count| {
-            descend(cx, (start, &floors), (FLAT, most_steps), |logs| self.at(cx, logs, count))
+            lbfgs(cx, (start, &floors), (FLAT, most_steps), |logs| self.at(cx, logs, count))
         };
         let drawn =
             std::iter::repeat_with(|| Array1::from_shape_simple_fn(columns, || random.uniform()));

@@ -6,14 +6,12 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::{Contrast, Custom, IcaOptions};
 use crate::error::{Result, require};
-use crate::linalg::{
-    Block, Cells, Float, Lookahead, Product, multiply, nearest_orthogonal, orthonormalize, product,
-    vectorized,
-};
+use crate::kernels::{Block, Float, Lookahead, MatrixView, Product, multiply, product, vectorized};
 use crate::memory::{converted, copy, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
+use crate::solvers::{nearest_orthogonal, orthonormalize};
 use crate::sources::Loader;
 
 /// Rows in a block.
@@ -25,26 +23,26 @@ pub struct White<T>(Array2<T>);
 impl<T: Float> White<T> {
     pub fn new(
         cx: &Ctx,
-        cells: Cells,
+        entries: MatrixView,
         standardizer: &Standardizer,
         whitening: ArrayView2<f64>,
     ) -> Result<Self> {
         let (loader, matrix) = (
-            Loader::<f64>::new(cells.into(), standardizer)?,
+            Loader::<f64>::new(entries.into(), standardizer)?,
             Block::<f64>::of(whitening.t().into())?,
         );
-        let height = ((1 << 15) / cells.columns()).clamp(8, HEIGHT);
-        let mut out = zeros::<T>(cells.rows(), whitening.nrows())?;
-        let split = Split::new(cells.rows(), whitening.len(), height).aligned(height);
+        let height = ((1 << 15) / entries.columns()).clamp(8, HEIGHT);
+        let mut out = zeros::<T>(entries.rows(), whitening.nrows())?;
+        let split = Split::new(entries.rows(), whitening.len(), height).aligned(height);
         cx.each(
             split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
             |(part, mut out)| {
-                let mut block = loader.flat((height, cells.columns()))?;
+                let mut block = loader.flat((height, entries.columns()))?;
                 for (rows, out) in
                     steps(part, height).zip(out.axis_chunks_iter_mut(Axis(0), height))
                 {
-                    let ahead = Lookahead::over(cells.row_range(rows.end..rows.end + height));
-                    let centred = loader.view((rows, 0..cells.columns()), &mut block);
+                    let ahead = Lookahead::over(entries.row_range(rows.end..rows.end + height));
+                    let centred = loader.view((rows, 0..entries.columns()), &mut block);
                     multiply(centred.view(), &matrix, out, Product::default(), ahead);
                     cx.check()?;
                 }
@@ -63,7 +61,7 @@ impl<T: Float> White<T> {
     ) -> Result<Array2<f64>> {
         let ((rows, order), count) = (self.0.dim(), vectors.nrows());
         let (sums, slopes) = if let Some(function) = custom {
-            let data = Cells::from(self.0.view()).to_array()?;
+            let data = MatrixView::from(self.0.view()).to_array()?;
             let (values, slopes) = function(product(cx, vectors, data.t())?)?;
             require!(
                 values.dim() == (count, rows) && slopes.len() == count,
@@ -77,13 +75,13 @@ impl<T: Float> White<T> {
                 let mut blocks = [Block::panels(order, HEIGHT)?, Block::panels(HEIGHT, order)?];
                 let mut sources = zeros::<T>(count, HEIGHT)?;
                 for range in steps(range, HEIGHT) {
-                    let all = Cells::from(self.0.view());
-                    let (cells, next) = (
+                    let all = MatrixView::from(self.0.view());
+                    let (entries, next) = (
                         all.row_range(range.clone()),
                         all.row_range(range.end..range.end + HEIGHT),
                     );
-                    blocks[0].load(cells.t(), crate::linalg::Map::Copy);
-                    blocks[1].load(cells, crate::linalg::Map::Copy);
+                    blocks[0].load(entries.t(), crate::kernels::Conversion::Copy);
+                    blocks[1].load(entries, crate::kernels::Conversion::Copy);
                     let mut sources = sources.slice_mut(s![.., ..range.len()]);
                     multiply(
                         narrow.view(),

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::{Element, run_fit, run_map};
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Floats, product, with_precision};
+use crate::kernels::{Floats, MatrixView, product, with_precision};
 use crate::maps::{LinearMap, Standardizer};
 use crate::memory::{copy, select, tabulate};
 use crate::parallel::Ctx;
@@ -114,13 +114,13 @@ impl FastIca {
         custom: Option<Custom>,
     ) -> Result<Self> {
         let (all, whiten) = (load(cx, source)?, options.whitening != IcaWhitening::None);
-        let (cells, columns) = (all.cells(), source.shape().1);
+        let (entries, columns) = (all.entries(), source.shape().1);
         require!(options.most_steps > 0, "max_iter must be positive");
         let Whitening { standardizer, forward: whitening, backward: colouring, doubtful } =
             if whiten {
-                Whitening::fit(cx, cells, options.count)?
+                Whitening::fit(cx, entries, options.count)?
             } else {
-                refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+                refuse_non_finite(cx, entries, |value| !value.is_finite())?;
                 crate::memory::ensure(
                     80.0 * (columns as f64).powi(2),
                     "whiten, and ask for fewer components",
@@ -143,10 +143,10 @@ impl FastIca {
         };
         let coarse = whiten && options.tolerance >= COARSE && custom.is_none();
         let (rotation, steps, converged) = with_precision!(if coarse { Precision::Single } else { Precision::Double }, T => {
-            White::<T>::new(cx, cells, &standardizer, whitening.view())?.unmix(cx, start, (options, custom))?
+            White::<T>::new(cx, entries, &standardizer, whitening.view())?.unmix(cx, start, (options, custom))?
         });
         let mixing = product(cx, rotation.view(), colouring.view())?;
-        let (precision, unit) = (cells.precision(), crate::real::largest(&mixing).recip());
+        let (precision, unit) = (entries.precision(), crate::real::largest(&mixing).recip());
         let length = |row: ArrayView1<f64>| row.fold(0.0, |sum, x| sum + (x * unit).powi(2));
         // Without whitening every length is 1, and the leading channel decides.
         let key = |row: ArrayView1<f64>| match whiten {
@@ -167,7 +167,7 @@ impl FastIca {
             select((matrix * signs.view().insert_axis(Axis(1))).view(), &places)
         };
         let components = product(cx, arrange(rotation)?.view(), whitening.view())?;
-        let root = (cells.rows() as f64).sqrt();
+        let root = (entries.rows() as f64).sqrt();
         let spread = match options.whitening {
             IcaWhitening::UnitLength => root.recip(),
             IcaWhitening::UnitVariance | IcaWhitening::None => 1.0,
@@ -242,8 +242,8 @@ impl FastIca {
 /// An ICA in use. Both matrices have a row per source.
 pub(crate) struct Unmixing<'a> {
     pub standardizer: Standardizer,
-    pub components: Cells<'a>,
-    pub mixing: Cells<'a>,
+    pub components: MatrixView<'a>,
+    pub mixing: MatrixView<'a>,
 }
 
 impl Unmixing<'_> {

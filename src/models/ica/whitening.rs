@@ -4,7 +4,7 @@
 use ndarray::{Array1, Array2, Axis};
 
 use crate::error::{Result, require};
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::memory::{copy, select};
 use crate::models::pca::Pca;
 use crate::moments::Standardizer;
@@ -27,7 +27,7 @@ pub struct Whitening {
     pub doubtful: usize,
 }
 
-/// The components that stand above the rounding of cells that were stored in `precision`.
+/// The components that stand above the rounding of entries that were stored in `precision`.
 fn real(spectrum: &Spectrum, precision: Precision) -> Vec<usize> {
     let levels = rules::rounding_levels(&spectrum.data, |_| precision);
     let null = rules::null_components((&spectrum.values, &spectrum.axes), precision, &levels);
@@ -35,23 +35,24 @@ fn real(spectrum: &Spectrum, precision: Precision) -> Vec<usize> {
 }
 
 impl Whitening {
-    pub fn fit(cx: &Ctx, cells: Cells, count: Count) -> Result<Self> {
-        let (table, request) = (Dense::from(cells), Request::centred(count));
+    pub fn fit(cx: &Ctx, entries: MatrixView, count: Count) -> Result<Self> {
+        let (table, request) = (Dense::from(entries), Request::centred(count));
         let plain = Spectrum::of(cx, &table, &request)?;
         let count = plain.values.len();
         let request = Request::centred(Count::Fixed(count));
-        let accurate = |i: usize| plain.values[i] > LEAKED.at(cells.precision()) * plain.values[0];
+        let accurate =
+            |i: usize| plain.values[i] > LEAKED.at(entries.precision()) * plain.values[0];
         let mut kept = real(&plain, Precision::Single);
-        if count > 0 && kept.len() == count && (count < cells.columns() || accurate(count - 1)) {
+        if count > 0 && kept.len() == count && (count < entries.columns() || accurate(count - 1)) {
             return Self::on_axes(plain, &kept, false, 0);
         }
-        let stored = stored_precisions(cx, cells)?;
+        let stored = stored_precisions(cx, entries)?;
         let mut varying = stored
             .iter()
             .zip(&plain.data.standardizer.inverse_scale)
             .filter(|(_, inverse_scale)| **inverse_scale > 0.0);
         let widened = varying.all(|(&stored, _)| stored == Precision::Single);
-        let precision = if widened { Precision::Single } else { cells.precision() };
+        let precision = if widened { Precision::Single } else { entries.precision() };
         let standard = Spectrum::of(cx, &table, &Request { scale: true, ..request })?;
         let (sources, coarse) =
             (real(&standard, precision), real(&standard, Precision::Single).len());

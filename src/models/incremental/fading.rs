@@ -2,9 +2,9 @@
 
 use ndarray::Array2;
 
-use super::{Options, STEP_CELLS, Shared, Stream, stacked};
+use super::{Options, STEP_ENTRIES, Shared, Stream, stacked};
 use crate::error::Result;
-use crate::linalg::Floats;
+use crate::kernels::Floats;
 use crate::memory::collect;
 use crate::moments::Moments;
 use crate::parallel::{Ctx, steps};
@@ -16,7 +16,7 @@ impl<M: Shared> Stream<M> {
         let Some(halflife) = options.halflife else { return Ok(self) };
         let (mut stream, decay) = (self.settled(cx)?, (-(rows as f64) / halflife).exp2());
         let times = |matrix: &M, factor: f64| -> Result<M> {
-            let scaled: Array2<f64> = matrix.cells().to_array()? * factor;
+            let scaled: Array2<f64> = matrix.entries().to_array()? * factor;
             Ok(Floats::from(scaled).into())
         };
         stream.moments.weight *= decay;
@@ -41,14 +41,14 @@ impl<M: Shared> Stream<M> {
         options: Options,
     ) -> Result<Self> {
         let (columns, halflife) = (batch.shape().1, options.halflife.unwrap_or(f64::INFINITY));
-        each_dense(cx, batch, |_, cells| {
+        each_dense(cx, batch, |_, entries| {
             // A row of no weight is not read otherwise.
-            refuse_non_finite(cx, cells, |value| !value.is_finite())?;
-            for part in steps(0..cells.rows(), (STEP_CELLS / columns).max(16)) {
+            refuse_non_finite(cx, entries, |value| !value.is_finite())?;
+            for part in steps(0..entries.rows(), (STEP_ENTRIES / columns).max(16)) {
                 let weights =
                     collect((0..part.len()).rev().map(|age| (-(age as f64) / halflife).exp2()))?;
                 let rows =
-                    Dense { weights: Some(&weights), ..cells.row_range(part.clone()).into() };
+                    Dense { weights: Some(&weights), ..entries.row_range(part.clone()).into() };
                 let older =
                     stream.take().map(|older| older.aged(cx, part.len(), options)).transpose()?;
                 let full = older.as_ref().is_some_and(|older| older.scatter.is_some());

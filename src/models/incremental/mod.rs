@@ -13,7 +13,7 @@ use ndarray::{Array1, ArrayView2, Axis};
 use super::pca::Pca;
 use super::{Element, run_fit};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, Floats, Scatter, with_floats, worst_slip};
+use crate::kernels::{Floats, MatrixView, Scatter, with_floats, worst_rounding_error};
 use crate::memory::fits;
 use crate::moments::Moments;
 use crate::parallel::{self, Ctx, steps};
@@ -30,17 +30,17 @@ const BUFFERED_COLUMNS: usize = 64;
 const BUFFERED_SPARSE_ROWS: usize = 256;
 /// Up to this many rows for each column, products with the waiting rows cost less than adding them.
 const WAITING_SHARE: f64 = 0.4;
-/// The most cells that join a factor before its size is looked at again.
-const STEP_CELLS: usize = 1 << 24;
+/// The most entries that join a factor before its size is looked at again.
+const STEP_ENTRIES: usize = 1 << 24;
 
 /// A matrix that the states of a stream share, so that a small batch copies none of them.
 pub(crate) trait Shared: Clone + From<Floats> + Send + Sync {
-    fn cells(&self) -> Cells<'_>;
+    fn entries(&self) -> MatrixView<'_>;
 }
 
 impl Shared for Arc<Floats> {
-    fn cells(&self) -> Cells<'_> {
-        Floats::cells(self)
+    fn entries(&self) -> MatrixView<'_> {
+        Floats::entries(self)
     }
 }
 
@@ -82,7 +82,7 @@ pub(crate) struct Stream<M> {
 }
 
 fn height<M: Shared>(blocks: &[M]) -> usize {
-    blocks.iter().map(|block| block.cells().rows()).sum()
+    blocks.iter().map(|block| block.entries().rows()).sum()
 }
 
 /// The blocks, one below another. There must be some.
@@ -90,7 +90,7 @@ fn stacked<M: Shared>(cx: &Ctx, blocks: &[M]) -> Result<M> {
     if let [only] = blocks {
         return Ok(only.clone());
     }
-    let stack = Stack(blocks.iter().map(M::cells).collect());
+    let stack = Stack(blocks.iter().map(M::entries).collect());
     Ok(load(cx, &Streamed::from(&stack as &dyn Blocks))?.into_copy()?.into())
 }
 
@@ -123,7 +123,7 @@ impl<M: Shared> Stream<M> {
     pub fn check(&self) -> Result<()> {
         let columns = self.columns();
         let sound = match &self.scatter {
-            Some(scatter) => scatter.cells().rows() == columns && self.factor.is_empty(),
+            Some(scatter) => scatter.entries().rows() == columns && self.factor.is_empty(),
             None => !self.factor.is_empty() && self.waiting.is_empty(),
         };
         let mut matrices = self.scatter.iter().chain(&self.factor).chain(&self.waiting);
@@ -131,7 +131,7 @@ impl<M: Shared> Stream<M> {
             sound
                 && self.moments.rows > 0
                 && self.moments.weight > 0.0
-                && matrices.all(|m| m.cells().columns() == columns),
+                && matrices.all(|m| m.entries().columns() == columns),
             "the stream's state is inconsistent"
         );
         Ok(())
@@ -140,9 +140,10 @@ impl<M: Shared> Stream<M> {
     /// The moments with a scatter matrix of their own.
     fn full_moments(&self, cx: &Ctx) -> Result<Moments> {
         let Some(scatter) = &self.scatter else {
-            return steps::complete(cx, self.moments.clone(), stacked(cx, &self.factor)?.cells());
+            return steps::complete(cx, self.moments.clone(), stacked(cx, &self.factor)?.entries());
         };
-        let scatter = Scatter::new(scatter.cells().to_array()?, worst_slip(Precision::Double));
+        let scatter =
+            Scatter::new(scatter.entries().to_array()?, worst_rounding_error(Precision::Double));
         Ok(Moments { scatter: Some(scatter), ..self.moments.clone() })
     }
 
@@ -162,7 +163,7 @@ impl<M: Shared> Stream<M> {
             return Ok(self);
         }
         let rows = stacked(cx, &std::mem::take(&mut self.waiting))?;
-        self.absorbing(cx, &Dense::from(rows.cells()))
+        self.absorbing(cx, &Dense::from(rows.entries()))
     }
 
     /// The same stream with fewer rows waiting than it has columns.
@@ -195,7 +196,7 @@ impl<M: Shared> Stream<M> {
         }
         let copy = load(cx, batch)?.into_copy()?;
         if !with_floats!(&copy, copy => all_finite(copy.as_slice().expect("row-major"))) {
-            refuse_non_finite(cx, copy.cells(), |value| !value.is_finite())?;
+            refuse_non_finite(cx, copy.entries(), |value| !value.is_finite())?;
         }
         self.waiting.push(copy.into());
         self.thinned(cx)
@@ -237,10 +238,10 @@ impl<M: Shared> Stream<M> {
                 None => Ok(added),
             };
         }
-        each_dense(cx, batch, |_, cells| {
-            for part in steps(0..cells.rows(), (STEP_CELLS / columns).max(16)) {
+        each_dense(cx, batch, |_, entries| {
+            for part in steps(0..entries.rows(), (STEP_ENTRIES / columns).max(16)) {
                 let longer =
-                    Self::with_rows(stream.take(), cx, cells.row_range(part.clone()), options);
+                    Self::with_rows(stream.take(), cx, entries.row_range(part.clone()), options);
                 stream = Some(longer.map_err(|error| error.in_block(part.start))?);
             }
             Ok(())
@@ -249,14 +250,19 @@ impl<M: Shared> Stream<M> {
     }
 
     /// Adds rows to the factor, unless a scatter matrix has replaced it.
-    fn with_rows(before: Option<Self>, cx: &Ctx, cells: Cells, options: Options) -> Result<Self> {
+    fn with_rows(
+        before: Option<Self>,
+        cx: &Ctx,
+        entries: MatrixView,
+        options: Options,
+    ) -> Result<Self> {
         let seen = match before {
             Some(stream) if stream.scatter.is_some() => {
-                return stream.with_batch(cx, &Dense::from(cells));
+                return stream.with_batch(cx, &Dense::from(entries));
             }
             other => other,
         };
-        Self::with_longer_factor(seen, cx, &cells.into(), options)
+        Self::with_longer_factor(seen, cx, &entries.into(), options)
     }
 
     fn with_longer_factor(
@@ -310,7 +316,7 @@ impl<M: Shared> Stream<M> {
         if kept >= held.min(columns) {
             return Ok(self);
         }
-        let factor = Floats::from(steps::truncate(cx, stacked(cx, &self.factor)?.cells(), kept)?);
+        let factor = Floats::from(steps::truncate(cx, stacked(cx, &self.factor)?.entries(), kept)?);
         Ok(Self { factor: vec![factor.into()], exact: false, ..self })
     }
 
@@ -319,15 +325,15 @@ impl<M: Shared> Stream<M> {
         let (rows, columns) = (self.rows(), self.columns());
         let count = count.unwrap_or(rows.min(columns));
         require!(rows >= count.max(2), "the stream has {rows} rows, and needs {}", count.max(2));
-        let start = self.start.take().map(|start| start.cells().to_array()).transpose()?;
+        let start = self.start.take().map(|start| start.entries().to_array()).transpose()?;
         let (near, waiting) = (start.as_ref().map(|start| start.view()), height(&self.waiting));
         let mut found = None;
-        if let Some(scatter) = self.scatter.as_ref().and_then(|scatter| scatter.cells().view())
+        if let Some(scatter) = self.scatter.as_ref().and_then(|scatter| scatter.entries().view())
             && waiting > 0
             && (waiting as f64) < WAITING_SHARE * columns as f64
         {
             let (seen, rows) = ((self.moments.clone(), scatter), stacked(cx, &self.waiting)?);
-            found = steps::decompose_beside(cx, seen, rows.cells(), count, self.precision, near)?;
+            found = steps::decompose_beside(cx, seen, rows.entries(), count, self.precision, near)?;
         }
         let pca = match found {
             Some(pca) => pca,
@@ -337,12 +343,12 @@ impl<M: Shared> Stream<M> {
             }
             None => {
                 let (moments, factor) = (self.moments.clone(), stacked(cx, &self.factor)?);
-                steps::decompose(cx, moments, Some(factor.cells()), count, self.precision, near)?
+                steps::decompose(cx, moments, Some(factor.entries()), count, self.precision, near)?
             }
         };
         // A search finds no more than half the axes, and only in a scatter matrix.
         if 2 * count < columns && self.scatter.is_some() {
-            self.start = Some(Floats::from(pca.axes.cells().to_array()?).into());
+            self.start = Some(Floats::from(pca.axes.entries().to_array()?).into());
         }
         Ok((self, pca))
     }
@@ -353,7 +359,7 @@ impl<M: Shared> Stream<M> {
         if !self.waiting.is_empty() {
             let waiting = stacked(cx, &self.waiting)?;
             moments =
-                moments.merge(cx, Dense::from(waiting.cells()).moments(cx, Detail::COLUMNS)?)?;
+                moments.merge(cx, Dense::from(waiting.entries()).moments(cx, Detail::COLUMNS)?)?;
         }
         let variance = |(sum, unit): (&f64, &f64)| sum / moments.weight / unit / unit;
         Ok(moments.squares.iter().zip(&moments.unit).map(variance).collect())

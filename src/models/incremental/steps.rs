@@ -3,7 +3,9 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use crate::error::{Result, require};
-use crate::linalg::{Block, Cells, Lookahead, Product, Store, multiply, product, product_into};
+use crate::kernels::{
+    Block, Lookahead, MatrixView, Product, Update, multiply, product, product_into,
+};
 use crate::memory::{copy, zeros};
 use crate::models::pca::Pca;
 use crate::moments::{Moments, Standardizer};
@@ -12,7 +14,7 @@ use crate::real::Precision;
 use crate::sources::{Dense, Detail, Operator, Side, Source};
 use crate::spectrum::{Count, Prepared, Request, Spectrum};
 
-/// Below this, cells and factors can be multiplied in pairs without overflow.
+/// Below this, entries and factors can be multiplied in pairs without overflow.
 const MODERATE: f64 = 1e100;
 
 /// The row that joins two streams' factors: their means' distance, weighted as in a merge.
@@ -23,8 +25,8 @@ pub fn link(mut a: Moments, mut b: Moments) -> Result<Vec<f64>> {
 
 /// The moments with a batch added, and the rows that it adds to the factor.
 pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: &Dense) -> Result<(Moments, Array2<f64>)> {
-    let moments = Moments { rows: batch.cells.rows(), ..batch.moments(cx, Detail::COLUMNS)? };
-    let mut rows = Standardizer::fitted(moments.mean_terms(), None).rows(cx, batch.cells)?;
+    let moments = Moments { rows: batch.entries.rows(), ..batch.moments(cx, Detail::COLUMNS)? };
+    let mut rows = Standardizer::fitted(moments.mean_terms(), None).rows(cx, batch.entries)?;
     if let Some(seen) = &seen {
         // The centred rows sum to zero, so the link can be shared out among them.
         let link = link(seen.clone(), moments.clone())?;
@@ -38,7 +40,7 @@ pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: &Dense) -> Result<(Moments
 }
 
 /// Gives moments the scatter matrix that a factor stands for.
-pub fn complete(cx: &Ctx, mut moments: Moments, factor: Cells) -> Result<Moments> {
+pub fn complete(cx: &Ctx, mut moments: Moments, factor: MatrixView) -> Result<Moments> {
     require!(factor.columns() == moments.columns(), "the stream's state is inconsistent");
     let standardizer =
         Standardizer { unit: moments.unit.clone(), ..Standardizer::identity(factor.columns()) };
@@ -50,13 +52,13 @@ pub fn complete(cx: &Ctx, mut moments: Moments, factor: Cells) -> Result<Moments
     Ok(moments)
 }
 
-fn of_factor(cx: &Ctx, factor: Cells, count: usize) -> Result<Spectrum> {
+fn of_factor(cx: &Ctx, factor: MatrixView, count: usize) -> Result<Spectrum> {
     let request = Request { center: false, ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
     Spectrum::of(cx, &Dense::from(factor), &request)
 }
 
 /// The best factor of `count` rows.
-pub fn truncate(cx: &Ctx, factor: Cells, count: usize) -> Result<Array2<f64>> {
+pub fn truncate(cx: &Ctx, factor: MatrixView, count: usize) -> Result<Array2<f64>> {
     let found = Pca::of_spectrum(of_factor(cx, factor, count)?, false);
     Ok(found.axes.into_array::<f64>()?
         * ArrayView1::from(&found.singular_values).insert_axis(Axis(1)))
@@ -70,7 +72,7 @@ fn usable(near: Option<ArrayView2<f64>>, columns: usize) -> Option<ArrayView2<f6
 pub fn decompose(
     cx: &Ctx,
     moments: Moments,
-    factor: Option<Cells>,
+    factor: Option<MatrixView>,
     count: usize,
     precision: Precision,
     near: Option<ArrayView2<f64>>,
@@ -93,7 +95,7 @@ pub fn decompose(
 pub fn decompose_beside(
     cx: &Ctx,
     (seen, scatter): (Moments, ArrayView2<f64>),
-    waiting: Cells,
+    waiting: MatrixView,
     count: usize,
     precision: Precision,
     near: Option<ArrayView2<f64>>,
@@ -120,7 +122,7 @@ pub fn decompose_beside(
             Ok(())
         })?;
         let (mut image, scores) = (copy(image.t())? * &gains, product(cx, vectors, rows.t())?);
-        product_into(cx, image.view_mut(), Store::Add, scores.view(), rows.view())?;
+        product_into(cx, image.view_mut(), Update::Add, scores.view(), rows.view())?;
         Ok(image)
     };
     let found = Spectrum::of_products(cx, data, &apply, count, usable(near, order))?;

@@ -5,16 +5,18 @@
 use ndarray::{Axis, s};
 
 use super::{
-    Eigenmap, Evaluator, Kernel, Map, Search, clear_null, inverse_roots, is_indefinite, null_share,
+    Eigenmap, Evaluator, Kernel, KernelMap, Search, clear_null, inverse_roots, is_indefinite,
+    null_share,
 };
 use crate::error::{Result, require};
-use crate::linalg::krylov::Accuracy;
-use crate::linalg::{Cells, Symmetric, orthonormalize_after};
+use crate::kernels::{MatrixView, Symmetric};
 use crate::memory::{copy, ensure, tabulate, zeros};
 use crate::models::eigen::read_symmetric;
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
+use crate::solvers::lanczos::Accuracy;
+use crate::solvers::orthonormalize_after;
 use crate::sources::{Dense, Detail, Source};
 use crate::spectrum::{Count, Request, leading_pairs, rules, svd_of};
 
@@ -37,9 +39,9 @@ impl Evaluator {
     }
 
     /// Measures rows from their mean where the kernel allows, so that an offset costs no digits.
-    pub fn for_data(cx: &Ctx, kernel: Kernel, cells: Cells) -> Result<Self> {
-        let moments = Dense::from(cells).moments(&cx.silent(), Detail::COLUMNS)?;
-        let mut standardizer = Standardizer::identity(cells.columns());
+    pub fn for_data(cx: &Ctx, kernel: Kernel, entries: MatrixView) -> Result<Self> {
+        let moments = Dense::from(entries).moments(&cx.silent(), Detail::COLUMNS)?;
+        let mut standardizer = Standardizer::identity(entries.columns());
         if matches!(kernel, Kernel::Rbf { .. }) {
             [standardizer.mean, standardizer.mean_low] = moments.mean_terms();
         }
@@ -48,9 +50,14 @@ impl Evaluator {
 }
 
 impl Eigenmap {
-    pub fn fit(cx: &Ctx, evaluator: &Evaluator, cells: Cells, options: Search) -> Result<Self> {
-        ensure_exact(cells.rows(), options.count, false)?;
-        let points = evaluator.points(cells)?;
+    pub fn fit(
+        cx: &Ctx,
+        evaluator: &Evaluator,
+        entries: MatrixView,
+        options: Search,
+    ) -> Result<Self> {
+        ensure_exact(entries.rows(), options.count, false)?;
+        let points = evaluator.points(entries)?;
         let matrix = Symmetric::build(
             cx,
             points.len(),
@@ -69,7 +76,7 @@ impl Eigenmap {
         let real: Vec<_> =
             (0..).zip(found.null()).filter(|(_, null)| !null).map(|(i, _)| i).collect();
         let kept = options.count.map_or(real.len(), |count| count.min(rows));
-        let (left, right) = (found.left.cells(), found.right.cells());
+        let (left, right) = (found.left.entries(), found.right.entries());
         let (mut vectors, mut axes) = (zeros(kept, rows)?, zeros(kept, columns)?);
         let mut roots = vec![0.0; kept];
         for (to, &from) in real.iter().enumerate() {
@@ -89,19 +96,19 @@ impl Eigenmap {
             values: roots.iter().map(|root| root * root).collect(),
             roots,
             vectors: copy(vectors.t())?,
-            map: Map::Primal { mean: found.data.moments.mean_terms(), axes },
+            map: KernelMap::Primal { mean: found.data.moments.mean_terms(), axes },
             indefinite: false,
             converged: found.converged,
         })
     }
 
-    pub fn fit_precomputed(cx: &Ctx, cells: Cells, options: Search) -> Result<Self> {
-        ensure_exact(cells.rows(), options.count, false)?;
-        let (matrix, unit) = read_symmetric(cx, cells)?;
-        Self::of_matrix(cx, (&matrix, unit), cells.precision(), options)
+    pub fn fit_precomputed(cx: &Ctx, entries: MatrixView, options: Search) -> Result<Self> {
+        ensure_exact(entries.rows(), options.count, false)?;
+        let (matrix, unit) = read_symmetric(cx, entries)?;
+        Self::of_matrix(cx, (&matrix, unit), entries.precision(), options)
     }
 
-    /// `matrix` is the kernel times `stored`, and its cells are good to `known`.
+    /// `matrix` is the kernel times `stored`, and its entries are good to `known`.
     fn of_matrix(
         cx: &Ctx,
         (matrix, stored): (&Symmetric, f64),
@@ -110,7 +117,7 @@ impl Eigenmap {
     ) -> Result<Self> {
         let order = matrix.order;
         require!(order > 1, "found {order} sample(s) (n_samples = {order}), and 2 are needed");
-        // A first product gives the column means, and with random signs the size of the cells.
+        // A first product gives the column means, and with random signs the size of the entries.
         let mut random = crate::random::Random::new(0);
         let probes = tabulate((2, order), |(i, _)| if i == 0 { 1.0 } else { random.signed() })?;
         let images = matrix.times(cx, (probes / order as f64).view())?;
@@ -133,7 +140,7 @@ impl Eigenmap {
         let offsets = (&images.row(0) / stored).dot(&coefficients);
         let (roots, converged) =
             (values.iter().map(|value| value.sqrt()).collect(), found.converged);
-        let map = Map::Dual { coefficients, offsets };
+        let map = KernelMap::Dual { coefficients, offsets };
         Ok(Self { values, roots, vectors, map, indefinite, converged })
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use crate::error::{Result, require};
-use crate::linalg::{Block, Cells, Elementary, Lookahead, Product, dot, multiply, vectorized};
+use crate::kernels::{
+    Block, Elementary, Lookahead, MatrixView, Product, dot, multiply, vectorized,
+};
 use crate::memory::{zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
@@ -46,7 +48,7 @@ pub enum Kernel {
 /// Rows in float64, moved and scaled so that the kernel is a function of their dot products.
 pub struct Points<'a> {
     /// The rows as they were given.
-    cells: Cells<'a>,
+    entries: MatrixView<'a>,
     rows: Array2<f64>,
     /// Squared lengths.
     lengths: Vec<f64>,
@@ -54,7 +56,7 @@ pub struct Points<'a> {
 
 /// Some points as the columns of a tile.
 pub struct Columns<'a> {
-    cells: Cells<'a>,
+    entries: MatrixView<'a>,
     block: Block<f64>,
     lengths: &'a [f64],
     longest: f64,
@@ -67,8 +69,8 @@ impl Points<'_> {
 
     pub fn columns(&self, range: Range<usize>) -> Result<Columns<'_>> {
         let block = Block::of(self.rows.slice(s![range.clone(), ..]).t().into())?;
-        let (cells, lengths) = (self.cells.row_range(range.clone()), &self.lengths[range]);
-        Ok(Columns { cells, block, lengths, longest: largest(lengths) })
+        let (entries, lengths) = (self.entries.row_range(range.clone()), &self.lengths[range]);
+        Ok(Columns { entries, block, lengths, longest: largest(lengths) })
     }
 }
 
@@ -83,7 +85,7 @@ const OWN_COPY: f64 = 1e-15;
 
 /// The RBF exponent from the rows' differences, for a pair that is close but far from the origin.
 #[inline(never)]
-fn exact_exponent(gamma: f64, [a, b]: [Cells; 2]) -> f64 {
+fn exact_exponent(gamma: f64, [a, b]: [MatrixView; 2]) -> f64 {
     let (mut first, mut second, mut sum) = ([0.0; 64], [0.0; 64], 0.0);
     for part in steps(0..a.columns(), 64) {
         let (first, second) = (&mut first[..part.len()], &mut second[..part.len()]);
@@ -111,14 +113,18 @@ impl Kernel {
 }
 
 impl Evaluator {
-    /// Non-finite cells pass through, to be found in the results.
-    pub fn points<'a>(&self, cells: Cells<'a>) -> Result<Points<'a>> {
+    /// Non-finite entries pass through, to be found in the results.
+    pub fn points<'a>(&self, entries: MatrixView<'a>) -> Result<Points<'a>> {
         let columns = self.standardizer.columns();
-        require!(cells.columns() == columns, "X has {} columns, not {columns}", cells.columns());
-        let (mut rows, mut lengths) = (zeros(cells.rows(), columns)?, zeroed(cells.rows())?);
+        require!(
+            entries.columns() == columns,
+            "X has {} columns, not {columns}",
+            entries.columns()
+        );
+        let (mut rows, mut lengths) = (zeros(entries.rows(), columns)?, zeroed(entries.rows())?);
         for (i, row) in rows.outer_iter_mut().enumerate() {
             let row = row.into_slice().expect("row-major");
-            cells.read_row(i, row, 1);
+            entries.read_row(i, row, 1);
             self.standardizer.apply_to_row(row);
             let factor = match self.kernel {
                 Kernel::Rbf { gamma } => gamma.sqrt(),
@@ -133,7 +139,7 @@ impl Evaluator {
             lengths[i] = dot(row, row);
         }
         require!(lengths.iter().all(|length: &f64| length.is_finite()), "{OVERFLOW}");
-        Ok(Points { cells, rows, lengths })
+        Ok(Points { entries, rows, lengths })
     }
 
     /// The kernel, less its constant, between some of `points` and `columns`.
@@ -163,8 +169,8 @@ impl Evaluator {
                                 let both = length + other;
                                 if both > SHORT && *value > VANISHING - DOT_ROUNDING * both {
                                     let pair = [
-                                        points.cells.row_range(i..i + 1),
-                                        columns.cells.row_range(j..j + 1),
+                                        points.entries.row_range(i..i + 1),
+                                        columns.entries.row_range(j..j + 1),
                                     ];
                                     *value = exact_exponent(gamma, pair);
                                 } else if *value > -OWN_COPY * length {
@@ -207,12 +213,12 @@ impl Evaluator {
         Ok(())
     }
 
-    /// Calls `visit(tile, first column, out)` on tiles that cover the kernel between `cells` and
+    /// Calls `visit(tile, first column, out)` on tiles that cover the kernel between `entries` and
     /// `basis`, with the matching rows of a result that is `width` wide.
     fn sweep(
         &self,
         cx: &Ctx,
-        (cells, basis): (Cells, &Points),
+        (entries, basis): (MatrixView, &Points),
         width: usize,
         visit: impl Fn(ndarray::ArrayView2<f64>, usize, ArrayViewMut2<f64>) + Sync,
     ) -> Result<Array2<f64>> {
@@ -220,8 +226,8 @@ impl Evaluator {
         let strips =
             steps(0..basis.len(), SIDE).map(|range| Ok((range.clone(), basis.columns(range)?)));
         let strips = strips.collect::<Result<Vec<_>>>()?;
-        let split = Split::new(cells.rows(), basis.len() * (cells.columns() + 32), 24);
-        let mut out = zeros(cells.rows(), width)?;
+        let split = Split::new(entries.rows(), basis.len() * (entries.columns() + 32), 24);
+        let mut out = zeros(entries.rows(), width)?;
         let result = cx.each(
             split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
             |(part, mut out)| {
@@ -229,7 +235,7 @@ impl Evaluator {
                 for (rows, mut out) in
                     steps(part, SIDE).zip(out.axis_chunks_iter_mut(Axis(0), SIDE))
                 {
-                    let points = self.points(cells.row_range(rows))?;
+                    let points = self.points(entries.row_range(rows))?;
                     for (range, columns) in &strips {
                         let mut tile = buffer.slice_mut(s![..points.len(), ..range.len()]);
                         self.tile(&points, 0..points.len(), columns, tile.view_mut())?;
@@ -241,14 +247,14 @@ impl Evaluator {
             },
         );
         if result.is_err() {
-            refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+            refuse_non_finite(cx, entries, |value| !value.is_finite())?;
         }
         result.map(|()| out)
     }
 
-    /// The kernel, less its constant, between `cells` and `basis`.
-    pub fn matrix(&self, cx: &Ctx, cells: Cells, basis: &Points) -> Result<Array2<f64>> {
-        self.sweep(cx, (cells, basis), basis.len(), |tile, first, mut out| {
+    /// The kernel, less its constant, between `entries` and `basis`.
+    pub fn matrix(&self, cx: &Ctx, entries: MatrixView, basis: &Points) -> Result<Array2<f64>> {
+        self.sweep(cx, (entries, basis), basis.len(), |tile, first, mut out| {
             out.slice_mut(s![.., first..first + tile.ncols()]).assign(&tile);
         })
     }
@@ -257,13 +263,13 @@ impl Evaluator {
     pub fn times(
         &self,
         cx: &Ctx,
-        cells: Cells,
+        entries: MatrixView,
         basis: &Points,
-        coefficients: Cells,
+        coefficients: MatrixView,
     ) -> Result<Array2<f64>> {
         require!(coefficients.rows() == basis.len(), "the model's arrays do not fit each other");
         let block = Block::<f64>::of(coefficients)?;
-        self.sweep(cx, (cells, basis), coefficients.columns(), |tile, first_line, out| {
+        self.sweep(cx, (entries, basis), coefficients.columns(), |tile, first_line, out| {
             multiply(
                 tile,
                 &block,

@@ -15,16 +15,17 @@ pub use nystrom::Among;
 
 use super::{Element, if_converged, run_map};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, Floats, product, solve_symmetric};
+use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::{LinearMap, Standardizer, inverse_or_zero};
 use crate::memory::{collect, copy, tabulate, zeros};
 use crate::parallel::{self, Ctx, steps};
 use crate::random::Random;
 use crate::real::Precision;
+use crate::solvers::solve_symmetric;
 use crate::sources::{Blocks, Dense, Side, Source, map_dense};
 
 /// The most kernel values that are asked for at once.
-const BLOCK_CELLS: usize = 1 << 22;
+const BLOCK_ENTRIES: usize = 1 << 22;
 
 /// The options of [`KernelPca::fit_with`].
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -62,7 +63,7 @@ pub(crate) struct Eigenmap {
     pub roots: Vec<f64>,
     /// Unit eigenvectors, in columns.
     pub vectors: Array2<f64>,
-    pub map: Map,
+    pub map: KernelMap,
     /// The kernel was seen to have a negative eigenvalue.
     pub indefinite: bool,
     pub converged: bool,
@@ -70,7 +71,7 @@ pub(crate) struct Eigenmap {
 
 /// How a row gets its scores.
 #[derive(Debug, Clone)]
-pub(crate) enum Map {
+pub(crate) enum KernelMap {
     /// `k·coefficients − offsets`, with `k` its kernel values against the basis: all training rows, or
     /// the landmarks.
     Dual { coefficients: Array2<f64>, offsets: Array1<f64> },
@@ -87,7 +88,7 @@ pub(crate) enum KernelRows<'a> {
     Own {
         rows: &'a dyn Source,
         evaluator: &'a Evaluator,
-        basis: Cells<'a>,
+        basis: MatrixView<'a>,
     },
     /// Of a kernel that the caller computes.
     Given {
@@ -108,15 +109,15 @@ impl<'a> KernelRows<'a> {
         match self {
             Self::Own { rows, evaluator, basis } => {
                 let basis = evaluator.points(basis)?;
-                map_dense(cx, rows, |cells| {
-                    Ok(evaluator.times(cx, cells, &basis, coefficients.into())?.into())
+                map_dense(cx, rows, |entries| {
+                    Ok(evaluator.times(cx, entries, &basis, coefficients.into())?.into())
                 })?
                 .into_array()
             }
             Self::Given { rows, values } => {
                 let mut out = zeros(rows.shape().0, coefficients.ncols())?;
                 for part in
-                    steps(0..out.nrows(), (BLOCK_CELLS / coefficients.nrows().max(1)).max(1))
+                    steps(0..out.nrows(), (BLOCK_ENTRIES / coefficients.nrows().max(1)).max(1))
                 {
                     let values = values(part.clone())?;
                     require!(
@@ -138,7 +139,7 @@ impl<'a> KernelRows<'a> {
     }
 }
 
-/// Eigenvalues up to this share of the largest are lost in the rounding of a kernel's cells.
+/// Eigenvalues up to this share of the largest are lost in the rounding of a kernel's entries.
 fn null_share(known: Precision) -> f64 {
     known.pick(2e-7, 1e-12)
 }
@@ -167,7 +168,7 @@ pub(crate) enum Origin {
     Vector(Array1<f64>, f64),
 }
 
-impl Map {
+impl KernelMap {
     fn len(&self) -> usize {
         match self {
             Self::Dual { offsets, .. } => offsets.len(),
@@ -225,7 +226,7 @@ impl Map {
                     let standardizer = Standardizer::fitted(mean.clone(), None);
                     let centred = training.rows().operator(cx, &standardizer, Side::Rows)?;
                     axes += &centred
-                        .lift(cx, Precision::Double, copy(duals.t())?.view())?
+                        .back_project(cx, Precision::Double, copy(duals.t())?.view())?
                         .into_array::<f64>()?;
                 }
                 Self::Primal { mean: mean.clone(), axes }
@@ -260,12 +261,12 @@ impl Eigenmap {
         self.roots.truncate(kept);
         let leading = |matrix: &Array2<f64>| copy(matrix.slice(s![.., ..kept]));
         let map = match self.map {
-            Map::Dual { coefficients, offsets } => Map::Dual {
+            KernelMap::Dual { coefficients, offsets } => KernelMap::Dual {
                 coefficients: leading(&coefficients)?,
                 offsets: offsets.slice(s![..kept]).to_owned(),
             },
-            Map::Primal { mean, axes } => {
-                Map::Primal { mean, axes: copy(axes.slice(s![..kept, ..]))? }
+            KernelMap::Primal { mean, axes } => {
+                KernelMap::Primal { mean, axes: copy(axes.slice(s![..kept, ..]))? }
             }
         };
         Ok(Self { vectors: leading(&self.vectors)?, map, ..self })
@@ -273,7 +274,7 @@ impl Eigenmap {
 }
 
 /// The scores of the training rows, in the precision of their eigenvectors.
-pub(crate) fn training_scores(vectors: Cells, roots: &[f64]) -> Result<Floats> {
+pub(crate) fn training_scores(vectors: MatrixView, roots: &[f64]) -> Result<Floats> {
     require!(vectors.columns() == roots.len(), "the model's arrays do not fit each other");
     Floats::from(vectors.to_array()? * ArrayView1::from(roots)).into_precision(vectors.precision())
 }
@@ -299,7 +300,7 @@ impl PreImage {
         require!(kernel.dim() == (count, count), "the kernel has the wrong shape");
         kernel.diag_mut().mapv_inplace(|value| value + ridge);
         let rows =
-            map_dense(cx, rows, |cells| Ok(cells.to_array()?.into()))?.into_array::<f64>()?;
+            map_dense(cx, rows, |entries| Ok(entries.to_array()?.into()))?.into_array::<f64>()?;
         let mean = rows.sum_axis(Axis(0)) / count as f64;
         Ok(Self { weights: solve_symmetric(cx, kernel, (rows - &mean).view())?, mean })
     }
@@ -350,30 +351,31 @@ impl KernelPca {
             to_rounding: false,
             precision: T::PRECISION,
         };
-        let (cells, all) = (Cells::from(rows), rows.nrows());
+        let (entries, all) = (MatrixView::from(rows), rows.nrows());
         let chosen =
             draw(all, options.landmarks.map_or(all, |count| count.min(all)), options.seed)?;
         let basis = tabulate((chosen.len(), rows.ncols()), |(i, j)| rows[[chosen[i], j]].wide())?;
         parallel::run(f64::INFINITY, |cx| {
-            let evaluator = Evaluator::for_data(cx, kernel, cells)?;
+            let evaluator = Evaluator::for_data(cx, kernel, entries)?;
             let fitted = match (kernel == Kernel::Linear, chosen.len() < all) {
-                (true, _) => Eigenmap::fit_linear(cx, &Dense::from(cells), search)?,
+                (true, _) => Eigenmap::fit_linear(cx, &Dense::from(entries), search)?,
                 (false, true) => {
-                    Eigenmap::fit_landmarks(cx, kernel, cells, basis.view().into(), search)?.0
+                    Eigenmap::fit_landmarks(cx, kernel, entries, basis.view().into(), search)?.0
                 }
-                (false, false) => Eigenmap::fit(cx, &evaluator, cells, search)?,
+                (false, false) => Eigenmap::fit(cx, &evaluator, entries, search)?,
             };
             let invert = |ridge: f64| {
                 let score =
                     |(i, j): (usize, usize)| fitted.vectors[[chosen[i], j]] * fitted.roots[j];
                 let scores = tabulate((chosen.len(), fitted.roots.len()), score)?;
                 let (own, evaluator) = (
-                    Dense::from(Cells::from(scores.view())),
+                    Dense::from(MatrixView::from(scores.view())),
                     Evaluator::plain(kernel, scores.ncols()),
                 );
-                let among = KernelRows::Own { rows: &own, evaluator: &evaluator, basis: own.cells };
+                let among =
+                    KernelRows::Own { rows: &own, evaluator: &evaluator, basis: own.entries };
                 Ok((
-                    PreImage::fit(cx, among, &Dense::from(Cells::from(basis.view())), ridge)?,
+                    PreImage::fit(cx, among, &Dense::from(MatrixView::from(basis.view())), ridge)?,
                     scores,
                 ))
             };

@@ -6,19 +6,20 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::{
-    Against, Eigenmap, Evaluator, Kernel, Map, Search, clear_null, inverse_roots, is_indefinite,
-    null_share,
+    Against, Eigenmap, Evaluator, Kernel, KernelMap, Search, clear_null, inverse_roots,
+    is_indefinite, null_share,
 };
 use crate::error::{Result, require};
-use crate::linalg::{Cells, eigh, product};
+use crate::kernels::{MatrixView, product};
 use crate::memory::{copy, ensure, tabulate, zeros};
 use crate::moments::Moments;
 use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, largest};
+use crate::solvers::eigh;
 use crate::sources::{Dense, Detail, Source};
 use crate::spectrum::{RESOLVED, rules};
 
-/// The landmarks' kernel matrix less a `constant`, with cells that are good to `known`.
+/// The landmarks' kernel matrix less a `constant`, with entries that are good to `known`.
 pub struct Among {
     pub matrix: Array2<f64>,
     pub constant: f64,
@@ -41,8 +42,8 @@ impl Among {
         let (overall, split) = (means.mean().expect("not empty"), self.constant > 0.0);
         let length = self.constant + overall;
         means -= overall;
-        for ((i, j), cell) in matrix.indexed_iter_mut().filter(|_| split) {
-            *cell -= (means[i] + means[j]) + overall + means[i] * means[j] / length;
+        for ((i, j), entry) in matrix.indexed_iter_mut().filter(|_| split) {
+            *entry -= (means[i] + means[j]) + overall + means[i] * means[j] / length;
         }
         let mut basis = eigh(cx, matrix, &|all| all.len())?;
         let top = largest(&basis.values).max(if split { largest(&self.matrix) } else { 0.0 });
@@ -71,17 +72,17 @@ impl Eigenmap {
     pub fn fit_landmarks(
         cx: &Ctx,
         kernel: Kernel,
-        cells: Cells,
-        landmarks: Cells,
+        entries: MatrixView,
+        landmarks: MatrixView,
         options: Search,
     ) -> Result<(Self, Evaluator)> {
         ensure(64.0 * (landmarks.rows() as f64).powi(2), "use fewer landmarks (n_landmarks)")?;
-        let evaluator = Evaluator::for_data(cx, kernel, cells)?;
+        let evaluator = Evaluator::for_data(cx, kernel, entries)?;
         let basis = evaluator.points(landmarks)?;
         let matrix = evaluator.matrix(cx, landmarks, &basis)?;
         let among = Among { matrix, constant: kernel.constant(), known: Precision::Double };
-        let against = |rows: Range<usize>| evaluator.matrix(cx, cells.row_range(rows), &basis);
-        Ok((Self::fit_nystrom(cx, cells.rows(), among, &against, options)?, evaluator))
+        let against = |rows: Range<usize>| evaluator.matrix(cx, entries.row_range(rows), &basis);
+        Ok((Self::fit_nystrom(cx, entries.rows(), among, &against, options)?, evaluator))
     }
 
     pub fn fit_nystrom(
@@ -105,7 +106,8 @@ impl Eigenmap {
             let kernel = against(chunk.clone())?;
             require!(kernel.dim() == (chunk.len(), landmarks), "the kernel has the wrong shape");
             let values = if first { product(quiet, kernel.view(), whitening.t())? } else { kernel };
-            let moments = Dense::from(Cells::from(values.view())).moments(quiet, Detail::FULL)?;
+            let moments =
+                Dense::from(MatrixView::from(values.view())).moments(quiet, Detail::FULL)?;
             total = Some(if let Some(total) = total { total.merge(cx, moments)? } else { moments });
             cx.advance(chunk.len())?;
         }
@@ -145,7 +147,7 @@ impl Eigenmap {
         offsets *= &signs;
         let (roots, map) = (
             values.iter().map(|value| value.sqrt()).collect(),
-            Map::Dual { coefficients, offsets },
+            KernelMap::Dual { coefficients, offsets },
         );
         Ok(Self { values, roots, vectors, map, indefinite, converged: true })
     }

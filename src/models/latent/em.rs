@@ -1,7 +1,7 @@
 //! EM for the observed-data likelihood, with parameter expansion (Liu, Rubin and Wu, 1998).
 //!
-//! Only `z` is hidden; missing cells are integrated out. The M step regresses each column's observed
-//! cells on `(z, 1)`. It also fits a mean and covariance for `z`, and folds them back into the
+//! Only `z` is hidden; missing entries are integrated out. The M step regresses each column's observed
+//! entries on `(z, 1)`. It also fits a mean and covariance for `z`, and folds them back into the
 //! model, which removes the slow drift of plain EM and keeps its guarantee.
 
 use std::ops::Range;
@@ -11,12 +11,13 @@ use ndarray::{Array1, Array2, Axis, s};
 use super::posterior::{Evaluator, HEIGHT, Rows};
 use super::{Cluster, Fitted, Model, Stopping};
 use crate::error::Result;
-use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
-use crate::linalg::{
-    Block, Cells, Lookahead, Map, Product, dot, eigh, multiply, product, vectorized,
+use crate::kernels::lanes::{self, LANES, Lanes, packed, per_lane};
+use crate::kernels::{
+    Block, Conversion, Lookahead, MatrixView, Product, dot, multiply, product, vectorized,
 };
 use crate::memory::{tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
+use crate::solvers::eigh;
 
 /// A cluster's weight stays above this, so that its logarithm is finite.
 const LEAST_WEIGHT: f64 = 1e-100;
@@ -81,10 +82,10 @@ impl Sums {
                 }
             },
         );
-        buffers.by_row.load(buffers.second.t().into(), Map::Copy);
+        buffers.by_row.load(buffers.second.t().into(), Conversion::Copy);
         buffers
             .first_by_row
-            .load(buffers.second.slice(s![packed(latent).., ..]).t().into(), Map::Copy);
+            .load(buffers.second.slice(s![packed(latent).., ..]).t().into(), Conversion::Copy);
         let add = Product { add: true, ..Product::default() };
         let ones = ndarray::aview2(&[[1.0; HEIGHT]]);
         multiply(
@@ -121,8 +122,8 @@ impl Sums {
             for group in steps(part.clone(), LANES) {
                 let column = |lane: usize| (group.start + lane).min(group.end - 1);
                 let present = |i: usize, j: usize| cluster.loadings.get((i, j)).copied().unwrap_or(0.0);
-                for (p, entry) in matrix.iter_mut().enumerate() {
-                    *entry = per_lane!(lane => self.second[[column(lane), p]]);
+                for (p, element) in matrix.iter_mut().enumerate() {
+                    *element = per_lane!(lane => self.second[[column(lane), p]]);
                 }
                 for (i, x) in x.iter_mut().enumerate() {
                     matrix[packed(i) + i] += Lanes::all(PULL);
@@ -156,10 +157,10 @@ impl Sums {
             return Ok(Cluster { weight, ..cluster.copy()? });
         }
         let solved = self.regress(cx, cluster)?;
-        let cells = self.second.slice(s![..columns, packed(order) - 1]).sum();
+        let entries = self.second.slice(s![..columns, packed(order) - 1]).sum();
         let explained =
             ndarray::Zip::from(&solved).and(&self.cross).fold(0.0, |sum, a, b| sum + a * b);
-        let noise = ((self.squares - explained) / cells).max(cluster.floor(floor));
+        let noise = ((self.squares - explained) / entries).max(cluster.floor(floor));
         let noises = cluster.noises.as_ref().map(|_| {
             let left = &self.column_squares - (&solved * &self.cross).sum_axis(Axis(1));
             (left / self.second.slice(s![..columns, packed(order) - 1]))
@@ -190,9 +191,9 @@ impl Sums {
 }
 
 /// Columns with noises of their own are measured in units of those.
-fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
+fn expect(cx: &Ctx, entries: MatrixView, model: &Model) -> Result<Totals> {
     let only = &model.clusters[0];
-    let Some(noises) = &only.noises else { return expect_even(cx, cells, model, false) };
+    let Some(noises) = &only.noises else { return expect_even(cx, entries, model, false) };
     let (roots, mut standardizer) = (noises.sqrt(), model.standardizer.clone());
     standardizer.inverse_scale.iter_mut().zip(&roots).for_each(|(factor, root)| *factor /= root);
     let even = Cluster {
@@ -201,7 +202,7 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
         noises: None,
         ..*only
     };
-    let mut totals = expect_even(cx, cells, &Model { standardizer, clusters: vec![even] }, true)?;
+    let mut totals = expect_even(cx, entries, &Model { standardizer, clusters: vec![even] }, true)?;
     let sums = &mut totals.clusters[0];
     let counts = sums.second.column(sums.second.ncols() - 1);
     totals.log_likelihood -=
@@ -213,9 +214,9 @@ fn expect(cx: &Ctx, cells: Cells, model: &Model) -> Result<Totals> {
 
 /// For one cluster with noises of its own: the log-likelihood, and for each column its slopes in the
 /// loadings, the mean and the logarithm of the noise variance. They are those of the expected sums.
-pub(super) fn slopes(cx: &Ctx, cells: Cells, model: &Model) -> Result<(f64, Array2<f64>)> {
-    let (totals, only, latent) = (expect(cx, cells, model)?, &model.clusters[0], model.latent());
-    let (sums, mut slopes) = (&totals.clusters[0], zeros(cells.columns(), latent + 2)?);
+pub(super) fn slopes(cx: &Ctx, entries: MatrixView, model: &Model) -> Result<(f64, Array2<f64>)> {
+    let (totals, only, latent) = (expect(cx, entries, model)?, &model.clusters[0], model.latent());
+    let (sums, mut slopes) = (&totals.clusters[0], zeros(entries.columns(), latent + 2)?);
     for (j, (mut out, noise)) in
         slopes.outer_iter_mut().zip(only.noises.iter().flatten()).enumerate()
     {
@@ -231,9 +232,9 @@ pub(super) fn slopes(cx: &Ctx, cells: Cells, model: &Model) -> Result<(f64, Arra
     Ok((totals.log_likelihood, slopes))
 }
 
-fn expect_even(cx: &Ctx, cells: Cells, model: &Model, by_column: bool) -> Result<Totals> {
-    let evaluator = Evaluator::new(cells, model)?;
-    let (columns, order) = (cells.columns(), model.latent() + 1);
+fn expect_even(cx: &Ctx, entries: MatrixView, model: &Model, by_column: bool) -> Result<Totals> {
+    let evaluator = Evaluator::new(entries, model)?;
+    let (columns, order) = (entries.columns(), model.latent() + 1);
     let part = |range: Range<usize>| {
         let empty = |_| {
             Ok(Sums {
@@ -317,13 +318,13 @@ pub struct Bounds {
 /// Raises the likelihood from `model`.
 pub fn run_em(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     mut model: Model,
     stop: Stopping,
     Bounds { offset, floor }: Bounds,
 ) -> Result<Fitted> {
     let quiet = &cx.silent();
-    let mut totals = expect(quiet, cells, &model)?;
+    let mut totals = expect(quiet, entries, &model)?;
     let rows: f64 = totals.clusters.iter().map(Sums::rows).sum();
     let (mut history, mut settled, mut earlier) = (Vec::new(), false, None::<Vec<Cluster>>);
     cx.begin("EM", stop.most_steps);
@@ -339,7 +340,7 @@ pub fn run_em(
             Some(first) => {
                 if let Some(clusters) = extrapolate([&first, &present, &model.clusters], floor)? {
                     let leap = Model { standardizer: model.standardizer.clone(), clusters };
-                    let found = expect(quiet, cells, &leap)?;
+                    let found = expect(quiet, entries, &leap)?;
                     if found.log_likelihood - before > stop.tolerance * rows {
                         (model, totals, leapt) = (leap, found, true);
                     }
@@ -347,11 +348,11 @@ pub fn run_em(
             }
         }
         if !leapt {
-            totals = expect(quiet, cells, &model)?;
+            totals = expect(quiet, entries, &model)?;
         }
         // A fall is no arrival, unless it is rounding: the sum's own, or that of a cluster at its floor.
         let (gain, least) = (totals.log_likelihood - before, stop.tolerance * rows);
-        let rounding = SUM_ROUNDING * (before.abs() + rows * cells.columns() as f64);
+        let rounding = SUM_ROUNDING * (before.abs() + rows * entries.columns() as f64);
         let floored = model.clusters.iter().any(|cluster| cluster.is_floored(floor));
         settled = gain <= least && (gain >= -least.max(rounding) || floored);
         history.push(totals.log_likelihood + offset);

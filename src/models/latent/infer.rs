@@ -1,12 +1,14 @@
-//! What a fitted latent model says about rows: densities, shares, latent means and missing cells.
+//! What a fitted latent model says about rows: densities, shares, latent means and missing entries.
 
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use super::Model;
 use super::posterior::{Evaluator, HEIGHT, Rows};
 use crate::error::{Result, require};
-use crate::linalg::lanes::packed;
-use crate::linalg::{Block, Cells, Floats, Lookahead, Map, Product, multiply, with_precision};
+use crate::kernels::lanes::packed;
+use crate::kernels::{
+    Block, Conversion, Floats, Lookahead, MatrixView, Product, multiply, with_precision,
+};
 use crate::maps::{LinearMap, LowRankGaussian, Ranged};
 use crate::memory::{copy, zeros};
 use crate::parallel::{Ctx, steps};
@@ -27,34 +29,39 @@ impl Model {
     }
 
     /// Some columns of [`Inferred::scores`].
-    fn scores(&self, cx: &Ctx, cells: Cells, columns: std::ops::Range<usize>) -> Result<Floats> {
-        let found = infer::<f64>(cx, cells, self, Wanted::default())?;
-        Floats::from(copy(found.scores.slice(s![.., columns]))?).into_precision(cells.precision())
+    fn scores(
+        &self,
+        cx: &Ctx,
+        entries: MatrixView,
+        columns: std::ops::Range<usize>,
+    ) -> Result<Floats> {
+        let found = infer::<f64>(cx, entries, self, Wanted::default())?;
+        Floats::from(copy(found.scores.slice(s![.., columns]))?).into_precision(entries.precision())
     }
 
-    /// A column with the log density of each row's observed cells, in the input's units.
+    /// A column with the log density of each row's observed entries, in the input's units.
     pub fn log_density(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
         let only = (self.clusters.len() == 1).then(|| self.gaussian(cx)).transpose()?;
-        map_dense(cx, rows, |cells| {
-            match only.as_ref().map(|only| only.log_density(cx, &Dense::from(cells))) {
-                Some(Err(error)) if !error.is_gap() => Err(error),
+        map_dense(cx, rows, |entries| {
+            match only.as_ref().map(|only| only.log_density(cx, &Dense::from(entries))) {
+                Some(Err(error)) if !error.is_missing() => Err(error),
                 Some(Ok(found)) => Ok(found),
-                Some(Err(_)) | None => self.scores(cx, cells, 0..1),
+                Some(Err(_)) | None => self.scores(cx, entries, 0..1),
             }
         })
     }
 
     /// The probability of each cluster, for each row.
     pub fn probabilities(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
-        map_dense(cx, rows, |cells| self.scores(cx, cells, 1..1 + self.clusters.len()))
+        map_dense(cx, rows, |entries| self.scores(cx, entries, 1..1 + self.clusters.len()))
     }
 
-    /// The posterior mean of `z` under the only cluster. Rows with gaps each need a system of their own.
+    /// The posterior mean of `z` under the only cluster. Rows with missing values each need a system of their own.
     pub fn posterior_means(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
         let (complete, wanted) = (self.gaussian(cx)?, Wanted { latent: true, ..Wanted::default() });
-        map_dense(cx, rows, |cells| match complete.posterior_means(cx, &Dense::from(cells)) {
-            Err(error) if error.is_gap() => {
-                with_precision!(cells.precision(), T => Ok(infer::<T>(cx, cells, self, wanted)?.latent.into()))
+        map_dense(cx, rows, |entries| match complete.posterior_means(cx, &Dense::from(entries)) {
+            Err(error) if error.is_missing() => {
+                with_precision!(entries.precision(), T => Ok(infer::<T>(cx, entries, self, wanted)?.latent.into()))
             }
             result => result,
         })
@@ -75,7 +82,7 @@ impl Model {
         summed: bool,
     ) -> Result<Array2<f64>> {
         let only = self.gaussian(cx)?;
-        map_dense(cx, rows, |cells| Ok(only.monitor(cx, cells, residual, summed)?.into()))?
+        map_dense(cx, rows, |entries| Ok(only.monitor(cx, entries, residual, summed)?.into()))?
             .into_array()
     }
 
@@ -84,12 +91,12 @@ impl Model {
         self.gaussian(cx)?.covariance(cx, precision)
     }
 
-    /// The rows with conditional means in their gaps and, if `spread` is wanted, each cell's
+    /// The rows with conditional means in their missing values and, if `spread` is wanted, each entry's
     /// conditional deviation.
     pub fn impute(&self, cx: &Ctx, rows: &dyn Source, spread: bool) -> Result<[Floats; 2]> {
         let (all, wanted) = (load(cx, rows)?, Wanted { latent: false, filled: true, spread });
         with_precision!(rows.precision(), T => {
-            let found = infer::<T>(cx, all.cells(), self, wanted)?;
+            let found = infer::<T>(cx, all.entries(), self, wanted)?;
             Ok([found.filled.into(), found.spread.into()])
         })
     }
@@ -115,19 +122,24 @@ struct Wanted {
 
 /// A row per row of data. What was not wanted has no columns.
 struct Inferred<T> {
-    /// The log density of the observed cells, and then each cluster's share in the row.
+    /// The log density of the observed entries, and then each cluster's share in the row.
     scores: Array2<f64>,
     /// The posterior mean of `z` under the first cluster.
     latent: Array2<T>,
-    /// The data, with conditional means in the missing cells.
+    /// The data, with conditional means in the missing entries.
     filled: Array2<T>,
-    /// The conditional deviation of each cell; 0 where it is observed.
+    /// The conditional deviation of each entry; 0 where it is observed.
     spread: Array2<T>,
 }
 
-fn infer<T: Real>(cx: &Ctx, cells: Cells, model: &Model, wanted: Wanted) -> Result<Inferred<T>> {
-    let evaluator = Evaluator::new(cells, model)?;
-    let (count, columns, split) = (cells.rows(), cells.columns(), evaluator.split());
+fn infer<T: Real>(
+    cx: &Ctx,
+    entries: MatrixView,
+    model: &Model,
+    wanted: Wanted,
+) -> Result<Inferred<T>> {
+    let evaluator = Evaluator::new(entries, model)?;
+    let (count, columns, split) = (entries.rows(), entries.columns(), evaluator.split());
     let width = |wanted: bool, width: usize| if wanted { width } else { 0 };
     let mut out = Inferred {
         scores: zeros(count, 1 + model.clusters.len())?,
@@ -171,7 +183,7 @@ fn infer<T: Real>(cx: &Ctx, cells: Cells, model: &Model, wanted: Wanted) -> Resu
                 if wanted.filled {
                     let out =
                         [filled.slice_mut(s![place.clone(), ..]), spread.slice_mut(s![place, ..])];
-                    fill(&evaluator, &mut rows, cells.row_range(range), out)?;
+                    fill(&evaluator, &mut rows, entries.row_range(range), out)?;
                 }
             }
             Ok(())
@@ -184,10 +196,10 @@ fn infer<T: Real>(cx: &Ctx, cells: Cells, model: &Model, wanted: Wanted) -> Resu
 fn fill<T: Real>(
     evaluator: &Evaluator,
     rows: &mut Rows,
-    cells: Cells,
+    entries: MatrixView,
     [mut filled, mut spread]: [ArrayViewMut2<T>; 2],
 ) -> Result<()> {
-    let (model, columns) = (evaluator.model, cells.columns());
+    let (model, columns) = (evaluator.model, entries.columns());
     let (mut means, mut variances) =
         (zeros::<f64>(columns, HEIGHT)?, zeros::<f64>(columns, HEIGHT)?);
     let (mut own, mut weights) = (zeros::<f64>(columns, HEIGHT)?, [0.0; HEIGHT]);
@@ -209,7 +221,7 @@ fn fill<T: Real>(
                     .mapv_inplace(|c| 2.0 * c)
             });
             let mut covariances = Block::panels(post.covariances.nrows(), HEIGHT)?;
-            covariances.load(post.covariances.view().into(), Map::Copy);
+            covariances.load(post.covariances.view().into(), Conversion::Copy);
             multiply(
                 outer.t(),
                 &covariances,
@@ -231,8 +243,8 @@ fn fill<T: Real>(
         }
     }
     let (standardizer, mut row) = (&model.standardizer, vec![0.0; columns]);
-    for i in 0..cells.rows() {
-        cells.read_row(i, &mut row, 1);
+    for i in 0..entries.rows() {
+        entries.read_row(i, &mut row, 1);
         for (j, &value) in row.iter().enumerate() {
             let guess = (standardizer.mean[j]
                 + (standardizer.mean_low[j] + means[[j, i]] / standardizer.inverse_scale[j]))

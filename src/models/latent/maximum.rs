@@ -1,4 +1,4 @@
-//! The maximum of one cluster's likelihood: in closed form, by EM on complete data, or with gaps.
+//! The maximum of one cluster's likelihood: in closed form, by EM on complete data, or with missing values.
 
 use std::f64::consts::TAU;
 
@@ -10,13 +10,14 @@ use super::restart::Search;
 use super::support::{Counts, Freedom};
 use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, eigh, orthonormalize, product};
+use crate::kernels::{MatrixView, product};
 use crate::maps::inverse_or_zero;
 use crate::memory::{copy, zeros};
 use crate::moments::Moments;
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
+use crate::solvers::{eigh, orthonormalize};
 use crate::sources::{Dense, Detail, Side, Source, load};
 use crate::spectrum::{Count, Request, Spectrum, rules, svd};
 
@@ -32,7 +33,7 @@ pub struct Maximum {
     pub fitted: Fitted,
     pub axes: Array2<f64>,
     pub doubts: Doubts,
-    /// With gaps, the root of the sum of the rows' squared posterior means along each axis.
+    /// With missing values, the root of the sum of the rows' squared posterior means along each axis.
     pub mean_lengths: Option<Vec<f64>>,
 }
 
@@ -87,8 +88,8 @@ impl Maximum {
             _ => Self::in_closed_form(cx, source, supported, options),
         };
         let mut found = match complete {
-            Err(error) if error.is_gap() && options.solver != PpcaSolver::ClosedForm => {
-                return Self::with_missing(cx, load(cx, source)?.cells(), most, options);
+            Err(error) if error.is_missing() && options.solver != PpcaSolver::ClosedForm => {
+                return Self::with_missing(cx, load(cx, source)?.entries(), most, options);
             }
             Ok(found) if options.solver == PpcaSolver::Em && options.count == Count::Evidence => {
                 Self::by_subspaces(cx, source, found.axes.nrows(), options)
@@ -197,11 +198,17 @@ impl Maximum {
         }
     }
 
-    fn with_missing(cx: &Ctx, cells: Cells, most: usize, options: PpcaOptions) -> Result<Self> {
-        let observed = Observed::new(cx, cells, options.scale)?;
-        let counts = Counts::new(cx, cells, &observed.counts)?;
-        let search = Search::new(cx, cells, &observed, EM_FLOOR * observed.variance, options.seed)?;
-        let fit = |count, stop| search.run(count, stop, counts.start_is_safe(cx, cells, count)?);
+    fn with_missing(
+        cx: &Ctx,
+        entries: MatrixView,
+        most: usize,
+        options: PpcaOptions,
+    ) -> Result<Self> {
+        let observed = Observed::new(cx, entries, options.scale)?;
+        let counts = Counts::new(cx, entries, &observed.counts)?;
+        let search =
+            Search::new(cx, entries, &observed, EM_FLOOR * observed.variance, options.seed)?;
+        let fit = |count, stop| search.run(count, stop, counts.start_is_safe(cx, entries, count)?);
         let count = match options.count {
             Count::Fixed(count) => count,
             Count::All | Count::Evidence | Count::Fraction(_) => {
@@ -216,9 +223,9 @@ impl Maximum {
                     if collapsed(&found, freedom, observed.variance) {
                         break;
                     }
-                    let parameters = (count * cells.columns() - count * (count - 1) / 2) as f64;
+                    let parameters = (count * entries.columns() - count * (count - 1) / 2) as f64;
                     let bic =
-                        parameters * (cells.rows() as f64).ln() - 2.0 * found.log_likelihood();
+                        parameters * (entries.rows() as f64).ln() - 2.0 * found.log_likelihood();
                     best = if bic < best.0 { (bic, count) } else { best };
                 }
                 best.1
@@ -236,11 +243,11 @@ impl Maximum {
             overfit: collapsed || (count > 0 && freedom.overfits()),
             unconfirmed: !confirmed,
             scarce: counts.scarce(count),
-            unlinked: counts.unlinked(cx, cells, count)?,
+            unlinked: counts.unlinked(cx, entries, count)?,
         };
         let cluster = &mut fitted.model.clusters[0];
         let before = copy(cluster.loadings.view())?;
-        let axes = cluster.straighten(cx, cells.precision())?;
+        let axes = cluster.straighten(cx, entries.precision())?;
         // Each row is the direction of an axis among the factors as they were.
         let turns = product(cx, axes.view(), before.t())?;
         let mean_lengths = fitted.mean_products.take().map(|products| {
@@ -251,7 +258,7 @@ impl Maximum {
         });
         let (standardizer, shift) = (
             &mut fitted.model.standardizer,
-            std::mem::replace(&mut cluster.mean, Array1::zeros(cells.columns())),
+            std::mem::replace(&mut cluster.mean, Array1::zeros(entries.columns())),
         );
         for (j, shift) in shift.into_iter().enumerate() {
             (standardizer.mean[j], standardizer.mean_low[j]) = crate::real::two_sum(
@@ -263,7 +270,7 @@ impl Maximum {
     }
 }
 
-/// Whether the noise variance is on its way to zero only because the cells can be interpolated.
+/// Whether the noise variance is on its way to zero only because the entries can be interpolated.
 fn collapsed(fitted: &Fitted, freedom: Freedom, variance: f64) -> bool {
     freedom.share <= 0.0 && fitted.model.clusters[0].noise < COLLAPSED * variance
 }
@@ -275,7 +282,8 @@ impl Cluster {
         if self.loadings.is_empty() {
             return Ok(self.loadings.clone());
         }
-        let found = svd(&cx.silent(), &Dense::from(Cells::from(self.loadings.view())), Count::All)?;
+        let found =
+            svd(&cx.silent(), &Dense::from(MatrixView::from(self.loadings.view())), Count::All)?;
         let mut axes = found.right.into_array::<f64>()?;
         rules::fix_signs(cx, axes.view_mut(), precision)?;
         self.loadings.assign(&axes);

@@ -7,7 +7,7 @@ use super::observed::Observed;
 use super::seeding::Sample;
 use super::{Fitted, Model, Parameters, Stopping, shared_methods};
 use crate::error::{Result, require};
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::models::{Element, run_fit, run_map};
 use crate::parallel::Ctx;
 use crate::random::Random;
@@ -45,7 +45,7 @@ impl Default for MixtureOptions {
     }
 }
 
-/// A mixture of probabilistic PCA models, by falling weight. NaN is a missing cell.
+/// A mixture of probabilistic PCA models, by falling weight. NaN is a missing entry.
 #[derive(Debug, Clone)]
 pub struct MixturePpca {
     pub(crate) fitted: Fitted,
@@ -54,7 +54,7 @@ pub struct MixturePpca {
 
 impl MixturePpca {
     pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: MixtureOptions) -> Result<Self> {
-        let fitted = best_start(cx, load(cx, source)?.cells(), options)?;
+        let fitted = best_start(cx, load(cx, source)?.entries(), options)?;
         Ok(Self { clusters: fitted.model.parameters(false)?.0, fitted })
     }
 
@@ -102,10 +102,10 @@ impl MixturePpca {
     shared_methods!();
 }
 
-fn best_start(cx: &Ctx, cells: Cells, options: MixtureOptions) -> Result<Fitted> {
+fn best_start(cx: &Ctx, entries: MatrixView, options: MixtureOptions) -> Result<Fitted> {
     let ((rows, columns), MixtureOptions { clusters, latent, tolerance, most_steps, .. }) =
-        ((cells.rows(), cells.columns()), options);
-    let observed = Observed::new(cx, cells, false)?;
+        ((entries.rows(), entries.columns()), options);
+    let observed = Observed::new(cx, entries, false)?;
     require!(
         (1..=rows).contains(&clusters),
         "n_mixtures={clusters} must be between 1 and n_samples={rows}"
@@ -113,7 +113,7 @@ fn best_start(cx: &Ctx, cells: Cells, options: MixtureOptions) -> Result<Fitted>
     require!(latent < columns, "n_latent={latent} must be below n_features={columns}");
     require!(options.starts > 0 && most_steps > 0, "n_init and max_iter must be positive");
     let mut random = Random::new(options.seed);
-    let sample = Sample::draw(cells, &observed, clusters, &mut random)?;
+    let sample = Sample::draw(entries, &observed, clusters, &mut random)?;
     let grain = sample.grain(cx)?.unwrap_or(observed.variance);
     let bounds = Bounds { offset: observed.offset, floor: (FLOOR * grain).max(LEAST_FLOOR) };
     // A cluster with too few rows to measure its noise has a likelihood that means nothing. Its rows
@@ -137,7 +137,7 @@ fn best_start(cx: &Ctx, cells: Cells, options: MixtureOptions) -> Result<Fitted>
             &mut random,
         )?;
         let model = Model { standardizer: observed.standardizer.clone(), clusters };
-        let found = run_em(cx, cells, model, Stopping { tolerance, most_steps }, bounds)?;
+        let found = run_em(cx, entries, model, Stopping { tolerance, most_steps }, bounds)?;
         if best.as_ref().is_none_or(|best| merit(&found) > merit(best)) {
             best = Some(found);
         }
@@ -147,7 +147,7 @@ fn best_start(cx: &Ctx, cells: Cells, options: MixtureOptions) -> Result<Fitted>
     best.floored =
         (0..clusters).filter(|&i| best.model.clusters[i].is_floored(bounds.floor)).collect();
     for cluster in &mut best.model.clusters {
-        cluster.straighten(cx, cells.precision())?;
+        cluster.straighten(cx, entries.precision())?;
     }
     Ok(best)
 }

@@ -1,5 +1,5 @@
 //! Probabilistic PCA and mixtures of it: `x = mean + W·z + noise`, with `z ~ N(0, I)` and noise of
-//! one variance in every column. NaN is a missing cell.
+//! one variance in every column. NaN is a missing entry.
 
 mod em;
 mod infer;
@@ -172,7 +172,7 @@ impl Model {
         Ok(())
     }
 
-    /// What each observed cell of a column adds to a log density when it is standardized.
+    /// What each observed entry of a column adds to a log density when it is standardized.
     fn log_gains(&self) -> Vec<f64> {
         self.standardizer
             .unit
@@ -207,14 +207,14 @@ macro_rules! shared_methods {
             &self.fitted.history
         }
 
-        /// The log density of each row's observed cells.
+        /// The log density of each row's observed entries.
         pub fn log_density<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
             let model = &self.fitted.model;
             run_map(rows, model.size(), |cx, rows| model.log_density(cx, rows))
                 .map($crate::models::only_column)
         }
 
-        /// The rows, with conditional means in their missing cells.
+        /// The rows, with conditional means in their missing entries.
         pub fn impute<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
             let model = &self.fitted.model;
             run_map(rows, model.size(), |cx, rows| {
@@ -222,7 +222,7 @@ macro_rules! shared_methods {
             })
         }
 
-        /// The conditional deviation of each cell; 0 where it is observed.
+        /// The conditional deviation of each entry; 0 where it is observed.
         pub fn imputation_deviations<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
             let model = &self.fitted.model;
             run_map(rows, model.size(), |cx, rows| {

@@ -1,4 +1,4 @@
-//! What a table with missing cells says about its columns, and a first guess at a cluster from it.
+//! What a table with missing entries says about its columns, and a first guess at a cluster from it.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use ndarray::{Array2, Axis};
 use super::Cluster;
 use super::maximum::closed_form;
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, vectorized};
+use crate::kernels::{MatrixView, vectorized};
 use crate::memory::zeros;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
@@ -18,9 +18,9 @@ use crate::spectrum::{Count, Request, Spectrum};
 pub struct Observed {
     /// Centres on the observed means. Unlike the others, it does not zero constant columns.
     pub standardizer: Standardizer,
-    /// The observed cells of each column.
+    /// The observed entries of each column.
     pub counts: Vec<f64>,
-    /// The share of cells that are observed.
+    /// The share of entries that are observed.
     pub density: f64,
     /// The mean variance of the standardized columns.
     pub variance: f64,
@@ -28,22 +28,22 @@ pub struct Observed {
     pub offset: f64,
 }
 
-/// Folds `update(state, column, value)` over each column's cells, in parallel.
+/// Folds `update(state, column, value)` over each column's entries, in parallel.
 fn fold_columns(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     update: impl Fn([&mut [f64]; 3], &[f64]) + Sync,
     merge: fn(usize, f64, f64) -> f64,
 ) -> Result<[Vec<f64>; 3]> {
     let part = |rows: Range<usize>| {
-        let mut row = vec![0.0; cells.columns()];
+        let mut row = vec![0.0; entries.columns()];
         let mut state = [row.clone(), row.clone(), row.clone()];
         for rows in steps(rows, 64) {
             vectorized(
                 #[inline(always)]
                 || {
                     for i in rows {
-                        cells.read_row(i, &mut row, 1);
+                        entries.read_row(i, &mut row, 1);
                         update(state.each_mut().map(|terms| &mut terms[..]), &row);
                     }
                 },
@@ -52,7 +52,7 @@ fn fold_columns(
         }
         Ok(state)
     };
-    cx.reduce(Split::new(cells.rows(), 16 * cells.columns(), 16), part, |mut a, b| {
+    cx.reduce(Split::new(entries.rows(), 16 * entries.columns(), 16), part, |mut a, b| {
         for (term, (a, b)) in a.iter_mut().zip(b).enumerate() {
             a.iter_mut().zip(b).for_each(|(a, b)| *a = merge(term, *a, b));
         }
@@ -61,8 +61,8 @@ fn fold_columns(
 }
 
 impl Observed {
-    pub fn new(cx: &Ctx, cells: Cells, scale: bool) -> Result<Self> {
-        let (rows, columns) = (cells.rows(), cells.columns());
+    pub fn new(cx: &Ctx, entries: MatrixView, scale: bool) -> Result<Self> {
+        let (rows, columns) = (entries.rows(), entries.columns());
         require!(
             rows > 1 && columns > 0,
             "found {rows} sample(s) (n_samples = {rows}), and 2 are needed"
@@ -70,7 +70,7 @@ impl Observed {
         // The count, the largest magnitude, and any one observed value.
         let [counts, top, pivot] = fold_columns(
             cx,
-            cells,
+            entries,
             #[inline(always)]
             |[counts, top, pivot], row| {
                 for (((count, top), pivot), &x) in counts.iter_mut().zip(top).zip(pivot).zip(row) {
@@ -82,7 +82,7 @@ impl Observed {
             |term, a, b| [a + b, a.max(b), if a == 0.0 { b } else { a }][term],
         )?;
         if top.contains(&f64::INFINITY) {
-            refuse_non_finite(cx, cells, f64::is_infinite)?;
+            refuse_non_finite(cx, entries, f64::is_infinite)?;
         }
         if let Some(column) = counts.iter().position(|&count| count == 0.0) {
             return Err(Error::EmptyColumn { column });
@@ -94,7 +94,7 @@ impl Observed {
         for _ in 0..2 {
             let [sums, second, _] = fold_columns(
                 cx,
-                cells,
+                entries,
                 #[inline(always)]
                 |[sums, squares, _], row| {
                     for ((sum, squares), ((x, unit), mean)) in
@@ -118,7 +118,7 @@ impl Observed {
         }
         let moments =
             Moments { weight: rows as f64, rows, unit, mean, mean_low, squares, scatter: None };
-        let moments = if scale { moments.without_rounding(cells.precision()) } else { moments };
+        let moments = if scale { moments.without_rounding(entries.precision()) } else { moments };
         let standardizer = standardizer(&moments, scale)?;
         let standardized = |j: usize| standardized_variance(&moments, &standardizer, j);
         Ok(Self {
@@ -134,9 +134,9 @@ impl Observed {
         })
     }
 
-    /// The standardized data, with zeros in missing cells: rough, but only starts are taken from it.
-    pub fn filled(&self, cx: &Ctx, cells: Cells) -> Result<Array2<f32>> {
-        let (rows, columns, standardizer) = (cells.rows(), cells.columns(), &self.standardizer);
+    /// The standardized data, with zeros in missing entries: rough, but only starts are taken from it.
+    pub fn filled(&self, cx: &Ctx, entries: MatrixView) -> Result<Array2<f32>> {
+        let (rows, columns, standardizer) = (entries.rows(), entries.columns(), &self.standardizer);
         let mut filled = zeros(rows, columns)?;
         let split = Split::new(rows, 16 * columns, 1);
         cx.each(
@@ -144,7 +144,7 @@ impl Observed {
             |(rows, mut out)| {
                 let mut row = vec![0.0; columns];
                 for (i, out) in rows.zip(out.outer_iter_mut()) {
-                    cells.read_row(i, &mut row, 1);
+                    entries.read_row(i, &mut row, 1);
                     standardizer.apply_to_row(&mut row);
                     let out = out.into_slice().expect("row-major");
                     out.iter_mut()
@@ -158,8 +158,14 @@ impl Observed {
     }
 }
 
-/// The closed form for rows with zeros in their gaps, corrected for those.
-pub fn guess(cx: &Ctx, rows: Cells, density: f64, latent: usize, floor: f64) -> Result<Cluster> {
+/// The closed form for rows with zeros in their missing values, corrected for those.
+pub fn guess(
+    cx: &Ctx,
+    rows: MatrixView,
+    density: f64,
+    latent: usize,
+    floor: f64,
+) -> Result<Cluster> {
     let count = latent.min(rows.rows());
     let request = Request { ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
     let spectrum = Spectrum::of(&cx.silent(), &Dense::from(rows), &request)?;

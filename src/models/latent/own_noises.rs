@@ -9,9 +9,10 @@ use super::restart::Search;
 use super::support::Counts;
 use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
 use crate::error::Result;
-use crate::linalg::{Cells, descend};
+use crate::kernels::MatrixView;
 use crate::memory::{copy, tabulate};
 use crate::parallel::Ctx;
+use crate::solvers::lbfgs;
 
 /// EM slows as it nears the maximum, and hands over at this small a gain per row.
 const TOLERANCE: f64 = 1e-8;
@@ -26,12 +27,12 @@ const FLAT: f64 = 1e-6;
 /// Goes on from where EM stopped by a quasi-Newton search, with the slopes that its sums give.
 fn finish(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     mut fitted: Fitted,
     offset: f64,
     most_steps: usize,
 ) -> Result<Fitted> {
-    let (only, rows) = (&fitted.model.clusters[0], cells.rows() as f64);
+    let (only, rows) = (&fitted.model.clusters[0], entries.rows() as f64);
     let ((count, columns), noises) = (only.loadings.dim(), only.noises.as_ref().expect("its own"));
     let start = tabulate((columns, count + 2), |(j, p)| match p.checked_sub(count) {
         None => only.loadings[[p, j]],
@@ -50,32 +51,34 @@ fn finish(
         };
         let model =
             Model { standardizer: fitted.model.standardizer.clone(), clusters: vec![cluster] };
-        let (value, slopes) = slopes(&cx.silent(), cells, &model)?;
+        let (value, slopes) = slopes(&cx.silent(), entries, &model)?;
         Ok((-value / rows, Array1::from_iter(slopes / -rows), model))
     };
-    let minimum = descend(cx, (Array1::from_iter(start), &floors), (FLAT, most_steps), probe)?;
+    let minimum = lbfgs(cx, (Array1::from_iter(start), &floors), (FLAT, most_steps), probe)?;
     fitted.history.extend(minimum.history.iter().map(|value| offset - value * rows));
     Ok(Fitted { model: minimum.found, settled: minimum.settled, mean_products: None, ..fitted })
 }
 
-/// The maximum from a `start` of standardised loadings and noise variances and, where the gaps make
+/// The maximum from a `start` of standardised loadings and noise variances and, where the missing values make
 /// one start unsafe, from the best of probabilistic PCA's.
 pub fn with_own_noises(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     (loadings, noises): (Array2<f64>, Array1<f64>),
     most_steps: usize,
     seed: u64,
 ) -> Result<(Fitted, Doubts)> {
-    let (observed, (count, columns)) = (Observed::new(cx, cells, true)?, loadings.dim());
-    let (counts, stop) =
-        (Counts::new(cx, cells, &observed.counts)?, Stopping { tolerance: TOLERANCE, most_steps });
+    let (observed, (count, columns)) = (Observed::new(cx, entries, true)?, loadings.dim());
+    let (counts, stop) = (
+        Counts::new(cx, entries, &observed.counts)?,
+        Stopping { tolerance: TOLERANCE, most_steps },
+    );
     // A start on the floor could not leave it.
     let noises = Some(noises.mapv(|noise| noise.max(FLOOR.powf(0.25))));
     let mut starts =
         vec![Cluster { weight: 1.0, mean: Array1::zeros(columns), loadings, noise: 1.0, noises }];
-    if count < columns.min(cells.rows() - 1) && !counts.start_is_safe(cx, cells, count)? {
-        let search = Search::new(cx, cells, &observed, EM_FLOOR * observed.variance, seed)?;
+    if count < columns.min(entries.rows() - 1) && !counts.start_is_safe(cx, entries, count)? {
+        let search = Search::new(cx, entries, &observed, EM_FLOOR * observed.variance, seed)?;
         let even = search
             .run(count, Stopping { tolerance: TOLERANCE.sqrt(), ..stop }, false)?
             .0
@@ -93,13 +96,13 @@ pub fn with_own_noises(
         let model = Model { standardizer: observed.standardizer.clone(), clusters: vec![start] };
         let first = Stopping { most_steps: most_steps.min(EM_STEPS), ..stop };
         let found =
-            run_em(cx, cells, model, first, Bounds { offset: observed.offset, floor: FLOOR })?;
+            run_em(cx, entries, model, first, Bounds { offset: observed.offset, floor: FLOOR })?;
         let left = most_steps - found.history.len();
-        let found = finish(cx, cells, found, observed.offset, left)?;
+        let found = finish(cx, entries, found, observed.offset, left)?;
         if best.as_ref().is_none_or(|best| found.log_likelihood() > best.log_likelihood()) {
             best = Some(found);
         }
     }
-    let doubts = Doubts { unlinked: counts.unlinked(cx, cells, count)?, ..Doubts::default() };
+    let doubts = Doubts { unlinked: counts.unlinked(cx, entries, count)?, ..Doubts::default() };
     Ok((best.expect("there was a start"), doubts))
 }

@@ -10,8 +10,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::{Cluster, Model};
 use crate::error::{Error, Result};
-use crate::linalg::lanes::{self, LANES, Lanes, packed, per_lane};
-use crate::linalg::{Block, Cells, Lookahead, Product, multiply, vectorized};
+use crate::kernels::lanes::{self, LANES, Lanes, packed, per_lane};
+use crate::kernels::{Block, Lookahead, MatrixView, Product, multiply, vectorized};
 use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split};
 use crate::sources::{Loader, refuse_non_finite};
@@ -30,7 +30,7 @@ fn groups(line: &[f64]) -> &[[f64; LANES]] {
 
 /// A table and a model, ready for passes over the rows.
 pub struct Evaluator<'a> {
-    cells: Cells<'a>,
+    entries: MatrixView<'a>,
     loader: Loader<'a, f64>,
     pub model: &'a Model,
     /// For each cluster, the packed outer product of each column's loadings.
@@ -39,7 +39,7 @@ pub struct Evaluator<'a> {
 
 /// One cluster's view of a block. Every matrix has a column per row of data.
 pub struct Posterior {
-    /// `r`, with zeros in missing cells.
+    /// `r`, with zeros in missing entries.
     pub deviations: Block<f64>,
     /// `‖r‖²`.
     pub squares: [f64; HEIGHT],
@@ -54,7 +54,7 @@ pub struct Posterior {
 /// A block of rows, transposed, and what the model makes of it.
 pub struct Rows {
     values: Block<f64>,
-    /// 1 where a cell is observed, and else 0.
+    /// 1 where an entry is observed, and else 0.
     pub pattern: Block<f64>,
     /// `W·z` for the cluster last worked on.
     pub fitted: Array2<f64>,
@@ -66,11 +66,11 @@ pub struct Rows {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(cells: Cells<'a>, model: &'a Model) -> Result<Self> {
-        model.check(cells.columns())?;
-        let (latent, columns) = (model.latent(), cells.columns());
+    pub fn new(entries: MatrixView<'a>, model: &'a Model) -> Result<Self> {
+        model.check(entries.columns())?;
+        let (latent, columns) = (model.latent(), entries.columns());
         let size = (model.clusters.len() * packed(latent + 1)) as f64 * (columns + HEIGHT) as f64;
-        ensure(8.0 * 12.0 * size, "with missing cells, ask for fewer components")?;
+        ensure(8.0 * 12.0 * size, "with missing entries, ask for fewer components")?;
         let outer = |cluster: &Cluster| {
             let mut outer = zeros(packed(latent), columns)?;
             for (i, j) in (0..latent).flat_map(|i| (0..=i).map(move |j| (i, j))) {
@@ -81,18 +81,23 @@ impl<'a> Evaluator<'a> {
             Ok(outer)
         };
         let outers = model.clusters.iter().map(outer).collect::<Result<_>>()?;
-        Ok(Self { cells, loader: Loader::new(cells.into(), &model.standardizer)?, model, outers })
+        Ok(Self {
+            entries,
+            loader: Loader::new(entries.into(), &model.standardizer)?,
+            model,
+            outers,
+        })
     }
 
     pub fn split(&self) -> Split {
         let work = self.model.clusters.len()
             * (packed(self.model.latent() + 2) + 16)
-            * self.cells.columns();
-        Split::new(self.cells.rows(), 2 * work, 8 * HEIGHT).aligned(HEIGHT)
+            * self.entries.columns();
+        Split::new(self.entries.rows(), 2 * work, 8 * HEIGHT).aligned(HEIGHT)
     }
 
     pub fn workspace(&self) -> Result<Rows> {
-        let (latent, columns) = (self.model.latent(), self.cells.columns());
+        let (latent, columns) = (self.model.latent(), self.entries.columns());
         let cluster = |_| {
             Ok(Posterior {
                 deviations: Block::flat(columns, HEIGHT)?,
@@ -115,20 +120,20 @@ impl<'a> Evaluator<'a> {
 
     /// Works out up to [`HEIGHT`] rows. The block is filled up with empty rows that have no share.
     pub fn evaluate(&self, cx: &Ctx, range: Range<usize>, rows: &mut Rows) -> Result<()> {
-        let columns = self.cells.columns();
+        let columns = self.entries.columns();
         self.loader.columns(range.clone(), 0..columns, &mut rows.values);
         rows.values.resize(columns, HEIGHT);
         rows.values.view_mut().slice_mut(s![.., range.len()..]).fill(f64::NAN);
         rows.find_pattern();
         for (index, (cluster, outer)) in self.model.clusters.iter().zip(&self.outers).enumerate() {
             let next =
-                self.cells.row_range(range.end..range.end + if index == 0 { HEIGHT } else { 0 });
+                self.entries.row_range(range.end..range.end + if index == 0 { HEIGHT } else { 0 });
             rows.condition(index, cluster, outer.view(), Lookahead::over(next));
             cx.check()?;
         }
         rows.share_out(range.len());
         if rows.log_density.iter().any(|density| !density.is_finite()) {
-            refuse_non_finite(cx, self.cells, f64::is_infinite)?;
+            refuse_non_finite(cx, self.entries, f64::is_infinite)?;
             return Err(Error::Invalid("a row is too far from the model to be scored".into()));
         }
         Ok(())
@@ -197,8 +202,8 @@ impl Rows {
                 for (group, penalties) in
                     penalties.as_chunks_mut::<LANES>().0.iter_mut().enumerate()
                 {
-                    for (p, entry) in matrix.iter_mut().enumerate() {
-                        *entry = Lanes(covariances[p * (HEIGHT / LANES) + group]);
+                    for (p, element) in matrix.iter_mut().enumerate() {
+                        *element = Lanes(covariances[p * (HEIGHT / LANES) + group]);
                     }
                     for (i, z) in z.iter_mut().enumerate() {
                         matrix[packed(i) + i] += noise;
@@ -217,8 +222,8 @@ impl Rows {
                     }
                     *penalties = penalty.0;
                     lanes::invert(matrix, latent);
-                    for (p, &entry) in matrix.iter().enumerate() {
-                        covariances[p * (HEIGHT / LANES) + group] = (entry * noise).0;
+                    for (p, &element) in matrix.iter().enumerate() {
+                        covariances[p * (HEIGHT / LANES) + group] = (element * noise).0;
                     }
                     for (i, z) in z.iter().enumerate() {
                         post.means.line_mut(i)[group * LANES..][..LANES].copy_from_slice(&z.0);
@@ -242,11 +247,11 @@ impl Rows {
                 }
             },
         );
-        let (log_weight, per_cell) =
+        let (log_weight, per_entry) =
             (cluster.weight.ln(), (std::f64::consts::TAU * cluster.noise).ln());
         for i in 0..HEIGHT {
             post.shares[i] = log_weight
-                - 0.5 * (self.counts[i] * per_cell + penalties[i] + misfit[i] / cluster.noise);
+                - 0.5 * (self.counts[i] * per_entry + penalties[i] + misfit[i] / cluster.noise);
         }
     }
 
@@ -272,7 +277,7 @@ impl Rows {
         self.clusters.iter_mut().for_each(|cluster| cluster.shares[count..].fill(0.0));
     }
 
-    /// Whether row `i` has no observed cell.
+    /// Whether row `i` has no observed entry.
     pub fn is_empty(&self, i: usize) -> bool {
         self.counts[i] == 0.0
     }

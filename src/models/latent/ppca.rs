@@ -15,10 +15,10 @@ use crate::spectrum::Count;
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 #[non_exhaustive]
 pub enum PpcaSolver {
-    /// The closed form, unless a cell is missing.
+    /// The closed form, unless an entry is missing.
     #[default]
     Auto,
-    /// From a PCA. A missing cell is an error.
+    /// From a PCA. A missing entry is an error.
     ClosedForm,
     /// Expectation and maximisation.
     Em,
@@ -59,17 +59,17 @@ impl Default for PpcaOptions {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Doubts {
-    /// There are too few cells for this many components.
+    /// There are too few entries for this many components.
     pub overfit: bool,
     /// The likelihood has several maxima, and only one start reached this one.
     pub unconfirmed: bool,
-    /// Columns that are fitted exactly, since they have so few cells.
+    /// Columns that are fitted exactly, since they have so few entries.
     pub scarce: Vec<usize>,
     /// Columns that are too seldom seen together with the others.
     pub unlinked: Vec<usize>,
 }
 
-/// Probabilistic PCA, fitted by maximum likelihood. NaN is a missing cell.
+/// Probabilistic PCA, fitted by maximum likelihood. NaN is a missing entry.
 #[derive(Debug, Clone)]
 pub struct Ppca {
     pub(crate) fitted: Fitted,
@@ -172,7 +172,7 @@ impl Ppca {
         })
     }
 
-    /// Each row's distance within the components. With gaps, it is the value of a complete row that is
+    /// Each row's distance within the components. With missing values, it is the value of a complete row that is
     /// as rare.
     pub fn hotelling_t2<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
         self.monitor(rows, false, true).map(crate::models::only_column)
@@ -183,12 +183,12 @@ impl Ppca {
         self.monitor(rows, true, true).map(crate::models::only_column)
     }
 
-    /// Each cell's part in [`Self::hotelling_t2`].
+    /// Each entry's part in [`Self::hotelling_t2`].
     pub fn t2_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         self.monitor(rows, false, false)
     }
 
-    /// Each cell's part in [`Self::spe`].
+    /// Each entry's part in [`Self::spe`].
     pub fn spe_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         self.monitor(rows, true, false)
     }

@@ -1,4 +1,4 @@
-//! The highest maximum of PPCA's likelihood, where gaps give it several.
+//! The highest maximum of PPCA's likelihood, where missing values give it several.
 //!
 //! At a lower maximum, groups of columns that are seldom seen together have loadings that are turned
 //! against each other. Spare dimensions let them turn back, so each new start climbs with two more
@@ -10,7 +10,7 @@ use super::em::{Bounds, run_em};
 use super::observed::{Observed, guess};
 use super::{Cluster, Fitted, Model, Stopping};
 use crate::error::Result;
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::memory::{copy, tabulate, zeros};
 use crate::parallel::Ctx;
 use crate::random::Random;
@@ -31,7 +31,7 @@ const ROUGH: Stopping = Stopping { tolerance: 1e-4, most_steps: 150 };
 
 pub struct Search<'a> {
     cx: &'a Ctx,
-    cells: Cells<'a>,
+    entries: MatrixView<'a>,
     observed: &'a Observed,
     filled: Array2<f32>,
     bounds: Bounds,
@@ -41,19 +41,19 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(
         cx: &'a Ctx,
-        cells: Cells<'a>,
+        entries: MatrixView<'a>,
         observed: &'a Observed,
         floor: f64,
         seed: u64,
     ) -> Result<Self> {
         let bounds = Bounds { offset: observed.offset, floor };
-        Ok(Self { cx, cells, observed, filled: observed.filled(cx, cells)?, bounds, seed })
+        Ok(Self { cx, entries, observed, filled: observed.filled(cx, entries)?, bounds, seed })
     }
 
     fn run_em(&self, start: Cluster, stop: Stopping) -> Result<Fitted> {
         let model =
             Model { standardizer: self.observed.standardizer.clone(), clusters: vec![start] };
-        run_em(self.cx, self.cells, model, stop, self.bounds)
+        run_em(self.cx, self.entries, model, stop, self.bounds)
     }
 
     fn principal(&self, count: usize) -> Result<Cluster> {
@@ -67,14 +67,14 @@ impl<'a> Search<'a> {
         deviation: f64,
         random: &mut Random,
     ) -> Result<Cluster> {
-        let cell = |place| {
+        let entry = |place| {
             cluster.loadings.get(place).copied().unwrap_or_else(|| deviation * random.normal())
         };
-        let loadings = tabulate((count, cluster.mean.len()), cell)?;
+        let loadings = tabulate((count, cluster.mean.len()), entry)?;
         Ok(Cluster { loadings, mean: cluster.mean.clone(), noises: None, ..*cluster })
     }
 
-    /// The fit from the PCA of the filled cells, and more starts unless that one is `safe`. Also says
+    /// The fit from the PCA of the filled entries, and more starts unless that one is `safe`. Also says
     /// whether the maximum is confirmed.
     pub fn run(&self, count: usize, stop: Stopping, safe: bool) -> Result<(Fitted, bool)> {
         let mut best = self.run_em(self.principal(count)?, stop)?;

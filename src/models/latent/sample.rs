@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use super::Model;
 use crate::error::{Result, require};
-use crate::linalg::axpy;
+use crate::kernels::axpy;
 use crate::memory::{collect, tabulate};
 use crate::parallel::Ctx;
 use crate::random::Random;

@@ -9,7 +9,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 use super::Cluster;
 use super::observed::{Observed, guess};
 use crate::error::Result;
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::memory::{select, zeros};
 use crate::parallel::Ctx;
 use crate::random::{Random, spread};
@@ -24,27 +24,27 @@ const CANDIDATES: usize = 4;
 /// The rows whose nearest neighbours give the data's grain.
 const PROBES: usize = 32;
 
-/// Some standardized rows, with NaN in their gaps.
+/// Some standardized rows, with NaN in their missing values.
 pub struct Sample(Array2<f64>);
 
 impl Sample {
     pub fn draw(
-        cells: Cells,
+        entries: MatrixView,
         observed: &Observed,
         clusters: usize,
         random: &mut Random,
     ) -> Result<Self> {
-        let (all, count) = (cells.rows(), cells.rows().min(SAMPLE.max(20 * clusters)));
-        let mut rows = zeros(count, cells.columns())?;
+        let (all, count) = (entries.rows(), entries.rows().min(SAMPLE.max(20 * clusters)));
+        let mut rows = zeros(count, entries.columns())?;
         for (i, row) in rows.outer_iter_mut().enumerate() {
             let row = row.into_slice().expect("row-major");
-            cells.read_run(if count == all { i } else { random.below(all) }, row);
+            entries.read_run(if count == all { i } else { random.below(all) }, row);
             observed.standardizer.apply_to_row(row);
         }
         Ok(Self(rows))
     }
 
-    /// Each row's mean squared distance, over the cells it shares with `centre`, from the flat through
+    /// Each row's mean squared distance, over the entries it shares with `centre`, from the flat through
     /// that along unit `axes`. It is NaN where they share none.
     fn distances(
         &self,
@@ -63,7 +63,7 @@ impl Sample {
         self.0.outer_iter().map(distance).collect()
     }
 
-    /// The typical squared distance, per cell, from a row to the nearest that differs from it.
+    /// The typical squared distance, per entry, from a row to the nearest that differs from it.
     pub fn grain(&self, cx: &Ctx) -> Result<Option<f64>> {
         let mut nearest = Vec::new();
         for i in spread(self.0.nrows(), PROBES.min(self.0.nrows())) {
@@ -85,18 +85,18 @@ impl Sample {
         let distances = self.distances(cx, self.0.row(seed), &[])?;
         let mut nearest: Vec<_> = (0..distances.len()).collect();
         nearest.sort_by(|&a, &b| distances[a].abs().total_cmp(&distances[b].abs()));
-        let (mut rows, mut cells) = (select(self.0.view(), &nearest[..count])?, 0);
+        let (mut rows, mut entries) = (select(self.0.view(), &nearest[..count])?, 0);
         let centre = rows.map_axis_mut(Axis(0), |mut column| {
             let seen = || column.iter().filter(|x| !x.is_nan());
             let (count, sum) = (seen().count(), seen().sum::<f64>());
             let mean = sum / count.max(1) as f64;
             column.mapv_inplace(|x| if x.is_nan() { 0.0 } else { x - mean });
-            cells += count;
+            entries += count;
             mean
         });
         let floor =
             floor.max(LEAST_NOISE * rows.fold(0.0, |sum, x| sum + x * x) / rows.len() as f64);
-        let density = cells.max(1) as f64 / rows.len() as f64;
+        let density = entries.max(1) as f64 / rows.len() as f64;
         Ok(Cluster { mean: centre, ..guess(cx, rows.view().into(), density, latent, floor)? })
     }
 

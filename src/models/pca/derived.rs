@@ -4,7 +4,7 @@ use ndarray::{ArrayView1, ArrayView2, s};
 
 use super::{Deviations, Pca, PcaOptions, Scaling};
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Scatter, with_floats, worst_slip};
+use crate::kernels::{MatrixView, Scatter, with_floats, worst_rounding_error};
 use crate::models::eigen::read_covariance;
 use crate::models::run_fit;
 use crate::moments::Moments;
@@ -41,7 +41,7 @@ impl Pca {
     /// Without `rows`, the singular values and the count of rows mean nothing.
     pub(crate) fn of_covariance(
         cx: &Ctx,
-        covariance: Cells,
+        covariance: MatrixView,
         mean: Option<Vec<f64>>,
         rows: Option<usize>,
         options: &PcaOptions,
@@ -67,7 +67,7 @@ impl Pca {
         let factors = &unit * ((seen - 1) as f64).sqrt() / stored.sqrt();
         matrix
             .indexed_iter_mut()
-            .for_each(|((i, j), cell)| *cell = *cell * factors[i] * factors[j]);
+            .for_each(|((i, j), entry)| *entry = *entry * factors[i] * factors[j]);
         let (mut squares, zeros) = (matrix.diag().to_vec(), vec![0.0; order]);
         if matches!(options.scale, Scaling::Standard | Scaling::Pareto) {
             // As in a fit, a column that varies by the rounding of its mean is constant.
@@ -76,7 +76,7 @@ impl Pca {
                 squares[j] = 0.0;
             }
         }
-        let scatter = Some(Scatter::new(matrix, worst_slip(precision)));
+        let scatter = Some(Scatter::new(matrix, worst_rounding_error(precision)));
         let moments = Moments {
             weight: seen as f64,
             rows: seen,
@@ -104,7 +104,7 @@ impl Pca {
     ) -> Result<Self> {
         require!(mean.iter().all(|x| x.is_finite()), "the mean is not finite");
         run_fit(covariance, |cx, matrix| {
-            Self::of_covariance(cx, matrix.cells, Some(mean.to_vec()), Some(rows), options)
+            Self::of_covariance(cx, matrix.entries, Some(mean.to_vec()), Some(rows), options)
         })?
         .published()
     }

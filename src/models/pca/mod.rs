@@ -3,26 +3,26 @@
 //!
 //! With the mean of the other variances as noise, the axes are also a Gaussian (Tipping and Bishop).
 
-mod cells;
 mod derived;
+mod missing;
 mod monitoring;
 mod options;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-pub(crate) use cells::GapRule;
 pub(crate) use derived::singular_values;
+pub(crate) use missing::MissingRule;
 pub(crate) use monitoring::Statistic;
 pub use options::{Missing, PcaOptions, Scaling, Solver};
 
 use super::{Element, if_converged, only_column, run_fit, run_map, view_of};
 use crate::error::{Result, require};
-use crate::linalg::{Cells, Floats};
+use crate::kernels::{Floats, MatrixView};
 use crate::maps::{LinearMap, LowRankGaussian, Ranged, Standardizer, inverse_or_zero};
 use crate::parallel::{self, Ctx};
 use crate::real::{Precision, largest};
 use crate::sources::{Dense, Detail, Source};
-use crate::spectrum::{Count, Route, Spectrum, rules};
+use crate::spectrum::{Count, SolverKind, Spectrum, rules};
 
 /// The variances of a fit, as their roots, which stay in range whenever the data does.
 #[derive(Debug, Clone, Default)]
@@ -67,11 +67,11 @@ pub struct Pca {
     pub(crate) singular_values: Vec<f64>,
     pub(crate) ratios: Vec<f64>,
     pub(crate) whiten: bool,
-    pub(crate) gaps: GapRule,
+    pub(crate) missing_values: MissingRule,
     pub(crate) rows: usize,
     /// The sum of the weights.
     pub(crate) weight: f64,
-    pub(crate) route: Route,
+    pub(crate) solver: SolverKind,
     pub(crate) converged: bool,
     /// That of the data.
     pub(crate) precision: Precision,
@@ -86,12 +86,12 @@ impl Pca {
         );
         let mut found = options
             .prepared(cx, source, |source, means| Self::of_filled(cx, source, options, means))?;
-        (found.whiten, found.gaps.missing, found.gaps.marker) =
+        (found.whiten, found.missing_values.missing, found.missing_values.marker) =
             (options.whiten, options.missing, options.marker);
         Ok(found)
     }
 
-    /// `means` are those of the observed cells, where there were gaps.
+    /// `means` are those of the observed entries, where there were missing values.
     fn of_filled(
         cx: &Ctx,
         source: &dyn Source,
@@ -101,13 +101,13 @@ impl Pca {
         let (mut request, (rows, columns)) = (options.request(), source.shape());
         let empty: Vec<_> = means.unwrap_or(&[]).iter().map(|mean| mean.is_nan()).collect();
         let observed = columns - empty.iter().filter(|&&empty| empty).count();
-        require!(observed > 0 || columns == 0, "every cell of X is missing");
+        require!(observed > 0 || columns == 0, "every entry of X is missing");
         match request.count {
             Count::All if observed < rows.min(columns) => request.count = Count::Fixed(observed),
             Count::Fixed(count) if observed < columns => {
                 require!(
                     count <= observed,
-                    "n_components={count} must be at most the {observed} columns that have an observed cell"
+                    "n_components={count} must be at most the {observed} columns that have an observed entry"
                 );
             }
             Count::All | Count::Fixed(_) | Count::Fraction(_) | Count::Evidence => {}
@@ -122,10 +122,10 @@ impl Pca {
                 }
                 None => source.moments(cx, Detail::COLUMNS)?.mean_terms()[0].clone(),
             };
-            found.gaps.fills = Some(observed);
+            found.missing_values.fills = Some(observed);
         }
         if observed < columns {
-            found.axes = cells::clear_empty(cx, found.axes, &empty)?;
+            found.axes = missing::clear_empty(cx, found.axes, &empty)?;
             for j in (0..columns).filter(|&j| empty[j]) {
                 found.mean[0][j] = f64::NAN;
                 found.scale.iter_mut().for_each(|scale| scale[j] = 1.0);
@@ -155,10 +155,10 @@ impl Pca {
             singular_values: values.iter().map(|value| value.sqrt() / data.unit).collect(),
             ratios: values.iter().map(ratio).collect(),
             whiten: false,
-            gaps: GapRule::default(),
+            missing_values: MissingRule::default(),
             rows: data.moments.rows,
             weight: data.moments.weight,
-            route: spectrum.route,
+            solver: spectrum.solver,
             converged: spectrum.converged,
             precision: data.precision,
             axes: spectrum.axes,
@@ -175,10 +175,10 @@ impl Pca {
         Principal {
             standardizer: Standardizer::fitted(self.mean.clone(), self.scale.as_deref())
                 .ignoring_unknown(),
-            axes: self.axes.cells(),
+            axes: self.axes.entries(),
             deviations: self.deviations.clone(),
             whiten: self.whiten,
-            gaps: self.gaps.clone(),
+            missing_values: self.missing_values.clone(),
             rows: self.weight.max(self.rows as f64),
             precision: self.precision,
         }
@@ -203,7 +203,7 @@ impl Pca {
         run_fit(rows, |cx, rows| Self::solve(cx, &Dense { weights, ..*rows }, options))?.published()
     }
 
-    /// The mean row; NaN for a column with no observed cell.
+    /// The mean row; NaN for a column with no observed entry.
     pub fn mean(&self) -> ArrayView1<'_, f64> {
         ArrayView1::from(&self.mean[0])
     }
@@ -282,10 +282,10 @@ const NO_PART: f64 = 1e-28;
 /// A PCA in use. Matrices that it returns have the precision of its axes.
 pub(crate) struct Principal<'a> {
     pub standardizer: Standardizer,
-    pub axes: Cells<'a>,
+    pub axes: MatrixView<'a>,
     pub deviations: Deviations,
     pub whiten: bool,
-    pub gaps: GapRule,
+    pub missing_values: MissingRule,
     /// The rows of the fit and their precision, which decide what is rounding.
     pub rows: f64,
     pub precision: Precision,
@@ -345,7 +345,7 @@ impl Principal<'_> {
         let (mut inside, mut axis) = (vec![0.0; all], vec![0.0; all]);
         for i in 0..count {
             self.axes.read_run(i, &mut axis);
-            inside.iter_mut().zip(&axis).for_each(|(sum, entry)| *sum += entry * entry);
+            inside.iter_mut().zip(&axis).for_each(|(sum, element)| *sum += element * element);
         }
         // Rounding reaches the noise from a column's part outside the axes. A constant column is exact.
         let offset = |j: usize| {

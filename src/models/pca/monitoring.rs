@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::{Pca, PcaOptions, Principal};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, Floats, Store, product, product_into};
+use crate::kernels::{Floats, MatrixView, Update, product, product_into};
 use crate::maps::{LinearMap, Ranged};
 use crate::models::{Element, only_column, run_map};
 use crate::parallel::Ctx;
@@ -57,11 +57,11 @@ impl Principal<'_> {
         let (standardizer, factors) =
             (self.standardizer.in_units_of(self.unit()), self.whitening());
         let map = LinearMap::new(&standardizer, self.axes);
-        let distances = |cells: Cells| {
+        let distances = |entries: MatrixView| {
             let values = match statistic {
-                Statistic::T2 => map.times(&factors).squared_lengths(cx, cells, false)?,
+                Statistic::T2 => map.times(&factors).squared_lengths(cx, entries, false)?,
                 Statistic::Spe => {
-                    map.lengths_and_residuals(cx, cells)?.1 * f64::from(self.leaves_residual())
+                    map.lengths_and_residuals(cx, entries)?.1 * f64::from(self.leaves_residual())
                 }
             };
             Ok(values.insert_axis(Axis(1)).into())
@@ -82,7 +82,7 @@ impl Principal<'_> {
             .into_precision(rows.precision())
     }
 
-    /// Each cell's part in its row's statistic: its squared residual, or the square of the whitened
+    /// Each entry's part in its row's statistic: its squared residual, or the square of the whitened
     /// scores, turned back onto the columns.
     pub fn contributions(
         &self,
@@ -92,22 +92,22 @@ impl Principal<'_> {
     ) -> Result<Ranged> {
         let (standardizer, axes) =
             (self.standardizer.in_units_of(self.unit()), self.axes.to_array()?);
-        let parts = |cells: Cells| {
-            let mut parts = standardizer.rows(cx, cells)?;
+        let parts = |entries: MatrixView| {
+            let mut parts = standardizer.rows(cx, entries)?;
             let mut scores = product(cx, parts.view(), axes.t())?;
             let store = match statistic {
                 Statistic::T2 => {
                     scores *= &ArrayView1::from(&self.whitening());
                     parts *= 0.0;
-                    Store::Add
+                    Update::Add
                 }
-                Statistic::Spe => Store::Subtract,
+                Statistic::Spe => Update::Subtract,
             };
             product_into(cx, parts.view_mut(), store, scores.view(), axes.view())?;
             let counts = f64::from(statistic == Statistic::T2 || self.leaves_residual());
             parts.mapv_inplace(|part| counts * part * part);
             if parts.iter().any(|part| !part.is_finite()) {
-                refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+                refuse_non_finite(cx, entries, |value| !value.is_finite())?;
                 return Err(Error::Overflow);
             }
             Ok(parts.into())
@@ -219,12 +219,12 @@ impl Pca {
         self.statistic(rows, Statistic::Spe)
     }
 
-    /// Each cell's part in [`Self::hotelling_t2`].
+    /// Each entry's part in [`Self::hotelling_t2`].
     pub fn t2_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         self.contributions(rows, Statistic::T2)
     }
 
-    /// Each cell's part in [`Self::spe`].
+    /// Each entry's part in [`Self::spe`].
     pub fn spe_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
         self.contributions(rows, Statistic::Spe)
     }

@@ -1,6 +1,6 @@
 //! The options of a PCA.
 
-use crate::spectrum::{Count, Divisors, Request, Route};
+use crate::spectrum::{Count, Divisors, Request, SolverKind};
 
 /// The way to the axes. All but [`Solver::Randomized`] are exact.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
@@ -42,13 +42,13 @@ pub enum Scaling {
     Standard,
     /// The root of that.
     Pareto,
-    /// `√(2p(1 − p))` with `p` half its mean, for genotypes. A cell outside [0, 2] is an error.
+    /// `√(2p(1 − p))` with `p` half its mean, for genotypes. An entry outside [0, 2] is an error.
     Binomial,
     /// A positive number for each column, which is also how columns are weighted.
     Divisors(Vec<f64>),
 }
 
-/// What is done about missing cells. A column with none observed is 0 in every axis, and NaN in the mean.
+/// What is done about missing entries. A column with none observed is 0 in every axis, and NaN in the mean.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 #[non_exhaustive]
 pub enum Missing {
@@ -57,7 +57,7 @@ pub enum Missing {
     Error,
     /// Each stands for its column's observed mean.
     Mean,
-    /// The same in the fit. A row's scores are the least-squares fit to its observed cells.
+    /// The same in the fit. A row's scores are the least-squares fit to its observed entries.
     Project,
 }
 
@@ -75,7 +75,7 @@ pub struct PcaOptions {
     pub scale: Scaling,
     /// Divide scores by their deviations. Null components give zero.
     pub whiten: bool,
-    /// What is done about gaps. NaN is one.
+    /// What is done about missing values. NaN is one.
     pub missing: Missing,
     /// A number that also marks a gap, as the data's type holds it.
     pub marker: Option<f64>,
@@ -105,14 +105,14 @@ impl PcaOptions {
     }
 
     pub(crate) fn request(&self) -> Request<'_> {
-        let (route, to_rounding) = match self.solver {
+        let (solver, to_rounding) = match self.solver {
             Solver::Auto => (None, false),
-            Solver::Covariance => (Some(Route::Covariance), false),
-            Solver::Gram => (Some(Route::Gram), false),
-            Solver::Qr => (Some(Route::Qr), false),
-            Solver::Krylov { to_rounding } => (Some(Route::Krylov), to_rounding),
+            Solver::Covariance => (Some(SolverKind::Covariance), false),
+            Solver::Gram => (Some(SolverKind::Gram), false),
+            Solver::Qr => (Some(SolverKind::Qr), false),
+            Solver::Krylov { to_rounding } => (Some(SolverKind::Krylov), to_rounding),
             Solver::Randomized { oversamples, iterations, seed } => {
-                (Some(Route::Randomized { oversamples, iterations, seed }), false)
+                (Some(SolverKind::Randomized { oversamples, iterations, seed }), false)
             }
         };
         let (scale, divisors) = match &self.scale {
@@ -124,7 +124,7 @@ impl PcaOptions {
         };
         Request {
             count: self.count,
-            route,
+            solver,
             center: self.center,
             scale,
             divisors,

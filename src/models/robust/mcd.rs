@@ -9,18 +9,19 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 use super::starts::{self, DETERMINISTIC};
 use super::univariate::{KEPT, column_scales, consistency, least, sample, standardized};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, cross_of, inverse_factor};
+use crate::kernels::{MatrixView, cross_of};
 use crate::maps::chi_square::quantile;
 use crate::maps::{LinearMap, Standardizer};
 use crate::memory::{collect, ensure, select, zeroed};
 use crate::models::gaussian::{Gaussian, GaussianOptions};
 use crate::parallel::Ctx;
 use crate::random::Random;
+use crate::solvers::inverse_factor;
 use crate::sources::Picked;
 
 /// The sample has this many rows, or the second number for each column.
 const SAMPLE: (usize, usize) = (1200, 40);
-/// Its cells are at most this many deviations out, so that a subset with outliers keeps its digits.
+/// Its entries are at most this many deviations out, so that a subset with outliers keeps its digits.
 const SAMPLE_REACH: f64 = 1e5;
 /// Added to a subset's correlations, so that a search can pass through a singular one.
 const RIDGE: f64 = 1e-13;
@@ -128,7 +129,7 @@ fn tightest_subset(
 ) -> Result<Vec<usize>> {
     let ((all, columns), mut random) = (rows.dim(), Random::new(seed));
     let some = sample(rows, SAMPLE.0.max(SAMPLE.1 * columns), &mut random)?;
-    let some = some.mapv_into(|cell| cell.clamp(-SAMPLE_REACH, SAMPLE_REACH));
+    let some = some.mapv_into(|entry| entry.clamp(-SAMPLE_REACH, SAMPLE_REACH));
     let (some, size) = (some.view(), some.nrows());
     // A sample may hold more than its share of outliers, so only half of it is trusted.
     let half = if size == all { count } else { (size + columns).div_ceil(2) };
@@ -175,11 +176,11 @@ fn in_hyperplane(error: Error) -> Error {
 /// The Gaussian of the rows that lie near the tightest `count`, with a mask of those rows.
 pub(crate) fn reweighted(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     (count, given, seed): (usize, Option<&[usize]>, u64),
     options: GaussianOptions,
 ) -> Result<Gaussian> {
-    let (all, columns) = (cells.rows(), cells.columns());
+    let (all, columns) = (entries.rows(), entries.columns());
     let least = (2 * columns).max(columns + 2);
     require!(
         all >= least,
@@ -187,12 +188,12 @@ pub(crate) fn reweighted(
          which needs at least {least}; RobustPCA takes wide data"
     );
     ensure(16.0 * all as f64 * columns as f64, "fit a random sample of the rows")?;
-    let [centres, scales] = column_scales(cx, cells, false)?;
+    let [centres, scales] = column_scales(cx, entries, false)?;
     if let Some(column) = scales.iter().position(|&scale| scale == 0.0) {
         return Err(Error::MostlyConstant { column });
     }
-    let rows = standardized(cx, cells, [&centres, &scales])?;
-    let fit = |table: Cells, rows: &[usize], options| {
+    let rows = standardized(cx, entries, [&centres, &scales])?;
+    let fit = |table: MatrixView, rows: &[usize], options| {
         Picked { table, rows }
             .as_source(|rows| Gaussian::solve(&cx.silent(), rows, options))
             .map_err(in_hyperplane)
@@ -201,7 +202,7 @@ pub(crate) fn reweighted(
     let raw = fit(rows.view().into(), &subset, GaussianOptions::default())?;
     let squares = raw
         .view()
-        .distances(cx, &crate::sources::Dense::from(Cells::from(rows.view())), true)?
+        .distances(cx, &crate::sources::Dense::from(MatrixView::from(rows.view())), true)?
         .into_array::<f64>()?;
     let reach = quantile(KEPT, columns)
         * consistency(count as f64 / all as f64, columns)
@@ -209,7 +210,7 @@ pub(crate) fn reweighted(
     let support = collect(squares.iter().map(|&square| square <= reach))?;
     let mut kept = zeroed(support.iter().filter(|&&kept| kept).count())?;
     kept.iter_mut().zip((0..all).filter(|&row| support[row])).for_each(|(to, row)| *to = row);
-    let mut found = fit(cells, &kept, GaussianOptions { robust: false, ..options })?;
+    let mut found = fit(entries, &kept, GaussianOptions { robust: false, ..options })?;
     let factor = consistency(KEPT, columns).sqrt();
     found.scale.iter_mut().for_each(|scale| *scale *= factor);
     Ok(Gaussian { support: Some(support), ..found })

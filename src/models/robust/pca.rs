@@ -11,7 +11,7 @@ use super::univariate::{
     standardized,
 };
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, Floats, product, squared_svd};
+use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::chi_square::quantile;
 use crate::memory::{collect, copy, ensure, select, tabulate, zeroed};
 use crate::models::gaussian::GaussianOptions;
@@ -20,6 +20,7 @@ use crate::models::{Element, only_column, run_fit};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
 use crate::real::{Precision, largest, two_sum, unit_for};
+use crate::solvers::squared_svd;
 use crate::sources::{Dense, Picked, Source, load};
 use crate::spectrum::{Count, rules};
 
@@ -137,11 +138,11 @@ fn too_flat(count: usize) -> Error {
 
 /// Each row's T² and SPE under `pca`, and the SPE that rounding may leave.
 fn squares(cx: &Ctx, pca: &Pca, rows: ArrayView2<f64>) -> Result<([Array1<f64>; 2], f64)> {
-    let (view, rows) = (pca.view(), Dense::from(Cells::from(rows)));
+    let (view, rows) = (pca.view(), Dense::from(MatrixView::from(rows)));
     let of = |statistic| {
         view.statistic(cx, &rows, statistic)?.values.into_array::<f64>().map(only_column)
     };
-    Ok(([of(Statistic::T2)?, of(Statistic::Spe)?], view.spe_limit(0.0)?.values.cells().get(0, 0)))
+    Ok(([of(Statistic::T2)?, of(Statistic::Spe)?], view.spe_limit(0.0)?.values.entries().get(0, 0)))
 }
 
 /// The cube root of an SPE is nearly Gaussian (Wilson and Hilferty).
@@ -208,7 +209,7 @@ impl RobustPca {
         );
         ensure(16.0 * all as f64 * columns as f64, "fit a random sample of the rows")?;
         let (loaded, precision) = (load(cx, source)?, source.precision());
-        let [centres, deviations] = column_scales(cx, loaded.cells(), true)?;
+        let [centres, deviations] = column_scales(cx, loaded.entries(), true)?;
         let varying = collect(deviations.iter().map(|&deviation| deviation > 0.0))?;
         // Without scaling, one power of two keeps the squares in range.
         let mut sizes: Vec<_> =
@@ -222,7 +223,7 @@ impl RobustPca {
             .mapv(|deviation| if options.scale && deviation > 0.0 { deviation } else { size });
         let divisors =
             Array1::from_shape_fn(columns, |j| if varying[j] { scales[j] } else { f64::MAX });
-        let rows = standardized(cx, loaded.cells(), [&centres, &divisors])?;
+        let rows = standardized(cx, loaded.entries(), [&centres, &divisors])?;
         let trusted = ((options.support * all as f64 * (1.0 - FLAT)).ceil() as usize)
             .max((all + count) / 2 + 1)
             .min(all);
@@ -233,7 +234,7 @@ impl RobustPca {
         let (mut pca, near) = subspace(cx, rows.view(), &core, count, precision)?;
         let scores = pca
             .view()
-            .transform(cx, &Dense::from(Cells::from(rows.view())))?
+            .transform(cx, &Dense::from(MatrixView::from(rows.view())))?
             .into_array::<f64>()?;
         // The trusted rows are all near, but for those that chance put beyond the cutoff.
         let chance = (1.0 - KEPT) * all as f64;
@@ -284,7 +285,7 @@ impl RobustPca {
         (pca.ratios, pca.rows, pca.weight) = (pca.deviations.shares(), all, all as f64);
         let scores = pca
             .view()
-            .transform(cx, &Dense::from(Cells::from(rows.view())))?
+            .transform(cx, &Dense::from(MatrixView::from(rows.view())))?
             .into_array::<f64>()?;
         let score_lengths =
             scores.columns().into_iter().map(|scores| scores.dot(&scores).sqrt()).collect();

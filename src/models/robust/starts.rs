@@ -6,10 +6,11 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 use super::mcd::Ellipsoid;
 use super::univariate::{least, median_and_deviation, of_columns, tightest};
 use crate::error::Result;
-use crate::linalg::{Store, cross_of, eigh, product, product_into};
+use crate::kernels::{Update, cross_of, product, product_into};
 use crate::memory::{collect, copy, select};
 use crate::parallel::Ctx;
 use crate::random::Random;
+use crate::solvers::eigh;
 
 /// A deviation under this share of a column's is rounding.
 const FLAT: f64 = 1e-12;
@@ -34,12 +35,12 @@ fn lengths(rows: ArrayView2<f64>) -> Array1<f64> {
 }
 
 /// The deterministic starts, after Hubert, Rousseeuw and Verdonck (2012): the distance from the medians,
-/// and those in the axes of bounded cells, of directions, of the nearer half, and of all rows.
+/// and those in the axes of bounded entries, of directions, of the nearer half, and of all rows.
 pub fn deterministic(cx: &Ctx, rows: ArrayView2<f64>, start: usize) -> Result<Array1<f64>> {
     let squares = lengths(rows);
     let tamed = match start {
         0 => return Ok(squares),
-        1 => copy(rows)?.mapv_into(|cell| cell / cell.hypot(1.0)),
+        1 => copy(rows)?.mapv_into(|entry| entry / entry.hypot(1.0)),
         2 => copy(rows)? / squares.mapv(|square| square.sqrt().max(FLAT)).insert_axis(Axis(1)),
         3 => {
             select(rows, &least(squares.as_slice().expect("a vector"), rows.nrows().div_ceil(2))?)?
@@ -74,7 +75,7 @@ fn least_gaussian(
             }
             direction *= if skew { 0.0 } else { -slopes };
         }
-        product_into(cx, directions.view_mut(), Store::Add, along.view(), white)?;
+        product_into(cx, directions.view_mut(), Update::Add, along.view(), white)?;
         cx.check()?;
     }
     Ok(directions)

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::error::Result;
-use crate::linalg::Cells;
+use crate::kernels::MatrixView;
 use crate::maps::chi_square::{below, quantile};
 use crate::memory::{collect, zeroed};
 use crate::parallel::{Ctx, Split};
@@ -14,7 +14,7 @@ use crate::sources::refuse_non_finite;
 pub const MAD_TO_DEVIATION: f64 = 1.482_602_218_505_602;
 /// The share of Gaussian rows that reweighting keeps, and that lies within a cutoff.
 pub const KEPT: f64 = 0.975;
-/// A cell is read as at most this many deviations out, so that sums of squares stay in range.
+/// An entry is read as at most this many deviations out, so that sums of squares stay in range.
 pub const FARTHEST: f64 = 1e60;
 
 /// The factor that restores a Gaussian's covariance, from that of its innermost `share`.
@@ -39,17 +39,17 @@ pub fn median_and_deviation(values: &mut [f64]) -> (f64, f64) {
 /// `measure` of a copy of each column.
 pub fn of_columns(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     measure: impl Fn(&mut [f64]) -> (f64, f64) + Sync,
 ) -> Result<[Array1<f64>; 2]> {
     let (mut found, split) = (
-        collect(std::iter::repeat_n((0.0, 0.0), cells.columns()))?,
-        Split::new(cells.columns(), 100 * cells.rows(), 1),
+        collect(std::iter::repeat_n((0.0, 0.0), entries.columns()))?,
+        Split::new(entries.columns(), 100 * entries.rows(), 1),
     );
     cx.each(split.parts().zip(found.chunks_mut(split.size)), |(columns, found)| {
-        let mut values = zeroed(cells.rows())?;
+        let mut values = zeroed(entries.rows())?;
         for (j, found) in columns.zip(found) {
-            cells.t().read_run(j, &mut values);
+            entries.t().read_run(j, &mut values);
             *found = measure(&mut values);
             cx.check()?;
         }
@@ -59,12 +59,12 @@ pub fn of_columns(
 }
 
 /// Each column's median and robust deviation, which is 0 where it is rounding. With `lenient`, a column
-/// that is mostly constant gets the median of its other distances. Cells must be finite.
-pub fn column_scales(cx: &Ctx, cells: Cells, lenient: bool) -> Result<[Array1<f64>; 2]> {
-    refuse_non_finite(cx, cells, |value| !value.is_finite())?;
-    of_columns(cx, cells, |values| {
+/// that is mostly constant gets the median of its other distances. Entries must be finite.
+pub fn column_scales(cx: &Ctx, entries: MatrixView, lenient: bool) -> Result<[Array1<f64>; 2]> {
+    refuse_non_finite(cx, entries, |value| !value.is_finite())?;
+    of_columns(cx, entries, |values| {
         let (centre, deviation) = median_and_deviation(values);
-        let rounding = 4.0 * cells.precision().epsilon() * centre.abs();
+        let rounding = 4.0 * entries.precision().epsilon() * centre.abs();
         if deviation > rounding {
             return (centre, deviation.min(f64::MAX));
         }
@@ -83,14 +83,15 @@ pub fn column_scales(cx: &Ctx, cells: Cells, lenient: bool) -> Result<[Array1<f6
 /// A copy in these units.
 pub fn standardized(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     [centres, scales]: [&Array1<f64>; 2],
 ) -> Result<Array2<f64>> {
-    let (mut rows, split) = (cells.to_array()?, Split::new(cells.rows(), 16 * cells.columns(), 1));
+    let (mut rows, split) =
+        (entries.to_array()?, Split::new(entries.rows(), 16 * entries.columns(), 1));
     cx.each(rows.axis_chunks_iter_mut(Axis(0), split.size), |part| {
         ndarray::Zip::from(part).and_broadcast(centres).and_broadcast(scales).for_each(
-            |cell, centre, scale| {
-                *cell = ((*cell - centre) / scale).clamp(-FARTHEST, FARTHEST);
+            |entry, centre, scale| {
+                *entry = ((*entry - centre) / scale).clamp(-FARTHEST, FARTHEST);
             },
         );
         cx.check()

@@ -9,55 +9,56 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 pub use scores::{all_finite, distances, fits_single, project};
 
-use super::{Gaps, Operator, Side, allowing_for, remainder_by_blocks};
+use super::{MissingValues, Operator, Side, allowing_for, remainder_by_blocks};
 use crate::error::{Error, Result};
-use crate::linalg::{
-    Affine, Block, Bytes, Care, Cells, Float, Floats, Lookahead, Map, Product, Scatter, cross,
-    multiply, triangular_factor, with_precision,
+use crate::kernels::{
+    Affine, Block, Bytes, Conversion, Float, Floats, Lookahead, MatrixView, Product, Scatter,
+    multiply, with_precision,
 };
 use crate::memory::zeros;
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
 use crate::real::{Precision, Real, largest};
+use crate::solvers::{ErrorTracking, cross, triangular_factor};
 
 /// The size of a block that is read twice, and so must stay in the second-level cache.
 const BLOCK_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Dense<'a> {
-    pub cells: Cells<'a>,
+    pub entries: MatrixView<'a>,
     /// How many times each row counts.
     pub weights: Option<&'a [f64]>,
-    pub gaps: Option<&'a Gaps>,
+    pub missing_values: Option<&'a MissingValues>,
 }
 
-impl<'a> From<Cells<'a>> for Dense<'a> {
-    fn from(cells: Cells<'a>) -> Self {
-        Self { cells, weights: None, gaps: None }
+impl<'a> From<MatrixView<'a>> for Dense<'a> {
+    fn from(entries: MatrixView<'a>) -> Self {
+        Self { entries, weights: None, missing_values: None }
     }
 }
 
-/// Fails with the first cell, in row order, that is `unwanted`.
-pub fn refuse_non_finite(cx: &Ctx, cells: Cells, unwanted: fn(f64) -> bool) -> Result<()> {
-    let height = ((1 << 20) / cells.columns().max(1)).max(1);
-    for rows in steps(0..cells.rows(), height) {
-        if let Some((row, column)) = cells.row_range(rows.clone()).find(unwanted) {
+/// Fails with the first entry, in row order, that is `unwanted`.
+pub fn refuse_non_finite(cx: &Ctx, entries: MatrixView, unwanted: fn(f64) -> bool) -> Result<()> {
+    let height = ((1 << 20) / entries.columns().max(1)).max(1);
+    for rows in steps(0..entries.rows(), height) {
+        if let Some((row, column)) = entries.row_range(rows.clone()).find(unwanted) {
             let row = rows.start + row;
-            return Err(Error::NonFinite { row, column, value: cells.get(row, column) });
+            return Err(Error::NonFinite { row, column, value: entries.get(row, column) });
         }
         cx.check()?;
     }
     Ok(())
 }
 
-/// The precision that each column was rounded to. Float64 cells that float32 holds exactly were
+/// The precision that each column was rounded to. Float64 entries that float32 holds exactly were
 /// widened from it, unless they are too few to tell, or all small whole numbers.
-pub fn stored_precisions(cx: &Ctx, cells: Cells) -> Result<Vec<Precision>> {
+pub fn stored_precisions(cx: &Ctx, entries: MatrixView) -> Result<Vec<Precision>> {
     const TELLING: usize = 128;
-    let (rows, columns) = (cells.rows(), cells.columns());
+    let (rows, columns) = (entries.rows(), entries.columns());
     let stored = |j: usize| {
-        let sample = spread(rows, rows.min(TELLING)).map(|i| cells.get(i, j));
+        let sample = spread(rows, rows.min(TELLING)).map(|i| entries.get(i, j));
         let (mut narrow, mut last_digits) = (rows >= 8, false);
         for value in sample {
             narrow &= f64::from(value as f32) == value;
@@ -65,7 +66,7 @@ pub fn stored_precisions(cx: &Ctx, cells: Cells) -> Result<Vec<Precision>> {
                 && (value as f32).to_bits() & 1 == 1;
         }
         cx.check()?;
-        Ok(if narrow && last_digits { Precision::Single } else { cells.precision() })
+        Ok(if narrow && last_digits { Precision::Single } else { entries.precision() })
     };
     (0..columns).map(stored).collect()
 }
@@ -78,12 +79,14 @@ pub struct Loader<'a, T> {
 
 impl<'a, T: Float> Loader<'a, T> {
     pub fn new(data: Dense<'a>, standardizer: &Standardizer) -> Result<Self> {
-        assert_eq!(standardizer.columns(), data.cells.columns());
+        assert_eq!(standardizer.columns(), data.entries.columns());
         let affine = standardizer.affine()?;
         Ok(Self {
             data,
-            affine: match data.gaps {
-                Some(gaps) => affine.filling(&gaps.markers, &gaps.fills),
+            affine: match data.missing_values {
+                Some(missing_values) => {
+                    affine.filling(&missing_values.markers, &missing_values.fills)
+                }
                 None => affine,
             },
         })
@@ -98,8 +101,8 @@ impl<'a, T: Float> Loader<'a, T> {
 
     /// A line per row.
     pub fn rows(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
-        let map = Map::Entries(&self.affine, columns.start);
-        block.load(self.data.cells.part(rows.clone(), columns), map);
+        let map = Conversion::Elements(&self.affine, columns.start);
+        block.load(self.data.entries.part(rows.clone(), columns), map);
         if let Some(weights) = self.data.weights {
             block.for_each_run(|line, _, run| Self::weigh(run, |_| weights[rows.start + line]));
         }
@@ -109,8 +112,8 @@ impl<'a, T: Float> Loader<'a, T> {
     /// must not scale, and must have a mean of one term.
     pub fn summed_rows(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
         let Some(weights) = self.data.weights else {
-            let map = Map::Summed(&self.affine, columns.start);
-            return block.load(self.data.cells.part(rows, columns), map);
+            let map = Conversion::Summed(&self.affine, columns.start);
+            return block.load(self.data.entries.part(rows, columns), map);
         };
         self.rows(rows.clone(), columns.clone(), block);
         let mut sums = std::mem::take(&mut block.sums);
@@ -124,8 +127,8 @@ impl<'a, T: Float> Loader<'a, T> {
 
     /// A line per column.
     pub fn columns(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
-        let map = Map::Lines(&self.affine, columns.start);
-        block.load(self.data.cells.part(rows.clone(), columns).t(), map);
+        let map = Conversion::Lines(&self.affine, columns.start);
+        block.load(self.data.entries.part(rows.clone(), columns).t(), map);
         if let Some(weights) = self.data.weights {
             block.for_each_run(|_, first, run| {
                 Self::weigh(run, |i| weights[rows.start + first + i])
@@ -133,9 +136,9 @@ impl<'a, T: Float> Loader<'a, T> {
         }
     }
 
-    /// A flat block for up to `shape` cells, with lines the way they lie in memory.
+    /// A flat block for up to `shape` entries, with lines the way they lie in memory.
     pub fn flat(&self, (rows, columns): (usize, usize)) -> Result<Block<T>> {
-        if self.data.cells.is_row_major() {
+        if self.data.entries.is_row_major() {
             Block::flat(rows, columns)
         } else {
             Block::flat(columns, rows)
@@ -148,7 +151,7 @@ impl<'a, T: Float> Loader<'a, T> {
         (rows, columns): (Range<usize>, Range<usize>),
         block: &'b mut Block<T>,
     ) -> ArrayViewMut2<'b, T> {
-        if self.data.cells.is_row_major() {
+        if self.data.entries.is_row_major() {
             self.rows(rows, columns, block);
             block.view_mut()
         } else {
@@ -169,13 +172,13 @@ struct Standardized<'a> {
 }
 
 impl<'a> Dense<'a> {
-    /// The cells, if their products can be summed exactly as integers.
+    /// The entries, if their products can be summed exactly as integers.
     pub fn bytes(&self) -> Option<Bytes<'a>> {
-        Bytes::of(self.cells).filter(|_| self.weights.is_none() && self.gaps.is_none())
+        Bytes::of(self.entries).filter(|_| self.weights.is_none() && self.missing_values.is_none())
     }
 
     pub fn standardized(self, standardizer: &'a Standardizer, side: Side) -> impl Operator + 'a {
-        let (long, short) = side.orient((self.cells.rows(), self.cells.columns()));
+        let (long, short) = side.orient((self.entries.rows(), self.entries.columns()));
         Standardized { data: self, standardizer, side, long, short }
     }
 }
@@ -197,11 +200,11 @@ impl Standardized<'_> {
         }
     }
 
-    /// The cells of as many rows of `A` again after `part`.
+    /// The entries of as many rows of `A` again after `part`.
     fn after(&self, part: &Range<usize>) -> Lookahead {
         let next = part.end..(part.end + part.len()).min(self.long);
         let (rows, columns) = self.side.orient((next, 0..self.short));
-        Lookahead::over(self.data.cells.part(rows, columns))
+        Lookahead::over(self.data.entries.part(rows, columns))
     }
 
     /// Rows of `A` in a block that stays in cache.
@@ -239,7 +242,7 @@ impl Standardized<'_> {
         let loader = Loader::<T>::new(self.data, self.standardizer)?;
         let (count, across) = (vectors.nrows(), Block::<T>::of(vectors.t().into())?);
         // Blocks are loaded the way they lie in memory; either way each sum runs in the same order.
-        let by_rows = self.data.cells.is_row_major() == (self.side == Side::Columns);
+        let by_rows = self.data.entries.is_row_major() == (self.side == Side::Columns);
         // Short blocks leave room in the cache for the next one; short runs of a column would not stream.
         let depth = 1 << self.height::<T>(8).ilog2();
         let height = if by_rows { depth } else { depth.max(32) };
@@ -324,7 +327,7 @@ impl Operator for Standardized<'_> {
                 self.load(&loader, part.clone(), false, block);
                 self.after(&part)
             };
-            Ok(cross(cx, (self.long, self.short), &fill, Care::Measure)?.0)
+            Ok(cross(cx, (self.long, self.short), &fill, ErrorTracking::Measure)?.0)
         })
     }
 
@@ -337,9 +340,14 @@ impl Operator for Standardized<'_> {
         with_precision!(allowing_for(self.data.weights, compute), T => self.normal_in::<T>(cx, vectors))
     }
 
-    fn lift(&self, cx: &Ctx, compute: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+    fn back_project(
+        &self,
+        cx: &Ctx,
+        compute: Precision,
+        vectors: ArrayView2<f64>,
+    ) -> Result<Floats> {
         cx.begin("axes", self.long);
-        match (allowing_for(self.data.weights, compute), self.data.cells.precision()) {
+        match (allowing_for(self.data.weights, compute), self.data.entries.precision()) {
             (Precision::Single, Precision::Single) => self.lift_in::<f32, f32>(cx, vectors),
             (_, Precision::Single) => self.lift_in::<f64, f32>(cx, vectors),
             (_, Precision::Double) => self.lift_in::<f64, f64>(cx, vectors),

@@ -7,14 +7,15 @@
 use std::ops::Range;
 
 use crate::error::{Result, require};
-use crate::linalg::{
-    Block, Bytes, Care, DEPTH, Float, Kind, Lookahead, axpy, cross, vectorized, with_precision,
+use crate::kernels::{
+    Block, Bytes, DEPTH, Float, Kind, Lookahead, axpy, vectorized, with_precision,
 };
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
 use crate::real::{ByPrecision, Precision, two_sum, unit_for};
-use crate::sources::gaps::fill_run;
+use crate::solvers::{ErrorTracking, cross};
+use crate::sources::missing::fill_run;
 use crate::sources::{
     Blocks, CANCELLING, Dense, Detail, Loader, Operator, Rows, Side, Source, Storage, Visit,
     check_weights, ensure_scatter,
@@ -31,28 +32,30 @@ const WIDTH: usize = 1024;
 
 impl Blocks for Dense<'_> {
     fn shape(&self) -> (usize, usize) {
-        (self.cells.rows(), self.cells.columns())
+        (self.entries.rows(), self.entries.columns())
     }
 
     fn precision(&self) -> Precision {
-        self.cells.precision()
+        self.entries.precision()
     }
 
     fn kind(&self, _: usize) -> Kind {
-        self.cells.kind()
+        self.entries.kind()
     }
 
     fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
-        match self.gaps {
-            Some(gaps) => gaps.each_block(cx, 0, Rows::Dense(self.cells), visit),
-            None => visit(0, Rows::Dense(self.cells)),
+        match self.missing_values {
+            Some(missing_values) => {
+                missing_values.each_block(cx, 0, Rows::Dense(self.entries), visit)
+            }
+            None => visit(0, Rows::Dense(self.entries)),
         }
     }
 }
 
 impl Source for Dense<'_> {
     fn in_memory(&self) -> Option<Rows<'_>> {
-        self.gaps.is_none().then_some(Rows::Dense(self.cells))
+        self.missing_values.is_none().then_some(Rows::Dense(self.entries))
     }
 
     fn weights(&self) -> Option<&[f64]> {
@@ -94,9 +97,12 @@ impl Source for Dense<'_> {
         let mut standardizer = self.pilot(cx, if careful { rows } else { wanted })?;
         for _ in 0..4 {
             let blind = round_pilot(&mut standardizer, compute);
-            let uneven = detail.care == Care::AllowNoise && !level_units(&mut standardizer);
-            let detail =
-                Detail { care: if uneven { Care::Measure } else { detail.care }, ..detail };
+            let uneven =
+                detail.tracking == ErrorTracking::AllowNoise && !level_units(&mut standardizer);
+            let detail = Detail {
+                tracking: if uneven { ErrorTracking::Measure } else { detail.tracking },
+                ..detail
+            };
             let (found, offset) =
                 with_precision!(compute, T => self.pass::<T>(cx, &standardizer, detail)?);
             // Where the sample was all zeros the unit is a guess, and squares may have underflowed.
@@ -187,7 +193,7 @@ impl Dense<'_> {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 
-    /// Units and a rough mean from about `wanted` rows. Non-finite cells among them are refused.
+    /// Units and a rough mean from about `wanted` rows. Non-finite entries among them are refused.
     fn pilot(&self, cx: &Ctx, wanted: usize) -> Result<Standardizer> {
         let (rows, columns) = self.shape();
         let count = wanted.min(rows);
@@ -195,13 +201,17 @@ impl Dense<'_> {
         let finite = std::sync::atomic::AtomicBool::new(true);
         let parts = standardizer.unit.chunks_mut(WIDTH).zip(standardizer.mean.chunks_mut(WIDTH));
         cx.each(steps(0..columns, WIDTH).zip(parts), |(part, (unit, mean))| {
-            let cells = self.cells.part(0..rows, part.clone());
+            let entries = self.entries.part(0..rows, part.clone());
             let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
             let (mut weight, mut all_finite) = (0.0, true);
             for row in spread(rows, count) {
-                cells.read_run(row, &mut values);
-                if let Some(gaps) = self.gaps {
-                    fill_run(&mut values, &gaps.markers[part.clone()], &gaps.fills[part.clone()]);
+                entries.read_run(row, &mut values);
+                if let Some(missing_values) = self.missing_values {
+                    fill_run(
+                        &mut values,
+                        &missing_values.markers[part.clone()],
+                        &missing_values.fills[part.clone()],
+                    );
                 }
                 all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
                 if self.weight(row) > 0.0 {
@@ -242,9 +252,9 @@ impl Dense<'_> {
         let (scatter, squares, sums) = if detail.full {
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 loader.summed_rows(part.clone(), 0..columns, block);
-                Lookahead::over(self.cells.row_range(part.end..part.end + part.len()))
+                Lookahead::over(self.entries.row_range(part.end..part.end + part.len()))
             };
-            let (scatter, sums) = cross(cx, (rows, columns), &fill, detail.care)?;
+            let (scatter, sums) = cross(cx, (rows, columns), &fill, detail.tracking)?;
             let squares = scatter.diagonal();
             (Some(scatter), squares, sums)
         } else {
@@ -283,7 +293,7 @@ impl Dense<'_> {
         cx.each(parts, |(part, (squares, sums))| {
             let width = part.len();
             let height =
-                if self.cells.is_row_major() { (256 / width * 16).clamp(8, DEPTH) } else { 64 };
+                if self.entries.is_row_major() { (256 / width * 16).clamp(8, DEPTH) } else { 64 };
             let measure = |rows: Range<usize>| {
                 let (mut block, mut squares) = (Block::<T>::flat(height, width)?, vec![0.0; width]);
                 for piece in steps(rows.clone(), height) {

@@ -6,7 +6,7 @@ use ndarray::{Array1, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Loader, refuse_non_finite};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Block, Cells, Float, Floats, Lookahead, Product, multiply, vectorized};
+use crate::kernels::{Block, Float, Floats, Lookahead, MatrixView, Product, multiply, vectorized};
 use crate::memory::{zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
@@ -17,7 +17,7 @@ const WIDTH: usize = 768;
 
 /// Multiplies standardized rows by a matrix.
 struct Projector<'a, T> {
-    cells: Cells<'a>,
+    entries: MatrixView<'a>,
     loader: Loader<'a, T>,
     matrix: Block<T>,
     upper: bool,
@@ -26,37 +26,37 @@ struct Projector<'a, T> {
 
 impl<'a, T: Float> Projector<'a, T> {
     fn new(
-        cells: Cells<'a>,
+        entries: MatrixView<'a>,
         standardizer: &Standardizer,
-        axes: Cells,
+        axes: MatrixView,
         upper: bool,
     ) -> Result<Self> {
-        let columns = cells.columns();
+        let columns = entries.columns();
         require!(
             standardizer.columns() == columns && axes.columns() == columns,
             "X has {columns} columns, but the model has {}",
             axes.columns()
         );
         let bytes = columns.clamp(1, WIDTH) * size_of::<T>();
-        let height = match cells.is_row_major() && axes.rows() <= 64 {
+        let height = match entries.is_row_major() && axes.rows() <= 64 {
             true => ((24 << 10) / bytes / 24).clamp(1, 16) * 24,
             false => ((192 << 10) / bytes / 48).clamp(1, 4) * 48,
         };
-        let (loader, matrix) = (Loader::new(cells.into(), standardizer)?, Block::of(axes.t())?);
-        Ok(Self { cells, loader, matrix, upper, height: height.min(cells.rows().max(1)) })
+        let (loader, matrix) = (Loader::new(entries.into(), standardizer)?, Block::of(axes.t())?);
+        Ok(Self { entries, loader, matrix, upper, height: height.min(entries.rows().max(1)) })
     }
 
     fn block(&self) -> Result<Block<T>> {
-        self.loader.flat((self.height, self.cells.columns().min(WIDTH)))
+        self.loader.flat((self.height, self.entries.columns().min(WIDTH)))
     }
 
     fn apply<O: Real>(&self, rows: Range<usize>, block: &mut Block<T>, mut out: ArrayViewMut2<O>) {
-        let all = self.cells.columns();
+        let all = self.entries.columns();
         for columns in steps(0..all, WIDTH) {
             let ahead = if columns.end < all {
-                self.cells.part(rows.clone(), columns.end..(columns.end + WIDTH).min(all))
+                self.entries.part(rows.clone(), columns.end..(columns.end + WIDTH).min(all))
             } else {
-                let next = self.cells.row_range(rows.end..rows.end + rows.len());
+                let next = self.entries.row_range(rows.end..rows.end + rows.len());
                 next.part(0..next.rows(), 0..all.min(WIDTH))
             };
             let how =
@@ -67,8 +67,8 @@ impl<'a, T: Float> Projector<'a, T> {
     }
 
     fn split(&self, outputs: usize) -> Split {
-        let work = self.cells.columns() * (outputs + 8) + 8 * outputs;
-        Split::new(self.cells.rows(), work, self.height).aligned(self.height)
+        let work = self.entries.columns() * (outputs + 8) + 8 * outputs;
+        Split::new(self.entries.rows(), work, self.height).aligned(self.height)
     }
 }
 
@@ -79,10 +79,10 @@ pub fn all_finite<T: Real>(values: &[T]) -> bool {
     )
 }
 
-/// A non-finite result comes from a non-finite cell, which is then located, or from overflow.
-fn blame<R>(cx: &Ctx, cells: Cells, outputs: usize, result: Result<R>) -> Result<R> {
+/// A non-finite result comes from a non-finite entry, which is then located, or from overflow.
+fn blame<R>(cx: &Ctx, entries: MatrixView, outputs: usize, result: Result<R>) -> Result<R> {
     if outputs == 0 || matches!(result, Err(Error::Overflow)) {
-        refuse_non_finite(cx, cells, |value| !value.is_finite())?;
+        refuse_non_finite(cx, entries, |value| !value.is_finite())?;
     }
     result
 }
@@ -93,7 +93,7 @@ const MODERATE: Range<f64> = 1e-25..1e25;
 const LARGEST_MEAN: f64 = 1e37;
 
 /// Whether a map can be applied in float32 without leaving its range on the way.
-pub fn fits_single(standardizer: &Standardizer, axes: Cells) -> bool {
+pub fn fits_single(standardizer: &Standardizer, axes: MatrixView) -> bool {
     let moderate = |size: f64| size == 0.0 || MODERATE.contains(&size);
     let size = axes.view::<f64>().map_or(1.0, largest);
     moderate(size)
@@ -101,34 +101,34 @@ pub fn fits_single(standardizer: &Standardizer, axes: Cells) -> bool {
         && standardizer.inverse_scale.iter().all(|&g| moderate(g))
 }
 
-/// `Z·axesᵀ + offset` for the standardized cells `Z`, in the cells' precision.
+/// `Z·axesᵀ + offset` for the standardized entries `Z`, in the entries' precision.
 pub fn project(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     standardizer: &Standardizer,
-    axes: Cells,
+    axes: MatrixView,
     offset: Option<&[f64]>,
 ) -> Result<Floats> {
     require!(offset.is_none_or(|o| o.len() == axes.rows()), "the offset has the wrong length");
-    let result = match cells.precision() {
-        Precision::Double => project_in::<f64, f64>(cx, cells, standardizer, axes, offset),
+    let result = match entries.precision() {
+        Precision::Double => project_in::<f64, f64>(cx, entries, standardizer, axes, offset),
         Precision::Single if fits_single(standardizer, axes) => {
-            project_in::<f32, f32>(cx, cells, standardizer, axes, offset)
+            project_in::<f32, f32>(cx, entries, standardizer, axes, offset)
         }
-        Precision::Single => project_in::<f64, f32>(cx, cells, standardizer, axes, offset),
+        Precision::Single => project_in::<f64, f32>(cx, entries, standardizer, axes, offset),
     };
-    blame(cx, cells, axes.rows(), result)
+    blame(cx, entries, axes.rows(), result)
 }
 
 fn project_in<T: Float, O: Real>(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     standardizer: &Standardizer,
-    axes: Cells,
+    axes: MatrixView,
     offset: Option<&[f64]>,
 ) -> Result<Floats> {
-    let projector = Projector::<T>::new(cells, standardizer, axes, false)?;
-    let (mut out, split) = (zeros::<O>(cells.rows(), axes.rows())?, projector.split(axes.rows()));
+    let projector = Projector::<T>::new(entries, standardizer, axes, false)?;
+    let (mut out, split) = (zeros::<O>(entries.rows(), axes.rows())?, projector.split(axes.rows()));
     cx.each(
         split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
         |(rows, mut out)| {
@@ -164,7 +164,7 @@ pub struct Distances {
 /// Computes in float64. If `axes` is lower triangular, its zeros are skipped.
 pub fn distances(
     cx: &Ctx,
-    cells: Cells,
+    entries: MatrixView,
     standardizer: &Standardizer,
     (axes, factors): (ArrayView2<f64>, &[f64]),
     with_outside: bool,
@@ -172,11 +172,12 @@ pub fn distances(
     let (count, columns) = axes.dim();
     require!(factors.len() == count, "there must be one factor for each axis");
     let triangular = axes.indexed_iter().all(|((i, j), &value)| j <= i || value == 0.0);
-    let projector = Projector::<f64>::new(cells, standardizer, axes.into(), triangular)?;
+    let projector = Projector::<f64>::new(entries, standardizer, axes.into(), triangular)?;
     let back = |part: Range<usize>| Block::<f64>::of(axes.slice(s![.., part]).into());
     let backward = steps(0..if with_outside { columns } else { 0 }, WIDTH).map(back);
     let backward = backward.collect::<Result<Vec<_>>>()?;
-    let (mut within, mut outside) = (zeroed::<f64>(cells.rows())?, zeroed::<f64>(cells.rows())?);
+    let (mut within, mut outside) =
+        (zeroed::<f64>(entries.rows())?, zeroed::<f64>(entries.rows())?);
     let (split, height) = (projector.split(count), projector.height);
     let parts =
         split.parts().zip(within.chunks_mut(split.size).zip(outside.chunks_mut(split.size)));
@@ -204,8 +205,8 @@ pub fn distances(
         }
         Ok(())
     });
-    blame(cx, cells, count + usize::from(with_outside), result)?;
-    outside.truncate(if with_outside { cells.rows() } else { 0 });
+    blame(cx, entries, count + usize::from(with_outside), result)?;
+    outside.truncate(if with_outside { entries.rows() } else { 0 });
     Ok(Distances { within: within.into(), outside: outside.into() })
 }
 

@@ -8,7 +8,7 @@ use super::compressed::Compressed;
 use super::operator::Standardized;
 use super::{Line, Sparse};
 use crate::error::{Result, require};
-use crate::linalg::{axpy, with_precision};
+use crate::kernels::{axpy, with_precision};
 use crate::memory::{collect, zeroed};
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
@@ -65,7 +65,7 @@ impl<'a> Centring<'a> {
         }
     }
 
-    /// The cells at the indices `centred` are written out, whether they are stored or not.
+    /// The entries at the indices `centred` are written out, whether they are stored or not.
     fn read_with(
         &self,
         line: usize,
@@ -85,30 +85,30 @@ impl<'a> Centring<'a> {
         };
         if centred.len() == 0 {
             self.sparse.read(line, out)?;
-            let cells = out.indices.iter().zip(&mut out.values);
-            cells.for_each(|(&index, value)| *value = plain(index as usize, *value));
+            let entries = out.indices.iter().zip(&mut out.values);
+            entries.for_each(|(&index, value)| *value = plain(index as usize, *value));
             return Ok(());
         }
         self.sparse.read(line, stored)?;
         out.clear();
-        let mut cells = stored.entries().peekable();
+        let mut entries = stored.elements().peekable();
         for next in centred {
-            while let Some((index, value)) = cells.next_if(|cell| cell.0 < next) {
+            while let Some((index, value)) = entries.next_if(|entry| entry.0 < next) {
                 out.push(index, plain(index, value));
             }
-            let (value, (row, column)) = (cells.next_if(|cell| cell.0 == next), place(next));
+            let (value, (row, column)) = (entries.next_if(|entry| entry.0 == next), place(next));
             out.push(
                 next,
-                weighed(row, standardizer.apply(column, value.map_or(0.0, |cell| cell.1))),
+                weighed(row, standardizer.apply(column, value.map_or(0.0, |entry| entry.1))),
             );
         }
-        cells.for_each(|(index, value)| out.push(index, plain(index, value)));
+        entries.for_each(|(index, value)| out.push(index, plain(index, value)));
         Ok(())
     }
 }
 
 impl Sparse<'_> {
-    /// Makes the one private copy, with cells in the precision `stored`.
+    /// Makes the one private copy, with entries in the precision `stored`.
     pub fn standardized(
         &self,
         cx: &Ctx,
@@ -118,10 +118,10 @@ impl Sparse<'_> {
     ) -> Result<Box<dyn Operator>> {
         let centring = Centring::new(cx, self, standardizer)?;
         let lines = |visit: &mut dyn FnMut(usize, &Line)| {
-            let (mut raw, mut cells) = (Line::default(), Line::default());
+            let (mut raw, mut entries) = (Line::default(), Line::default());
             for line in 0..self.lines() {
-                centring.read(line, &mut raw, &mut cells)?;
-                visit(line, &cells);
+                centring.read(line, &mut raw, &mut entries)?;
+                visit(line, &entries);
                 cx.check()?;
             }
             Ok(())

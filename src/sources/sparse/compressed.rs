@@ -17,18 +17,18 @@ pub(super) struct Compressed<V> {
 }
 
 impl<V: Real> Compressed<V> {
-    /// A row for each line, or if `transposed` a column. The first reading counts the cells.
+    /// A row for each line, or if `transposed` a column. The first reading counts the entries.
     pub fn new((rows, width): (usize, usize), transposed: bool, lines: Lines) -> Result<Self> {
         let mut starts = zeroed::<usize>(rows + 2)?;
-        lines(&mut |line, cells| match transposed {
-            true => cells.indices.iter().for_each(|&index| starts[index as usize + 2] += 1),
-            false => starts[line + 2] = cells.indices.len(),
+        lines(&mut |line, entries| match transposed {
+            true => entries.indices.iter().for_each(|&index| starts[index as usize + 2] += 1),
+            false => starts[line + 2] = entries.indices.len(),
         })?;
         (1..rows + 2).for_each(|row| starts[row] += starts[row - 1]);
         let (mut indices, mut values) = (zeroed(starts[rows + 1])?, zeroed(starts[rows + 1])?);
         // `starts[row + 1]` moves from the row's start to its end.
-        lines(&mut |line, cells| {
-            for (index, value) in cells.entries() {
+        lines(&mut |line, entries| {
+            for (index, value) in entries.elements() {
                 let (row, column) = if transposed { (index, line) } else { (line, index) };
                 let next = &mut starts[row + 1];
                 (indices[*next], values[*next]) = (column as u32, V::of(value));
@@ -50,7 +50,7 @@ impl<V: Real> Compressed<V> {
     }
 
     #[inline(always)]
-    pub fn entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+    pub fn elements(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
         let (indices, values) = self.row(row);
         indices.iter().zip(values).map(|(&index, value)| (index as usize, value.wide()))
     }

@@ -10,14 +10,14 @@ mod remainder;
 mod rows;
 mod scores;
 
-use super::{Gaps, is_gap};
+use super::{MissingValues, is_missing};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, Kind};
+use crate::kernels::{Kind, MatrixView};
 use crate::memory::{collect, resize};
 use crate::parallel::{Ctx, Split};
 use crate::real::Precision;
 
-/// The stored cells of one line, by rising index, with no index twice.
+/// The stored entries of one line, by rising index, with no index twice.
 #[derive(Default)]
 struct Line {
     indices: Vec<u32>,
@@ -25,7 +25,7 @@ struct Line {
 }
 
 impl Line {
-    fn entries(&self) -> impl ExactSizeIterator<Item = (usize, f64)> {
+    fn elements(&self) -> impl ExactSizeIterator<Item = (usize, f64)> {
         self.indices.iter().zip(&self.values).map(|(&index, &value)| (index as usize, value))
     }
 
@@ -39,13 +39,13 @@ impl Line {
         self.values.push(value);
     }
 
-    /// Sorts the cells, and joins those of one index.
+    /// Sorts the entries, and joins those of one index.
     fn tidy(&mut self, join: fn(f64, f64) -> f64) -> Result<()> {
-        let mut cells = collect(self.entries())?;
-        cells.sort_unstable_by_key(|cell| cell.0);
+        let mut entries = collect(self.elements())?;
+        entries.sort_unstable_by_key(|entry| entry.0);
         self.clear();
-        for run in cells.chunk_by(|a, b| a.0 == b.0) {
-            self.push(run[0].0, run[1..].iter().fold(run[0].1, |all, cell| join(all, cell.1)));
+        for run in entries.chunk_by(|a, b| a.0 == b.0) {
+            self.push(run[0].0, run[1..].iter().fold(run[0].1, |all, entry| join(all, entry.1)));
         }
         Ok(())
     }
@@ -55,21 +55,29 @@ impl Line {
 pub struct Sparse<'a> {
     shape: (usize, usize),
     by_columns: bool,
-    starts: Cells<'a>,
-    indices: Cells<'a>,
-    values: Cells<'a>,
+    starts: MatrixView<'a>,
+    indices: MatrixView<'a>,
+    values: MatrixView<'a>,
     pub weights: Option<&'a [f64]>,
-    gaps: Option<&'a Gaps>,
+    missing_values: Option<&'a MissingValues>,
 }
 
 impl<'a> Sparse<'a> {
-    /// From compressed rows, or `by_columns` from compressed columns. Each array is one row of cells.
+    /// From compressed rows, or `by_columns` from compressed columns. Each array is one row of entries.
     pub fn new(
         shape: (usize, usize),
         by_columns: bool,
-        [starts, indices, values]: [Cells<'a>; 3],
+        [starts, indices, values]: [MatrixView<'a>; 3],
     ) -> Result<Self> {
-        let sparse = Self { shape, by_columns, starts, indices, values, weights: None, gaps: None };
+        let sparse = Self {
+            shape,
+            by_columns,
+            starts,
+            indices,
+            values,
+            weights: None,
+            missing_values: None,
+        };
         require!(
             shape.0.max(shape.1) <= u32::MAX as usize,
             "a sparse matrix's sides must be below 2³²"
@@ -81,9 +89,13 @@ impl<'a> Sparse<'a> {
         Ok(sparse)
     }
 
-    /// The same cells with these weights, and with gaps among the stored ones filled.
-    pub fn with(&self, weights: Option<&'a [f64]>, gaps: Option<&'a Gaps>) -> Self {
-        Self { weights, gaps: gaps.or(self.gaps), ..*self }
+    /// The same entries with these weights, and with missing values among the stored ones filled.
+    pub fn with(
+        &self,
+        weights: Option<&'a [f64]>,
+        missing_values: Option<&'a MissingValues>,
+    ) -> Self {
+        Self { weights, missing_values: missing_values.or(self.missing_values), ..*self }
     }
 
     pub fn shape(&self) -> (usize, usize) {
@@ -148,39 +160,42 @@ impl<'a> Sparse<'a> {
 
     fn read_filled(&self, line: usize, out: &mut Line) -> Result<()> {
         self.read_stored(line, out)?;
-        if let Some(gaps) = self.gaps {
+        if let Some(missing_values) = self.missing_values {
             for (value, &index) in out.values.iter_mut().zip(&out.indices) {
                 let column = self.orient((line, index as usize)).1;
-                *value =
-                    if is_gap(*value, gaps.markers[column]) { gaps.fills[column] } else { *value };
+                *value = if is_missing(*value, missing_values.markers[column]) {
+                    missing_values.fills[column]
+                } else {
+                    *value
+                };
             }
         }
         Ok(())
     }
 
-    /// A line with its gaps filled, which must be finite.
+    /// A line with its missing values filled, which must be finite.
     fn read(&self, line: usize, out: &mut Line) -> Result<()> {
         self.read_filled(line, out)?;
         if !super::all_finite(&out.values) {
             let (index, value) =
-                out.entries().find(|cell| !cell.1.is_finite()).expect("one is not");
+                out.elements().find(|entry| !entry.1.is_finite()).expect("one is not");
             let (row, column) = self.orient((line, index));
             return Err(Error::NonFinite { row, column, value });
         }
         Ok(())
     }
 
-    /// Calls `visit(row, column, value)` on each stored cell of some lines, in rows that count.
+    /// Calls `visit(row, column, value)` on each stored entry of some lines, in rows that count.
     fn visit(
         &self,
         cx: &Ctx,
         lines: std::ops::Range<usize>,
         mut visit: impl FnMut(usize, usize, f64),
     ) -> Result<()> {
-        let mut cells = Line::default();
+        let mut entries = Line::default();
         for line in lines {
-            self.read(line, &mut cells)?;
-            for (index, value) in cells.entries() {
+            self.read(line, &mut entries)?;
+            for (index, value) in entries.elements() {
                 let (row, column) = self.orient((line, index));
                 if self.weight(row) > 0.0 {
                     visit(row, column, value);
@@ -191,12 +206,12 @@ impl<'a> Sparse<'a> {
         Ok(())
     }
 
-    /// Calls `visit(row, column, value)` on every stored cell, whatever it holds.
+    /// Calls `visit(row, column, value)` on every stored entry, whatever it holds.
     pub fn each_stored(&self, cx: &Ctx, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
-        let mut cells = Line::default();
+        let mut entries = Line::default();
         for line in 0..self.lines() {
-            self.read_stored(line, &mut cells)?;
-            for (index, value) in cells.entries() {
+            self.read_stored(line, &mut entries)?;
+            for (index, value) in entries.elements() {
                 let (row, column) = self.orient((line, index));
                 visit(row, column, value);
             }

@@ -1,4 +1,4 @@
-//! The moments of a sparse table, from its stored cells and a count of the others.
+//! The moments of a sparse table, from its stored entries and a count of the others.
 
 use crate::error::{Result, require};
 use crate::memory::{collect, zeroed};
@@ -55,7 +55,7 @@ impl Source for Sparse<'_> {
         }
         let counted = (0..rows).map(|row| self.weight(row)).filter(|&weight| weight > 0.0);
         let (rows, weight) = (counted.clone().count(), counted.sum::<f64>());
-        // Per column: the largest magnitude, the stored cells' weight, and half their running mean.
+        // Per column: the largest magnitude, the stored entries' weight, and half their running mean.
         let mut seen = zeroed::<[f64; 3]>(columns)?;
         self.for_each(cx, |row, column, value| {
             let ([top, filled, mean], weight) = (&mut seen[column], self.weight(row));
@@ -95,7 +95,7 @@ impl Source for Sparse<'_> {
 }
 
 impl Sparse<'_> {
-    /// For each column, the weight of the rows that store no cell in it.
+    /// For each column, the weight of the rows that store no entry in it.
     fn absent_weights(
         &self,
         cx: &Ctx,
@@ -104,7 +104,7 @@ impl Sparse<'_> {
     ) -> Result<Vec<f64>> {
         let mut absent = collect((0..self.shape().1).map(|j| total - filled(j)))?;
         let Some(weights) = self.weights else { return Ok(absent) };
-        // In a column that is mostly filled that subtraction cancels, so its gaps are added up.
+        // In a column that is mostly filled that subtraction cancels, so its missing values are added up.
         let mut next = collect(absent.iter().map(|&absent| (2.0 * absent < total).then_some(0)))?;
         absent
             .iter_mut()

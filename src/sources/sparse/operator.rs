@@ -7,12 +7,13 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::compressed::Compressed;
 use crate::error::Result;
-use crate::linalg::{
-    Block, Floats, Scatter, axpy, dot, prefetch, triangular_factor, vectorized, worst_slip,
+use crate::kernels::{
+    Block, Floats, Scatter, axpy, dot, prefetch, vectorized, worst_rounding_error,
 };
 use crate::memory::{collect, zeroed, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real, two_sum};
+use crate::solvers::triangular_factor;
 use crate::sources::Operator;
 
 /// Vectors multiplied at once: a cache line of float64.
@@ -111,7 +112,7 @@ impl<V: Real> Standardized<V> {
             line.iter_mut().zip(rows.clone()).for_each(|(to, row)| *to = -self.left[row] * right);
         }
         for (i, row) in rows.enumerate() {
-            self.matrix.entries(row).for_each(|(column, value)| out[[column, i]] += value);
+            self.matrix.elements(row).for_each(|(column, value)| out[[column, i]] += value);
         }
         Ok(())
     }
@@ -165,10 +166,10 @@ impl<V: Real> Operator for Standardized<V> {
             .clamp(2, 128)
             .next_power_of_two();
         let edge = |band: usize| (order * order * band / count).isqrt();
-        let (mut cells, mut rest) = (out.as_slice_mut().expect("row-major"), &mut sums[..]);
+        let (mut entries, mut rest) = (out.as_slice_mut().expect("row-major"), &mut sums[..]);
         let bands = (0..count).map(|band| edge(band)..edge(band + 1)).filter_map(|band| {
             Some((
-                cells.split_off_mut(..band.len() * order)?,
+                entries.split_off_mut(..band.len() * order)?,
                 rest.split_off_mut(..band.len())?,
                 band,
             ))
@@ -180,7 +181,7 @@ impl<V: Real> Operator for Standardized<V> {
         sums.iter_mut()
             .zip(&self.right)
             .for_each(|(sum, right)| *sum = 0.5 * weight * right - *sum);
-        let mut scatter = Scatter::new(out, worst_slip(Precision::Double));
+        let mut scatter = Scatter::new(out, worst_rounding_error(Precision::Double));
         scatter.add_term([sums, self.right.clone()]);
         Ok(scatter)
     }
@@ -199,7 +200,7 @@ impl<V: Real> Operator for Standardized<V> {
                         || {
                             for row in piece {
                                 let scores = self.scores(row, &across);
-                                for (column, value) in self.matrix.entries(row) {
+                                for (column, value) in self.matrix.elements(row) {
                                     axpy(&mut total[column].0, value, &scores);
                                 }
                                 axpy(&mut total[order].0, self.left[row], &scores);
@@ -229,7 +230,7 @@ impl<V: Real> Operator for Standardized<V> {
         Ok(out)
     }
 
-    fn lift(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
+    fn back_project(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
         Floats::from(self.lift_double(cx, vectors)?).into_precision(self.precision)
     }
 

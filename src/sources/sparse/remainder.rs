@@ -9,7 +9,7 @@ use ndarray::{ArrayView2, Axis};
 
 use super::operator::{LANES, Standardized};
 use crate::error::Result;
-use crate::linalg::{axpy, dot, product};
+use crate::kernels::{axpy, dot, product};
 use crate::memory::{copy, select, zeroed};
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
@@ -23,7 +23,7 @@ impl<V: Real> Standardized<V> {
     fn estimates(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Vec<[f64; 2]>> {
         let ((count, width), rows) = (vectors.dim(), self.matrix.rows());
         let mut lengths = zeroed::<f64>(width)?;
-        (0..rows).flat_map(|row| self.matrix.entries(row)).for_each(|(j, x)| lengths[j] += x * x);
+        (0..rows).flat_map(|row| self.matrix.elements(row)).for_each(|(j, x)| lengths[j] += x * x);
         let mut heavy: Vec<_> = (0..width).collect();
         heavy.sort_by(|&a, &b| lengths[b].total_cmp(&lengths[a]));
         heavy.truncate(2 * count);
@@ -43,15 +43,15 @@ impl<V: Real> Standardized<V> {
         let mut found = zeroed::<[f64; 2]>(rows)?;
         let split = Split::new(rows, 8 * count * count + 64, 1);
         cx.each(split.parts().zip(found.chunks_mut(split.size)), |(part, found)| {
-            let (mut cells, mut own, mut scores) = (Vec::new(), Vec::new(), Vec::new());
+            let (mut entries, mut own, mut scores) = (Vec::new(), Vec::new(), Vec::new());
             for (row, found) in part.zip(found) {
                 let left = self.left[row];
-                cells.clear();
-                cells.extend(heavy.iter().map(|&j| -left * self.right[j]));
+                entries.clear();
+                entries.extend(heavy.iter().map(|&j| -left * self.right[j]));
                 let (mut size, mut overlap) = (left * left * right, 0.0);
-                for (j, value) in self.matrix.entries(row) {
-                    match cells.get_mut(slots[j]) {
-                        Some(cell) => *cell += value,
+                for (j, value) in self.matrix.elements(row) {
+                    match entries.get_mut(slots[j]) {
+                        Some(entry) => *entry += value,
                         None => {
                             (size, overlap) =
                                 (size + value * value, overlap + value * self.right[j])
@@ -62,15 +62,15 @@ impl<V: Real> Standardized<V> {
                 own.extend(groups.iter().flat_map(|group| self.scores(row, group)).take(count));
                 scores.clone_from(&own);
                 let columns =
-                    || cells.iter().zip(apart.outer_iter().map(|c| c.to_slice().expect("a row")));
-                columns().for_each(|(&cell, column)| axpy(&mut scores, cell, column));
+                    || entries.iter().zip(apart.outer_iter().map(|c| c.to_slice().expect("a row")));
+                columns().for_each(|(&entry, column)| axpy(&mut scores, entry, column));
                 let mut square = size - 2.0 * (left * overlap + dot(&scores, &own));
                 for (i, line) in overlaps.outer_iter().enumerate() {
                     square += scores[i] * dot(line.to_slice().expect("a row"), &scores);
                     size += scores[i] * line[i] * scores[i];
                 }
                 square += columns()
-                    .map(|(cell, column)| (cell - dot(column, &scores)).powi(2))
+                    .map(|(entry, column)| (entry - dot(column, &scores)).powi(2))
                     .sum::<f64>();
                 *found = [square, size];
                 cx.check()?;

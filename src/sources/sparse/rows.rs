@@ -3,15 +3,15 @@
 use super::compressed::Compressed;
 use super::{Line, Sparse};
 use crate::error::Result;
-use crate::linalg::{Cells, with_precision};
+use crate::kernels::{MatrixView, with_precision};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, steps};
 use crate::real::Real;
 
-/// The most cells that are written out at once.
-const BLOCK_CELLS: usize = 1 << 21;
+/// The most entries that are written out at once.
+const BLOCK_ENTRIES: usize = 1 << 21;
 
-type Visit<'a> = &'a mut dyn FnMut(usize, Cells) -> Result<()>;
+type Visit<'a> = &'a mut dyn FnMut(usize, MatrixView) -> Result<()>;
 
 impl Sparse<'_> {
     /// Calls `visit(first row, block)` on dense blocks, whatever they hold. Compressed columns are copied first.
@@ -21,10 +21,10 @@ impl Sparse<'_> {
 
     fn each_dense_in<T: Real>(&self, cx: &Ctx, visit: Visit) -> Result<()> {
         let lines = |visit: &mut dyn FnMut(usize, &Line)| {
-            let mut cells = Line::default();
+            let mut entries = Line::default();
             for line in 0..self.lines() {
-                self.read_filled(line, &mut cells)?;
-                visit(line, &cells);
+                self.read_filled(line, &mut entries)?;
+                visit(line, &entries);
                 cx.check()?;
             }
             Ok(())
@@ -32,15 +32,15 @@ impl Sparse<'_> {
         let copy =
             self.by_columns.then(|| Compressed::<T>::new(self.shape, true, &lines)).transpose()?;
         let ((rows, columns), mut line) = (self.shape, Line::default());
-        let height = (BLOCK_CELLS / columns.max(1)).max(1);
+        let height = (BLOCK_ENTRIES / columns.max(1)).max(1);
         for part in steps(0..rows, height).chain((rows == 0).then_some(0..0)) {
             let mut block = zeros::<T>(part.len(), columns)?;
             for (row, mut out) in part.clone().zip(block.outer_iter_mut()) {
                 let put = |(column, value): (usize, f64)| out[column] = T::of(value);
                 match &copy {
-                    Some(copy) => copy.entries(row).for_each(put),
+                    Some(copy) => copy.elements(row).for_each(put),
                     None => {
-                        self.read_filled(row, &mut line).map(|()| line.entries().for_each(put))?
+                        self.read_filled(row, &mut line).map(|()| line.elements().for_each(put))?
                     }
                 }
             }

@@ -5,7 +5,7 @@ use ndarray::Axis;
 use super::centring::Centring;
 use super::{Line, Sparse};
 use crate::error::{Error, Result, require};
-use crate::linalg::{Cells, Floats, dot, vectorized, with_floats};
+use crate::kernels::{Floats, MatrixView, dot, vectorized, with_floats};
 use crate::memory::{copy, zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, steps};
@@ -13,12 +13,17 @@ use crate::real::{Precision, Real};
 use crate::sources::Side;
 use crate::sources::dense::{all_finite, fits_single};
 
-/// Cells summed in the table's precision before the sum moves to float64.
+/// Entries summed in the table's precision before the sum moves to float64.
 const RUN: usize = 256;
 
 impl Sparse<'_> {
-    /// `Z·axesᵀ` for the standardized cells `Z`, in the cells' precision. Compressed rows are not copied.
-    pub fn project(&self, cx: &Ctx, standardizer: &Standardizer, axes: Cells) -> Result<Floats> {
+    /// `Z·axesᵀ` for the standardized entries `Z`, in the entries' precision. Compressed rows are not copied.
+    pub fn project(
+        &self,
+        cx: &Ctx,
+        standardizer: &Standardizer,
+        axes: MatrixView,
+    ) -> Result<Floats> {
         require!(axes.columns() == self.shape.1, "the axes do not fit X");
         if self.by_columns {
             return self.project_copy(cx, standardizer, axes);
@@ -41,9 +46,14 @@ impl Sparse<'_> {
         }
     }
 
-    fn project_copy(&self, cx: &Ctx, standardizer: &Standardizer, axes: Cells) -> Result<Floats> {
+    fn project_copy(
+        &self,
+        cx: &Ctx,
+        standardizer: &Standardizer,
+        axes: MatrixView,
+    ) -> Result<Floats> {
         let matrix = self.standardized(cx, standardizer, Side::Columns, Precision::Double)?;
-        let scores = matrix.lift(cx, Precision::Double, axes.to_array()?.view())?;
+        let scores = matrix.back_project(cx, Precision::Double, axes.to_array()?.view())?;
         with_floats!(scores, scores => match scores.iter().all(|score| score.is_finite()) {
             true => Ok(copy(scores.t())?.into()),
             false => Err(Error::Overflow),
@@ -55,12 +65,12 @@ impl Sparse<'_> {
         &self,
         cx: &Ctx,
         centring: &Centring,
-        axes: Cells,
+        axes: MatrixView,
     ) -> Result<Floats> {
         let (count, columns, groups) = (axes.rows(), axes.columns(), axes.rows().div_ceil(GROUP));
-        let mut cells = zeroed::<T>((columns * groups + 2) * GROUP)?;
-        let start = cells.as_ptr().align_offset(64).min(2 * GROUP);
-        let table = cells[start..].as_chunks_mut::<GROUP>().0;
+        let mut entries = zeroed::<T>((columns * groups + 2) * GROUP)?;
+        let start = entries.as_ptr().align_offset(64).min(2 * GROUP);
+        let table = entries[start..].as_chunks_mut::<GROUP>().0;
         let (mut offsets, mut run) = (vec![0.0; count], [0.0; RUN]);
         for part in steps(0..columns, RUN) {
             for (i, offset) in offsets.iter_mut().enumerate() {
@@ -107,9 +117,9 @@ fn add_scores<T: Real, const GROUP: usize>(line: &Line, table: &[[T; GROUP]], to
         for (group, totals) in totals.chunks_mut(GROUP).enumerate() {
             let mut sums = [T::zero(); GROUP];
             for (&index, &value) in indices.iter().zip(values) {
-                let (value, entries) = (T::of(value), &table[index as usize * groups + group]);
+                let (value, elements) = (T::of(value), &table[index as usize * groups + group]);
                 for lane in 0..GROUP {
-                    sums[lane] += value * entries[lane];
+                    sums[lane] += value * elements[lane];
                 }
             }
             // Without the barrier the compiler keeps the sums in memory for the loop below.

@@ -1,0 +1,204 @@
+//! `y = A·x` on a matrix as it lies in memory. With one vector, packing would cost more than the
+//! product.
+
+use pulp::Simd;
+
+use super::simd::{Cpu, Float, lanes, load};
+use super::view::{Kind, MatrixView};
+use crate::parallel::steps;
+use crate::real::Real;
+
+/// Lines of the matrix that share one reading of the vector.
+const LINES: usize = 4;
+/// The length of the pieces of those lines that are worked on at once. Sums then move to float64.
+const RUN: usize = 1024;
+/// Columns that are added up before the sums move to float64.
+const TERMS: usize = 256;
+
+thread_local! {
+    /// Products go down and up the rows in turn, so that each starts with what the last left in the
+    /// cache. No result depends on it.
+    static UPWARD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Adds `matrix·x` to `out`, with products in `T`. If the matrix is `lower` triangular, most of its
+/// zeros are skipped. Returns false, and does nothing, unless its rows or its columns are runs of `T`
+/// or of `f32`.
+pub fn times_vector<T: Float>(matrix: MatrixView, lower: bool, x: &[T], out: &mut [f64]) -> bool {
+    assert!(matrix.columns() == x.len() && matrix.rows() == out.len());
+    let runs = |entries: MatrixView| {
+        entries.view::<T>().is_some_and(|view| view.strides()[1] == 1)
+            || entries.view::<f32>().is_some_and(|view| view.strides()[1] == 1)
+    };
+    if runs(matrix) {
+        by_rows(matrix, lower, x, out);
+    } else if runs(matrix.t()) {
+        by_columns(matrix.t(), lower, x, out);
+    } else {
+        return false;
+    }
+    true
+}
+
+/// A part of each of the lines from `first` on, as `T`. The last is repeated where there are too few.
+#[inline(always)]
+fn pieces<'a, T: Float>(
+    lines: MatrixView<'a>,
+    (first, part): (usize, std::ops::Range<usize>),
+    copy: &'a mut Vec<T>,
+) -> [&'a [T]; LINES] {
+    let mut found: [&[T]; LINES] = [&[]; LINES];
+    let line = |i: usize| (first + i).min(lines.rows() - 1);
+    if lines.kind() == Kind::of::<T>() {
+        for (i, found) in found.iter_mut().enumerate() {
+            *found = &lines.run(line(i)).expect("a run")[part.clone()];
+        }
+        return found;
+    }
+    copy.resize(LINES * RUN, T::zero());
+    for (i, (found, copy)) in found.iter_mut().zip(copy.chunks_exact_mut(RUN)).enumerate() {
+        for (to, from) in
+            copy.iter_mut().zip(&lines.run::<f32>(line(i)).expect("a run")[part.clone()])
+        {
+            *to = T::of(from.wide());
+        }
+        *found = &copy[..part.len()];
+    }
+    found
+}
+
+#[pulp::with_simd(by_rows = Cpu)]
+#[inline(always)]
+fn by_rows_on<S: Simd, T: Float>(
+    simd: S,
+    matrix: MatrixView<'_>,
+    lower: bool,
+    x: &[T],
+    out: &mut [f64],
+) {
+    let (width, mut copy) = (lanes::<T, S>(), Vec::new());
+    let (groups, rows, upward) =
+        (out.len().div_ceil(LINES), out.len(), UPWARD.replace(!UPWARD.get()));
+    for turn in 0..groups {
+        let group = if upward { groups - 1 - turn } else { turn };
+        let out = &mut out[group * LINES..rows.min((group + 1) * LINES)];
+        let end = if lower { x.len().min((group + 1) * LINES) } else { x.len() };
+        for part in steps(0..end, RUN) {
+            let (x, lines) =
+                (&x[part.clone()], pieces::<T>(matrix, (group * LINES, part), &mut copy));
+            let (mut sums, whole) = ([T::splat(simd, T::zero()); LINES], x.len() / width * width);
+            for at in (0..whole).step_by(width) {
+                // SAFETY: a vector from `at` ends within `x`, and every line is as long as `x`.
+                unsafe {
+                    let factors = load::<T, S>(x.as_ptr().add(at));
+                    for i in 0..LINES {
+                        sums[i] =
+                            T::fma(simd, load::<T, S>(lines[i].as_ptr().add(at)), factors, sums[i]);
+                    }
+                }
+            }
+            let last = T::load_some(simd, &x[whole..]);
+            for (i, out) in out.iter_mut().enumerate() {
+                let sums = T::fma(simd, T::load_some(simd, &lines[i][whole..]), last, sums[i]);
+                *out += T::total(simd, sums).wide();
+            }
+        }
+    }
+}
+
+#[pulp::with_simd(by_columns = Cpu)]
+#[inline(always)]
+fn by_columns_on<S: Simd, T: Float>(
+    simd: S,
+    columns: MatrixView<'_>,
+    lower: bool,
+    x: &[T],
+    out: &mut [f64],
+) {
+    let (width, mut copy) = (lanes::<T, S>(), Vec::new());
+    for (rows, out) in steps(0..out.len(), RUN).zip(out.chunks_mut(RUN)) {
+        for part in steps(0..if lower { x.len().min(rows.end) } else { x.len() }, TERMS) {
+            let mut totals = [T::zero(); RUN];
+            for first in part.step_by(LINES) {
+                let skipped =
+                    if lower { first.saturating_sub(rows.start) / width * width } else { 0 };
+                let lines =
+                    pieces::<T>(columns, (first, rows.start + skipped..rows.end), &mut copy);
+                let mut factors = [T::splat(simd, T::zero()); LINES];
+                for (factor, &value) in factors.iter_mut().zip(&x[first..]) {
+                    *factor = T::splat(simd, value);
+                }
+                let totals = &mut totals[skipped..rows.len()];
+                let whole = totals.len() / width * width;
+                for at in (0..whole).step_by(width) {
+                    // SAFETY: a vector from `at` ends within `totals`, and every line is as long.
+                    unsafe {
+                        let mut sum = load::<T, S>(totals.as_ptr().add(at));
+                        for i in 0..LINES {
+                            sum = T::fma(
+                                simd,
+                                load::<T, S>(lines[i].as_ptr().add(at)),
+                                factors[i],
+                                sum,
+                            );
+                        }
+                        totals.as_mut_ptr().add(at).cast::<T::Vector<S>>().write_unaligned(sum);
+                    }
+                }
+                if whole < totals.len() {
+                    let mut sum = T::load_some(simd, &totals[whole..]);
+                    for i in 0..LINES {
+                        sum = T::fma(simd, T::load_some(simd, &lines[i][whole..]), factors[i], sum);
+                    }
+                    T::store_some(simd, &mut totals[whole..], sum);
+                }
+            }
+            for (out, total) in out.iter_mut().zip(&totals) {
+                *out += total.wide();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array1, aview1};
+
+    use super::*;
+    use crate::kernels::testing::{
+        assert_close, layouts, lower, on_each_instruction_set, uniform, wide,
+    };
+
+    fn check<M: Real, T: Float>(shape: (usize, usize), triangular: bool, tolerance: f64) {
+        let full = uniform::<M>(shape, 0);
+        let matrix = if triangular { lower(&wide(&full)).mapv(M::of) } else { full };
+        let x = uniform::<T>((1, shape.1), 1).into_raw_vec_and_offset().0;
+        let (expected, mut taken) = (wide(&matrix).dot(&wide(&aview1(&x))) + 1.0, 0);
+        for matrix in layouts(&matrix) {
+            let mut out = vec![1.0; shape.0];
+            if times_vector(matrix.view().into(), triangular, &x, &mut out) {
+                assert_close(&Array1::from(out), &expected, tolerance);
+                taken += 1;
+            }
+        }
+        assert!(taken >= 2, "rows and columns are both read in place");
+    }
+
+    #[test]
+    fn products_are_right_along_rows_and_columns() {
+        on_each_instruction_set(|_| {
+            for shape in [(2, 3), (7, 50), (3, 2100), (1030, 270)] {
+                check::<f32, f32>(shape, false, 1e-4);
+                check::<f32, f64>(shape, false, 1e-12);
+                check::<f64, f64>(shape, false, 1e-12);
+            }
+        });
+    }
+
+    #[test]
+    fn only_zeros_of_a_triangle_are_skipped() {
+        for order in [5, 67, 1041] {
+            check::<f64, f64>((order, order), true, 1e-12);
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! A few eigenpairs of a tridiagonal matrix with entries of at most about 1: the values by bisection,
+//! and the vectors by inverse iteration.
+
+use ndarray::Array2;
+
+use crate::error::Result;
+use crate::kernels::simd::{axpy, dot, vectorized};
+use crate::memory::zeros;
+use crate::parallel::Ctx;
+use crate::random::Random;
+use crate::real::largest;
+
+/// Values bisected side by side, which hides the latency of a division.
+const GROUP: usize = 16;
+/// A vector is accepted with a residual of this share of the matrix's norm.
+const RESIDUAL: f64 = 8.0 * f64::EPSILON;
+/// One step nearly always suffices to find a vector, and a second to clean it.
+const MOST_STEPS: usize = 5;
+/// Added to each squared link. A pivot of 0 then makes the next infinite, which counts rightly.
+const LEAST_SQUARE: f64 = 1e-290;
+/// Bisection ends at this share of the norm, which is under the last place of the largest value.
+const RESOLUTION: f64 = 0.125 * f64::EPSILON;
+/// A pivot is raised to this share of the norm, since the shift is an eigenvalue and may leave it 0.
+const LEAST_PIVOT: f64 = 0.25 * f64::EPSILON;
+
+pub struct Tridiagonal<'a> {
+    diagonal: &'a [f64],
+    beside: &'a [f64],
+    /// A bound on the magnitude of every eigenvalue.
+    norm: f64,
+}
+
+impl<'a> Tridiagonal<'a> {
+    pub fn new(diagonal: &'a [f64], beside: &'a [f64]) -> Self {
+        let norm = (largest(diagonal) + 2.0 * largest(beside)).max(f64::EPSILON);
+        Self { diagonal, beside, norm }
+    }
+
+    /// The eigenvalues with these places, counted from the lowest. The negative pivots of `T − x`
+    /// number the eigenvalues below `x`.
+    pub fn values(&self, cx: &Ctx, places: &[usize]) -> Result<Vec<f64>> {
+        let squares: Vec<_> =
+            [0.0].iter().chain(self.beside).map(|e| e * e + LEAST_SQUARE).collect();
+        let mut values = vec![0.0; places.len()];
+        cx.each(places.chunks(GROUP).zip(values.chunks_mut(GROUP)), |(places, values)| {
+            let (mut middle, mut reach) = ([0.0; GROUP], self.norm);
+            vectorized(
+                #[inline(always)]
+                || {
+                    while reach > RESOLUTION * self.norm {
+                        let (mut pivots, mut below) = ([1.0; GROUP], [0; GROUP]);
+                        for (entry, square) in self.diagonal.iter().zip(&squares) {
+                            for i in 0..GROUP {
+                                pivots[i] = (entry - middle[i]) - square / pivots[i];
+                                below[i] += f64::to_bits(pivots[i]) >> 63;
+                            }
+                        }
+                        reach *= 0.5;
+                        for (i, (&place, below)) in
+                            places.iter().zip(std::hint::black_box(below)).enumerate()
+                        {
+                            middle[i] += if below > place as u64 { -reach } else { reach };
+                        }
+                    }
+                },
+            );
+            values.copy_from_slice(&middle[..values.len()]);
+            Ok(())
+        })?;
+        Ok(values)
+    }
+
+    /// Orthonormal vectors for falling values. `None` if one misses [`RESIDUAL`], as can happen in a
+    /// large cluster.
+    pub fn vectors(&self, cx: &Ctx, values: &[f64]) -> Result<Option<Array2<f64>>> {
+        let order = self.diagonal.len();
+        let (mut vectors, mut random) = (zeros::<f64>(values.len(), order)?, Random::new(0));
+        let (entries, mut steps) =
+            (vectors.as_slice_mut().expect("row-major"), Vec::with_capacity(order));
+        for (i, &value) in values.iter().enumerate() {
+            let (earlier, vector) = entries[..(i + 1) * order].split_at_mut(i * order);
+            self.eliminate(value, &mut steps);
+            vector.fill_with(|| random.signed());
+            let found = (0..MOST_STEPS).any(|step| {
+                solve(&steps, vector);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        // A second round removes the rounding that the first leaves in a cluster.
+                        for other in (0..1 + step.min(1)).flat_map(|_| earlier.chunks_exact(order))
+                        {
+                            axpy(vector, -dot(vector, other), other);
+                        }
+                        let factor = dot(vector, vector).sqrt().recip();
+                        vector.iter_mut().for_each(|x| *x *= factor);
+                    },
+                );
+                step > 0 && self.residual(value, vector) <= RESIDUAL * self.norm
+            });
+            if !found {
+                return Ok(None);
+            }
+            cx.check()?;
+        }
+        Ok(Some(vectors))
+    }
+
+    fn residual(&self, value: f64, vector: &[f64]) -> f64 {
+        let (mut squares, mut above) = (0.0, 0.0);
+        for (j, (entry, x)) in self.diagonal.iter().zip(vector).enumerate() {
+            let (link, next) = self.beside.get(j).map_or((0.0, 0.0), |&link| (link, vector[j + 1]));
+            squares += (above + (entry - value) * x + link * next).powi(2);
+            above = link * x;
+        }
+        squares.sqrt()
+    }
+
+    /// Gaussian elimination of `T − shift`, with exchanges of neighbouring rows.
+    fn eliminate(&self, shift: f64, steps: &mut Vec<Step>) {
+        let floor = LEAST_PIVOT * self.norm;
+        let link = |j: usize| self.beside.get(j).copied().unwrap_or(0.0);
+        let mut row = [self.diagonal[0] - shift, link(0), 0.0];
+        steps.clear();
+        for j in 0..self.diagonal.len() {
+            let next =
+                [link(j), self.diagonal.get(j + 1).map_or(0.0, |entry| entry - shift), link(j + 1)];
+            let exchanged = next[0].abs() > row[0].abs();
+            let (upper, lower) = if exchanged { (next, row) } else { (row, next) };
+            let inverse = upper[0].abs().max(floor).copysign(upper[0]).recip();
+            let factor = lower[0] * inverse;
+            steps.push(Step { exchanged, factor, inverse, right: [upper[1], upper[2]] });
+            row = [lower[1] - factor * upper[1], lower[2] - factor * upper[2], 0.0];
+        }
+    }
+}
+
+/// One step of an elimination, and the row of the upper triangle that it leaves.
+struct Step {
+    exchanged: bool,
+    factor: f64,
+    /// Of the pivot.
+    inverse: f64,
+    right: [f64; 2],
+}
+
+fn solve(steps: &[Step], vector: &mut [f64]) {
+    let mut carried = vector[0];
+    for (j, step) in steps.iter().enumerate() {
+        let next = vector.get(j + 1).copied().unwrap_or(0.0);
+        let (upper, lower) = if step.exchanged { (next, carried) } else { (carried, next) };
+        (vector[j], carried) = (upper, lower - step.factor * upper);
+    }
+    let mut later = [0.0; 2];
+    for (x, step) in vector.iter_mut().zip(steps).rev() {
+        *x = ((*x - step.right[1] * later[1]) - step.right[0] * later[0]) * step.inverse;
+        later = [*x, later[0]];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::testing::*;
+
+    fn check(diagonal: &[f64], beside: &[f64], count: usize) {
+        let (cx, order, matrix) = (&Ctx::default(), diagonal.len(), tridiagonal(diagonal, beside));
+        let (solver, expected) = (Tridiagonal::new(diagonal, beside), eigenvalues(&matrix));
+        let places: Vec<_> = (order - count..order).rev().collect();
+        on_each_instruction_set(|_| {
+            let values = solver.values(cx, &places).unwrap();
+            assert_values(&values, &expected[..count], 1e-14);
+            assert_eigenpairs(
+                &matrix,
+                &values,
+                &solver.vectors(cx, &values).unwrap().unwrap(),
+                1e-14,
+            );
+        });
+    }
+
+    #[test]
+    fn more_pairs_than_a_group_are_found() {
+        let entries = uniform::<f64>((2, 30), 0);
+        check(&entries.row(0).to_vec(), &entries.row(1).to_vec()[1..], GROUP + 2);
+    }
+
+    #[test]
+    fn exact_copies_and_zero_pivots_get_their_own_vectors() {
+        check(&[0.0, 1.0, 0.5, 1.0, 0.0, -1.0, 1.0], &[0.0; 6], 6);
+        check(&[0.0; 6], &[0.5, 0.0, 0.5, 0.0, 0.5], 4);
+    }
+
+    #[test]
+    fn a_value_that_is_no_eigenvalue_gets_no_vector() {
+        let solver = Tridiagonal::new(&[0.0, 0.0], &[1.0]);
+        assert!(solver.vectors(&Ctx::default(), &[1.0]).unwrap().is_some());
+        assert!(solver.vectors(&Ctx::default(), &[1.0 + 1e-12]).unwrap().is_none());
+    }
+}

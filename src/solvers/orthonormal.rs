@@ -1,0 +1,332 @@
+//! Makes rows orthonormal in order, as Gram–Schmidt would, by repeated Cholesky steps.
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+use crate::error::{Error, Result};
+use crate::kernels::cross::cross_of;
+use crate::kernels::product::{Update, product_into};
+use crate::kernels::simd::{Float, axpy, dot, vectorized};
+use crate::memory::{converted, copy, zeros};
+use crate::parallel::{Ctx, Split, steps};
+use crate::random::Random;
+use crate::real::ByPrecision;
+
+/// A step restores about half the digits that a row lost, so this many suffice for any input.
+const MOST_STEPS: usize = 12;
+/// Rows whose cosines are under this need only scaling: it is a fifth or less of the promised overlap.
+const ORTHOGONAL: ByPrecision = ByPrecision { single: 2e-6, double: 2e-14 };
+/// A pivot up to this is mostly the rounding of the cosines, so it must not rescale its row.
+const LEAST_PIVOT: ByPrecision = ByPrecision { single: 1e-5, double: 1e-12 };
+/// Where each row's cosines sum to less, the Gram matrix is well conditioned, and one step suffices.
+const SLIGHT_COSINES: f64 = 0.5;
+/// One step also suffices where every row keeps this share of its square, as nothing has cancelled.
+const WHOLE_PIVOT: f64 = 0.999;
+/// Rounding noise usually supplies a new direction. Where it has not in this many steps, it never will.
+const STEPS_FOR_NOISE: usize = 2;
+/// Removing parts of size `c` from orthonormal rows spoils them by `c²`. Under this, that is rounding.
+const HARMLESS_SQUARE: ByPrecision = ByPrecision { single: 1e-7, double: 1e-15 };
+/// Where the squares of all that was removed sum to less, nothing has cancelled.
+const LITTLE_REMOVED: f64 = 0.25;
+/// For up to this many rows, a general product would spend longer packing the basis than using it.
+const FEW_ROWS: usize = 4;
+
+/// Each row keeps its direction but for its parts along earlier rows. A row with nothing else in it
+/// becomes a seeded random direction. There must be no more rows than columns.
+pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64) -> Result<()> {
+    let (count, len) = rows.dim();
+    let mut random = Random::new(seed);
+    for step in 0..MOST_STEPS {
+        let mut gram = cross_of::<T>(cx, rows.t().into())?;
+        let tiny = T::min_positive_value().wide() / T::epsilon().wide();
+        let empty: Vec<_> = (0..count).filter(|&i| gram[[i, i]] < tiny).collect();
+        if !empty.is_empty() {
+            for i in empty {
+                rows.row_mut(i).map_inplace(|value| *value = T::of(random.signed()));
+                cx.check()?;
+            }
+            continue;
+        }
+        let norms = gram.diag().mapv(f64::sqrt);
+        let mut overlap = 0.0f64;
+        for ((i, j), value) in gram.indexed_iter_mut() {
+            *value /= norms[i] * norms[j];
+            overlap = overlap.max(if i == j { 0.0 } else { value.abs() });
+        }
+        if overlap <= ORTHOGONAL.at(T::PRECISION) {
+            let split = Split::new(len, 4 * count, 64);
+            return cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
+                for (mut row, norm) in part.outer_iter_mut().zip(&norms) {
+                    let inverse = T::of(norm.recip());
+                    row.mapv_inplace(|value| value * inverse);
+                }
+                Ok(())
+            });
+        }
+        let (mut map, pivots) = inverse_factor(cx, gram.view(), LEAST_PIVOT.at(T::PRECISION))?;
+        map /= &norms;
+        apply(cx, converted(map.view())?.view(), rows.view_mut())?;
+        if overlap * (count as f64) < SLIGHT_COSINES
+            || pivots.iter().all(|&pivot| pivot > WHOLE_PIVOT)
+        {
+            return Ok(());
+        }
+        for i in (0..count).filter(|&i| step >= STEPS_FOR_NOISE && pivots[i] == 0.0) {
+            rows.row_mut(i).fill(T::zero());
+        }
+    }
+    Err(Error::NotConverged)
+}
+
+/// The same, where the first `sound` rows are orthonormal already.
+pub fn orthonormalize_after<T: Float>(
+    cx: &Ctx,
+    rows: ArrayViewMut2<T>,
+    sound: usize,
+) -> Result<()> {
+    let (head, mut tail) = rows.split_at(Axis(0), sound);
+    if tail.is_empty() {
+        return Ok(());
+    }
+    if sound == 0 {
+        return orthonormalize(cx, tail, 0);
+    }
+    // A short tail is cheap to make orthonormal, and that usually saves a reading of the head.
+    let mut orthonormal = tail.nrows() < sound;
+    if orthonormal {
+        orthonormalize(cx, tail.view_mut(), 0)?;
+    }
+    for round in 1..MOST_STEPS {
+        let removed = remove_parts(cx, head.view(), tail.view_mut())?;
+        if orthonormal && removed.iter().all(|&square| square < HARMLESS_SQUARE.at(T::PRECISION)) {
+            return Ok(());
+        }
+        // A row that is still within the others' span will stay there.
+        for mut row in tail.outer_iter_mut().filter(|_| round > STEPS_FOR_NOISE) {
+            if row.fold(0.0, |sum, x| sum + x.wide().powi(2)) < T::epsilon().wide() {
+                row.fill(T::zero());
+            }
+        }
+        orthonormalize(cx, tail.view_mut(), round as u64)?;
+        if orthonormal && removed.iter().sum::<f64>() < LITTLE_REMOVED {
+            return Ok(());
+        }
+        orthonormal = true;
+    }
+    Err(Error::NotConverged)
+}
+
+/// Takes from `rows` their parts along an orthonormal `basis`, and returns each one's squared length.
+fn remove_parts<T: Float>(
+    cx: &Ctx,
+    basis: ArrayView2<T>,
+    mut rows: ArrayViewMut2<T>,
+) -> Result<Vec<f64>> {
+    const WIDTH: usize = 1024;
+    let few = rows.nrows() <= FEW_ROWS;
+    let shape = (rows.nrows(), basis.nrows());
+    let split = Split::new(rows.ncols(), shape.0 * shape.1, WIDTH);
+    let measure = |columns: std::ops::Range<usize>| {
+        let (mut total, mut part) = (zeros::<f64>(shape.0, shape.1)?, zeros(shape.0, shape.1)?);
+        for piece in steps(columns, WIDTH) {
+            let (rows, basis) = (rows.slice(s![.., piece.clone()]), basis.slice(s![.., piece]));
+            if few {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (j, other) in basis.outer_iter().enumerate() {
+                            for (i, row) in rows.outer_iter().enumerate() {
+                                part[[i, j]] = dot(
+                                    row.to_slice().expect("a row"),
+                                    other.to_slice().expect("a row"),
+                                );
+                            }
+                        }
+                    },
+                );
+            } else {
+                T::gemm(part.view_mut(), Update::Replace, rows, basis.t());
+            }
+            total.zip_mut_with(&part, |sum, value| *sum += value.wide());
+            cx.check()?;
+        }
+        Ok(total)
+    };
+    let parts = cx.reduce(split, measure, |a, b| Ok(a + b))?;
+    let amounts = converted::<_, T>(parts.view())?;
+    let pieces =
+        rows.axis_chunks_iter_mut(Axis(1), WIDTH).zip(basis.axis_chunks_iter(Axis(1), WIDTH));
+    cx.each(pieces, |(mut rows, basis)| {
+        if few {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (j, other) in basis.outer_iter().enumerate() {
+                        for (i, row) in rows.outer_iter_mut().enumerate() {
+                            let row = row.into_slice().expect("a row");
+                            axpy(row, -amounts[[i, j]], other.to_slice().expect("a row"));
+                        }
+                    }
+                },
+            );
+        } else {
+            T::gemm(rows, Update::Subtract, amounts.view(), basis);
+        }
+        Ok(())
+    })?;
+    Ok(parts.outer_iter().map(|row| row.dot(&row)).collect())
+}
+
+/// `rows ← map·rows`, for a lower triangular `map`.
+fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> Result<()> {
+    let split = Split::new(rows.ncols(), map.len(), 128);
+    cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
+        for mut piece in part.axis_chunks_iter_mut(Axis(1), 512) {
+            let before = copy(piece.view())?;
+            for band in steps(0..map.nrows(), 96) {
+                let (map, before) =
+                    (map.slice(s![band.clone(), ..band.end]), before.slice(s![..band.end, ..]));
+                T::gemm(piece.slice_mut(s![band, ..]), Update::Replace, map, before);
+                cx.check()?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// For a symmetric `gram = L·Lᵀ`, returns `L⁻¹` and the squared diagonal of `L`.
+///
+/// A pivot at or below `floor` is reported as 0. Its row of `L⁻¹` removes the earlier rows without
+/// rescaling, and later rows ignore it.
+pub fn inverse_factor(
+    cx: &Ctx,
+    gram: ArrayView2<f64>,
+    floor: f64,
+) -> Result<(Array2<f64>, Vec<f64>)> {
+    const PANEL: usize = 64;
+    let order = gram.nrows();
+    let (mut factor, mut inverse) = (copy(gram)?, zeros::<f64>(order, order)?);
+    let mut pivots = vec![0.0; order];
+    for panel in steps(0..order, PANEL) {
+        let (start, end) = (panel.start, panel.end);
+        let (left, right) = factor.slice_mut(s![start.., ..end]).split_at(Axis(1), start);
+        let head = left.slice(s![..panel.len(), ..]);
+        product_into(cx, right, Update::Subtract, left.view(), head.t())?;
+        let (above, below) = inverse.slice_mut(s![..end, ..start]).split_at(Axis(0), start);
+        product_into(cx, below, Update::Subtract, head, above.view())?;
+        let factor = factor.as_slice_mut().expect("row-major");
+        let inverse = inverse.as_slice_mut().expect("row-major");
+        vectorized(
+            #[inline(always)]
+            || {
+                for i in start..order {
+                    let (earlier, row) = factor[..(i + 1) * order].split_at_mut(i * order);
+                    for j in start..end.min(i) {
+                        let other = &earlier[j * order..][..=j];
+                        let rest = row[j] - dot(&row[start..j], &other[start..j]);
+                        row[j] = if pivots[j] > 0.0 { rest / other[j] } else { 0.0 };
+                    }
+                    if i < end {
+                        let pivot = row[i] - dot(&row[start..i], &row[start..i]);
+                        (pivots[i], row[i]) =
+                            if pivot > floor { (pivot, pivot.sqrt()) } else { (0.0, 1.0) };
+                        let (done, out) = inverse[..i * order + i + 1].split_at_mut(i * order);
+                        out[i] = 1.0;
+                        for j in start..i {
+                            axpy(out, -row[j], &done[j * order..][..=j]);
+                        }
+                        out.iter_mut().for_each(|value| *value /= row[i]);
+                    }
+                }
+            },
+        );
+        cx.check()?;
+    }
+    Ok((inverse, pivots))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::testing::*;
+
+    /// The rows are orthonormal, and each of `before` is a mix of those up to its own place.
+    fn assert_same_spans<T: Float>(before: &Array2<T>, after: &Array2<T>, tolerance: f64) {
+        assert_orthonormal(after, tolerance);
+        let (before, after) = (wide(before), wide(after));
+        assert_close(&lower(&before.dot(&after.t())).dot(&after), &before, 10.0 * tolerance);
+    }
+
+    fn orthonormalized<T: Float>(rows: &Array2<T>, seed: u64) -> Array2<T> {
+        let mut rows = rows.clone();
+        orthonormalize(&Ctx::default(), rows.view_mut(), seed).unwrap();
+        rows
+    }
+
+    #[test]
+    fn rows_keep_their_order_and_their_sense() {
+        fn check<T: Float>(tolerance: f64) {
+            let before = uniform::<T>((7, 30), 0);
+            on_each_instruction_set(|_| {
+                let after = orthonormalized(&before, 0);
+                assert_same_spans(&before, &after, tolerance);
+                assert!(wide(&before).dot(&wide(&after).t()).diag().iter().all(|&part| part > 0.0));
+            });
+        }
+        check::<f32>(2e-6);
+        check::<f64>(2e-14);
+    }
+
+    #[test]
+    fn nearly_parallel_rows_are_told_apart() {
+        for gap in [1e-3, 1e-7, 1e-12] {
+            let before = uniform::<f64>((5, 30), 0) * gap + uniform::<f64>((1, 30), 1);
+            assert_same_spans(&before, &orthonormalized(&before, 0), 2e-14);
+        }
+    }
+
+    #[test]
+    fn empty_and_repeated_rows_become_seeded_directions() {
+        let mut before = Array2::<f64>::zeros((4, 4));
+        (before[[0, 1]], before[[2, 1]]) = (2.0, 2.0);
+        assert_same_spans(&before, &orthonormalized(&before, 0), 2e-14);
+        assert_eq!(orthonormalized(&before, 1), orthonormalized(&before, 1));
+        assert_ne!(orthonormalized(&before, 1), orthonormalized(&before, 2));
+    }
+
+    #[test]
+    fn a_sound_head_is_left_as_it_is() {
+        // Short and long tails, some of them mostly or wholly within the head's span.
+        for (sound, count, outside) in
+            [(6, 8, 1.0), (2, 9, 1.0), (6, 8, 1e-9), (5, 11, 1e-9), (6, 7, 0.0)]
+        {
+            let head = orthonormal_rows(sound, 20);
+            let mut before = uniform::<f64>((count, sound), 0).dot(&head)
+                + uniform::<f64>((count, 20), 1) * outside;
+            before.slice_mut(s![..sound, ..]).assign(&head);
+            on_each_instruction_set(|_| {
+                let mut after = before.clone();
+                orthonormalize_after(&Ctx::default(), after.view_mut(), sound).unwrap();
+                assert_eq!(after.slice(s![..sound, ..]), head);
+                assert_same_spans(&before, &after, 2e-14);
+            });
+        }
+    }
+
+    #[test]
+    fn the_inverse_factor_whitens_across_panels() {
+        let gram = random_symmetric::<f64>(70, 0) + Array2::<f64>::eye(70) * 20.0;
+        let (inverse, pivots) = inverse_factor(&Ctx::default(), gram.view(), 0.0).unwrap();
+        assert_eq!(inverse, lower(&inverse));
+        assert_close(&inverse.dot(&gram).dot(&inverse.t()), &Array2::eye(70), 1e-14);
+        assert_relative(&pivots, &inverse.diag().powi(-2).to_vec(), 1e-14);
+    }
+
+    #[test]
+    fn a_dependent_row_has_no_pivot_and_later_rows_ignore_it() {
+        let rows = ndarray::array![[2.0, 0.0], [4.0, 0.0], [2.0, 4.0]];
+        let (inverse, pivots) =
+            inverse_factor(&Ctx::default(), rows.dot(&rows.t()).view(), 1e-12).unwrap();
+        assert_eq!(pivots, [4.0, 0.0, 16.0]);
+        assert_eq!(inverse.dot(&rows), ndarray::array![[1.0, 0.0], [0.0, 0.0], [0.0, 1.0]]);
+    }
+}
