@@ -138,7 +138,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"version": 4}}, "newer"),
+        ({"header": {"version": 6}}, "newer"),
         ({"header": {"format": "other"}}, "not a pcakit model"),
         ({"header": {"class": "load"}}, "names the class 'load'"),
         ({"header": {"class": "PPCA"}}, "damaged"),

@@ -1,7 +1,8 @@
 """Brings stored attributes up to date. Files and pickles go through the same steps.
 
-A step changes a state in place. It does its own arithmetic, so that it means the same in every
-release. Fixtures of each version are in ``tests/model_files``.
+A step changes a state in place. The state holds the fitted attributes and the parameters. A step
+does its own arithmetic, so that it means the same in every release. Fixtures of each version are in
+``tests/model_files``.
 """
 
 from collections.abc import Callable
@@ -124,7 +125,10 @@ def _batch_3(state: State) -> None:
     state["_single"] = bool(axes.dtype == "f")
 
 
-#: For each class, the versions that changed it, and the step to each.
+#: The last version that changed every class.
+_COMMON_VERSION = 5
+
+#: For each class, the versions that changed its fields, in order, and the step to each.
 _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
     "FastICA": {3: _ica_3},
     "Gaussian": {3: _gaussian_3},
@@ -140,7 +144,7 @@ _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
 
 def version_of(name: str) -> int:
     """The last version that changed a class."""
-    return max(_STEPS.get(name, ()), default=1)
+    return max([_COMMON_VERSION, *_STEPS.get(name, ())])
 
 
 def migrated(name: str, state: State, version: int) -> State:

@@ -69,7 +69,9 @@ def _build(cls: Any, header: dict[str, Any], arrays: dict[str, Any]) -> Any:
         model = cls.__new__(cls)
     else:
         raise ValueError("the fit is missing")
-    state = migrated(cls.__name__, state, header["version"])
+    parameters = vars(model)
+    state = migrated(cls.__name__, parameters | state, header["version"])
+    parameters.update({name: state.pop(name) for name in parameters})
     fields.check(cls, state)
     vars(model).update(state)
     if header["output"] is not None:
