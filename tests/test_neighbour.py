@@ -71,7 +71,7 @@ def test_functions_load_numpy_only_and_the_thread_limits_hold():
         pcakit.linalg.eigh(pcakit.covariance(X)), pcakit.linalg.svd(pcakit.correlation(X))
         pcakit.mahalanobis(X), pcakit.total_least_squares(X, X[:, 0])
         pcakit.fit_batch([X]).transform([X])
-        print(bool({"sklearn", "scipy", "pandas", "threadpoolctl", "tqdm"} & set(sys.modules)))
+        print(bool({"sklearn", "scipy", "pandas", "narwhals", "tqdm"} & set(sys.modules)))
         print(pcakit.get_num_threads())
         import threadpoolctl
         with threadpoolctl.threadpool_limits(1):
