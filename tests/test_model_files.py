@@ -2,14 +2,20 @@ import io
 import json
 import os
 import pickle
+import stat
 import subprocess
 import sys
+import tempfile
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
+import xarray as xr
 from catalogue import ANY_FACTORS, ESTIMATORS, VARIANTS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from processes import linux_only
@@ -213,7 +219,7 @@ def test_file_objects(tmp_path):
 @pytest.mark.parametrize("mode", [0o600, 0o664])
 def test_saving_keeps_permissions_and_links(mode, tmp_path):
     path, link = tmp_path / "model", tmp_path / "link"
-    path.touch()
+    path.write_text("older")
     path.chmod(mode)
     link.symlink_to(path)
     PCA(3).save(link)
@@ -260,3 +266,143 @@ def test_a_stored_batch_still_opens(suffix):
     batch, X = opened(folder / f"batch.{suffix}"), np.load(folder / "expected.npz")["X"]
     assert str(batch.groups_[-1]) == "2021-03-28 00:00:00+01:00"
     assert_exact(batch[-1], X[-20:])
+
+
+def saved(model):
+    file = io.BytesIO()
+    model.save(file)
+    file.seek(0)
+    return file
+
+
+def header_of(file):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(str(np.load(file)["header"]), parse_constant=refuse)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_file_is_strict_json_and_holds_no_training_row(name):
+    X = sources(100, 5) + 3
+    model = VARIANTS[name]().fit(X)
+    header_of(saved(model))
+    with np.load(saved(model)) as arrays:
+        tables = {key: arrays[key] for key in arrays if arrays[key].shape[-1:] == (5,)}
+    for key in tables.keys() - {"X_fit_"}:
+        rows = tables[key].reshape(-1, 1, 5)
+        for origin in (0, X.mean(axis=0)):
+            assert not np.isclose(rows + origin, X, rtol=1e-6, atol=0).all(axis=2).any(), key
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        pd.DataFrame({"größe €": ["a", "b"] * 20, "year": [1] * 20 + [2] * 20}).to_records(False),
+        pd.cut(np.arange(40), [-np.inf, 20, np.inf]),
+        np.array([1, np.inf] * 20, object),
+    ],
+)
+def test_unusual_group_labels_survive(groups):
+    X = sources(40, 3)
+    batch = pcakit.fit_batch(X, 1, groups=groups)
+    header_of(saved(batch))
+    loaded = pcakit.load(saved(batch))
+    assert loaded.groups_.tolist() == batch.groups_.tolist()
+    assert_array_equal(loaded.transform(X, groups=groups), batch.transform(X, groups=groups))
+
+
+def test_what_load_would_refuse_is_not_written(tmp_path, monkeypatch):
+    batch, nested = pcakit.fit_batch([sources(9, 2)]), {}
+    batch.groups_ = np.array([pd.NaT], object)
+    for _ in range(40):
+        nested = {"more": nested}
+    monkeypatch.setattr("pcakit._files.header._MAX_CHARACTERS", 5000)
+    wordy = PCA(1).fit(pd.DataFrame(sources(9, 2), columns=["a", "b" * 5000]))
+    for model in (batch, KernelPCA(kernel_params=nested), wordy):
+        with pytest.raises(ValueError, match="Cannot save"):
+            model.save(tmp_path / "model")
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("columns", "scale"),
+    [
+        ("abc", pd.Series([1.0, 2, 3])),
+        ("abc", xr.DataArray([1.0, 2, 3], {"variable": list("cab")})),
+        ([5, 6, 7], pd.Series([1.0, 2, 3], [7, 5, 6])),
+        (pd.date_range("2020", periods=3), pd.Series([1, 2, 3], pd.date_range("2020", periods=3))),
+    ],
+)
+def test_labelled_parameters_keep_their_labels(columns, scale):
+    X, model = pd.DataFrame(sources(30, 3), columns=list(columns)), PCA(2, scale=scale)
+    assert_array_equal(pcakit.load(saved(model)).fit(X).scale_, model.fit(X).scale_)
+
+
+@pytest.mark.parametrize("asked", [True, "importance", None])
+def test_metadata_requests_survive(asked):
+    with sklearn.config_context(enable_metadata_routing=True):
+        file = saved(PCA(2).set_fit_request(sample_weight=asked))
+    assert pcakit.load(file).get_metadata_routing().fit.requests == {"sample_weight": asked}
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"notes": np.broadcast_to(0.0, 2 * 10**6)}, None),
+        ({"header": np.broadcast_to(0.0, 2 * 10**6)}, "not a pcakit model file.$"),
+        ({"header": "TELESCOP = 'VLT'"}, "not a pcakit model file.$"),
+        ({"header": '{"format": "pcakit"' + " " * 3 * 10**6 + "}"}, "limit is 100 times"),
+        ({"header": '{"format": "pcakit", "state": ' + "[" * 10**4}, "limit is 32"),
+    ],
+)
+def test_load_reads_no_more_than_it_needs(extra, message):
+    file = io.BytesIO()
+    np.savez_compressed(file, **dict(np.load(saved(PCA(2).fit(sources(30, 4))))) | extra)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message) if message else nullcontext():
+            assert pcakit.load(file).n_components_ == 2
+        assert tracemalloc.get_traced_memory()[1] < 3e6
+    finally:
+        tracemalloc.stop()
+
+
+@linux_only
+def test_an_open_empty_file_receives_the_model_or_stays_empty(monkeypatch):
+    with tempfile.NamedTemporaryFile() as file:
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", lambda descriptor: os.close(-1))
+            with pytest.raises(OSError, match="descriptor"):
+                PCA(2).save(file.name)
+        assert file.read() == b""
+        PCA(3).save(file.name)
+        assert pcakit.load(io.BytesIO(file.read())).n_components == 3
+
+
+@linux_only
+def test_the_file_and_then_its_folder_are_synced(tmp_path, monkeypatch):
+    folders = []
+    monkeypatch.setattr(os, "fsync", lambda fd: folders.append(stat.S_ISDIR(os.fstat(fd).st_mode)))
+    PCA(2).save(tmp_path / "model")
+    PCA(3).save(tmp_path / "model")
+    assert folders == [False, True] * 2
+
+
+@linux_only
+def test_a_write_protected_file_is_kept():
+    user, older, newer = os.geteuid(), PCA(1), PCA(2)
+    pcakit.load(saved(older))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        path.parent.chmod(0o777)
+        older.save(path)
+        path.chmod(0o444)
+        # Root may write to any file, so it saves as an ordinary user.
+        os.seteuid(user or 65534)
+        try:
+            with pytest.raises(PermissionError):
+                newer.save(path)
+        finally:
+            os.seteuid(user)
+        assert pcakit.load(path).n_components == 1

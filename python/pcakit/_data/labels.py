@@ -20,14 +20,14 @@ def named(columns: Sequence[int], X: Any) -> str:
     return listing([labels[j] for j in columns] if labels else list(columns))
 
 
-def _as_series(values: Any) -> Any:
+def as_series(values: Any) -> Any:
     labelled = is_a(values, "xarray", "DataArray") and values.ndim == 1 and values.indexes
     return values.to_series() if labelled else values
 
 
 def aligned(values: Any, labels: Sequence[Any] | None, name: str) -> Any:
     """`values` in the order of `labels`, if it is a Series or DataArray indexed by column."""
-    if labels is None or not is_a(values := _as_series(values), "pandas", "Series"):
+    if labels is None or not is_a(values := as_series(values), "pandas", "Series"):
         return values
     wanted, found = list(map(str, labels)), list(map(str, values.index))
     if found == wanted:
@@ -49,7 +49,7 @@ def index_of(X: Any) -> Any:
 
 def check_same_rows(X: Any, values: Any, name: str) -> None:
     """Refuse labelled values that could be matched to the rows of `X` by label or by position."""
-    theirs = index_of(_as_series(values))
+    theirs = index_of(as_series(values))
     ours = None if theirs is None else index_of(X)
     if ours is None or len(ours) != len(theirs):
         return

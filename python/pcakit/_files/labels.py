@@ -1,6 +1,7 @@
 """Labels of any common kind as JSON: text, numbers, dates with their zones, and tuples of those."""
 
 import datetime
+import math
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -10,13 +11,15 @@ from .._data.arrays import is_a
 
 
 def _zone(moment: datetime.datetime) -> str | None:
-    """The name of a zone. One that has none is kept as the offset in the date's text."""
+    """The name of a date's time zone. A nameless zone is kept as the offset in the date's text."""
     return getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
 
 
 def encode(label: Any) -> Any:
     if isinstance(label, np.number | np.bool_) and not isinstance(label, np.timedelta64):
         label = label.item()
+    if isinstance(label, float) and not math.isfinite(label):
+        return ["float", str(label)]
     if label is None or isinstance(label, bool | int | float | str):
         return label
     if isinstance(label, tuple):
@@ -39,6 +42,8 @@ def encode(label: Any) -> Any:
 
 def decode(value: Any) -> Any:
     match value:
+        case ["float", text]:
+            return float(text)
         case ["tuple", *items]:
             return tuple(map(decode, items))
         case ["datetime", text, zone]:

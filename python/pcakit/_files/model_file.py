@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zipfile
 import zlib
 from tokenize import TokenError
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import archive, fields
+from . import header as headers
 from .archive import Place
 from .migrations import migrated, version_of
 from .values import decode, encode
@@ -30,6 +32,25 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+_REQUEST = re.compile(r"set_(\w+)_request")
+
+
+def _requests_of(model: Any) -> dict[str, Any]:
+    """For each method, the metadata that `set_fit_request` and its kin have asked for."""
+    if "_metadata_request" not in vars(model):
+        return {}
+    routing = model.get_metadata_routing()
+    settable = (found[1] for name in dir(type(model)) if (found := _REQUEST.fullmatch(name)))
+    return {method: dict(getattr(routing, method).requests) for method in settable}
+
+
+def _set_requests(model: Any, requests: dict[str, Any]) -> None:
+    if requests:
+        from sklearn import config_context
+
+        with config_context(enable_metadata_routing=True):
+            for method, asked in requests.items():
+                getattr(model, f"set_{method}_request")(**asked)
 
 
 def write(model: Any, path: Place) -> None:
@@ -52,12 +73,21 @@ def write(model: Any, path: Place) -> None:
         "parameters": {k: encode(v, k, arrays) for k, v in parameters.items()},
         "state": {k: encode(v, k, arrays) for k, v in state.items()},
         "output": encode(output, "output", arrays),
+        "requests": _requests_of(model),
         "shapes": {k: array.shape for k, array in arrays.items()},
     }
-    archive.write(path, {"header": np.array(json.dumps(header))} | arrays)
+    try:
+        # The model is loaded back before any byte is written.
+        text = json.dumps(header, allow_nan=False)
+        _build(cls, headers.parse(text) or {}, arrays)
+    except _DAMAGE as error:
+        raise ValueError(
+            f"Cannot save this {name}, because load would refuse the file: {error}. Use pickle."
+        ) from error
+    archive.write(path, {"header": np.array(text)} | arrays)
 
 
-def _build(cls: Any, header: dict[str, Any], arrays: dict[str, Any]) -> Any:
+def _build(cls: Any, header: dict[str, Any], arrays: archive.Reader | dict[str, Any]) -> Any:
     for name, shape in header.get("shapes", {}).items():
         if list(arrays[name].shape) != shape:
             raise ValueError(f"{name} has the shape {arrays[name].shape}, and was saved as {shape}")
@@ -65,17 +95,18 @@ def _build(cls: Any, header: dict[str, Any], arrays: dict[str, Any]) -> Any:
     if hasattr(cls, "get_params"):
         model = cls(**parameters)
         model._check_parameters()
+        parameters = model.get_params(deep=False)
     elif "_labels" in state:
-        model = cls.__new__(cls)
+        model, parameters = cls.__new__(cls), {}
     else:
         raise ValueError("the fit is missing")
-    parameters = vars(model)
     state = migrated(cls.__name__, parameters | state, header["version"])
-    parameters.update({name: state.pop(name) for name in parameters})
+    parameters = {name: state.pop(name) for name in parameters}
     fields.check(cls, state)
-    vars(model).update(state)
+    vars(model).update(parameters | state)
     if header["output"] is not None:
         model.set_output(transform=str(header["output"]))
+    _set_requests(model, header.get("requests", {}))
     return model
 
 
@@ -84,12 +115,9 @@ def read(path: Place, package: ModuleType) -> Any:
     name = os.fspath(path) if isinstance(path, str | os.PathLike) else "The file"
     with archive.opened(path) as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                header = None
-                if arrays.zip and "header" in arrays:
-                    archive.verify(arrays.zip)
-                    header = json.loads(str(arrays["header"]))
-                if not isinstance(header, dict) or header.get("format") != "pcakit":
+            with zipfile.ZipFile(file) as zipped:
+                arrays = archive.Reader(zipped)
+                if (header := headers.read(arrays)) is None:
                     problem = "is not a pcakit model file"
                 elif header["version"] < 1 or not hasattr(
                     cls := getattr(package, header["class"], None), "_format"
@@ -104,10 +132,10 @@ def read(path: Place, package: ModuleType) -> Any:
                         f"than this one, which reads a {header['class']} up to {newest}"
                     )
                 else:
-                    return _build(cls, header, dict(arrays))
+                    return _build(cls, header, arrays)
         except _DAMAGE as error:
             file.seek(0)
-            zipped = file.read(2) == b"PK"
-            verdict = "is damaged" if zipped else "is not a pcakit model file, or is damaged"
+            is_zip = file.read(2) == b"PK"
+            verdict = "is damaged" if is_zip else "is not a pcakit model file, or is damaged"
             raise ValueError(f"{name} {verdict} ({type(error).__name__}: {error}).") from error
     raise ValueError(f"{name} {problem}.")

@@ -1,10 +1,12 @@
 """Parameters and attributes as JSON, with their arrays set aside."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from .._data.arrays import Array, is_a, is_sparse
+from .._data.arrays import Array, is_a, is_sparse, numbers
+from .._data.labels import as_series
 from .._data.source import Sparse
 from . import labels
 
@@ -17,11 +19,15 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     def each(items: Any) -> list[Any]:
         return [encode(item, f"{name}.{i}", arrays) for i, item in enumerate(items)]
 
-    if isinstance(value, np.ndarray) and value.dtype == object:
+    if isinstance(value, np.ndarray) and (fields := value.dtype.names):
+        return {"records": dict(zip(fields, each(value[field] for field in fields), strict=True))}
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
         return {"names" if {*map(type, value)} <= {str} else "labels": [*map(labels.encode, value)]}
     if isinstance(value, np.ndarray | np.number | np.bool_):
         arrays[name] = np.asarray(value)
         return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | tuple):
@@ -30,8 +36,8 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return {"dict": dict(zip(value, each(value.values()), strict=True))}
     if is_sparse(value):
         return {"csr": each([value.data, value.indices, value.indptr, value.shape])}
-    if is_a(value, "pandas", "Series"):
-        return {"series": each([np.asarray(value, float), list(map(str, value.index))])}
+    if is_a(series := as_series(value), "pandas", "Series"):
+        return {"series": each([numbers(series, name), series.index.to_numpy()])}
     if hasattr(value, "__array__"):
         return encode(np.asarray(value), name, arrays)
     if isinstance(value, np.random.RandomState):
@@ -52,6 +58,11 @@ def decode(value: Any, arrays: Any) -> Any:
         array = arrays[content]
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         return array if kind == "array" else array.reshape(())[()]
+    if kind == "float":
+        return float(content)
+    if kind == "records":
+        fields = {field: decode(item, arrays) for field, item in content.items()}
+        return np.asarray(np.rec.fromarrays([*fields.values()], names=[*fields]))
     if kind == "labels":
         return np.fromiter(map(labels.decode, content), object, len(content))
     if kind == "dict":
@@ -72,7 +83,10 @@ def decode(value: Any, arrays: Any) -> Any:
     if kind == "series":
         import pandas
 
-        return pandas.Series(*items)
+        values, index = items
+        # Before version 5 the index was a list of text, even where it only counted the values.
+        counts = isinstance(index, list) and index == list(map(str, range(len(index))))
+        return pandas.Series(values, None if counts else list(index))
     if kind == "csr":
         from scipy import sparse
 
