@@ -68,6 +68,12 @@ pub enum Error {
         /// The columns that are constant or linearly dependent in those rows.
         columns: Vec<usize>,
     },
+    /// A method reads an attribute that the model does not have.
+    #[non_exhaustive]
+    Unset {
+        /// The attribute's name.
+        attribute: &'static str,
+    },
     /// A result is too large for the type that it is returned in.
     Overflow,
     /// The work does not fit in memory.
@@ -162,6 +168,9 @@ impl fmt::Display for Error {
                 f,
                 "most rows lie on a hyperplane: in them, columns {columns:?} are constant or linearly dependent"
             ),
+            Self::Unset { attribute } => {
+                write!(f, "This method reads {attribute}, which is not set.")
+            }
             Self::Overflow => {
                 f.write_str("the result is too large for the data's dtype; rescale the data")
             }

@@ -41,6 +41,8 @@ mod spectrum;
 
 mod maps;
 
+mod state;
+
 mod models;
 
 #[cfg(feature = "python")]
@@ -61,11 +63,13 @@ pub use models::kernel::{Kernel, KernelPca, KernelPcaOptions};
 pub use models::latent::mixture::{MixtureOptions, MixturePpca};
 pub use models::latent::ppca::{Doubts, Ppca, PpcaOptions, PpcaSolver};
 pub use models::pca::{Missing, Pca, PcaOptions, Scaling, Solver};
+pub use models::projection::Projection;
 pub use models::robust::pca::{RobustPca, RobustPcaOptions};
 pub use models::rotated_pca::RotatedPca;
 pub use models::rotation::{Rotated, Rotation, rotate, varimax};
 pub use models::total_least_squares::total_least_squares;
-pub use models::truncated_svd::TruncatedSvd;
+pub use models::traits::{Covariance, Density, Fit, FitWeighted, Model, Monitor, Scores};
+pub use models::truncated_svd::{TruncatedSvd, TruncatedSvdOptions};
 pub use models::whiten::{Whitener, WhitenerOptions, Whitening};
 pub use ndarray;
 pub use parallel::{num_threads, set_num_threads};

@@ -3,9 +3,10 @@
 use ndarray::NdFloat;
 
 /// Which floating-point type arithmetic or a result uses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Precision {
     Single,
+    #[default]
     Double,
 }
 

@@ -2,8 +2,8 @@
 
 use pcakit::ndarray::{Array2, Array3, ArrayView2, Axis, array};
 use pcakit::{
-    Count, Error, FastIca, Gaussian, Kernel, KernelPca, MixturePpca, Pca, Ppca, Shrinkage,
-    Whitener, Whitening,
+    Count, Error, FastIca, Fit, Gaussian, IcaOptions, Kernel, KernelPca, MixturePpca, Pca, Ppca,
+    Scores, Shrinkage, Whitener, WhitenerOptions, Whitening,
 };
 
 /// Uniform noise, with column `j` times `j + 1`.
@@ -76,8 +76,9 @@ fn distances_are_norms_after_any_whitening() {
     for method in
         [Whitening::Zca, Whitening::Pca, Whitening::Cholesky, Whitening::ZcaCor, Whitening::PcaCor]
     {
-        let white =
-            Whitener::fit(rows.view(), method, 0.0).unwrap().transform(rows.view()).unwrap();
+        let mut options = WhitenerOptions::default();
+        options.method = method;
+        let white = Whitener::fit(rows.view(), &options).unwrap().transform(rows.view()).unwrap();
         assert_close(&covariance(white.view()), &Array2::eye(5), 1e-12);
         assert_close(&white.map_axis(Axis(1), |row| row.dot(&row).sqrt()), &distances, 1e-12);
     }
@@ -101,7 +102,8 @@ fn the_linear_kernel_is_pca_and_ica_unmixes() {
         &variances,
         1e-9,
     );
-    let mixing = &FastIca::fit(rows.view(), 2, 0).unwrap().mixing() * 12f64.sqrt();
+    let mixing =
+        &FastIca::fit(rows.view(), &IcaOptions::default()).unwrap().mixing() * 12f64.sqrt();
     assert_close(&mixing, &array![[0.0, 1.0], [2.0, 0.5]], 0.06);
 }
 

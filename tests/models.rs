@@ -2,9 +2,10 @@
 
 use pcakit::ndarray::{Array1, Array2, ArrayView2, Axis, array, s};
 use pcakit::{
-    BatchOptions, Count, Error, FactorAnalysis, FactorOptions, FastIca, Gaussian, GaussianOptions,
-    IcaOptions, IncrementalPca, Kernel, KernelPca, KernelPcaOptions, MixturePpca, Pca, PcaOptions,
-    Ppca, RobustPca, RotatedPca, Rotation, Shrinkage, Solver, Whitener, WhitenerOptions, Whitening,
+    BatchOptions, Count, Error, FactorAnalysis, FactorOptions, FastIca, Fit, Gaussian,
+    GaussianOptions, IcaOptions, IncrementalPca, Kernel, KernelPca, KernelPcaOptions, MixturePpca,
+    Pca, PcaOptions, Ppca, RobustPca, RotatedPca, Rotation, Scores, Shrinkage, Solver, Whitener,
+    WhitenerOptions, Whitening,
 };
 
 /// Correlated uniform noise, away from the origin.
@@ -109,7 +110,7 @@ fn whitening_is_undone_on_tall_and_wide_data() -> Result<(), Error> {
     {
         let mut options = WhitenerOptions::default();
         (options.method, options.ridge) = (method, 0.1);
-        let whitener = Whitener::fit_with(rows.view(), options)?;
+        let whitener = Whitener::fit(rows.view(), &options)?;
         let white = whitener.transform(rows.view())?;
         assert_close(&white, &centred(rows.view()).dot(&whitener.matrix()?.t()), 1e-11);
         assert_close(&whitener.inverse_transform(white.view())?, rows, 1e-11);
@@ -180,7 +181,7 @@ fn kernel_pca_takes_landmarks_and_learns_the_way_back() -> Result<(), Error> {
 fn ica_mixes_its_sources_back() -> Result<(), Error> {
     let (rows, mut options) = (table(2000, 3), IcaOptions::default());
     options.deflation = true;
-    let ica = FastIca::fit_with(rows.view(), &options)?;
+    let ica = FastIca::fit(rows.view(), &options)?;
     assert_close(&ica.components().dot(&ica.mixing()), &Array2::eye(3), 1e-10);
     assert_close(&ica.inverse_transform(ica.transform(rows.view())?.view())?, &rows, 1e-10);
     Ok(())

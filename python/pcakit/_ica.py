@@ -1,7 +1,7 @@
 """Independent component analysis."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -13,19 +13,24 @@ from ._base.parameters import (
     FRACTION,
     NONE,
     SEED,
+    Integer,
+    Real,
     Rule,
     Seed,
     instance,
     integer,
+    literal,
     number,
-    one_of,
     seed_of,
 )
 from ._data import arrays
 from ._data.arrays import Array
-from ._files.fields import Count, Flag, Matrix, Vector
-from ._runtime.progress import reported
 from ._runtime.warnings import warn, warn_unconverged
+
+Algorithm: TypeAlias = Literal["parallel", "deflation"]
+Variance: TypeAlias = Literal["unit-variance", "arbitrary-variance"]
+Contrast: TypeAlias = Literal["logcosh", "exp", "cube"]
+WhitenSolver: TypeAlias = Literal["eigh", "svd"]
 
 
 class FastICA(Transformer):
@@ -38,7 +43,7 @@ class FastICA(Transformer):
     Parameters
     ----------
     n_components : int, float or None
-        A count, or the share of the variance that the principal components must exceed.
+        A count, or the explained variance ratio that the principal components must exceed.
     algorithm : {"parallel", "deflation"}
     whiten : {"unit-variance", "arbitrary-variance"} or False
         False takes the data as white already.
@@ -72,44 +77,40 @@ class FastICA(Transformer):
     `transform` reads `components_` and `mean_`, and `inverse_transform` `mixing_` and `mean_`.
     """
 
+    _core = _pcakit.FAST_ICA
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": integer(1) | NONE | FRACTION,
-        "algorithm": one_of("parallel", "deflation"),
-        "whiten": one_of("unit-variance", "arbitrary-variance")
-        | Rule("False", lambda v: BOOL.allows(v) and not v),
-        "fun": one_of("logcosh", "exp", "cube") | CALLABLE,
+        "algorithm": literal(Algorithm),
+        "whiten": literal(Variance) | Rule("False", lambda v: BOOL.allows(v) and not v),
+        "fun": literal(Contrast) | CALLABLE,
         "fun_args": instance(dict) | NONE,
         "max_iter": integer(1),
         "tol": number(0),
         "w_init": NONE
         | Rule("an array", lambda v: hasattr(v, "__len__") and not isinstance(v, str | dict)),
-        "whiten_solver": one_of("eigh", "svd"),
+        "whiten_solver": literal(WhitenSolver),
         "random_state": SEED,
         "verbose": BOOL | integer(0),
     }
-    _optional = frozenset({"mean_", "whitening_", "_mean", "_mean_low", "_single"})
 
-    components_: Matrix
-    mixing_: Matrix
-    mean_: Vector
-    whitening_: Matrix
-    n_iter_: Count
-    _mean: Vector
-    _mean_low: Vector
-    _single: Flag
+    components_: Array
+    mixing_: Array
+    mean_: Array
+    whitening_: Array
+    n_iter_: int
 
     def __init__(
         self,
-        n_components: int | float | None = None,
+        n_components: Real | None = None,
         *,
-        algorithm: str = "parallel",
-        whiten: str | bool = "unit-variance",
-        fun: str | Callable[..., tuple[Array, Array]] = "logcosh",
+        algorithm: Algorithm = "parallel",
+        whiten: Variance | Literal[False] = "unit-variance",
+        fun: Contrast | Callable[..., tuple[Array, Array]] = "logcosh",
         fun_args: dict[str, Any] | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-4,
+        max_iter: Integer = 200,
+        tol: Real = 1e-4,
         w_init: Any = None,
-        whiten_solver: str = "svd",
+        whiten_solver: WhitenSolver = "svd",
         random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
@@ -125,13 +126,13 @@ class FastICA(Transformer):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _contrast(self) -> dict[str, Any]:
+    def _contrast(self) -> "_pcakit.IcaOptions":
         function, arguments = self.fun, self.fun_args or {}
         alpha = arguments.get("alpha", 1.0)
         if isinstance(function, str):
             if not number(1, 2).allows(alpha):
                 raise ValueError(f"alpha must be in [1,2], but fun_args gives {alpha!r}.")
-            return {"contrast": function, "alpha": alpha, "custom": None}
+            return {"contrast": function, "alpha": alpha}
 
         def contrast(sources: Array) -> tuple[Array, Array]:
             values, slopes = function(
@@ -140,7 +141,7 @@ class FastICA(Transformer):
             means = np.asarray(slopes, float).reshape(len(sources), -1).mean(axis=1)
             return np.asarray(values, float).reshape(sources.shape), means
 
-        return {"contrast": "logcosh", "alpha": 1, "custom": contrast}
+        return {"custom": contrast}
 
     def _count(self, shape: tuple[int, int]) -> int | float:
         if not self.whiten:
@@ -152,7 +153,7 @@ class FastICA(Transformer):
         most = min(shape)
         if self.n_components is not None and self.n_components > most:
             warn(f"n_components is too large: it will be set to {most}")
-        return min(self.n_components or most, most)
+        return min(int(self.n_components or most), most)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the unmixing matrix of `X`."""
@@ -168,35 +169,37 @@ class FastICA(Transformer):
                     f"w_init has invalid shape or values: "
                     f"it must be finite, of shape {(size, size)}."
                 )
-        options = self._contrast() | {
+        options: _pcakit.IcaOptions = {
+            **self._contrast(),
             "count": count,
-            "whiten": self.whiten or None,
+            "whitening": self.whiten or "none",
+            "start": start,
             "deflation": self.algorithm == "deflation",
             "tolerance": self.tol,
             "most_steps": self.max_iter,
             "seed": seed_of(self.random_state),
         }
-        state, doubtful, converged = reported(self, source.call, _pcakit.ica_fit, options, start)
+        state, notes = self._solve(_pcakit.FAST_ICA, source, options)
         rank = len(state["components_"])
         if rank < count:
             warn(f"The data has rank {rank}, so {rank} sources are found, not {count}.")
-        if doubtful:
+        if doubtful := notes["doubtful"]:
             warn(
                 f"{doubtful} of the sources are as weak as float32 rounding, and far "
                 "below the others. If the data was ever held in single precision, they are not "
                 f"real: set n_components={rank - doubtful}."
             )
-        if not converged:
+        if not notes["converged"]:
             warn_unconverged(
                 "FastICA did not converge. Consider increasing tolerance or the maximum number "
                 f"of iterations (tol={self.tol}, max_iter={self.max_iter})."
             )
         return self._adopt(state, source)
 
-    def transform(self, X: Any, copy: bool = True) -> Any:
+    def transform(self, X: Any, copy: bool = True) -> Array:
         """The sources of the rows of `X`, which is never written to."""
-        return self._map(X, _pcakit.ica_transform)
+        return self._scores(X)
 
-    def inverse_transform(self, X: Any, copy: bool = True) -> Any:
+    def inverse_transform(self, X: Any, copy: bool = True) -> Array:
         """Mix the sources `X`."""
-        return self._restore(X, _pcakit.ica_inverse_transform)
+        return self._rows(X)

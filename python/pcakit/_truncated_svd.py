@@ -1,25 +1,29 @@
 """The truncated singular value decomposition."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from . import _pcakit
 from ._base.estimator import Transformer
-from ._base.parameters import SEED, Rule, Seed, integer, number, one_of
-from ._files.fields import Matrix, Vector
+from ._base.parameters import SEED, Integer, Real, Rule, Seed, integer, literal, number
+from ._data.arrays import Array
 from ._runtime.warnings import warn_out_of_range, warn_search_stopped
+
+Algorithm: TypeAlias = Literal["arpack", "randomized"]
+Normalizer: TypeAlias = Literal["auto", "OR", "QR", "LU", "none"]
 
 
 class TruncatedSVD(Transformer):
     """The leading singular vectors of data that is not centred, as in latent semantic analysis.
 
-    It takes all that `PCA` takes, and is as exact.
+    `TruncatedSVD` takes every kind of input that `PCA` takes, and is as exact.
 
     Parameters
     ----------
     n_components : int
-        At most the number of columns. With fewer rows than this, there are as many as rows.
+        The number of components, at most the number of columns. A table with fewer rows gets one
+        component for each row.
     algorithm, n_iter, n_oversamples, power_iteration_normalizer, random_state, tol
-        Accepted for scikit-learn's sake; they change nothing.
+        Accepted for compatibility with scikit-learn. These parameters change nothing.
 
     Attributes
     ----------
@@ -27,7 +31,7 @@ class TruncatedSVD(Transformer):
         Orthonormal axes, each with its largest entry positive. Methods read only this.
     singular_values_ : array of shape (n_components,)
     explained_variance_, explained_variance_ratio_ : array of shape (n_components,)
-        The variance of each score, with divisor n, and its share of the columns' total.
+        The variance of each score, with divisor n, and its ratio to the total variance.
 
     Examples
     --------
@@ -35,32 +39,33 @@ class TruncatedSVD(Transformer):
     array([4.])
     """
 
+    _core = _pcakit.TRUNCATED_SVD
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": integer(1),
-        "algorithm": one_of("arpack", "randomized"),
+        "algorithm": literal(Algorithm),
         "n_iter": integer(0),
         "n_oversamples": integer(1),
-        "power_iteration_normalizer": one_of("auto", "OR", "QR", "LU", "none"),
+        "power_iteration_normalizer": literal(Normalizer),
         "random_state": SEED,
         "tol": number(0),
     }
     _takes_sparse = True
 
-    components_: Matrix
-    singular_values_: Vector
-    explained_variance_: Vector
-    explained_variance_ratio_: Vector
+    components_: Array
+    singular_values_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: Integer = 2,
         *,
-        algorithm: str = "randomized",
-        n_iter: int = 5,
-        n_oversamples: int = 10,
-        power_iteration_normalizer: str = "auto",
+        algorithm: Algorithm = "randomized",
+        n_iter: Integer = 5,
+        n_oversamples: Integer = 10,
+        power_iteration_normalizer: Normalizer = "auto",
         random_state: Seed = None,
-        tol: float = 0.0,
+        tol: Real = 0.0,
     ) -> None:
         self.n_components = n_components
         self.algorithm = algorithm
@@ -73,17 +78,17 @@ class TruncatedSVD(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the leading right singular vectors of `X`."""
         source = self._training(X)
-        state, converged, in_range = source.call(_pcakit.truncated_svd_fit, self.n_components)
-        if not converged:
+        state, notes = self._solve(_pcakit.TRUNCATED_SVD, source, {"count": self.n_components})
+        if not notes["converged"]:
             warn_search_stopped()
-        if not in_range:
+        if not notes["in_range"]:
             warn_out_of_range(state["components_"].dtype)
         return self._adopt(state, source)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Array:
         """``X @ components_.T``; lazy for Dask."""
-        return self._map(X, _pcakit.truncated_svd_map, False)
+        return self._scores(X)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any) -> Array:
         """``X @ components_``."""
-        return self._restore(X, _pcakit.truncated_svd_map, True)
+        return self._rows(X)

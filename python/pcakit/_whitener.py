@@ -1,15 +1,17 @@
 """Whitening."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 from sklearn.base import OneToOneFeatureMixin
 
 from . import _pcakit
 from ._base.estimator import Transformer
-from ._base.parameters import FRACTION, NONE, Rule, count_of, integer, number, one_of
-from ._files.fields import Count, Flag, Matrix, Number, Vector
+from ._base.parameters import FRACTION, NONE, Real, Rule, integer, literal, number
+from ._data.arrays import Array
 from ._pca import review_rank
 from ._runtime.warnings import warn_search_stopped
+
+Method: TypeAlias = Literal["zca", "pca", "cholesky", "zca_cor", "pca_cor"]
 
 
 class Whitener(Transformer):
@@ -32,9 +34,9 @@ class Whitener(Transformer):
     whitening_matrix_ : array of shape (n_outputs, n_features)
     mean_ : array of shape (n_features,)
     components_, scale_, n_components_, rank_
-        Those of the PCA behind the whitening.
+        The attributes of the PCA behind the whitening.
     deviations_ : array of shape (n_components,)
-        Along each of its axes, with the ridge; 0 for one that maps to zero.
+        The standard deviation along each axis, with the ridge; 0 for an axis that maps to zero.
 
     Notes
     -----
@@ -47,34 +49,25 @@ class Whitener(Transformer):
     array([-1.,  0.,  1.])
     """
 
+    _core = _pcakit.WHITENER
     _rules: ClassVar[dict[str, Rule]] = {
-        "method": one_of("zca", "pca", "cholesky", "zca_cor", "pca_cor"),
+        "method": literal(Method),
         "n_components": NONE | integer(1) | FRACTION,
         "ridge": number(0),
     }
-    _optional = frozenset({"whitening_matrix_"})
     _takes_sparse = True
 
-    whitening_matrix_: Matrix
-    mean_: Vector
-    components_: Matrix
-    scale_: Vector
-    deviations_: Vector
-    n_components_: Count
-    rank_: Count
-    _mean: Vector
-    _mean_low: Vector
-    _single: Flag
-    #: The deviation outside the axes, which is the ridge's.
-    _outside: Number
-    #: Whether the result stays on the principal axes.
-    _principal: Flag
-    #: The transposed inverse of the matrix, while that has these signatures.
-    _inverse: Matrix
-    _signatures: Vector
+    whitening_matrix_: Array
+    mean_: Array
+    components_: Array
+    scale_: Array
+    deviations_: Array
+    n_components_: int
+    rank_: int
+    _principal: bool
 
     def __init__(
-        self, method: str = "zca", *, n_components: int | float | None = None, ridge: float = 0.0
+        self, method: Method = "zca", *, n_components: Real | None = None, ridge: Real = 0.0
     ) -> None:
         self.method = method
         self.n_components = n_components
@@ -82,11 +75,15 @@ class Whitener(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure `X`: an array, data frame, sparse matrix or Dask array."""
-        source, how = self._training(X), (self.method, count_of(self.n_components), self.ridge)
-        state, converged = source.call(_pcakit.whitener_fit, *how)
-        if not converged:
+        source = self._training(X)
+        state, notes = self._solve(
+            _pcakit.WHITENER,
+            source,
+            {"method": self.method, "count": self.n_components, "ridge": self.ridge},
+        )
+        if not notes["converged"]:
             warn_search_stopped()
-        review_rank(state["rank_"], state["n_components_"], whiten=self.ridge == 0)
+        review_rank(state["rank_"], state["n_components_"], whiten=bool(self.ridge == 0))
         return self._adopt(state, source)
 
     if not TYPE_CHECKING:
@@ -96,15 +93,13 @@ class Whitener(Transformer):
                 return self._derive(_pcakit.whitener_matrix)
             return object.__getattribute__(self, name)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Array:
         """Whiten the rows of `X`; lazily for a Dask array."""
-        stored = "whitening_matrix_" in self.__dict__
-        return self._map(X, _pcakit.whitener_transform, stored)
+        return self._scores(X)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any) -> Array:
         """Undo `transform`, but for the directions that it maps to zero."""
-        stored = "whitening_matrix_" in self.__dict__
-        return self._restore(X, _pcakit.whitener_inverse_transform, stored)
+        return self._rows(X)
 
     @property
     def _n_features_out(self) -> int:

@@ -1,8 +1,7 @@
 //! The public API: one module per method, with its options, its fit, and all that it does.
 //!
-//! A public type owns float64 arrays. Its methods lend those to a crate-private view, which does the
-//! work on any [`Blocks`](crate::sources::Blocks). The Python bindings make the same view of NumPy's
-//! arrays.
+//! A model is one struct, declared by [`model!`](crate::state::model). A fit owns its arrays, and a
+//! model that is read from an estimator borrows them. The [`traits`] say what each model can do.
 
 pub mod batch;
 pub mod covariance;
@@ -14,10 +13,12 @@ pub mod incremental;
 pub mod kernel;
 pub mod latent;
 pub mod pca;
+pub mod projection;
 pub mod robust;
 pub mod rotated_pca;
 pub mod rotation;
 pub mod total_least_squares;
+pub mod traits;
 pub mod truncated_svd;
 pub mod whiten;
 
@@ -28,11 +29,26 @@ use crate::kernels::{Floats, MatrixView};
 use crate::parallel::{self, Ctx};
 use crate::real::Real;
 use crate::sources::Dense;
+use crate::spectrum::Count;
+use crate::state::{Field, Item, Reader, Slot};
 
 /// `f32` or `f64`. It cannot be implemented outside this crate.
 pub trait Element: Real {}
 impl Element for f32 {}
 impl Element for f64 {}
+
+/// A count of components is given as an integer, as a fraction, or as "mle".
+impl Field<'_> for Count {
+    fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
+        match from.require(slot)? {
+            Item::Integer(count @ 0..) => Ok(Self::Fixed(count as usize)),
+            Item::Flag(count) => Ok(Self::Fixed(count.into())),
+            Item::Number(fraction) => Ok(Self::Fraction(fraction)),
+            Item::Text("mle") => Ok(Self::Evidence),
+            _ => Err(slot.refuse("must be a count, a fraction or 'mle'")),
+        }
+    }
+}
 
 /// Runs a fit of `rows`, inline if even a full decomposition of them would be brief.
 fn run_fit<T: Element, R: Send>(

@@ -1,37 +1,58 @@
-//! The leading singular values and right vectors of rows as they are, with no centring.
+//! The leading singular values and right singular vectors of rows that are not centred.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, ArrayView1, ArrayView2, Axis};
 
-use super::{Element, if_converged, run_fit, run_map, view_of};
+use super::projection::Projection;
+use super::traits::{Fit, Model, Scores, decomposition_work};
 use crate::error::{Result, require};
 use crate::kernels::Floats;
 use crate::maps::{LinearMap, Standardizer};
 use crate::parallel::Ctx;
-use crate::real::Precision;
+use crate::real::{Precision, largest};
 use crate::sources::{Detail, Side, Source};
 use crate::spectrum::{Count, Request, Spectrum};
+use crate::state::{Matrix, model, options};
 
-/// A fitted truncated singular value decomposition.
-#[derive(Debug, Clone)]
-pub struct TruncatedSvd {
-    pub(crate) axes: Floats,
-    pub(crate) singular_values: Vec<f64>,
-    /// Those of the scores, with divisor n, as their roots; and their shares of the columns' total.
-    pub(crate) deviations: Array1<f64>,
-    pub(crate) ratios: Array1<f64>,
-    pub(crate) converged: bool,
+options! {
+    /// The options of a [`TruncatedSvd`].
+    pub struct TruncatedSvdOptions {
+        /// The number of components; 2 by default. A table with fewer rows gets one for each row.
+        pub count: usize = 2,
+    }
 }
 
-impl TruncatedSvd {
-    pub(crate) fn solve(cx: &Ctx, source: &dyn Source, count: usize) -> Result<Self> {
-        let (rows, columns) = source.shape();
+model! {
+    /// A fitted truncated singular value decomposition.
+    pub struct TruncatedSvd<'a> {
+        axes: Matrix<'a> = components_ [components, features] => Transform | Inverse;
+        singular_values: Array1<f64> = singular_values_ [components];
+        ratios: Array1<f64> = explained_variance_ratio_ [components];
+        precision: Precision = _single.optional;
+        /// The standard deviation of each score, with divisor n.
+        deviations: Array1<f64>;
+        converged: bool;
+    }
+    derived { explained_variance_: Array1<f64> = Self::explained_variance; }
+    notes {
+        in_range: bool = |m| {
+            let top = largest(&m.deviations);
+            top == 0.0 || m.precision.holds(top * top)
+        };
+    }
+}
+
+impl Fit for TruncatedSvd<'static> {
+    type Options = TruncatedSvdOptions;
+
+    fn solve(cx: &Ctx, source: &dyn Source, options: &Self::Options) -> Result<Self> {
+        let ((rows, columns), count) = (source.shape(), options.count);
         require!(count <= columns, "n_components({count}) must be <= n_features({columns}).");
         let request =
             Request { center: false, ddof: 0.0, ..Request::centred(Count::Fixed(count.min(rows))) };
         let Spectrum { data, values, axes, converged, .. } = Spectrum::of(cx, source, &request)?;
         let singular_values = values.iter().map(|value| value.sqrt() / data.unit).collect();
         drop(data);
-        // The scores' variances are measured: their mean squares less their squared means would cancel.
+        // A pass measures the scores' variances, as mean squares less squared means would cancel.
         let moments = source.moments(cx, Detail::COLUMNS)?;
         let (standardizer, unit) = moments.common_standardizer();
         let total: f64 = moments
@@ -45,26 +66,52 @@ impl TruncatedSvd {
             centred.factor(cx, Some(axes.entries().to_array()?.view()))?.pow2().sum_axis(Axis(0));
         let ratios = squares.mapv(|sum| if total > 0.0 { sum / total } else { 0.0 });
         let deviations = (squares / rows as f64).sqrt() / unit;
-        Ok(Self { axes, singular_values, deviations, ratios, converged })
+        let precision = source.precision();
+        Ok(Self { axes: axes.into(), singular_values, ratios, precision, deviations, converged })
     }
 
-    /// Finds `count` components, or as many as there are rows.
-    pub fn fit<T: Element>(rows: ArrayView2<T>, count: usize) -> Result<Self> {
-        let found = run_fit(rows, |cx, rows| Self::solve(cx, rows, count))?;
-        if_converged(
-            found.converged,
-            Self { axes: found.axes.into_precision(Precision::Double)?, ..found },
-        )
+    fn work(shape: (usize, usize), _: &Self::Options) -> f64 {
+        2.0 * decomposition_work(shape)
+    }
+
+    fn converged(&self) -> bool {
+        self.converged
+    }
+}
+
+impl Model for TruncatedSvd<'_> {
+    fn size(&self) -> usize {
+        self.axes.size()
+    }
+}
+
+impl Scores for TruncatedSvd<'_> {
+    fn scores_of(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
+        self.with_map(|map| map.forward(cx, rows))
+    }
+
+    fn rows_of(&self, cx: &Ctx, scores: &dyn Source) -> Result<Floats> {
+        self.with_map(|map| map.backward(cx, scores))
+    }
+
+    fn affine(&self, _: &Ctx) -> Result<Projection> {
+        self.with_map(Projection::of)
+    }
+}
+
+impl TruncatedSvd<'_> {
+    fn with_map<R>(&self, job: impl FnOnce(LinearMap) -> R) -> R {
+        job(LinearMap::new(&Standardizer::identity(self.axes.columns()), self.axes.entries()))
     }
 
     /// Orthonormal axes in rows, each with its largest entry positive.
     pub fn components(&self) -> ArrayView2<'_, f64> {
-        view_of(&self.axes)
+        self.axes.view()
     }
 
-    /// Falling.
+    /// The singular values, largest first.
     pub fn singular_values(&self) -> ArrayView1<'_, f64> {
-        ArrayView1::from(&self.singular_values)
+        self.singular_values.view()
     }
 
     /// The variance of each score, with divisor n.
@@ -72,24 +119,8 @@ impl TruncatedSvd {
         self.deviations.pow2()
     }
 
-    /// Its share of the columns' total.
+    /// Each score's variance over the total variance of the columns.
     pub fn explained_variance_ratio(&self) -> ArrayView1<'_, f64> {
         self.ratios.view()
-    }
-
-    /// The scores of rows.
-    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        let plain = Standardizer::identity(self.components().ncols());
-        run_map(rows, self.components().len(), |cx, rows| {
-            LinearMap::new(&plain, self.axes.entries()).forward(cx, rows)
-        })
-    }
-
-    /// The rows that have these scores.
-    pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
-        let plain = Standardizer::identity(self.components().ncols());
-        run_map(scores, self.components().len(), |cx, scores| {
-            LinearMap::new(&plain, self.axes.entries()).backward(cx, scores)
-        })
     }
 }

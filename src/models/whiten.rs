@@ -1,14 +1,15 @@
 //! Whitening: `z = W·(x − mean)` has uncorrelated columns of unit variance.
 //!
-//! With the axes `V` and deviations `D` of the standardized rows, `W` is `D⁻¹V` for PCA whitening and
+//! With the axes `V` and standard deviations `D` of the standardized rows, `W` is `D⁻¹V` for PCA whitening and
 //! `VᵀD⁻¹V` for ZCA. Wide ZCA keeps those factors, and never forms the product.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use super::pca::{Pca, PcaOptions};
-use super::{Element, run_fit, run_map};
+use super::projection::Projection;
+use super::traits::{Fit, Model, Scores, decomposition_work};
 use crate::error::{Result, require};
-use crate::kernels::{Floats, MatrixView, axpy, dot, product, with_floats};
+use crate::kernels::{Floats, axpy, dot, product, with_floats};
 use crate::maps::{LinearMap, LowRankGaussian, Standardizer, inverse_or_zero};
 use crate::memory::{ensure, select, zeros};
 use crate::parallel::{self, Ctx};
@@ -16,6 +17,7 @@ use crate::real::{ByPrecision, Precision, Real, largest, unit_for};
 use crate::solvers::{make_diagonal_positive, triangular_factor_of};
 use crate::sources::{Blocks, Dense, Source, map_dense};
 use crate::spectrum::{Count, svd};
+use crate::state::{Matrix, Mean, Scale, as_fitted, choices, model, options};
 
 /// Past this many columns, a truncated ZCA matrix counts as wide however many rows there are.
 const MANY_COLUMNS: usize = 1024;
@@ -24,21 +26,21 @@ const SINGLE_RANGE: std::ops::Range<f64> = 1e-30..1e30;
 /// What rounding leaves of a dependent column of the axes, in float32 and in float64.
 const DEPENDENT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-8 };
 
-/// Which of the whitening matrices to use (Kessy, Lewin and Strimmer, 2018).
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-#[non_exhaustive]
-pub enum Whitening {
-    /// `C^(−1/2)`, which stays closest to the data.
-    #[default]
-    Zca,
-    /// Principal scores of unit variance.
-    Pca,
-    /// The upper triangular factor of the precision matrix.
-    Cholesky,
-    /// ZCA of the standardised data.
-    ZcaCor,
-    /// PCA whitening of the standardised data.
-    PcaCor,
+choices! {
+    /// Which of the whitening matrices to use (Kessy, Lewin and Strimmer, 2018).
+    pub enum Whitening {
+        /// `C^(−1/2)`, which stays closest to the data.
+        #[default]
+        Zca = "zca",
+        /// Principal scores of unit variance.
+        Pca = "pca",
+        /// The upper triangular factor of the precision matrix.
+        Cholesky = "cholesky",
+        /// ZCA of the standardised data.
+        ZcaCor = "zca_cor",
+        /// PCA whitening of the standardised data.
+        PcaCor = "pca_cor",
+    }
 }
 
 impl Whitening {
@@ -51,33 +53,48 @@ impl Whitening {
     }
 }
 
-/// The options of [`Whitener::fit_with`].
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-#[non_exhaustive]
-pub struct WhitenerOptions {
-    /// Which whitening matrix.
-    pub method: Whitening,
-    /// Whiten only these leading axes, and map the others to zero.
-    pub count: Count,
-    /// Added to every variance.
-    pub ridge: f64,
+options! {
+    /// The options of a [`Whitener`].
+    pub struct WhitenerOptions {
+        /// Which whitening matrix to use.
+        pub method: Whitening = Whitening::Zca,
+        /// Whiten only these leading axes, and map the others to zero.
+        pub count: Count = Count::All,
+        /// A number that is added to every variance.
+        pub ridge: f64 = 0.0,
+    }
 }
 
-/// A fitted map to uncorrelated columns of unit variance. Null directions map to zero.
-#[derive(Debug, Clone)]
-pub struct Whitener {
-    pub(crate) pca: Pca,
-    /// Along each axis, with the ridge; 0 for one that maps to zero.
-    pub(crate) deviations: Vec<f64>,
-    /// The same outside the span of the axes, where only the ridge has variance.
-    pub(crate) outside: f64,
-    /// `W` and its transposed inverse, unless this is wide ZCA.
-    pub(crate) matrices: Option<[Array2<f64>; 2]>,
+model! {
+    /// A fitted map to uncorrelated columns of unit variance. Null directions map to zero.
+    pub struct Whitener<'a> {
+        /// `W`. ZCA of wide data has none, and works through its axes.
+        forward: Option<Matrix<'a>> = whitening_matrix_ [outputs, features].exact.assigned => Any;
+        /// The transposed inverse of `W`, which applies while `W` has the `signatures`.
+        backward: Option<Matrix<'a>> = _inverse => Inverse;
+        signatures: Option<Vec<f64>> = _signatures => Inverse;
+        axes: Matrix<'a> = components_ [components, features] => Any if Self::is_factored;
+        mean: Mean = mean_ + _mean + _mean_low [features] => Any;
+        scale: Scale = scale_ [features] => Any if Self::is_factored;
+        /// The standard deviation along each axis, with the ridge; 0 for an axis that maps to zero.
+        deviations: Vec<f64> = deviations_ [components].non_negative => Any if Self::is_factored;
+        /// The standard deviation outside the span of the axes, where only the ridge has variance.
+        outside: f64 = _outside => Any if Self::is_factored;
+        /// Whether the result stays on the principal axes.
+        principal: bool = _principal;
+        rank: usize = rank_;
+        precision: Precision = _single => Any;
+        converged: bool;
+    }
+    derived { n_components_: usize = |m| m.axes.rows(); }
 }
 
-impl Whitener {
-    pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: WhitenerOptions) -> Result<Self> {
-        let (WhitenerOptions { method, count, ridge }, (rows, columns)) = (options, source.shape());
+impl Fit for Whitener<'static> {
+    type Options = WhitenerOptions;
+
+    fn solve(cx: &Ctx, source: &dyn Source, options: &WhitenerOptions) -> Result<Self> {
+        let (&WhitenerOptions { method, count, ridge }, (rows, columns)) =
+            (options, source.shape());
         require!((0.0..f64::INFINITY).contains(&ridge), "ridge must be at least 0, not {ridge}");
         let scale = match method {
             Whitening::Zca | Whitening::Pca => false,
@@ -99,10 +116,16 @@ impl Whitener {
         let thin = deviations.len() < columns;
         let beyond = thin && count == Count::All && !method.is_principal();
         let fitted = Self {
-            pca,
+            rank: pca.rank(),
+            axes: pca.axes.into(),
+            mean: pca.mean,
+            scale: Scale(pca.scale),
             deviations,
             outside: if beyond { ridge.sqrt() } else { 0.0 },
-            matrices: None,
+            principal: method.is_principal(),
+            precision: pca.precision,
+            converged: pca.converged,
+            ..Self::default()
         };
         let [mut forward, mut backward] = match method {
             Whitening::Zca | Whitening::ZcaCor if thin && columns >= rows.min(MANY_COLUMNS + 1) => {
@@ -113,75 +136,76 @@ impl Whitener {
             }
             Whitening::Pca | Whitening::PcaCor => {
                 let column = ArrayView1::from(&fitted.deviations).insert_axis(Axis(1));
-                let axes = || fitted.pca.axes.entries().to_array();
+                let axes = || fitted.axes.entries().to_array();
                 [axes()? * column.mapv(inverse_or_zero), axes()? * column]
             }
             Whitening::Cholesky => fitted.triangles(cx)?,
         };
-        if let Some(scale) = fitted.pca.scale() {
+        if let Some(scale) = fitted.scale.as_ref().map(ArrayView1::from) {
             forward /= &scale;
             backward *= &scale;
         }
-        Ok(Self { matrices: Some([forward, backward]), ..fitted })
-    }
-
-    /// The precision that the matrices can be kept in: the data's, unless they would leave its range.
-    pub(crate) fn matrix_precision(&self) -> Precision {
+        // The matrices keep the data's precision, unless they would leave its range.
         let held = |matrix: &Array2<f64>| {
             let tops = matrix.fold_axis(Axis(0), 0.0, |top: &f64, x| top.max(x.abs()));
             tops.iter().all(|top| *top == 0.0 || SINGLE_RANGE.contains(top))
         };
-        let single =
-            self.pca.precision == Precision::Single && self.matrices.iter().flatten().all(held);
-        if single { Precision::Single } else { Precision::Double }
+        let widened = fitted.precision == Precision::Single && !(held(&forward) && held(&backward));
+        let kept = if widened { Precision::Double } else { fitted.precision };
+        let forward = Floats::from(forward).into_precision(kept)?;
+        Ok(Self {
+            signatures: Some(as_fitted::signatures(forward.entries())?),
+            forward: Some(forward.into()),
+            backward: Some(Floats::from(backward).into_precision(kept)?.into()),
+            ..fitted
+        })
     }
 
-    fn view(&self) -> WhiteningMap<'_> {
-        let mean = self.pca.mean.clone();
-        match &self.matrices {
-            Some([forward, backward]) => WhiteningMap::Matrix {
-                standardizer: Standardizer::fitted(mean, None),
-                forward: forward.view().into(),
-                backward: Some(backward.view().into()),
-            },
-            None => WhiteningMap::Factors(Factors {
-                standardizer: Standardizer::fitted(mean, self.pca.scale.as_deref()),
-                axes: self.pca.axes.entries(),
-                deviations: self.deviations.clone(),
-                outside: self.outside,
-            }),
-        }
+    fn work(shape: (usize, usize), options: &WhitenerOptions) -> f64 {
+        let triangle = if options.method == Whitening::Cholesky { shape.1 as f64 } else { 0.0 };
+        decomposition_work(shape) + 4.0 * triangle.powi(3)
     }
 
-    /// `ridge` is added to every variance.
-    pub fn fit<T: Element>(rows: ArrayView2<T>, method: Whitening, ridge: f64) -> Result<Self> {
-        Self::fit_with(rows, WhitenerOptions { method, ridge, count: Count::All })
+    fn converged(&self) -> bool {
+        self.converged
+    }
+}
+
+impl Whitener<'_> {
+    /// The mean row.
+    pub fn mean(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.mean[0])
     }
 
-    /// The same, perhaps for the leading axes alone.
-    pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: WhitenerOptions) -> Result<Self> {
-        let fitted = run_fit(rows, |cx, rows| Self::solve(cx, rows, options))?;
-        Ok(Self { pca: fitted.pca.published()?, ..fitted })
-    }
-
-    /// The PCA behind the whitening.
-    pub fn pca(&self) -> &Pca {
-        &self.pca
+    /// How many principal components can be told from rounding.
+    pub fn rank(&self) -> usize {
+        self.rank
     }
 
     /// A copy of `W`, with a row per output.
     pub fn matrix(&self) -> Result<Array2<f64>> {
-        parallel::run(f64::INFINITY, |cx| self.view().matrix(cx))
+        parallel::run(f64::INFINITY, |cx| self.matrix_of(cx))
     }
 
-    /// Whitens rows.
-    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        run_map(rows, self.view().size(), |cx, rows| self.view().transform(cx, rows))
+    pub(crate) fn matrix_of(&self, cx: &Ctx) -> Result<Array2<f64>> {
+        match &self.forward {
+            Some(forward) => forward.entries().to_array(),
+            None => {
+                Ok(self.zca(cx, inverse_or_zero)? * Array1::from(self.standardizer().inverse_scale))
+            }
+        }
     }
 
-    /// Undoes [`Self::transform`], but for the directions that it maps to zero.
-    pub fn inverse_transform<T: Element>(&self, white: ArrayView2<T>) -> Result<Array2<T>> {
-        run_map(white, self.view().size(), |cx, white| self.view().inverse_transform(cx, white))
+    fn is_factored(&self) -> bool {
+        self.forward.is_none()
+    }
+
+    /// A stored `W` includes the columns' scales.
+    fn standardizer(&self) -> Standardizer {
+        Standardizer::fitted(
+            self.mean.clone(),
+            self.scale.as_deref().filter(|_| self.is_factored()),
+        )
     }
 
     /// The symmetric matrix with `factor(deviation)` in each direction.
@@ -189,7 +213,7 @@ impl Whitener {
         let along = self.deviations.iter().copied().map(factor).collect();
         LowRankGaussian::symmetric(
             cx,
-            &self.pca.axes.entries().to_array()?,
+            &self.axes.entries().to_array()?,
             along,
             factor(self.outside),
         )
@@ -197,14 +221,14 @@ impl Whitener {
 
     /// The columns of the ZCA matrix that do not depend on earlier ones.
     fn pivots(&self, cx: &Ctx) -> Result<Vec<usize>> {
-        let (order, along) = (self.pca.mean[0].len(), &self.deviations);
+        let (order, along) = (self.mean[0].len(), &self.deviations);
         let used: Vec<_> = (0..along.len()).filter(|&i| along[i] > 0.0).collect();
         if used.len() == order || self.outside > 0.0 {
             return Ok((0..order).collect());
         }
         // The axes' columns depend on each other as the matrix's do, and on one scale.
-        let axes = select(self.pca.axes.entries().to_array()?.view(), &used)?;
-        let noise = DEPENDENT.at(self.pca.precision);
+        let axes = select(self.axes.entries().to_array()?.view(), &used)?;
+        let noise = DEPENDENT.at(self.precision);
         let (mut pivots, mut basis) = (Vec::new(), Vec::<Vec<f64>>::new());
         for (j, column) in axes.columns().into_iter().enumerate() {
             let mut rest = column.to_vec();
@@ -229,7 +253,7 @@ impl Whitener {
     /// the new inverse. A QR decomposition of the two side by side gives both. A column that is no
     /// pivot gets a row of zeros, since rounding alone would decide any other.
     fn triangles(&self, cx: &Ctx) -> Result<[Array2<f64>; 2]> {
-        let (order, pivots) = (self.pca.mean[0].len(), self.pivots(cx)?);
+        let (order, pivots) = (self.mean[0].len(), self.pivots(cx)?);
         let mut places: Vec<_> = (0..order).collect();
         places.sort_by_key(|j| pivots.binary_search(j).is_err());
         let (mut both, mut units) = (zeros(order, 2 * order)?, [1.0; 2]);
@@ -255,19 +279,9 @@ impl Whitener {
         }
         Ok([forward, backward])
     }
-}
 
-/// ZCA in two thin products.
-pub(crate) struct Factors<'a> {
-    pub standardizer: Standardizer,
-    pub axes: MatrixView<'a>,
-    /// As in [`Whitener`].
-    pub deviations: Vec<f64>,
-    pub outside: f64,
-}
-
-impl Factors<'_> {
-    /// Standardizes by `from`, multiplies each direction by `factor(deviation)`, and undoes `to`.
+    /// ZCA in two thin products. It standardizes by `from`, multiplies each direction by
+    /// `factor(standard deviation)`, and undoes `to`.
     fn apply(
         &self,
         cx: &Ctx,
@@ -279,11 +293,11 @@ impl Factors<'_> {
         let factors: Vec<_> =
             self.deviations.iter().map(|&along| factor(along) - outside).collect();
         map_dense(cx, rows, |entries| {
-            let scores = LinearMap::new(from, self.axes)
+            let scores = LinearMap::new(from, self.axes.entries())
                 .times(&factors)
                 .forward(cx, &Dense::from(entries))?;
-            let mut result =
-                LinearMap::new(to, self.axes).backward(cx, &Dense::from(scores.entries()))?;
+            let mut result = LinearMap::new(to, self.axes.entries())
+                .backward(cx, &Dense::from(scores.entries()))?;
             let mut row = vec![0.0; entries.columns()];
             for i in (0..entries.rows()).filter(|_| outside != 0.0) {
                 entries.read_run(i, &mut row);
@@ -300,83 +314,60 @@ impl Factors<'_> {
     }
 }
 
-/// A whitener in use.
-pub(crate) enum WhiteningMap<'a> {
-    /// Without a `backward` matrix, the pseudo-inverse of `forward` undoes it.
-    Matrix {
-        standardizer: Standardizer,
-        forward: MatrixView<'a>,
-        backward: Option<MatrixView<'a>>,
-    },
-    Factors(Factors<'a>),
+/// The transposed pseudo-inverse of a matrix. Its rank is judged without the columns' units.
+fn pseudo_inverse(cx: &Ctx, forward: &Matrix) -> Result<Array2<f64>> {
+    let matrix = forward.entries().to_array()?;
+    let unit = |top: f64| if top > 0.0 { unit_for(top, Precision::Double) } else { 0.0 };
+    let units = matrix.map_axis(Axis(0), |column| unit(largest(column)));
+    let matrix = Floats::from(matrix * &units).into_precision(forward.entries().precision())?;
+    let found = svd(&cx.silent(), &Dense::from(matrix.entries()), Count::All)?;
+    let inverse = |(&value, null): (&f64, bool)| if null { 0.0 } else { value.recip() };
+    let inverses = Array1::from_iter(found.values.iter().zip(found.null()).map(inverse));
+    let right = found.right.into_array::<f64>()? * inverses.insert_axis(Axis(1));
+    Ok(product(cx, found.left.into_array::<f64>()?.t(), right.view())? * units)
 }
 
-impl WhiteningMap<'_> {
-    /// The multiply-adds for one row.
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Matrix { forward, .. } => forward.rows() * forward.columns(),
-            Self::Factors(Factors { axes, .. }) => 2 * axes.rows() * axes.columns(),
+impl Model for Whitener<'_> {
+    fn size(&self) -> usize {
+        self.forward.as_ref().map_or(2 * self.axes.size(), Matrix::size)
+    }
+}
+
+impl Scores for Whitener<'_> {
+    fn scores_of(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
+        let own = self.standardizer();
+        match &self.forward {
+            Some(forward) => LinearMap::new(&own, forward.entries()).forward(cx, rows),
+            None => self.apply(
+                cx,
+                rows,
+                [&own, &Standardizer::identity(own.columns())],
+                inverse_or_zero,
+            ),
         }
     }
 
-    pub fn matrix(&self, cx: &Ctx) -> Result<Array2<f64>> {
-        match self {
-            Self::Matrix { forward, .. } => forward.to_array(),
-            Self::Factors(Factors { standardizer, axes, deviations, outside }) => {
-                let along = deviations.iter().copied().map(inverse_or_zero).collect();
-                let matrix = LowRankGaussian::symmetric(
-                    cx,
-                    &axes.to_array()?,
-                    along,
-                    inverse_or_zero(*outside),
-                )?;
-                Ok(matrix * ArrayView1::from(&standardizer.inverse_scale))
+    /// Directions that map to zero are not restored.
+    fn rows_of(&self, cx: &Ctx, white: &dyn Source) -> Result<Floats> {
+        let own = self.standardizer();
+        let Some(forward) = &self.forward else {
+            return self.apply(cx, white, [&Standardizer::identity(own.columns()), &own], |d| d);
+        };
+        let unedited = self.signatures == Some(as_fitted::signatures(forward.entries())?);
+        match self
+            .backward
+            .as_ref()
+            .filter(|backward| unedited && backward.rows() == forward.rows())
+        {
+            Some(backward) => LinearMap::new(&own, backward.entries()).backward(cx, white),
+            None => {
+                LinearMap::new(&own, pseudo_inverse(cx, forward)?.view().into()).backward(cx, white)
             }
         }
     }
 
-    pub fn transform(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
-        match self {
-            Self::Matrix { standardizer, forward, .. } => {
-                LinearMap::new(standardizer, *forward).forward(cx, rows)
-            }
-            Self::Factors(zca) => {
-                let plain = Standardizer::identity(zca.axes.columns());
-                zca.apply(cx, rows, [&zca.standardizer, &plain], inverse_or_zero)
-            }
-        }
-    }
-
-    pub fn inverse_transform(&self, cx: &Ctx, white: &dyn Blocks) -> Result<Floats> {
-        match self {
-            Self::Matrix { standardizer, backward: Some(backward), .. } => {
-                LinearMap::new(standardizer, *backward).backward(cx, white)
-            }
-            Self::Matrix { standardizer, forward, backward: None } => {
-                // Rank is judged without the columns' units.
-                let matrix = forward.to_array()?;
-                let units = matrix.map_axis(Axis(0), |column| {
-                    if largest(column) > 0.0 {
-                        unit_for(largest(column), Precision::Double)
-                    } else {
-                        0.0
-                    }
-                });
-                let matrix = Floats::from(matrix * &units).into_precision(forward.precision())?;
-                let found = svd(&cx.silent(), &Dense::from(matrix.entries()), Count::All)?;
-                let inverse = |(&value, null): (&f64, bool)| if null { 0.0 } else { value.recip() };
-                let inverses =
-                    Array1::from_iter(found.values.iter().zip(found.null()).map(inverse));
-                let right = found.right.into_array::<f64>()? * inverses.insert_axis(Axis(1));
-                let backward =
-                    product(cx, found.left.into_array::<f64>()?.t(), right.view())? * units;
-                LinearMap::new(standardizer, backward.view().into()).backward(cx, white)
-            }
-            Self::Factors(zca) => {
-                let plain = Standardizer::identity(zca.axes.columns());
-                zca.apply(cx, white, [&plain, &zca.standardizer], |deviation| deviation)
-            }
-        }
+    fn affine(&self, cx: &Ctx) -> Result<Projection> {
+        let centring = Standardizer::fitted(self.mean.clone(), None);
+        Projection::of(LinearMap::new(&centring, self.matrix_of(cx)?.view().into()))
     }
 }

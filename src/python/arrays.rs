@@ -16,6 +16,7 @@ pub struct Array {
     /// Keeps the entries alive.
     pub owner: Py<PyAny>,
     _reserve: Reserve,
+    pub dimensions: usize,
     first: usize,
     kind: Kind,
     shape: [usize; 3],
@@ -58,7 +59,15 @@ impl FromPyObject<'_, '_> for Array {
         let first = unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }
             .expose_provenance();
         let _reserve = Reserve::covering(if array.ndim() > 1 { shape[2] } else { 0 })?;
-        Ok(Self { owner: object.to_owned().unbind(), _reserve, first, kind, shape, strides })
+        Ok(Self {
+            owner: object.to_owned().unbind(),
+            _reserve,
+            dimensions: array.ndim(),
+            first,
+            kind,
+            shape,
+            strides,
+        })
     }
 }
 

@@ -14,13 +14,14 @@ use pyo3::{Borrowed, intern};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 
 use super::arrays::{Array, Out, precision};
-use crate::error::Result;
 use crate::kernels::{MatrixView, vectorized};
 use crate::maps::Standardizer;
 use crate::memory::zeroed;
-use crate::random::Random;
 use crate::real::Precision;
 use crate::sources::all_finite;
+pub use crate::state::as_fitted::{
+    is_square_of, mean as exact_mean, place as fitted_place, place_by_signature, signatures,
+};
 
 super::exports!(column_signatures);
 
@@ -262,63 +263,9 @@ impl<'py> Model<'py> {
     }
 }
 
-/// A public mean, with its twin's two terms wherever it is as fitted.
-pub fn exact_mean(
-    mut public: Vec<f64>,
-    [mean, mut low]: [Vec<f64>; 2],
-    fitted: Precision,
-) -> [Vec<f64>; 2] {
-    if mean.len() != public.len() || low.len() != public.len() {
-        let zeros = vec![0.0; public.len()];
-        return [public, zeros];
-    }
-    vectorized(
-        #[inline(always)]
-        || {
-            for (public, (&mean, low)) in public.iter_mut().zip(mean.iter().zip(&mut low)) {
-                let same = fitted.round(mean) == *public;
-                // The twin of a float64 batch is the public array, so an edit can outdate the low term.
-                (*public, *low) = (
-                    if same { mean } else { *public },
-                    if same & (mean + *low == mean) { *low } else { 0.0 },
-                );
-            }
-        },
-    );
-    [public, low]
-}
-
-/// Whether a public variance is the square of this deviation.
-pub fn is_square_of(variance: f64, deviation: f64, fitted: Precision) -> bool {
-    let square = fitted.round(deviation * deviation);
-    square == variance || (square - variance).abs() < 4.0 * fitted.epsilon() * square.min(variance)
-}
-
-/// Which of the fitted components, with these signatures, has this one, or its negative.
-pub fn place_by_signature(at: usize, signature: f64, fitted: &[f64]) -> Option<usize> {
-    fitted_place(at, fitted.len(), |i| fitted[i].abs() == signature.abs())
-}
-
 /// For a name that Python should have refused.
 pub fn unknown(name: &str) -> PyErr {
     PyValueError::new_err(format!("{name:?} is not one of the choices"))
-}
-
-/// Which of some fitted values the public one at `at` is: that at the same place, or else any.
-pub fn fitted_place(at: usize, count: usize, same: impl Fn(usize) -> bool) -> Option<usize> {
-    (at < count).then_some(at).into_iter().chain(0..count).find(|&place| same(place))
-}
-
-/// A number for each column, which any edit of that column changes, but for negating it with the
-/// column. It has the same bits on every machine.
-pub fn signatures(entries: MatrixView) -> Result<Vec<f64>> {
-    let (mut sums, mut row) = (zeroed::<f64>(entries.columns())?, zeroed(entries.columns())?);
-    let mut random = Random::new(0);
-    for i in 0..entries.rows() {
-        entries.read_run(i, &mut row);
-        crate::kernels::axpy(&mut sums, random.signed(), &row);
-    }
-    Ok(sums)
 }
 
 #[pyfunction]

@@ -1,7 +1,9 @@
 //! The core's errors as exceptions.
 
 use pyo3::create_exception;
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{
+    PyAttributeError, PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError,
+};
 use pyo3::prelude::*;
 
 use crate::error::Error;
@@ -31,6 +33,7 @@ impl From<Error> for PyErr {
         };
         let (kind, row, columns) = match cause {
             Error::Memory { .. } => return PyMemoryError::new_err(whole),
+            Error::Unset { .. } => return PyAttributeError::new_err(whole),
             Error::Interrupted => return PyKeyboardInterrupt::new_err(whole),
             Error::NotConverged => return PyRuntimeError::new_err(whole),
             Error::Invalid(_) if member.is_none() => return PyValueError::new_err(whole),

@@ -3,11 +3,15 @@
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
+use super::generic::derive;
 use super::input::Input;
 use super::job::{run, work};
+use super::record::Object;
+use crate::models::whiten::Whitener;
 use crate::models::{covariance, eigen, rotation, total_least_squares as hyperplane};
 use crate::sources::{Dense, Side};
 use crate::spectrum::{self, Count, Request, all_values, evidence};
+use crate::state::Purpose;
 
 super::exports!(
     get_num_threads,
@@ -20,6 +24,7 @@ super::exports!(
     svd,
     all_variances,
     total_least_squares,
+    whitener_matrix,
     varimax,
 );
 
@@ -117,4 +122,12 @@ fn varimax(py: Python, loadings: Array, normalize: bool) -> PyResult<([Out; 2], 
     let (found, converged) =
         run(py, f64::INFINITY, |cx| rotation::plain_varimax(cx, loadings.entries(), normalize))?;
     Ok((found.map(Out::Matrix), converged))
+}
+
+/// The whitening matrix of a model that stores only its axes.
+#[pyfunction]
+fn whitener_matrix(model: Object) -> PyResult<Out> {
+    derive(&model, Purpose::Transform, f64::INFINITY, |whitener: &Whitener, cx| {
+        Out::narrowed(whitener.matrix_of(cx)?, whitener.precision)
+    })
 }

@@ -1,14 +1,16 @@
 //! The extension module `pcakit._pcakit`. It holds no state.
 //!
-//! A binding converts its arguments, calls one function of a model, and converts back. A fit returns
-//! the estimator's attributes, and notes for its warnings. Every other function reads those
-//! attributes from the estimator, in place, through [`attributes::Model`].
+//! [`generic`] binds the fit and the traits of every model in the list of [`models`]. Any other
+//! binding converts its arguments, calls one function of a model, and converts back.
 
 mod arrays;
 mod attributes;
 mod errors;
+mod generic;
 mod input;
 mod job;
+mod models;
+mod record;
 mod remote;
 mod store;
 
@@ -16,15 +18,12 @@ mod batch;
 mod factor;
 mod functions;
 mod gaussian;
-mod ica;
 mod incremental;
 mod kernel;
 mod latent;
 mod monitoring;
 mod pca;
 mod robust;
-mod truncated_svd;
-mod whiten;
 
 use pyo3::prelude::*;
 
@@ -50,15 +49,14 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
         factor::register,
         functions::register,
         gaussian::register,
-        ica::register,
         incremental::register,
         kernel::register,
         latent::register,
         monitoring::register,
         pca::register,
         robust::register,
-        truncated_svd::register,
-        whiten::register,
+        generic::register,
+        models::register,
     ]
     .into_iter()
     .try_for_each(|register| register(module))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn import get_config
@@ -16,20 +16,25 @@ from .._files import model_file
 from .._files.archive import Place
 from .._files.fields import Count, Labels, Names, fields_of
 from .._files.migrations import Pickled
+from .._runtime.progress import reported
 from .._runtime.warnings import warn_out_of_range
 from .parameters import Rule, check
 
+_Options = TypeVar("_Options")
+_Notes = TypeVar("_Notes")
+
 
 class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
-    """A subclass annotates its fitted attributes with the kinds in `_files.fields`."""
+    """A subclass names its `_core`, which declares the fitted attributes and computes with them."""
 
     n_features_in_: Count
     feature_names_in_: Names
     #: The column labels, as text, of a frame whose labels are not all strings.
     _labels: Labels = None
 
+    _core: ClassVar["_pcakit.Core[Any, Any]"]
     _rules: ClassVar[dict[str, Rule]]
-    #: The fields that a fit may leave out.
+    #: The fields, among those that Python declares, that a fit may leave out.
     _optional: ClassVar[frozenset[str]] = frozenset()
     _takes_sparse: ClassVar[bool] = False
     _defaults: ClassVar[dict[str, Any]] = {}
@@ -64,6 +69,14 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         """The start of a fit."""
         self._check_parameters()
         return source_of(X, sample_weight, sparse=self._takes_sparse)
+
+    def _solve(
+        self, core: "_pcakit.Core[_Options, _Notes]", source: Source, options: _Options
+    ) -> tuple[dict[str, Any], _Notes]:
+        """The attributes of a fit to `source`, and the notes that its warnings come from."""
+        found: tuple[dict[str, Any], _Notes]
+        found = reported(self, source.call, core.fit, source.weights, options)
+        return found
 
     def _adopt(self, state: dict[str, Any], source: Source | None = None) -> Self:
         """Take on a finished fit. Nothing before this changes the estimator."""
@@ -185,6 +198,16 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+    def _scores(self, X: Any) -> Array:
+        """The core's `transform`."""
+        scores: Array = self._map(X, _pcakit.transform)
+        return scores
+
+    def _rows(self, X: Any) -> Array:
+        """The core's `inverse_transform`."""
+        rows: Array = self._restore(X, _pcakit.inverse_transform)
+        return rows
 
     def _restore(self, X: Any, function: Callable[..., Any], *arguments: Any) -> Any:
         """The core's `function` of scores, as a user passes them to `inverse_transform`."""

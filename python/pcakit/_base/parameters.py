@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
+Integer: TypeAlias = int | np.integer
+Real: TypeAlias = float | np.floating | Integer
+Seed: TypeAlias = "Integer | np.random.RandomState | np.random.Generator | None"
 
 #: Counts are passed on as 64-bit integers, with room to add to them.
 _LARGEST_COUNT = 2**53
@@ -46,6 +48,11 @@ def one_of(*names: str) -> Rule:
     return Rule(
         f"one of {', '.join(map(repr, names))}", lambda v: isinstance(v, str) and v in names
     )
+
+
+def literal(options: Any) -> Rule:
+    """The rule of a `Literal` of strings, so that a type checker and a fit allow the same names."""
+    return one_of(*get_args(options))
 
 
 def instance(kind: type) -> Rule:

@@ -1,4 +1,8 @@
-"""The kinds of fitted attributes. A class declares its fields by annotating them with these."""
+"""The fields that a model file holds, and a test for the value of each.
+
+The core's schema gives a model's fields. A class adds any field that only Python holds, such as a
+label, by annotating it with one of the kinds below.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -50,9 +54,31 @@ Count: TypeAlias = Annotated[
 Number: TypeAlias = Annotated[float, lambda value: _array(0, _NUMBERS)(np.asarray(value))]
 
 
+_KINDS: dict[str, Any] = {
+    "flag": Flag,
+    "count": Count,
+    "number": Number,
+    "text": Text,
+    "flags": Flags,
+    "indices": Indices,
+    "matrices": Blocks,
+}
+_DIMENSIONS = {"vector": 1, "matrix": 2, "stack": 3}
+
+
+def _schema_of(cls: type) -> list[tuple[str, str, bool, bool]]:
+    return cls._core.schema() if hasattr(cls, "_core") else []
+
+
 def _fields_of(cls: type) -> dict[str, Callable[[Any], bool]]:
     """Each field's name, and the test of its value."""
-    return {
+    declared = {
+        name: _array(_DIMENSIONS[kind], _NUMBERS, nan)
+        if kind in _DIMENSIONS
+        else _KINDS[kind].__metadata__[0]
+        for name, kind, _, nan in _schema_of(cls)
+    }
+    return declared | {
         name: kind.__metadata__[0]
         for base in reversed(cls.__mro__)
         for name, kind in inspect.get_annotations(base).items()
@@ -80,5 +106,6 @@ def check(cls: Any, state: dict[str, Any]) -> None:
             raise ValueError(f"{name} has the wrong type or shape, or holds NaN")
     # Every fit sets `_labels`. A model that was put together from attributes may lack any.
     if "_labels" in state:
-        for name in fields.keys() - state.keys() - cls._optional - {"feature_names_in_"}:
+        optional = cls._optional | {name for name, _, may_lack, _ in _schema_of(cls) if may_lack}
+        for name in fields.keys() - state.keys() - optional - {"feature_names_in_"}:
             raise ValueError(f"the fit lacks {name}")

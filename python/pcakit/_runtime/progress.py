@@ -26,7 +26,7 @@ class _Bars:
 
 def reported(estimator: Any, call: Callable[..., Any], *arguments: Any) -> Any:
     """Call a fitting function of the core, whose last argument reports progress."""
-    if not estimator.verbose:
+    if not estimator.__dict__.get("verbose"):
         return call(*arguments, None)
     bars = _Bars(type(estimator).__name__)
     try:

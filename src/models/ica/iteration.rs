@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::{Contrast, Custom, IcaOptions};
+use super::{Contrast, IcaOptions};
 use crate::error::{Result, require};
 use crate::kernels::{Block, Float, Lookahead, MatrixView, Product, multiply, product, vectorized};
 use crate::memory::{converted, copy, zeros};
@@ -13,6 +13,7 @@ use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
 use crate::solvers::{nearest_orthogonal, orthonormalize};
 use crate::sources::Loader;
+use crate::state::{Function, Value};
 
 /// Rows in a block.
 const HEIGHT: usize = 96;
@@ -57,12 +58,15 @@ impl<T: Float> White<T> {
         &self,
         cx: &Ctx,
         vectors: ArrayView2<f64>,
-        (contrast, custom): (Contrast, Option<Custom>),
+        options: &IcaOptions,
     ) -> Result<Array2<f64>> {
         let ((rows, order), count) = (self.0.dim(), vectors.nrows());
-        let (sums, slopes) = if let Some(function) = custom {
+        let (sums, slopes) = if let Some(Function(function)) = &options.custom {
             let data = MatrixView::from(self.0.view()).to_array()?;
-            let (values, slopes) = function(product(cx, vectors, data.t())?)?;
+            let sources = Value::Matrix(product(cx, vectors, data.t())?.into());
+            let mut results = function(cx, vec![sources])?.into_iter();
+            let (values, slopes) = results.next().zip(results.next()).unwrap_or_default();
+            let slopes = slopes.into_raw_vec_and_offset().0;
             require!(
                 values.dim() == (count, rows) && slopes.len() == count,
                 "fun returned the wrong shapes"
@@ -94,10 +98,8 @@ impl<T: Float> White<T> {
                         #[inline(always)]
                         || {
                             for (line, slope) in sources.outer_iter_mut().zip(&mut slopes) {
-                                *slope += apply_contrast(
-                                    line.into_slice().expect("contiguous"),
-                                    contrast,
-                                );
+                                *slope +=
+                                    apply_contrast(line.into_slice().expect("contiguous"), options);
                             }
                         },
                     );
@@ -130,7 +132,7 @@ impl<T: Float> White<T> {
         cx: &Ctx,
         vectors: &mut Array2<f64>,
         fixed: Option<ArrayView2<f64>>,
-        (options, custom): (&IcaOptions, Option<Custom>),
+        options: &IcaOptions,
     ) -> Result<Option<usize>> {
         let tidy = |vectors: Array2<f64>| match fixed {
             None => nearest_orthogonal(cx, vectors.view()),
@@ -146,7 +148,7 @@ impl<T: Float> White<T> {
         *vectors = tidy(copy(vectors.view())?)?;
         cx.begin("FastICA", options.most_steps);
         for step in 1..=options.most_steps {
-            let next = tidy(self.update(cx, vectors.view(), (options.contrast, custom))?)?;
+            let next = tidy(self.update(cx, vectors.view(), options)?)?;
             let cosines = next.outer_iter().zip(vectors.outer_iter()).map(|(a, b)| a.dot(&b));
             let change = cosines.fold(0.0, |top: f64, cos| top.max((1.0 - cos.abs()).abs()));
             *vectors = next;
@@ -163,7 +165,7 @@ impl<T: Float> White<T> {
         &self,
         cx: &Ctx,
         mut vectors: Array2<f64>,
-        (options, custom): (&IcaOptions, Option<Custom>),
+        options: &IcaOptions,
     ) -> Result<(Array2<f64>, usize, bool)> {
         let mut outcomes = Vec::new();
         if options.deflation {
@@ -173,12 +175,12 @@ impl<T: Float> White<T> {
                     cx,
                     &mut vector,
                     Some(vectors.slice(s![..i, ..])),
-                    (options, custom),
+                    options,
                 )?);
                 vectors.slice_mut(s![i..=i, ..]).assign(&vector);
             }
         } else {
-            outcomes.push(self.iterate(cx, &mut vectors, None, (options, custom))?);
+            outcomes.push(self.iterate(cx, &mut vectors, None, options)?);
         }
         let steps = outcomes.iter().map(|steps| steps.unwrap_or(options.most_steps)).max();
         Ok((vectors, steps.unwrap_or(1), outcomes.iter().all(Option::is_some)))
@@ -187,7 +189,8 @@ impl<T: Float> White<T> {
 
 /// Replaces values with `g` of them, and returns the sum of `g′`.
 #[inline(always)]
-fn apply_contrast<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
+fn apply_contrast<T: Float>(values: &mut [T], options: &IcaOptions) -> f64 {
+    let alpha = options.alpha;
     let (mut slopes, one) = ([T::zero(); HEIGHT], T::one());
     macro_rules! each {
         (|$u:ident| $both:expr) => {
@@ -197,8 +200,8 @@ fn apply_contrast<T: Float>(values: &mut [T], contrast: Contrast) -> f64 {
             }
         };
     }
-    match contrast {
-        Contrast::LogCosh(alpha) => each!(|u| {
+    match options.contrast {
+        Contrast::LogCosh => each!(|u| {
             let g = (T::of(alpha) * u).fast_tanh();
             (g, T::of(alpha) * (one - g * g))
         }),

@@ -6,16 +6,18 @@ mod whitening;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
-use super::{Element, run_fit, run_map};
+use super::projection::Projection;
+use super::traits::{Fit, Model, Scores};
 use crate::error::{Result, require};
-use crate::kernels::{Floats, MatrixView, product, with_precision};
+use crate::kernels::{Floats, product, with_precision};
 use crate::maps::{LinearMap, Standardizer};
 use crate::memory::{copy, select, tabulate};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
-use crate::sources::{Blocks, Source, load, refuse_non_finite};
+use crate::sources::{Source, load, refuse_non_finite};
 use crate::spectrum::{Count, rules};
+use crate::state::{Function, Matrix, Mean, choices, model, options};
 use iteration::White;
 use whitening::Whitening;
 
@@ -23,96 +25,83 @@ use whitening::Whitening;
 /// its cosine by 1e-14.
 const COARSE: f64 = 1e-7;
 
-/// Given sources in rows, returns `g` of them and the mean of `g′` for each.
-pub type Custom<'a> = &'a (dyn Fn(Array2<f64>) -> Result<(Array2<f64>, Vec<f64>)> + Sync);
-
-/// The derivative `g` of the function that measures how far a source is from Gaussian.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub enum Contrast {
-    /// `g(u) = tanh(alpha·u)`.
-    LogCosh(f64),
-    /// `g(u) = u·exp(−u²/2)`.
-    Exp,
-    /// `g(u) = u³`.
-    Cube,
-}
-
-/// The size of the sources.
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-#[non_exhaustive]
-pub enum IcaWhitening {
-    /// Each has variance 1, with divisor n.
-    #[default]
-    UnitVariance,
-    /// Each has a sum of squares of 1.
-    UnitLength,
-    /// The rows are white already, and are only rotated.
-    None,
-}
-
-/// The options of [`FastIca::fit_with`].
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct IcaOptions {
-    /// How many principal components to unmix; all by default.
-    pub count: Count,
-    /// The size of the sources.
-    pub whitening: IcaWhitening,
-    /// Find one source after another, and not all at once.
-    pub deflation: bool,
-    /// Logcosh by default.
-    pub contrast: Contrast,
-    /// The largest `1 − |cos|` between a vector and its update; 1e-4 by default.
-    pub tolerance: f64,
-    /// 200 by default.
-    pub most_steps: usize,
-    /// The first unmixing vectors, in rows.
-    pub start: Option<Array2<f64>>,
-    /// That of a random start, where none is given.
-    pub seed: u64,
-}
-
-impl Default for IcaOptions {
-    fn default() -> Self {
-        Self {
-            count: Count::All,
-            whitening: IcaWhitening::UnitVariance,
-            deflation: false,
-            contrast: Contrast::LogCosh(1.0),
-            tolerance: 1e-4,
-            most_steps: 200,
-            start: None,
-            seed: 0,
-        }
+choices! {
+    /// The derivative `g` of the function that measures how far a source is from Gaussian.
+    pub enum Contrast {
+        /// `g(u) = tanh(alpha·u)`.
+        #[default]
+        LogCosh = "logcosh",
+        /// `g(u) = u·exp(−u²/2)`.
+        Exp = "exp",
+        /// `g(u) = u³`.
+        Cube = "cube",
     }
 }
 
-/// A fitted independent component analysis.
-#[derive(Debug, Clone)]
-pub struct FastIca {
-    /// The mean is the sum of the two terms.
-    pub(crate) mean: [Vec<f64>; 2],
-    /// From centred rows to white ones with a sum of squares of 1.
-    pub(crate) whitening: Option<Array2<f64>>,
-    /// From centred rows to sources.
-    pub(crate) components: Array2<f64>,
-    /// Its pseudo-inverse, transposed.
-    pub(crate) mixing: Array2<f64>,
-    /// How many of the whitened directions are as weak as float32 rounding, and far below the rest.
-    pub(crate) doubtful: usize,
-    pub(crate) steps: usize,
-    pub(crate) converged: bool,
+choices! {
+    /// The size of the sources.
+    pub enum IcaWhitening {
+        /// Each source has variance 1, with divisor n.
+        #[default]
+        UnitVariance = "unit-variance",
+        /// Each source has a sum of squares of 1.
+        UnitLength = "arbitrary-variance",
+        /// The rows are white already, and are only rotated.
+        None = "none",
+    }
 }
 
-impl FastIca {
-    /// A `custom` contrast takes the place of the options'.
-    pub(crate) fn solve(
-        cx: &Ctx,
-        source: &dyn Source,
-        options: &IcaOptions,
-        custom: Option<Custom>,
-    ) -> Result<Self> {
+options! {
+    /// The options of a [`FastIca`].
+    pub struct IcaOptions {
+        /// How many principal components to unmix; all by default.
+        pub count: Count = Count::All,
+        /// The size of the sources.
+        pub whitening: IcaWhitening = IcaWhitening::UnitVariance,
+        /// Find one source after another, and not all at once.
+        pub deflation: bool = false,
+        /// The contrast function; logcosh by default.
+        pub contrast: Contrast = Contrast::LogCosh,
+        /// The factor in the logcosh contrast; 1 by default.
+        pub alpha: f64 = 1.0,
+        /// Takes the place of `contrast`. Given sources in rows, it returns `g` of them, and the mean
+        /// of `g′` for each source.
+        pub(crate) custom: Option<Function> = None,
+        /// The largest `1 − |cos|` between a vector and its update; 1e-4 by default.
+        pub tolerance: f64 = 1e-4,
+        /// The most iterations; 200 by default.
+        pub most_steps: usize = 200,
+        /// The first unmixing vectors, in rows.
+        pub start: Option<Array2<f64>> = None,
+        /// The seed of a random start, where no start is given.
+        pub seed: u64 = 0,
+    }
+}
+
+model! {
+    /// A fitted independent component analysis.
+    pub struct FastIca<'a> {
+        /// The map from centred rows to sources.
+        components: Matrix<'a> = components_ [components, features] => Transform;
+        /// The pseudo-inverse of `components`, with a row for each source.
+        mixing: Matrix<'a> = mixing_ [features, components].transposed => Inverse;
+        /// `None` where the rows were taken as white.
+        mean: Option<Mean> = mean_ + _mean + _mean_low [features] => Transform | Inverse;
+        /// The map from centred rows to white ones with a sum of squares of 1.
+        whitening: Option<Matrix<'a>> = whitening_;
+        steps: usize = n_iter_;
+        precision: Precision = _single.optional;
+        /// How many whitened directions are as weak as float32 rounding, and far below the rest.
+        doubtful: usize;
+        converged: bool;
+    }
+    notes { doubtful: usize = |m| m.doubtful; }
+}
+
+impl Fit for FastIca<'static> {
+    type Options = IcaOptions;
+
+    fn solve(cx: &Ctx, source: &dyn Source, options: &IcaOptions) -> Result<Self> {
         let (all, whiten) = (load(cx, source)?, options.whitening != IcaWhitening::None);
         let (entries, columns) = (all.entries(), source.shape().1);
         require!(options.most_steps > 0, "max_iter must be positive");
@@ -141,9 +130,9 @@ impl FastIca {
             }
             None => tabulate((order, order), |_| random.normal())?,
         };
-        let coarse = whiten && options.tolerance >= COARSE && custom.is_none();
+        let coarse = whiten && options.tolerance >= COARSE && options.custom.is_none();
         let (rotation, steps, converged) = with_precision!(if coarse { Precision::Single } else { Precision::Double }, T => {
-            White::<T>::new(cx, entries, &standardizer, whitening.view())?.unmix(cx, start, (options, custom))?
+            White::<T>::new(cx, entries, &standardizer, whitening.view())?.unmix(cx, start, options)?
         });
         let mixing = product(cx, rotation.view(), colouring.view())?;
         let (precision, unit) = (entries.precision(), crate::real::largest(&mixing).recip());
@@ -173,47 +162,63 @@ impl FastIca {
             IcaWhitening::UnitVariance | IcaWhitening::None => 1.0,
         };
         Ok(Self {
-            mean: [standardizer.mean, standardizer.mean_low],
-            whitening: whiten.then(|| whitening / root),
-            components: components * spread,
-            mixing: arrange(mixing)? / spread,
+            mean: whiten.then_some([standardizer.mean, standardizer.mean_low]),
+            whitening: whiten.then(|| (whitening / root).into()),
+            components: (components * spread).into(),
+            mixing: (arrange(mixing)? / spread).into(),
+            precision: source.precision(),
             doubtful,
             steps,
             converged,
         })
     }
 
-    fn view(&self) -> Unmixing<'_> {
-        let (components, mixing) = (self.components.view().into(), self.mixing.view().into());
-        Unmixing { standardizer: Standardizer::fitted(self.mean.clone(), None), components, mixing }
+    fn work(_: (usize, usize), _: &IcaOptions) -> f64 {
+        f64::INFINITY
     }
 
-    /// Finds `count` sources, or as many as the data's rank allows, with the logcosh contrast.
-    pub fn fit<T: Element>(rows: ArrayView2<T>, count: usize, seed: u64) -> Result<Self> {
-        Self::fit_with(
-            rows,
-            &IcaOptions { count: Count::Fixed(count), seed, ..IcaOptions::default() },
-        )
-    }
-
-    /// The same with any options.
-    pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: &IcaOptions) -> Result<Self> {
-        run_fit(rows, |cx, rows| Self::solve(cx, rows, options, None))
-    }
-
-    /// Whether the iteration met its tolerance before it ran out of steps.
-    pub fn converged(&self) -> bool {
+    fn converged(&self) -> bool {
         self.converged
     }
+}
 
-    /// The most steps that any vector took.
+impl Model for FastIca<'_> {
+    fn size(&self) -> usize {
+        self.components.size().max(self.mixing.size())
+    }
+}
+
+impl Scores for FastIca<'_> {
+    fn scores_of(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
+        self.with_map(&self.components, |map| map.forward(cx, rows))
+    }
+
+    fn rows_of(&self, cx: &Ctx, sources: &dyn Source) -> Result<Floats> {
+        self.with_map(&self.mixing, |map| map.backward(cx, sources))
+    }
+
+    fn affine(&self, _: &Ctx) -> Result<Projection> {
+        self.with_map(&self.components, Projection::of)
+    }
+}
+
+impl FastIca<'_> {
+    fn with_map<R>(&self, matrix: &Matrix, job: impl FnOnce(LinearMap) -> R) -> R {
+        let standardizer = match self.mean.clone() {
+            Some(mean) => Standardizer::fitted(mean, None),
+            None => Standardizer::identity(matrix.columns()),
+        };
+        job(LinearMap::new(&standardizer, matrix.entries()))
+    }
+
+    /// The most iterations that any vector took.
     pub fn steps(&self) -> usize {
         self.steps
     }
 
-    /// The mean row; zeros if the rows were taken as white.
-    pub fn mean(&self) -> ArrayView1<'_, f64> {
-        ArrayView1::from(&self.mean[0])
+    /// The mean row, unless the rows were taken as white.
+    pub fn mean(&self) -> Option<ArrayView1<'_, f64>> {
+        self.mean.as_ref().map(|[mean, _]| mean.into())
     }
 
     /// The unmixing matrix, with a row per source.
@@ -223,35 +228,6 @@ impl FastIca {
 
     /// The mixing matrix, with a column per source.
     pub fn mixing(&self) -> ArrayView2<'_, f64> {
-        self.mixing.t()
-    }
-
-    /// The sources of rows.
-    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        run_map(rows, self.mixing.len(), |cx, rows| self.view().transform(cx, rows))
-    }
-
-    /// Mixes sources.
-    pub fn inverse_transform<T: Element>(&self, sources: ArrayView2<T>) -> Result<Array2<T>> {
-        run_map(sources, self.mixing.len(), |cx, sources| {
-            self.view().inverse_transform(cx, sources)
-        })
-    }
-}
-
-/// An ICA in use. Both matrices have a row per source.
-pub(crate) struct Unmixing<'a> {
-    pub standardizer: Standardizer,
-    pub components: MatrixView<'a>,
-    pub mixing: MatrixView<'a>,
-}
-
-impl Unmixing<'_> {
-    pub fn transform(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
-        LinearMap::new(&self.standardizer, self.components).forward(cx, rows)
-    }
-
-    pub fn inverse_transform(&self, cx: &Ctx, sources: &dyn Blocks) -> Result<Floats> {
-        LinearMap::new(&self.standardizer, self.mixing).backward(cx, sources)
+        self.mixing.view().reversed_axes()
     }
 }

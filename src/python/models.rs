@@ -1,0 +1,29 @@
+//! The one list of models: each Python name, its Rust type, and the traits that Python may call.
+
+use pyo3::prelude::*;
+
+use super::generic::{Core, fit};
+use crate::models as m;
+use crate::state::{Field, Reader, Slot};
+
+macro_rules! models {
+    ($($name:ident = $Model:ty: $($Trait:ident),*;)*) => {
+        pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+            module.add_class::<Core>()?;
+            $(
+                let mut core = Core { $($Trait: Some(models!(@ $Trait $Model)),)* ..Core::default() };
+                <$Model>::describe(&Slot::NONE, &mut core.schema);
+                module.add(stringify!($name), core)?;
+            )*
+            Ok(())
+        }
+    };
+    (@ Fit $Model:ty) => { fit::<$Model> };
+    (@ $Trait:ident $Model:ty) => { |record, purpose| Ok(Box::new(Reader::read::<$Model>(record, purpose)?)) };
+}
+
+models! {
+    FAST_ICA = m::ica::FastIca: Fit, Scores;
+    TRUNCATED_SVD = m::truncated_svd::TruncatedSvd: Fit, Scores;
+    WHITENER = m::whiten::Whitener: Fit, Scores;
+}

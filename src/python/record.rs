@@ -1,0 +1,212 @@
+//! Python objects as records that models are read from, and the dicts that models are written to.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyUntypedArray};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
+
+use super::arrays::{Array, Dict, Out};
+use super::job::Callback;
+use crate::error::{Error, Result};
+use crate::kernels::MatrixView;
+use crate::real::Precision;
+use crate::state::{Field, Function, Item, Layers, Name, Purpose, Reader, Record, Value};
+use crate::state::{Writer, Written};
+
+/// An estimator, whose attributes are read, or a dict, whose items are read.
+pub struct Object<'py> {
+    pub object: Bound<'py, PyAny>,
+    /// The arrays and strings that have been lent. None is dropped before this object is.
+    lent: RefCell<Vec<Box<dyn Any>>>,
+    /// The exception behind the last `Error::Interrupted`.
+    raised: RefCell<Option<PyErr>>,
+    /// The keys of a dict that have been asked for.
+    asked: RefCell<Vec<&'static str>>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Object<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (lent, raised, asked) = Default::default();
+        Ok(Self { object: object.to_owned(), lent, raised, asked })
+    }
+}
+
+impl Layers for Array {
+    fn dimensions(&self) -> usize {
+        self.dimensions
+    }
+
+    fn layers(&self) -> usize {
+        self.layers()
+    }
+
+    fn layer(&self, index: usize) -> MatrixView<'_> {
+        self.layer(index)
+    }
+}
+
+fn interned<'py>(py: Python<'py>, name: &'static Name) -> &'py Bound<'py, PyString> {
+    let cached = name.cached.get_or_init(|| Box::new(PyString::intern(py, name.text).unbind()));
+    cached.downcast_ref::<Py<PyString>>().expect("only this module caches names").bind(py)
+}
+
+impl<'py> Object<'py> {
+    pub fn py(&self) -> Python<'py> {
+        self.object.py()
+    }
+
+    /// The model, with the fields that `purpose` needs.
+    pub fn read<'a, M: Field<'a>>(&'a self, purpose: Purpose) -> PyResult<M> {
+        self.explain(Reader::read(self, purpose))
+    }
+
+    /// The options in a dict. A key that is no option is an error.
+    pub fn options<'a, O: Field<'a>>(&'a self) -> PyResult<O> {
+        let options = self.read(Purpose::Whole)?;
+        for key in self.object.cast::<PyDict>()?.keys() {
+            if !self.asked.borrow().contains(&key.cast::<PyString>()?.to_str()?) {
+                return Err(PyTypeError::new_err(format!("{key} is not an option of this fit")));
+            }
+        }
+        Ok(options)
+    }
+
+    /// The result of reading this record, with any exception that a lookup raised.
+    pub fn explain<T>(&self, result: Result<T>) -> PyResult<T> {
+        result.map_err(|error| self.raised.take().unwrap_or_else(|| error.into()))
+    }
+
+    fn lend<T: 'static>(&self, value: T) -> &T {
+        let mut lent = self.lent.borrow_mut();
+        lent.push(Box::new(value));
+        let value: *const T = lent[lent.len() - 1].downcast_ref().expect("just pushed");
+        // SAFETY: the value lies in a box that is neither changed nor dropped while `self` lives.
+        unsafe { &*value }
+    }
+
+    fn item(&self, name: &str, value: &Bound<'py, PyAny>) -> PyResult<Item<'_>> {
+        let array =
+            value.cast::<PyUntypedArray>().ok().and_then(|array| array.extract::<Array>().ok());
+        Ok(match array {
+            Some(array) if array.dimensions > 0 => Item::Array(self.lend(array)),
+            Some(scalar) => Item::Number(scalar.entries().get(0, 0)),
+            None if value.is_instance_of::<PyBool>() => Item::Flag(value.is_truthy()?),
+            None if value.is_instance_of::<PyFloat>() => Item::Number(value.extract()?),
+            None if value.is_instance_of::<PyString>() => {
+                Item::Text(self.lend::<String>(value.extract()?))
+            }
+            None if value.is_instance_of::<PyInt>() => Item::Integer(value.extract()?),
+            None if value.is_callable() => Item::Function(function(value.extract()?)),
+            None => return self.converted(name, value),
+        })
+    }
+
+    /// A NumPy integer, a tuple of matrices, or anything else that NumPy converts to floats.
+    fn converted(&self, name: &str, value: &Bound<'py, PyAny>) -> PyResult<Item<'_>> {
+        if let Ok(integer) = value.extract() {
+            return Ok(Item::Integer(integer));
+        }
+        let is_matrix =
+            |part: Bound<PyAny>| part.extract::<Array>().is_ok_and(|part| part.dimensions == 2);
+        if let Some(parts) =
+            value.cast::<PyTuple>().ok().filter(|parts| parts.iter().all(is_matrix))
+        {
+            return parts
+                .iter()
+                .map(|part| self.item(name, &part))
+                .collect::<PyResult<_>>()
+                .map(Item::List);
+        }
+        let floats = self.py().import("numpy")?.call_method1("asarray", (value, "d"));
+        match floats.and_then(|floats| floats.extract::<Array>().map(|_| floats)) {
+            Ok(floats) => self.item(name, &floats),
+            Err(error) => Err(PyValueError::new_err(format!("{name} is not numeric: {error}."))),
+        }
+    }
+
+    fn lookup(&self, name: &'static Name, assigned: bool) -> PyResult<Option<Item<'_>>> {
+        let key = interned(self.py(), name);
+        let value = if let Ok(dict) = self.object.cast::<PyDict>() {
+            self.asked.borrow_mut().push(name.text);
+            dict.get_item(key)?
+        } else if assigned {
+            self.object.getattr(intern!(self.py(), "__dict__"))?.cast::<PyDict>()?.get_item(key)?
+        } else {
+            self.object.getattr_opt(key)?
+        };
+        value.filter(|value| !value.is_none()).map(|value| self.item(name.text, &value)).transpose()
+    }
+}
+
+impl Record for Object<'_> {
+    fn get(&self, name: &'static Name, assigned: bool) -> Result<Option<Item<'_>>> {
+        self.lookup(name, assigned).map_err(|error| {
+            self.raised.replace(Some(error));
+            Error::Interrupted
+        })
+    }
+}
+
+/// A Python function that returns a tuple of arrays.
+fn function(callback: Callback) -> Function {
+    Function(Arc::new(move |cx, arguments| {
+        callback.call(cx, move |function| {
+            let arguments = to_python(function.py(), Value::List(arguments), None)?;
+            let results: Vec<Array> = function.call1(arguments.cast::<PyTuple>()?)?.extract()?;
+            Ok(results.iter().map(Array::matrix).collect::<Result<_>>()?)
+        })
+    }))
+}
+
+/// A value as a Python object, with its floats rounded to any `precision`.
+fn to_python(py: Python, value: Value, precision: Option<Precision>) -> PyResult<Bound<PyAny>> {
+    use pyo3::IntoPyObjectExt;
+    let floats = precision.unwrap_or(Precision::Double);
+    match (value, precision) {
+        (Value::Null, _) => Ok(py.None().into_bound(py)),
+        (Value::Flag(flag), _) => flag.into_bound_py_any(py),
+        (Value::Count(count), _) => count.into_bound_py_any(py),
+        (Value::Text(text), _) => text.into_bound_py_any(py),
+        (Value::Number(number), None) => number.into_bound_py_any(py),
+        (Value::Number(number), Some(_)) => Out::Scalar(number, floats).into_pyobject(py),
+        (Value::Flags(flags), _) => Ok(flags.into_pyarray(py).into_any()),
+        (Value::Indices(indices), _) => {
+            let signed = crate::memory::collect(indices.into_iter().map(|index| index as i64))?;
+            Ok(signed.into_pyarray(py).into_any())
+        }
+        (Value::Vector(values), _) => Out::Vector(values, floats).into_pyobject(py),
+        (Value::Matrix(matrix), None) => Out::Matrix(matrix).into_pyobject(py),
+        (Value::Matrix(matrix), Some(_)) => Out::narrowed(matrix, floats)?.into_pyobject(py),
+        (Value::Stack(stack), _) => Out::Stack(stack, floats).into_pyobject(py),
+        (Value::List(values), _) => {
+            let values = values.into_iter().map(|value| to_python(py, value, precision));
+            Ok(PyTuple::new(py, values.collect::<PyResult<Vec<_>>>()?)?.into_any())
+        }
+    }
+}
+
+/// A model's attributes, and the notes of its fit.
+pub type State<'py> = (Dict<'py>, Dict<'py>);
+
+pub fn written<'py, 'a>(py: Python<'py>, model: impl Field<'a>) -> PyResult<State<'py>> {
+    let Writer { attributes, notes, precision, features } = Writer::write(model)?;
+    let dict = |all: Vec<Written>| {
+        let dict = PyDict::new(py);
+        for Written { name, value, rounded } in all {
+            dict.set_item(interned(py, name), to_python(py, value, rounded.then_some(precision))?)?;
+        }
+        PyResult::Ok(dict)
+    };
+    let attributes = dict(attributes)?;
+    if let Some(count) = features {
+        attributes.set_item(intern!(py, "n_features_in_"), count)?;
+    }
+    Ok((attributes, dict(notes)?))
+}
