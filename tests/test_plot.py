@@ -47,7 +47,7 @@ def test_plots_show_the_models_numbers():
         plot.control_chart(model, X, limits).lines[1].get_ydata(),
         diagnostics.spe(model, X) / limits.spe,
     )
-    assert len(plot.component_images(model, (2, 3)).axes) == 3
+    assert len(plot.component_images(model, (2, 3), colorbar=False).axes) == 3
 
 
 def test_many_rows_and_variables_stay_legible():

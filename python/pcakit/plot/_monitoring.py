@@ -1,35 +1,59 @@
 """Plots of how far rows are from a model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import diagnostics
-from .._base.summary import short_label
 from .._data.arrays import Array, is_a, vector
-from .._data.labels import index_of
-from .._robust_pca import RobustPCA
-from ._labels import place
-from ._rows import row_names
-from ._style import AS_TYPED, COLOURS, axes_of
+from .._data.labels import aligned, index_of
+from ._canvas import Canvas
+from ._labels import Names, shortened
+from ._points import default_area
+from ._style import AS_TYPED, BLUE, RED, printable, swatch
+from ._values import features, row_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 2000
 _MOST_NAMED = 15
+_LIMIT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}
 
 
 def _statistics(model: Any, X: Any) -> list[Array]:
     return [np.asarray(of(model, X)) for of in (diagnostics.hotelling_t2, diagnostics.spe)]
 
 
-def _positions(ax: "Axes", index: Any, starts: Array) -> Any:
-    """Where rows lie on the x axis: at their labels, if those are ordered dates or numbers."""
+def _limits(limits: Any, model: Any, X: Any, alpha: float, plot: str) -> Array:
+    """The limits of T² and SPE that the user gave, or else those of `X` as the training rows."""
+    if limits is None:
+        try:
+            limits = diagnostics.control_limits(model, X, alpha=alpha, rows="training")
+        except ValueError as error:
+            raise ValueError(
+                f"For new or weighted rows, pass {plot} the limits from control_limits. "
+                f"Without them, that function says: {error}"
+            ) from None
+    names = ["t2", "spe"]
+    if isinstance(limits, Mapping) and set(limits) == set(names):
+        limits = [limits[name] for name in names]
+    found = vector(aligned(limits, names, "limits"), "limits", 2).astype(float)
+    if (found < 0).any():
+        raise ValueError(f"limits must not be negative, but are {found.tolist()}.")
+    return found
+
+
+def _positions(canvas: Canvas, index: Any, starts: Array) -> Any:
+    """Where rows lie on the x axis: at their labels, if those are ordered dates or numbers.
+
+    Rows with other labels follow those of earlier calls, unless they are the same rows.
+    """
     from matplotlib import dates
 
+    ax = canvas.ax
     if index is None:
         return starts
     index = index.to_timestamp() if is_a(index, "pandas", "PeriodIndex") else index
@@ -40,51 +64,54 @@ def _positions(ax: "Axes", index: Any, starts: Array) -> Any:
         locator = dates.AutoDateLocator(zone)  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
+    if ordered and index.dtype.kind in "Miuf":
         return np.asarray(index[starts])
-    if ordered and index.dtype.kind in "iuf":
-        return np.asarray(index[starts])
-    ticks = np.unique(np.linspace(0, len(index) - 1, min(len(index), 6)).astype(int))
-    ax.set_xticks(
-        ticks, [short_label(str(index[i])) for i in ticks], rotation=30, ha="right", **AS_TYPED
-    )
-    return starts
+    earlier = canvas.memory.setdefault("indexes", [])
+    place = next((i for i, other in enumerate(earlier) if other.equals(index)), len(earlier))
+    earlier[place : place + 1] = [index]
+    every = earlier[0].append(earlier[1:]) if earlier[1:] else index
+    ticks = np.unique(np.linspace(0, len(every) - 1, min(len(every), 6)).astype(int))
+    ax.set_xticks(ticks, [shortened(every[i]) for i in ticks], rotation=30, ha="right", **AS_TYPED)
+    return starts + sum(map(len, earlier[:place]))
 
 
 def control_chart(
-    model: Any, X: Any, limits: Sequence[float], *, ax: "Axes | None" = None
+    model: Any, X: Any, limits: Sequence[float] | None = None, *, ax: "Axes | None" = None
 ) -> "Axes":
-    """T² and SPE of each row, as multiples of their `limits`, so that above 1 is an alarm.
+    """T² and SPE of each row, as multiples of their limits, so that above 1 is an alarm.
 
     Rows lie along their index, dates included. Past 2,000 rows each point is the largest of a run
     of rows, so that no alarm is lost.
+
+    Parameters
+    ----------
+    limits : pair of floats, optional
+        The limits of T² and SPE, as `control_limits` gives them. Without them `X` must be the
+        model's training rows, unweighted, and is judged by their limits at 0.01.
     """
-    bounds, values, index = vector(limits, "limits", 2), _statistics(model, X), index_of(X)
-    run, ax = max(math.ceil(len(values[0]) / _MOST_POINTS), 1), axes_of(ax)
-    starts = np.arange(0, len(values[0]), run)
-    positions = _positions(ax, index, starts)
-    for name, statistic, bound, colour in zip(("T²", "SPE"), values, bounds, COLOURS, strict=False):
+    values, index = _statistics(model, X), index_of(X)
+    bounds, count = _limits(limits, model, X, 0.01, "control_chart"), len(values[0])
+    if count == 0:
+        raise ValueError("X has no rows to draw.")
+    run, canvas = math.ceil(count / _MOST_POINTS), Canvas.of(ax, (7, 3.6))
+    ax, starts, names = canvas.ax, np.arange(0, count, run), ("T²", "SPE")
+    positions = _positions(canvas, index, starts)
+    style: dict[str, Any] = {"linewidth": 0.8, "marker": "." if count <= 100 else ""}
+    for name, value, bound, colour in zip(
+        names, values, bounds, canvas.colours(names), strict=True
+    ):
         if bound > 0:
-            label = f"{name}: {(statistic > bound).sum():,} over {bound:.4g}"
-            peaks = np.maximum.reduceat(statistic, starts) / bound
-            ax.plot(positions, peaks, color=colour, linewidth=0.8, label=label)
-    ax.axhline(1, color="black", linestyle="--", linewidth=1, label="limit")
-    name = short_label(str(getattr(index, "name", None) or "Row"))
-    ax.set_xlabel(name if run == 1 else f"{name} (largest of each {run:,})", **AS_TYPED)
-    ax.set(ylabel="Statistic / limit", yscale="log")
+            peaks = np.fmax.reduceat(value, starts) / bound
+            label = f"{canvas.numbered(name)}: {(value > bound).sum():,} rows over {bound:.4g}"
+            canvas.add_entry("", label, ax.plot(positions, peaks, color=colour, **style)[0])
+    if not canvas.calls:
+        canvas.add_entry("", "limit", ax.axhline(1, **_LIMIT))
+    name = printable(getattr(index, "name", None) or "Row")
+    canvas.name_axes(name if run == 1 else f"{name} (largest of each {run:,})", "Statistic / limit")
+    ax.set_yscale("log")
     # A statistic that is only rounding would squeeze the other into a line.
-    ax.set_ylim(bottom=max(ax.get_ylim()[0], 1e-4))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
-    return ax
-
-
-def _training_cutoffs(model: Any, X: Any) -> Array:
-    try:
-        return np.sqrt(diagnostics.control_limits(model, X, alpha=0.025, rows="training"))
-    except ValueError as error:
-        raise ValueError(
-            "For new or weighted rows, pass outlier_map the limits from control_limits. "
-            f"Without them, that function says: {error}"
-        ) from None
+    ax.set_ylim(bottom=max(ax.get_ylim()[0], 1e-4), auto=None)
+    return canvas.finish()
 
 
 def outlier_map(
@@ -100,41 +127,58 @@ def outlier_map(
     Parameters
     ----------
     limits : pair of floats, optional
-        Those of T² and SPE, as `control_limits` gives them; the lines are their roots. By default
-        the lines are a `RobustPCA`'s `cutoffs_`. For another model they come from its training
-        limits at 0.025, and `X` must be its training rows, unweighted.
-    labels : True, None or array of shape (n_samples,)
+        The limits of T² and SPE, as `control_limits` gives them; the lines are their roots. By
+        default the lines are the model's `cutoffs_`, if it has any. Otherwise they come from its
+        training limits at 0.025, and `X` must be its training rows, unweighted.
+    labels : True, None, str or array of shape (n_samples,)
         The 15 rows that lie farthest beyond the lines are named: for True, by their index.
     """
-    from matplotlib.colors import to_rgba_array
-
-    robust = isinstance(model, RobustPCA)
-    points = np.transpose(model.distances(X) if robust else np.sqrt(_statistics(model, X)))
+    rows = features(model, X, labels)
+    robust = hasattr(model, "distances")
+    found = model.distances(rows) if robust else np.sqrt(_statistics(model, rows))
     # A distance that is out of range is drawn at the end of float32's.
-    points = np.nan_to_num(points.astype(float), posinf=float(np.finfo("f").max))
-    if limits is not None:
-        cutoffs = np.sqrt(vector(limits, "limits", 2))
+    points = np.column_stack([np.asarray(distances, float) for distances in found])
+    points = np.nan_to_num(points, posinf=float(np.finfo("f").max))
+    if limits is None and hasattr(model, "cutoffs_"):
+        cutoffs = np.asarray(model.cutoffs_, float)
     else:
-        cutoffs = np.asarray(model.cutoffs_) if robust else _training_cutoffs(model, X)
-    excess, ax = (points / np.where(cutoffs > 0, cutoffs, np.inf)).max(axis=1), axes_of(ax)
-    names, size = (
-        row_names(labels, X, len(points)),
-        float(np.clip(6000 / max(len(points), 1), 3, 24)),
-    )
-    x, y = points.T
-    colours = to_rgba_array([COLOURS[0], COLOURS[5]])[(excess > 1).astype(int)]
-    ax.scatter(x, y, c=colours, s=size, linewidths=0, alpha=0.8, rasterized=len(points) > 5000)
-    ax.axvline(cutoffs[0], color="black", linestyle="--", linewidth=0.8)
-    ax.axhline(cutoffs[1], color="black", linestyle="--", linewidth=0.8)
-    reach = np.maximum(points.max(axis=0, initial=0), cutoffs)
-    reach[reach == 0] = 1
-    ax.set(
-        xlabel=f"Score distance (within {len(model.components_)} components)",
-        ylabel="Orthogonal distance",
-        xlim=(-0.02 * reach[0], 1.12 * reach[0]),
-        ylim=(-0.02 * reach[1], 1.12 * reach[1]),
+        cutoffs = np.sqrt(_limits(limits, model, rows, 0.025, "outlier_map"))
+    excess = (points / np.where(cutoffs > 0, cutoffs, np.inf)).max(axis=1)
+    names, canvas = row_names(labels, X, len(points)), Canvas.of(ax)
+    _draw_distances(canvas, points, excess > 1, cutoffs)
+    count = model._n_features_out
+    canvas.name_axes(
+        f"Score distance (within {count} component{'s' * (count != 1)})", "Orthogonal distance"
     )
     if names is not None:
         far = np.argsort(-excess, kind="stable")[: min(_MOST_NAMED, (excess > 1).sum())]
-        place(ax, points[far], [names[i] for i in far], points)
-    return ax
+        canvas.names.append(Names(points[far], [names[i] for i in far], {}, 12))
+    reach = canvas.bounds()[:, 1]
+    canvas.show(np.outer(np.where(reach > 0, reach, 1), [-0.02, 1.12]))
+    return canvas.finish()
+
+
+def _draw_distances(canvas: Canvas, points: Array, beyond: Array, cutoffs: Array) -> None:
+    from matplotlib.colors import to_rgba_array
+
+    ax, colours = canvas.ax, canvas.colours(range(2), first=[BLUE, RED])
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        c=to_rgba_array(colours)[beyond.astype(int)],
+        s=default_area(len(points)),
+        linewidths=0,
+        alpha=0.8,
+        rasterized=len(points) > 5000,
+    )
+    counts = f"{(~beyond).sum():,} within the limits", f"{beyond.sum():,} beyond"
+    for colour, text in zip(colours, counts, strict=True):
+        canvas.add_entry("", canvas.numbered(text), swatch(colour))
+    drawn = canvas.memory.setdefault("cutoffs", [])
+    if cutoffs.tolist() not in drawn:
+        style = _LIMIT | ({"color": colours[0]} if drawn else {})
+        ax.axvline(cutoffs[0], **style)
+        ax.axhline(cutoffs[1], **style)
+        drawn.append(cutoffs.tolist())
+    ax.update_datalim([cutoffs])
+    canvas.obstacles.append(points)

@@ -1,20 +1,26 @@
-"""What all plots share."""
+"""Colours, markers and text."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle, product
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .._base.estimator import Estimator
-from .._base.summary import Spectrum
-from .._data.arrays import Array
-
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+
+Palette: TypeAlias = "str | Colormap | Sequence[Any] | Mapping[Any, Any] | None"
 
 #: Okabe and Ito's colours, which stay apart under every common colour blindness.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+BLUE, RED = COLOURS[0], COLOURS[5]
+#: The colour of a missing value, which no group gets.
+GREY = "#B0B0B0"
+MARKERS = "o^sDvP*X<>ph"
+#: Keeps matplotlib from reading a user's text as mathematics.
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+_LONGEST_LINE = 100
 
 
 def pyplot() -> Any:
@@ -27,49 +33,96 @@ def pyplot() -> Any:
     return plt
 
 
-def axes_of(ax: "Axes | None") -> "Axes":
-    return ax or pyplot().subplots(layout="constrained")[1]
+def printable(name: Any) -> str:
+    """A user's name for something, whole. Only one of over 100 characters is broken into lines."""
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    return text if len(text) <= _LONGEST_LINE else textwrap.fill(text, 60, max_lines=5)
 
 
-def spectrum_of(model: Any) -> Spectrum:
-    if not hasattr(model, "_spectrum"):
-        raise TypeError(
-            f"model must be a pcakit PCA, or a relative that has a summary, not "
-            f"{type(model).__module__}.{type(model).__name__}. From a Pipeline, pass that step."
+def distinct_colours() -> Iterator[str]:
+    """`COLOURS`, and then always the colour farthest from all before it (Glasbey's rule)."""
+    yield from COLOURS
+    from matplotlib.colors import to_hex, to_rgba_array
+
+    grid = np.array(list(product(np.linspace(0, 0.95, 11), repeat=3)))
+    # Luma and two colour differences, in which distance is nearer to what the eye sees.
+    opponents = np.array([[0.3, 0.59, 0.11], [0.5, -0.42, -0.08], [-0.13, -0.25, 0.38]]).T
+    luma = grid @ opponents[:, 0]
+    grid = grid[(luma > 0.2) & (luma < 0.78) & (np.ptp(grid, axis=1) > 0.2)]
+    places, taken = grid @ opponents, to_rgba_array([*COLOURS, GREY])[:, :3] @ opponents
+    nearest, found = ((places[:, None] - taken) ** 2).sum(axis=2).min(axis=1), []
+    for _ in grid:
+        best = nearest.argmax()
+        nearest = np.minimum(nearest, ((places - places[best]) ** 2).sum(axis=1))
+        found.append(to_hex(grid[best]))
+        yield found[-1]
+    yield from cycle(found)
+
+
+def colour_map(palette: Palette) -> "Colormap":
+    """A `palette` as a scale for numbers."""
+    from matplotlib import colormaps, colors
+
+    if isinstance(palette, colors.Colormap):
+        return palette
+    if isinstance(palette, str) and palette in colormaps:
+        return colormaps[palette]
+    return colors.LinearSegmentedColormap.from_list(
+        "palette", ["0.9", palette] if colors.is_color_like(palette) else _listed(palette)
+    )
+
+
+def _listed(palette: Any) -> list[Any]:
+    from matplotlib.colors import is_color_like
+
+    if isinstance(palette, str | Mapping) or not all(map(is_color_like, palette)):
+        raise ValueError(
+            "palette must be a colour, a list of colours, a colour map or its name, or for groups "
+            f"a dict from label to colour. Got {palette!r} instead."
         )
-    return Spectrum(*model._spectrum())
+    return list(palette)
 
 
-def component_name(model: Any, i: int, between: str = " ") -> str:
-    own, prefix = hasattr(model, "_spectrum"), getattr(model, "_prefix", "PC")
-    shares = model._spectrum().shares if own else getattr(model, "explained_variance_ratio_", None)
-    return f"Component {i + 1}" if shares is None else f"{prefix}{i + 1}{between}({shares[i]:.1%})"
+def group_colours(palette: Palette, labels: Sequence[Any], used: set[str]) -> list[Any]:
+    """A colour for each of some new groups. Colours that are `used` already come last."""
+    from matplotlib import colormaps, colors
+
+    if isinstance(palette, Mapping):
+        if absent := [label for label in labels if label not in palette]:
+            raise ValueError(f"palette has no colour for the group {absent[0]!r}.")
+        return _listed([palette[label] for label in labels])
+    if palette is None:
+        fresh = (colour for colour in distinct_colours() if colour.lower() not in used)
+        # Hundreds of groups can use up every colour.
+        offered = distinct_colours() if len(used) > 500 else fresh
+        return [next(offered) for _ in labels]
+    if isinstance(palette, colors.Colormap) or (isinstance(palette, str) and palette in colormaps):
+        scale = colour_map(palette)
+        if scale.N > 32:
+            steps = np.linspace(0.1, 0.9, len(labels) + len(used))
+            palette = [c for c in scale(steps) if colors.to_hex(c) not in used]
+        else:
+            palette = list(scale(np.arange(scale.N)))
+    listed = [palette] if colors.is_color_like(palette) else _listed(palette)
+    if len(listed) < len(labels):
+        raise ValueError(f"palette has {len(listed)} colours for {len(labels)} groups.")
+    return sorted(listed, key=lambda colour: colors.to_hex(colour) in used)[: len(labels)]
 
 
-def name_axes(ax: "Axes", model: Any, components: tuple[int, int]) -> None:
-    ax.set(xlabel=component_name(model, components[0]), ylabel=component_name(model, components[1]))
+def swatch(colour: Any, marker: Any = "o", area: float = 30) -> Any:
+    """A marker for a legend."""
+    from matplotlib.collections import PathCollection
+    from matplotlib.markers import MarkerStyle
+    from matplotlib.transforms import IdentityTransform
+
+    style = MarkerStyle(marker)
+    dot = PathCollection([style.get_path().transformed(style.get_transform())], [area])
+    dot.set(color=colour, linewidth=edge_width(marker), transform=IdentityTransform())
+    return dot
 
 
-def note(ax: "Axes", text: str, side: Literal["left", "right"]) -> None:
-    """Says above the plot what it leaves out."""
-    ax.set_title("; ".join(filter(None, [ax.get_title(side), text])), loc=side, size="small")
+def edge_width(marker: Any) -> float:
+    """A marker such as a cross is all edge."""
+    from matplotlib.markers import MarkerStyle
 
-
-def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
-    # Labels are set afterwards, since matplotlib drops those with a leading underscore.
-    box = ax.legend(handles, ["-"] * len(handles), **options)
-    for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set(text=label, **AS_TYPED)
-    box.get_title().set(**AS_TYPED)
-
-
-def fitted(model: Any, name: str) -> Array:
-    """A fitted matrix of one of our estimators."""
-    if isinstance(model, Estimator):
-        model._check_fitted()
-    if np.ndim(getattr(model, name, 0)) != 2:
-        raise TypeError(
-            f"This plot needs a fitted estimator with one matrix {name}, such as PCA, not a "
-            f"{type(model).__name__}. From a Pipeline, pass that step."
-        )
-    return np.asarray(getattr(model, name))
+    return 0.0 if MarkerStyle(marker).is_filled() else 1.0  # type: ignore[no-untyped-call]
