@@ -36,9 +36,7 @@ def test_every_route_is_exact(solver, dtype, order, n, d, k):
     variances = np.linalg.svd(centred(X), compute_uv=False) ** 2 / (n - 1)
     close = {"rtol": 3e-4 if dtype == np.float32 else 1e-9, "atol": 1e-12}
     assert_allclose(model.explained_variance_ratio_, variances[:k] / variances.sum(), **close)
-    assert_allclose(
-        model.noise_variance_, variances[k:].mean() if variances[k:].size else 0, **close
-    )
+    assert_allclose(model.noise_variance_, variances[k:].sum() / max(X.shape[1] - k, 1), **close)
     assert_allclose(model.mean_, X.mean(axis=0, dtype=float), **close)
 
 

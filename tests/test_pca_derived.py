@@ -125,6 +125,35 @@ def test_an_import_has_the_same_scores_and_signs(scaler):
     assert f"{theirs[-1].explained_variance_ratio_[0]:.2%}" in repr(model.truncate(2).summary())
 
 
+@pytest.mark.filterwarnings("ignore:A variance is outside")
+@pytest.mark.parametrize(
+    ("dtype", "size"), [("f", 1e-10), ("f", 1e-25), ("f", 1e20), ("d", 1e-170), ("d", 1e160)]
+)
+def test_a_whitened_export_of_extreme_values_goes_both_ways(dtype, size):
+    rows = (X * size).astype(dtype)
+    model = PCA(3, whiten=True).fit(rows)
+    scores, export = model.transform(rows), model.to_sklearn()
+    assert_allclose(export.transform(rows), scores, atol=1e-3)
+    back = model.inverse_transform(scores)
+    assert_allclose(export.inverse_transform(scores), back, atol=1e-5 * np.abs(back).max())
+
+
+def test_a_wide_model_has_the_total_variance_of_its_data():
+    rows = np.random.default_rng(0).standard_normal((12, 50))
+    model = PCA(3).fit(rows)
+    for found in [
+        model,
+        PCA().fit(rows).truncate(3),
+        PCA(7).fit(rows).truncate(3),
+        PCA.from_covariance(np.cov(rows.T), 3, n_samples=12),
+        PCA.from_sklearn(decomposition.PCA(3).fit(rows)),
+        PCA.from_sklearn(model.to_sklearn()),
+        pcakit.IncrementalPCA(3).fit(rows),
+        model.to_sklearn(),
+    ]:
+        assert_allclose(np.trace(found.get_covariance()), rows.var(0, ddof=1).sum())
+
+
 def test_what_cannot_be_imported_is_named():
     with pytest.raises(TypeError, match="Normalizer"):
         PCA.from_sklearn(make_pipeline(preprocessing.Normalizer(), decomposition.PCA()).fit(X))

@@ -18,6 +18,8 @@ WEIGHTS = {
     "all huge": lambda n: 1e60 * np.arange(1, n + 1),
     "every size": lambda n: np.random.default_rng(0).permutation(np.geomspace(1e-30, 1e30, n)),
     "mostly zero": lambda n: 1e9 * (np.arange(n) % 4 == 1),
+    "all tiny": lambda n: 1e-60 * np.arange(1, n + 1),
+    "one dominates": lambda n: np.r_[np.full(n - 1, 1e-17), 1],
 }
 
 
@@ -27,7 +29,7 @@ def weighted(X, weights):
         exact = np.vectorize(mpmath.mpf)
         rows, w = exact(X.astype(float)), exact(weights)
         Z = (rows - w @ rows / w.sum()) * w[:, None] ** 0.5
-        return Z.astype(float), float(w.sum() - 1)
+        return Z.astype(float), float(w.sum() - min(1, w @ w / w.sum()))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -49,12 +51,34 @@ def test_extreme_weights(kind, shape, dtype):
 
 
 @pytest.mark.parametrize("hold", HOLDERS)
-def test_weights_that_sum_to_about_one_warn(hold):
-    X, weights = counts(40, 5) / 1.0, np.full(40, 1.01 / 40)
-    with pytest.warns(UserWarning, match="sums to 1.01.*Rescale"):
-        PCA(2).fit(hold(X), sample_weight=weights)
-    with pytest.warns(UserWarning, match="sums to 1.01"):
-        covariance(hold(X), sample_weight=weights)
-    found = covariance(hold(X), sample_weight=weights, ddof=0)
-    assert_allclose(found, np.cov(X.T, ddof=0), atol=1e-9)
-    assert_allclose(correlation(hold(X[:, :3]), sample_weight=weights), np.corrcoef(X[:, :3].T))
+@pytest.mark.parametrize("total", [1e-90, 0.01, 1, 1.002, 20])
+def test_small_weights_are_numpys_aweights(hold, total):
+    X, weights = counts(40, 5) / 1.0, np.random.default_rng(0).random(40)
+    weights *= total / weights.sum()
+    for ddof in [0, 0.5, 1, 2]:
+        expected = np.cov(X.T, aweights=weights, ddof=0)
+        expected /= 1 - ddof * (weights @ weights) / total**2
+        assert_allclose(covariance(hold(X), sample_weight=weights, ddof=ddof), expected, atol=1e-9)
+    expected = np.cov(X.T, aweights=weights)
+    model = PCA(2).fit(hold(X), sample_weight=weights)
+    assert_allclose(model.explained_variance_, np.linalg.eigvalsh(expected)[:-3:-1])
+    assert_allclose(np.trace(model.get_covariance()), np.trace(expected))
+    scaled = PCA(2, scale=True).fit(hold(X[:, :3]), sample_weight=weights)
+    assert_allclose(scaled.scale_**2, np.diag(expected)[:3])
+    assert_allclose(correlation(hold(X[:, :3]), sample_weight=total), np.corrcoef(X[:, :3].T))
+
+
+def test_too_few_effective_rows_are_refused():
+    X = counts(4, 5) / 1.0
+    with pytest.raises(ValueError, match="1 sample"):
+        covariance(X, sample_weight=[0, 0.3, 0, 0])
+    with pytest.raises(ValueError, match=r"1\.2\d* effective rows"):
+        covariance(X, sample_weight=[0.9, 0.1, 0, 0], ddof=2)
+
+
+def test_rows_of_negligible_weight_are_no_evidence():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 2)) @ rng.standard_normal((2, 12))
+    X += 0.3 * rng.standard_normal(X.shape)
+    weights = np.where(np.arange(4000) < 80, 0.01, 1e-9)
+    assert PCA("mle").fit(X, sample_weight=weights).n_components_ == 2

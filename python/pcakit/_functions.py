@@ -31,9 +31,10 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
     ----------
     X : array, data frame, sparse matrix or Dask array of shape (n_samples, n_features)
     ddof : float
-        The divisor is ``sum(sample_weight) - ddof``.
+        The divisor is ``n - ddof``, or with weights ``sum(w) - ddof * min(1, sum(w**2) / sum(w))``.
     sample_weight : array of shape (n_samples,), optional
-        How many times each row counts.
+        Whole numbers count rows. Small weights, such as those that sum to 1, are NumPy's
+        ``aweights``.
 
     Examples
     --------
@@ -44,7 +45,6 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
     check("covariance", "ddof", ddof, number(0))
     source = source_of(X, sample_weight)
     matrix, in_range = source.call(_pcakit.scatter, source.weights, ddof)
-    source.review_weights(ddof)
     if not in_range:
         warn_out_of_range(matrix.dtype)
     return np.asarray(matrix)

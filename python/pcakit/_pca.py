@@ -30,7 +30,7 @@ from ._files.fields import Count, Flag, Flags, Matrix, Means, Number, Text, Vect
 from ._runtime.progress import reported
 from ._runtime.warnings import warn, warn_out_of_range, warn_search_stopped
 
-_FROM_SAMPLES = ("n_samples_", "singular_values_", "_total_weight")
+_FROM_SAMPLES = ("n_samples_", "singular_values_", "_total_weight", "_effective_rows")
 _NAMED_SCALE = BOOL | one_of("pareto", "binomial")
 _SCALE = _NAMED_SCALE | Rule("an array of divisors", lambda v: np.ndim(v) == 1)
 
@@ -72,6 +72,8 @@ class Principal(Transformer):
     _total_deviation: Number
     _null: Flags
     _total_weight: Number
+    #: The sample size for formulas: the total weight, or Kish's effective size for small weights.
+    _effective_rows: Number
     _single: Flag
     #: The observed means that fill gaps, where the fit did not centre.
     _fills: Vector
@@ -121,8 +123,9 @@ class Principal(Transformer):
         """A fitted scikit-learn `PCA` with the same scores, for export and serving without pcakit.
 
         With `scale` or ``missing="mean"`` it is a `Pipeline`, with a scaler or a `SimpleImputer`
-        first, which knows `missing_values` alone as a gap. ``missing="project"`` has no
-        counterpart. A null whitened axis becomes zeros.
+        first, which knows `missing_values` alone as missing. Whitened data too small or too large
+        for scikit-learn's arithmetic gets a scaler too. ``missing="project"`` has no counterpart.
+        A null whitened axis becomes zeros.
         """
         from ._base import exchange
 
@@ -217,7 +220,8 @@ class PCA(Principal):
     loadings_ : array of shape (n_features, n_components)
     mean_, scale_ : array of shape (n_features,)
     noise_variance_ : float
-        The mean of the other ``min(n_samples, n_features) - n_components`` variances.
+        The discarded variance over ``n_features - n_components``, so that the model's total
+        variance is the data's.
     rank_ : int
         How many of the components can be told from rounding.
     solver_ : str
@@ -297,7 +301,11 @@ class PCA(Principal):
             super()._check_fitted()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the axes of `X`. A weight of 2 counts a row twice; `y` is ignored."""
+        """Find the axes of `X`; `y` is ignored.
+
+        A weight of 2 counts a row twice. Small weights, such as those that sum to 1, act as NumPy's
+        ``aweights``: variances have the divisor ``sum(w) - min(1, sum(w**2) / sum(w))``.
+        """
         source = self._training(X, sample_weight)
         count, name, solver = count_of(self.n_components), self.svd_solver, None
         if name != "auto":
@@ -307,10 +315,8 @@ class PCA(Principal):
             solver = (name, name == "arpack" and self.tol == 0, self.n_oversamples, steps, seed)
         options = self._options(source, count, solver)
         found = reported(self, source.call, _pcakit.pca_fit, source.weights, options)
-        if source.weights is not None:
-            source.review_weights(1)
-            if np.isinf(found[0]["singular_values_"]).any():
-                warn_out_of_range(found[0]["mean_"].dtype, "A weighted singular value")
+        if source.weights is not None and np.isinf(found[0]["singular_values_"]).any():
+            warn_out_of_range(found[0]["mean_"].dtype, "A weighted singular value")
         return self._adopt(self._reviewed(*found), source)
 
     def _count_for_solver(

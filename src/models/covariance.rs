@@ -12,7 +12,8 @@ use crate::sources::{
     Dense, Detail, MissingValues, Source, each_dense, is_missing, markers, observed_means,
 };
 
-/// The covariance of the columns. Weights count rows, and the divisor is their sum less `ddof`.
+/// The covariance of the columns. The divisor is `Σw − ddof·min(1, Σw²/Σw)`, so whole-number weights
+/// count rows, and the scale of small weights does not matter.
 pub fn covariance<T: Element>(
     rows: ArrayView2<T>,
     ddof: f64,

@@ -16,6 +16,9 @@ use crate::real::{Precision, two_sum, unit_for};
 pub struct Moments {
     /// The sum of the weights.
     pub weight: f64,
+    /// `Σw − Σw²/Σw`, which is `rows − 1` without weights. It is summed from the products of pairs of
+    /// weights, because the difference cancels where one weight dominates.
+    pub pair_weight: f64,
     /// The rows of positive weight.
     pub rows: usize,
     pub unit: Vec<f64>,
@@ -28,8 +31,33 @@ pub struct Moments {
     pub scatter: Option<Scatter>,
 }
 
-/// Weights that are meant to sum to `ddof` may exceed it by this share, through rounding.
-const WEIGHT_ROUNDING: f64 = 1e-9;
+/// The relative rounding error of a sum of weights.
+const WEIGHT_ROUNDING: f64 = 64.0 * f64::EPSILON;
+
+/// The weight and the pair weight of two sets of rows together.
+fn join_weights([a, a_pairs]: [f64; 2], [b, b_pairs]: [f64; 2]) -> [f64; 2] {
+    let weight = a + b;
+    if weight == 0.0 {
+        return [0.0; 2];
+    }
+    [weight, a_pairs * (a / weight) + b_pairs * (b / weight) + 2.0 * a * (b / weight)]
+}
+
+/// The weight, the pair weight and the number of rows of positive weight, as [`Moments`] holds them.
+pub fn total_weights(weights: Option<&[f64]>, rows: usize) -> (f64, f64, usize) {
+    /// Sums by halves, which keeps the rounding error near that of one addition.
+    fn sums(weights: &[f64]) -> [f64; 2] {
+        if weights.len() > 32 {
+            let (left, right) = weights.split_at(weights.len() / 2);
+            return join_weights(sums(left), sums(right));
+        }
+        let [sum, pairs] = weights.iter().fold([0.0; 2], |[s, p], w| [s + w, p + s * w]);
+        [sum, if sum > 0.0 { 2.0 * pairs / sum } else { 0.0 }]
+    }
+    let Some(weights) = weights else { return (rows as f64, rows as f64 - 1.0, rows) };
+    let [weight, pair_weight] = sums(weights);
+    (weight, pair_weight, weights.iter().filter(|&&weight| weight > 0.0).count())
+}
 
 impl Moments {
     pub fn columns(&self) -> usize {
@@ -43,21 +71,41 @@ impl Moments {
         Self { unit, mean, mean_low, squares, scatter: None, ..*self }
     }
 
-    /// `sum(w) − ddof`, which must be positive.
+    /// The weight that stands for one row: `min(1, Σw²/Σw)`.
+    fn row_weight(&self) -> f64 {
+        let typical = self.weight - self.pair_weight;
+        if typical >= 1.0 - WEIGHT_ROUNDING * self.weight { 1.0 } else { typical }
+    }
+
+    /// The sample size for any formula that needs one. It is `Σw` where weights count rows, and Kish's
+    /// `(Σw)²/Σw²` for smaller weights.
+    pub fn effective_rows(&self) -> f64 {
+        self.weight / self.row_weight()
+    }
+
+    /// The total weight less that of `rows` rows.
+    fn weight_less(&self, rows: f64) -> f64 {
+        let one = self.row_weight();
+        match one == 1.0 && self.weight >= 2.0 {
+            true => self.weight - rows,
+            false => (self.weight - rows).max(self.pair_weight + (1.0 - rows) * one),
+        }
+    }
+
+    /// The divisor of a variance, `Σw − ddof·min(1, Σw²/Σw)`, which must be positive.
     pub fn divisor(&self, ddof: f64) -> Result<f64> {
-        let (rows, weight) = (self.rows, self.weight);
-        let positive = weight - ddof > WEIGHT_ROUNDING * weight;
+        let (rows, divisor) = (self.rows, self.weight_less(ddof));
+        let positive = divisor > WEIGHT_ROUNDING * (ddof - 1.0).max(0.0) * self.weight;
         require!(
-            positive || weight != rows as f64,
+            positive || (rows > 1 && self.weight != rows as f64),
             "found {rows} sample(s) (n_samples = {rows}), and more than ddof = {ddof} are needed"
         );
         require!(
             positive,
-            "weights count rows, so the divisor is sum(sample_weight) − ddof = {weight} − {ddof}, \
-             which is not positive; rescale the weights to sum to the number of rows, as in \
-             sample_weight * len(sample_weight) / sample_weight.sum()"
+            "sample_weight leaves {:.3} effective rows, and more than ddof = {ddof} are needed",
+            self.effective_rows()
         );
-        Ok(weight - ddof)
+        Ok(divisor)
     }
 
     /// The two terms of the mean, in the data's units.
@@ -120,7 +168,9 @@ impl Moments {
         if other.rows == 0 {
             return Ok(self);
         }
-        let (step, weight) = (self.step_to(&mut other)?, self.weight + other.weight);
+        let step = self.step_to(&mut other)?;
+        let [weight, pair_weight] =
+            join_weights([self.weight, self.pair_weight], [other.weight, other.pair_weight]);
         for (j, step) in step.iter().enumerate() {
             let (mean, lost) = two_sum(self.mean[j], step * (other.weight / weight));
             (self.mean[j], self.mean_low[j]) = two_sum(mean, self.mean_low[j] + lost);
@@ -128,13 +178,13 @@ impl Moments {
         }
         self.scatter = self.scatter.zip(other.scatter).map(|(a, b)| a.plus(cx, &b)).transpose()?;
         self.add_outer(self.weight * (other.weight / weight), &step);
-        Ok(Self { weight, rows: self.rows + other.rows, ..self })
+        Ok(Self { weight, pair_weight, rows: self.rows + other.rows, ..self })
     }
 
     /// The most of column `j`'s sum of squared deviations that storing its entries can have made.
     pub fn rounding(&self, j: usize, stored: Precision) -> f64 {
-        let share = stored.storage_share(self.weight.max(self.rows as f64), self.columns());
-        let kept = 1.0 - (self.rows as f64).max(self.weight).recip();
+        let share = stored.storage_share(self.effective_rows(), self.columns());
+        let kept = self.weight_less(1.0) / self.weight;
         share * kept * (self.squares[j] + self.weight * self.mean[j].powi(2))
     }
 

@@ -69,9 +69,11 @@ fn stream(model: &Model) -> PyResult<Stream<Matrix>> {
     let rows = seen.saturating_sub(waiting.iter().map(|block| block.entries().rows()).sum());
     let unit = get!(model._column_units).values()?;
     let columns = (unit.len(), "_column_units");
+    let weight: f64 = get!(model._column_weight).extract()?;
     let stream = Stream {
         moments: Moments {
-            weight: get!(model._column_weight).extract()?,
+            weight,
+            pair_weight: weight - 1.0,
             rows,
             unit,
             mean: get!(model._column_means).values_of(columns)?,

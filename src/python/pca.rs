@@ -13,7 +13,7 @@ use super::job::{run, run_with, work};
 use crate::kernels::MatrixView;
 use crate::maps::Standardizer;
 use crate::models::pca::{
-    Deviations, Missing, MissingRule, Pca, PcaOptions, Principal, Scaling, Solver, singular_values,
+    Deviations, Missing, MissingRule, Pca, PcaOptions, Principal, Scaling, Solver,
 };
 use crate::sources::Side;
 use crate::spectrum::Count;
@@ -146,6 +146,7 @@ pub fn state(py: Python, pca: Pca) -> PyResult<State> {
         rank_: rank,
         solver_: pca.solver.name(),
         _total_weight: pca.weight,
+        _effective_rows: pca.effective_rows,
         _deviations: Out::from(along),
         _noise_deviation: noise,
         _total_deviation: total,
@@ -258,11 +259,8 @@ pub fn view<'m>(model: &'m Model, reads: Reads) -> PyResult<Principal<'m>> {
         }
     }
     if reads == Reads::Noise {
-        let counts = [get!(model._total_weight), get!(model.n_samples_)]
-            .into_iter()
-            .filter_map(|count| count.optional());
-        let counts = counts.map(|count| count.extract()).collect::<PyResult<Vec<f64>>>()?;
-        view.rows = counts.into_iter().reduce(f64::max).unwrap_or(f64::INFINITY);
+        let rows = get!(model._effective_rows).optional().or(get!(model.n_samples_).optional());
+        view.rows = rows.map_or(Ok(f64::INFINITY), |rows| rows.extract())?;
     }
     Ok(view)
 }
@@ -323,8 +321,7 @@ fn pca_from_covariance(
 #[pyfunction]
 fn pca_truncated(model: Model<'_>, count: usize) -> PyResult<Dict<'_>> {
     let pca = view(&model, Reads::Noise)?;
-    let kept =
-        pca.deviations.truncated(count, singular_values(pca.rows, pca.standardizer.known()))?;
+    let kept = pca.deviations.truncated(count, pca.standardizer.known())?;
     Ok(dict!(model.py(),
         n_components_: count,
         rank_: kept.rank(),

@@ -20,8 +20,8 @@ use crate::sources::{Blocks, Detail, Operator, Side, Source, Storage, Visit, cro
 
 super::exports!(block_moments, merge_moments, block_pass, block_factor);
 
-/// [`Moments`] in transit: the weight, the rows, the four vectors, and the scatter matrix.
-type Packed<A> = (f64, usize, [A; 4], Option<A>);
+/// [`Moments`] in transit: the two weights, the rows, the four vectors, and the scatter matrix.
+type Packed<A> = ([f64; 2], usize, [A; 4], Option<A>);
 
 fn vectors(arrays: [Array; 4]) -> Result<[Vec<f64>; 4]> {
     let [a, b, c, d] = arrays.map(|array| array.vector());
@@ -34,7 +34,7 @@ impl FromPyObject<'_, '_> for Moments {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (weight, rows, columns, scatter): Packed<Array> = object.extract()?;
+        let ([weight, pair_weight], rows, columns, scatter): Packed<Array> = object.extract()?;
         let ([unit, mean, mean_low, squares], scatter) =
             (vectors(columns)?, scatter.map(|s| s.matrix()).transpose()?);
         if rows == 0
@@ -44,14 +44,19 @@ impl FromPyObject<'_, '_> for Moments {
         }
         let scatter =
             scatter.map(|matrix| Scatter::new(matrix, worst_rounding_error(Precision::Double)));
-        Ok(Self { weight, rows, unit, mean, mean_low, squares, scatter })
+        Ok(Self { weight, pair_weight, rows, unit, mean, mean_low, squares, scatter })
     }
 }
 
 fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
-    let Moments { weight, rows, unit, mean, mean_low, squares, scatter } = moments;
+    let Moments { weight, pair_weight, rows, unit, mean, mean_low, squares, scatter } = moments;
     let scatter = scatter.map(|scatter| scatter.into_matrix(cx)).transpose()?;
-    Ok((weight, rows, [unit, mean, mean_low, squares].map(Out::from), scatter.map(Out::from)))
+    Ok((
+        [weight, pair_weight],
+        rows,
+        [unit, mean, mean_low, squares].map(Out::from),
+        scatter.map(Out::from),
+    ))
 }
 
 /// A table whose passes a Python object hands out to other machines. That object has the weights too.

@@ -33,7 +33,7 @@ use crate::kernels::{Block, Floats, Scatter, Update, product, product_into};
 use crate::memory::ensure;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split, steps};
-use crate::real::{Precision, largest};
+use crate::real::Precision;
 use crate::solvers::{ErrorTracking, FillColumns};
 
 /// Past this share of a sum of squares, correcting it for its pilot mean would cancel over a digit.
@@ -164,12 +164,15 @@ fn remainder_by_blocks(
     cx.reduce(Split::new(rows, 2 * vectors.len(), height), part, |a, b| Ok(a + b))
 }
 
-/// Past this weight, the squares of weighted entries could overflow float32.
+/// Past this weight, or under its inverse, the squares of weighted entries could leave float32's range.
 const HEAVY: f64 = 1e10;
 
-/// The precision for products of weighted rows.
+/// The precision for products of weighted rows. All the variance may come from the second heaviest row.
 pub fn allowing_for(weights: Option<&[f64]>, wanted: Precision) -> Precision {
-    if weights.is_some_and(|weights| largest(weights) > HEAVY) { Precision::Double } else { wanted }
+    let Some(weights) = weights else { return wanted };
+    let heaviest = |[first, second]: [f64; 2], &w: &f64| [first.max(w), second.max(first.min(w))];
+    let [first, second] = weights.iter().fold([0.0; 2], heaviest);
+    if first > HEAVY || second * HEAVY < 1.0 { Precision::Double } else { wanted }
 }
 
 /// Whether some row has any weight to speak of.

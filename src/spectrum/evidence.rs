@@ -25,7 +25,7 @@ const MOST_LOG_WIDTH: f64 = -0.01;
 pub fn curve(data: &Prepared, values: &[f64]) -> Vec<f64> {
     let moments = &data.moments;
     let columns = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
-    let samples = moments.weight.max(moments.rows as f64);
+    let samples = moments.effective_rows();
     let spanned = moments.rows - usize::from(data.most_rank < moments.rows);
     let (n, d) = if columns <= spanned { (samples, columns) } else { (columns as f64, spanned) };
     let rank = rank(data, &values[..d]);

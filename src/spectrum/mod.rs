@@ -163,7 +163,8 @@ impl Spectrum {
     /// From a covariance that a user holds, whose rounding may leave eigenvalues below zero.
     pub fn of_given(cx: &Ctx, mut data: Prepared, cross: Scatter, count: Count) -> Result<Self> {
         let mut pairs = eigh(cx, cross.into_matrix(cx)?, &|all| all.len())?;
-        let (top, order, most) = (pairs.values[0], pairs.values.len(), data.dimension);
+        let (top, order) = (pairs.values[0], pairs.values.len());
+        let most = order.min(data.moments.rows);
         check_count(count, (data.moments.rows, order))?;
         // Storing a matrix moves its eigenvalues by about its rounding.
         let noise = direct::EIGH_ERROR.max(data.precision.epsilon()) * top;

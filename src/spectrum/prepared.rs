@@ -25,7 +25,7 @@ pub struct Request<'a> {
     pub scale: bool,
     /// What `scale` divides by, in place of the deviations.
     pub divisors: Option<Divisors<'a>>,
-    /// The divisor of a variance is the sum of the weights less this.
+    /// The degrees of freedom that the divisor of a variance gives up.
     pub ddof: f64,
     /// A Krylov search goes on past the promise, until only rounding is left.
     pub to_rounding: bool,
@@ -56,8 +56,6 @@ pub struct Prepared {
     pub total: f64,
     /// The most singular values that are not zero by construction.
     pub most_rank: usize,
-    /// The number of singular values, with rows counted by their weights.
-    pub dimension: usize,
     pub precision: Precision,
     /// Those of the columns, where they are not the deviations.
     divisors: Option<Vec<f64>>,
@@ -130,18 +128,8 @@ impl Prepared {
             .sum();
         let varying = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
         let most_rank = varying.min(moments.rows - usize::from(request.center));
-        let dimension = moments.rows.max(moments.weight.ceil() as usize).min(moments.columns());
-        let prepared = Self {
-            moments,
-            standardizer,
-            unit,
-            divisor,
-            total,
-            most_rank,
-            dimension,
-            precision,
-            divisors,
-        };
+        let prepared =
+            Self { moments, standardizer, unit, divisor, total, most_rank, precision, divisors };
         Ok((prepared, cross))
     }
 

@@ -29,11 +29,18 @@ def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
         {name: deepcopy(getattr(model, name)) for name in kept if hasattr(model, name)}
     )
     if deviations is not None:
-        # scikit-learn divides by no less than eps, and only by the root of a finite variance.
-        limits, pca.explained_variance_ = np.finfo(axes.dtype), np.array(pca.explained_variance_)
-        odd = null | (deviations <= limits.eps) | ~np.isfinite(pca.explained_variance_)
-        axes[odd] = axes[odd] / np.where(null, np.inf, deviations)[odd, None]
-        pca.explained_variance_[odd] = 1
+        # scikit-learn divides by no less than eps, and only by the root of a finite variance. So
+        # the scaler brings data of extreme size to a unit of its own.
+        variances, real = np.array(pca.explained_variance_), ~np.array(null, bool)
+        if (deviations[real] <= np.finfo(axes.dtype).eps).any() or np.isinf(variances).any():
+            unit = 2.0 ** (int(np.frexp(deviations.max())[1]) - 1)
+            variances[:], scale = (deviations / unit) ** 2, scale * unit
+            if hasattr(pca, "singular_values_"):
+                pca.singular_values_ = pca.singular_values_ / unit
+            if hasattr(pca, "noise_variance_"):
+                pca.noise_variance_ = pca.noise_variance_ / unit / unit
+        axes[~real], variances[~real] = 0, 1
+        pca.explained_variance_ = variances
     pca.components_, pca.mean_, pca.n_components_, steps = axes, mean, len(axes), []
     if model.missing == "mean":
         imputer = SimpleImputer(missing_values=float(model.missing_values))
@@ -44,7 +51,8 @@ def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
         # A scaler that centres refuses sparse rows, so small means are left to the PCA.
         far = bool((np.abs(mean) > _NEAR * scale).any())
         scaler = preprocessing.StandardScaler(with_mean=far)
-        scaler.mean_, scaler.scale_, scaler.var_ = mean, scale, scale.astype(float) ** 2
+        with np.errstate(over="ignore", under="ignore"):
+            scaler.mean_, scaler.scale_, scaler.var_ = mean, scale, scale.astype(float) ** 2
         scaler.n_samples_seen_ = getattr(model, "n_samples_", 0)
         pca.mean_ = np.zeros_like(mean) if far else mean / scale
         steps.append(scaler)
@@ -69,6 +77,21 @@ def _affine(scaler: Any) -> tuple[Any, Any]:
     raise TypeError(f"Only a scaler that does not clip can come before the PCA, not {scaler!r}.")
 
 
+def _noise_variance(pca: Any) -> Any:
+    """The discarded variance over d - k. On wide data, scikit-learn's own fit divides by n - k."""
+    (count, columns), noise = pca.components_.shape, pca.noise_variance_
+    rows = getattr(pca, "n_samples_", columns)
+    if not count < rows < columns or noise == 0:
+        return noise
+    # The ratios tell the discarded variance, which shows whether `to_sklearn` made this model.
+    ratios = np.asarray(pca.explained_variance_ratio_, float)
+    if count and ratios[0] > 0:
+        discarded = float(pca.explained_variance_[0]) / ratios[0] * (1 - ratios.sum())
+        if discarded > float(noise) * ((rows + columns) / 2 - count):
+            return noise
+    return noise * ((rows - count) / (columns - count))
+
+
 def from_sklearn(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The parameters and the attributes of our PCA."""
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
@@ -85,6 +108,8 @@ def from_sklearn(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     mean = pca.mean_ * divisors + (0 if centre is None else centre)
     kept = (*_SHARED, "components_", "explained_variance_")
     state = {name: deepcopy(getattr(pca, name)) for name in kept if hasattr(pca, name)}
+    if "noise_variance_" in state:
+        state["noise_variance_"] = _noise_variance(pca)
     state.update(mean_=mean.astype(dtype), scale_=divisors.astype(dtype), solver_="scikit-learn")
     state.update(_mean=mean, _mean_low=np.zeros(columns), _single=bool(dtype == np.float32))
     rank = int(np.count_nonzero(pca.explained_variance_))

@@ -6,13 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import _pcakit
-from .._runtime.warnings import warn
 from . import arrays
 from .arrays import Array
 from .errors import explained
-
-#: Weights that sum to less than this many times `ddof` leave a divisor of nearly zero.
-_LIGHT = 1.1
 
 
 class Source:
@@ -41,14 +37,6 @@ class Source:
         rows = self.shape[0]
         weights = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
         self.weights = arrays.vector(weights, "sample_weight", rows)
-
-    def review_weights(self, ddof: float) -> None:
-        if self.weights is not None and (total := self.weights.sum(dtype=float)) < _LIGHT * ddof:
-            warn(
-                f"sample_weight sums to {total:.6g}. Weights count rows, so variances are divided "
-                f"by {total - ddof:.3g} and come out far too large. Rescale the weights to sum to "
-                "the number of rows."
-            )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """A function of the core on the rows. Its errors get their labels."""

@@ -35,6 +35,22 @@ def _pca_3(state: State) -> None:
     state["_total_deviation"] = float(np.hypot.reduce([noise, *state["_deviations"]]))
 
 
+def _pca_5(state: State) -> None:
+    """Version 4 spread the discarded variance of wide data over n - k directions, not d - k."""
+    if "_total_weight" not in state:
+        return
+    weight = state["_effective_rows"] = state["_total_weight"]
+    columns, count = np.count_nonzero(~np.isnan(state["_mean"])), len(state["_deviations"])
+    values, variance = max(state["n_samples_"], np.ceil(weight)), state["noise_variance_"]
+    noise = float(state["_noise_deviation"])
+    with np.errstate(all="ignore"):
+        if count < values < columns and variance == type(variance)(noise * noise):
+            noise = state["_noise_deviation"] = (
+                noise * ((values - count) / (columns - count)) ** 0.5
+            )
+            state["noise_variance_"] = type(variance)(noise * noise)
+
+
 def _stream_2(state: State) -> None:
     state.update({"_waiting": (), "_start": None} | state)
 
@@ -135,9 +151,10 @@ _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
     "IncrementalPCA": {2: _stream_2, 3: _stream_3, 4: _stream_4},
     "KernelPCA": {2: _kernel_2, 3: _kernel_3},
     "MixturePPCA": {3: _mixture_3},
-    "PCA": {3: _pca_3},
+    "PCA": {3: _pca_3, 5: _pca_5},
     "PCABatch": {3: _batch_3},
     "PPCA": {3: _ppca_3, 4: _ppca_4},
+    "RobustPCA": {5: _pca_5},
     "Whitener": {3: _whitener_3},
 }
 

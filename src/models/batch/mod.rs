@@ -297,6 +297,7 @@ pub(crate) fn member(
         missing_values: Default::default(),
         rows,
         weight: rows as f64,
+        effective_rows: rows as f64,
         solver: SolverKind::Covariance,
         converged: true,
         precision: axes.entries().precision(),

@@ -144,6 +144,7 @@ impl Running {
         let (mean, mean_low) = (0..columns).map(|j| self.mean(j)).unzip();
         let moments = Moments {
             weight: self.rows,
+            pair_weight: self.rows - 1.0,
             rows: self.rows as usize,
             unit: vec![1.0; columns],
             mean,

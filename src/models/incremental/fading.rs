@@ -20,6 +20,7 @@ impl<M: Shared> Stream<M> {
             Ok(Floats::from(scaled).into())
         };
         stream.moments.weight *= decay;
+        stream.moments.pair_weight *= decay;
         stream.moments.squares.iter_mut().for_each(|sum| *sum *= decay);
         match &stream.scatter {
             Some(scatter) => stream.scatter = Some(times(scatter, decay)?),

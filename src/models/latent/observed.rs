@@ -116,8 +116,9 @@ impl Observed {
             };
             squares = (0..columns).map(|j| variance(j) * (rows - 1) as f64).collect();
         }
+        let (weight, pair_weight) = (rows as f64, rows as f64 - 1.0);
         let moments =
-            Moments { weight: rows as f64, rows, unit, mean, mean_low, squares, scatter: None };
+            Moments { weight, pair_weight, rows, unit, mean, mean_low, squares, scatter: None };
         let moments = if scale { moments.without_rounding(entries.precision()) } else { moments };
         let standardizer = standardizer(&moments, scale)?;
         let standardized = |j: usize| standardized_variance(&moments, &standardizer, j);

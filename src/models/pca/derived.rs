@@ -13,16 +13,16 @@ use crate::real::{Precision, unit_for};
 use crate::spectrum::{Count, Prepared, Spectrum};
 
 impl Deviations {
-    /// The first `count` of them, where the data has `values` singular values in all.
-    pub fn truncated(&self, count: usize, values: usize) -> Result<Self> {
+    /// The standard deviations of a fit of `count` components to the same `columns` columns.
+    pub fn truncated(&self, count: usize, columns: usize) -> Result<Self> {
         let held = self.along.len();
         require!(
             count <= held,
             "k={count} is more than the model's {held} components; fit again for more"
         );
-        let others = self.noise * (values.saturating_sub(held) as f64).sqrt();
+        let others = self.noise * (columns.saturating_sub(held) as f64).sqrt();
         let dropped = self.along[count..].iter().fold(others, |sum, along| sum.hypot(*along));
-        let noise = dropped / ((values.max(held) - count).max(1) as f64).sqrt();
+        let noise = dropped / ((columns.max(held) - count).max(1) as f64).sqrt();
         Ok(Self {
             along: self.along[..count].to_vec(),
             null: self.null[..count].to_vec(),
@@ -30,11 +30,6 @@ impl Deviations {
             ..*self
         })
     }
-}
-
-/// How many singular values a fit's data has, with rows counted by their weights.
-pub(crate) fn singular_values(rows: f64, columns: usize) -> usize {
-    columns.min(rows.ceil() as usize)
 }
 
 impl Pca {
@@ -79,6 +74,7 @@ impl Pca {
         let scatter = Some(Scatter::new(matrix, worst_rounding_error(precision)));
         let moments = Moments {
             weight: seen as f64,
+            pair_weight: (seen - 1) as f64,
             rows: seen,
             unit: unit.to_vec(),
             mean: zeros.clone(),
@@ -111,10 +107,9 @@ impl Pca {
 
     /// The model that a fit of `count` components gives. It cannot grow.
     pub fn truncate(&self, count: usize) -> Result<Self> {
-        let values =
-            singular_values(self.weight.max(self.rows as f64), self.view().standardizer.known());
+        let columns = self.view().standardizer.known();
         let mut model =
-            Self { deviations: self.deviations.truncated(count, values)?, ..self.clone() };
+            Self { deviations: self.deviations.truncated(count, columns)?, ..self.clone() };
         with_floats!(&mut model.axes, axes => axes.slice_collapse(s![..count, ..]));
         model.singular_values.truncate(count);
         model.ratios.truncate(count);

@@ -67,7 +67,7 @@ fn inspected<R>(
 impl PcaOptions {
     /// Runs `job` on the source as a fit sees it. Where there are missing values, the job also gets each
     /// column's observed mean, which is NaN for an empty one.
-    pub(super) fn prepared<R>(
+    pub(crate) fn prepared<R>(
         &self,
         cx: &Ctx,
         source: &dyn Source,

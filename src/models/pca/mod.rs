@@ -10,7 +10,6 @@ mod options;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-pub(crate) use derived::singular_values;
 pub(crate) use missing::MissingRule;
 pub(crate) use monitoring::Statistic;
 pub use options::{Missing, PcaOptions, Scaling, Solver};
@@ -31,7 +30,7 @@ pub(crate) struct Deviations {
     pub along: Vec<f64>,
     /// Which of those cannot be told from rounding.
     pub null: Vec<bool>,
-    /// The root of the mean of the other variances.
+    /// The root of the discarded variance over the `d − k` directions outside the axes.
     pub noise: f64,
     /// The root of the sum of all.
     pub total: f64,
@@ -71,6 +70,8 @@ pub struct Pca {
     pub(crate) rows: usize,
     /// The sum of the weights.
     pub(crate) weight: f64,
+    /// The sample size that formulas use; see [`Moments::effective_rows`](crate::moments::Moments).
+    pub(crate) effective_rows: f64,
     pub(crate) solver: SolverKind,
     pub(crate) converged: bool,
     /// That of the data.
@@ -112,9 +113,7 @@ impl Pca {
             }
             Count::All | Count::Fixed(_) | Count::Fraction(_) | Count::Evidence => {}
         }
-        let mut spectrum = Spectrum::of(cx, source, &request)?;
-        spectrum.data.dimension = spectrum.data.dimension.min(observed);
-        let mut found = Self::of_spectrum(spectrum, request.scale);
+        let mut found = Self::of_spectrum(Spectrum::of(cx, source, &request)?, request.scale);
         if !options.center && options.missing == Missing::Mean {
             let observed = match means {
                 Some(means) => {
@@ -125,6 +124,9 @@ impl Pca {
             found.missing_values.fills = Some(observed);
         }
         if observed < columns {
+            // Empty columns hold none of the noise.
+            let others = |columns: usize| (columns - found.ratios.len().min(observed)) as f64;
+            found.deviations.noise *= (others(columns) * inverse_or_zero(others(observed))).sqrt();
             found.axes = missing::clear_empty(cx, found.axes, &empty)?;
             for j in (0..columns).filter(|&j| empty[j]) {
                 found.mean[0][j] = f64::NAN;
@@ -139,7 +141,7 @@ impl Pca {
         // On wide data, the vectors with a value per column are most of a fit's memory.
         spectrum.data.standardizer = Standardizer::identity(0);
         let (data, values) = (&spectrum.data, &spectrum.values);
-        let others = data.dimension.saturating_sub(values.len());
+        let others = data.moments.columns().saturating_sub(values.len());
         let noise = if others > 0 { spectrum.remainder / others as f64 } else { 0.0 };
         let ratio = |value: &f64| if data.total > 0.0 { value / data.total } else { 0.0 };
         let deviation = |squares: f64| (squares / data.divisor).sqrt() / data.unit;
@@ -158,6 +160,7 @@ impl Pca {
             missing_values: MissingRule::default(),
             rows: data.moments.rows,
             weight: data.moments.weight,
+            effective_rows: data.moments.effective_rows(),
             solver: spectrum.solver,
             converged: spectrum.converged,
             precision: data.precision,
@@ -179,7 +182,7 @@ impl Pca {
             deviations: self.deviations.clone(),
             whiten: self.whiten,
             missing_values: self.missing_values.clone(),
-            rows: self.weight.max(self.rows as f64),
+            rows: self.effective_rows,
             precision: self.precision,
         }
     }
@@ -238,7 +241,7 @@ impl Pca {
         ArrayView1::from(&self.singular_values)
     }
 
-    /// The mean of the variances that were not kept.
+    /// The discarded variance over the `d − k` directions outside the axes.
     pub fn noise_variance(&self) -> f64 {
         self.deviations.noise.powi(2)
     }

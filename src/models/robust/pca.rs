@@ -280,9 +280,10 @@ impl RobustPca {
             near.clone().sum::<f64>() / near.count() as f64 * fitted as f64 / (fitted - 1) as f64;
         let along = std::mem::take(&mut pca.deviations.along);
         let total = along.iter().fold(rest.sqrt(), |sum, along| sum.hypot(*along));
-        let noise = (rest / (all.min(columns) - count).max(1) as f64).sqrt();
+        let noise = (rest / (columns - count).max(1) as f64).sqrt();
         pca.deviations = Deviations { along, null: vec![false; count], noise, total };
         (pca.ratios, pca.rows, pca.weight) = (pca.deviations.shares(), all, all as f64);
+        pca.effective_rows = pca.weight;
         let scores = pca
             .view()
             .transform(cx, &Dense::from(MatrixView::from(rows.view())))?

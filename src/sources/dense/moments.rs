@@ -10,7 +10,7 @@ use crate::error::{Result, require};
 use crate::kernels::{
     Block, Bytes, DEPTH, Float, Kind, Lookahead, axpy, vectorized, with_precision,
 };
-use crate::moments::{Moments, Standardizer};
+use crate::moments::{Moments, Standardizer, total_weights};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::spread;
 use crate::real::{ByPrecision, Precision, two_sum, unit_for};
@@ -141,7 +141,8 @@ fn of_bytes(cx: &Ctx, bytes: Bytes, rows: usize, full: bool) -> Result<Option<Mo
         let (mean, mean_low) =
             columns.whole.iter().zip(columns.part).map(|(&a, b)| two_sum(a, b)).unzip();
         let (unit, squares) = (vec![1.0; columns.whole.len()], columns.squares);
-        Moments { weight: rows as f64, rows, unit, mean, mean_low, squares, scatter }
+        let (weight, pair_weight, rows) = total_weights(None, rows);
+        Moments { weight, pair_weight, rows, unit, mean, mean_low, squares, scatter }
     }))
 }
 
@@ -261,16 +262,14 @@ impl Dense<'_> {
             let (squares, sums) = self.column_sums(cx, &loader)?;
             (None, squares, sums)
         };
-        let weight = self.weights.map_or(rows as f64, |weights| {
-            weights.chunks(1024).map(|chunk| chunk.iter().sum::<f64>()).sum()
-        });
-        let rows = self.weights.map_or(rows, |all| all.iter().filter(|&&w| w > 0.0).count());
+        let (weight, pair_weight, rows) = total_weights(self.weights, rows);
         let step: Vec<_> = sums.iter().map(|sum| sum / weight).collect();
         let offset = (0..columns).any(|j| step[j] * sums[j] > CANCELLING * squares[j]);
         let (mean, mean_low) =
             standardizer.mean.iter().zip(&step).map(|(&a, &b)| two_sum(a, b)).unzip();
         let mut found = Moments {
             weight,
+            pair_weight,
             rows,
             unit: standardizer.unit.clone(),
             mean,

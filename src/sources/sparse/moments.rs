@@ -2,7 +2,7 @@
 
 use crate::error::{Result, require};
 use crate::memory::{collect, zeroed};
-use crate::moments::{Moments, Standardizer};
+use crate::moments::{Moments, Standardizer, total_weights};
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
 use crate::sources::{
@@ -53,8 +53,7 @@ impl Source for Sparse<'_> {
         if detail.full {
             ensure_scatter(columns)?;
         }
-        let counted = (0..rows).map(|row| self.weight(row)).filter(|&weight| weight > 0.0);
-        let (rows, weight) = (counted.clone().count(), counted.sum::<f64>());
+        let (weight, pair_weight, rows) = total_weights(self.weights, rows);
         // Per column: the largest magnitude, the stored entries' weight, and half their running mean.
         let mut seen = zeroed::<[f64; 3]>(columns)?;
         self.for_each(cx, |row, column, value| {
@@ -74,6 +73,7 @@ impl Source for Sparse<'_> {
         let squares = sums.iter().map(|&[_, sum, squares]| (squares - sum * sum / weight).max(0.0));
         let mut found = Moments {
             weight,
+            pair_weight,
             rows,
             unit,
             mean,
