@@ -7,6 +7,7 @@
 mod blocks;
 mod columns;
 mod dense;
+mod groups;
 mod missing;
 mod picked;
 mod sparse;
@@ -23,6 +24,7 @@ pub use columns::Columns;
 pub use dense::{
     Dense, Loader, all_finite, distances, project, refuse_non_finite, stored_precisions,
 };
+pub use groups::{GroupMoments, each_group};
 pub use missing::{MissingValues, first_entry, is_missing, markers, observed_means};
 pub use picked::Picked;
 pub use sparse::Sparse;
