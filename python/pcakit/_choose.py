@@ -2,13 +2,13 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from . import _pcakit
 from ._base.parameters import BOOL, SEED, Seed, check, one_of, seed_of
-from ._data import loaded
+from ._data import Source, loaded, source_of
 from ._data.arrays import Array
 from ._data.errors import explained
 from ._ppca import PPCA
@@ -18,7 +18,7 @@ _SHUFFLES = 39
 _FOLDS = 5
 #: Cross-validation stops this many counts after its best.
 _PATIENCE = 3
-#: Values within this share of each other are equal to the accuracy that a fit promises.
+#: Values within this relative error are equal, to the accuracy that a fit promises.
 _ROUNDING = 1e-9
 
 
@@ -26,9 +26,10 @@ _ROUNDING = 1e-9
 class Choice:
     """A number of components, and the curve that it was read from.
 
-    ``curve[i]`` belongs to ``counts[i]`` components. It is the variance of that component for
-    "parallel", where `threshold` is what shuffled data reaches; the log evidence for "mle"; and the
-    mean squared error of held-out cells for "cv".
+    ``curve[i]`` belongs to ``counts[i]`` components. For "auto" it is that component's variance
+    over the noise variance, and `threshold` is the most that noise reaches. For "parallel" it is
+    the component's variance, and `threshold` is what shuffled data reaches. For "mle" it is the log
+    evidence, and for "cv" the mean squared error of held-out entries.
     """
 
     n_components: int
@@ -46,25 +47,32 @@ def _in_units(unit: float, squares: Array, what: str) -> Array:
     return found
 
 
-def _shuffled(rows: Array, gaps: Array, generator: np.random.Generator) -> Array:
-    if not gaps.any():
+def _above_noise(source: Source, seed: int) -> Choice:
+    count, curve, threshold = source.call(_pcakit.component_count, seed)
+    return Choice(
+        count, "auto", np.arange(1, len(curve) + 1), curve, np.full(len(curve), threshold)
+    )
+
+
+def _shuffled(rows: Array, missing: Array, generator: np.random.Generator) -> Array:
+    if not missing.any():
         return generator.permuted(rows, axis=0)
     mixed = rows.copy(order="F")
-    for column, seen in zip(mixed.T, ~gaps.T, strict=True):
+    for column, seen in zip(mixed.T, ~missing.T, strict=True):
         column[seen] = generator.permutation(column[seen])
     return mixed
 
 
 def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
-    """A gap stands for its column's mean, and stays in its place while the cells are shuffled."""
-    if (gaps := np.isnan(rows)).any():
-        if gaps.all(axis=0).any():
-            _pcakit.check_entries(rows)
-        rows = np.where(gaps, np.nanmean(rows, axis=0, dtype=float).astype(rows.dtype), rows)
+    """A missing value stands for its column's mean, and is not moved by the shuffles."""
+    if (missing := np.isnan(rows)).any():
+        rows = np.where(missing, np.nanmean(rows, axis=0, dtype=float).astype(rows.dtype), rows)
     variances, unit, _ = _pcakit.all_variances(rows, scale, False)
     shuffled = []
     for _ in range(_SHUFFLES):
-        found, own_unit, _ = _pcakit.all_variances(_shuffled(rows, gaps, generator), scale, False)
+        found, own_unit, _ = _pcakit.all_variances(
+            _shuffled(rows, missing, generator), scale, False
+        )
         shuffled.append(found * (own_unit / unit) ** 2)
     threshold = np.quantile(shuffled, 0.95, axis=0, method="higher")
     count = int(np.argmin(np.r_[variances > threshold * (1 + _ROUNDING), False]))
@@ -79,11 +87,11 @@ def _evidence(rows: Array, scale: bool) -> Choice:
     )
 
 
-def _cross_validated(X: Any, rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
-    whole = PPCA(0, scale=scale).fit(X)
+def _cross_validated(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
+    whole = PPCA(0, scale=scale).fit(rows)
     unit = 1.0 if scale else whole._noise_deviation
     rows = (rows.astype(float) - whole.mean_) / whole.scale_ / unit
-    # Each column's observed cells are dealt out in turn, so that no fold empties a column.
+    # Each column's observed entries are dealt out in turn, so that no fold empties a column.
     turns = (
         np.where(np.isnan(rows), 2, generator.random(rows.shape)).argsort(axis=0).argsort(axis=0)
     )
@@ -110,32 +118,44 @@ def _cross_validated(X: Any, rows: Array, scale: bool, generator: np.random.Gene
 
 
 def choose_n_components(
-    X: Any, method: str = "parallel", *, scale: bool = False, random_state: Seed = None
+    X: Any,
+    method: Literal["auto", "parallel", "mle", "cv"] = "auto",
+    *,
+    scale: bool = False,
+    random_state: Seed = None,
 ) -> Choice:
-    """Estimate how many components of `X` are more than noise.
+    """Estimate how many components of `X` are more than noise. Empty columns are left out.
 
     Parameters
     ----------
-    method : {"parallel", "mle", "cv"}
-        "parallel" keeps the leading variances that beat 95% of those of column-shuffled copies.
-        "mle" maximises Minka's evidence. "cv" predicts held-out cells with `PPCA`. All but "mle"
-        take missing cells; where those come in blocks, prefer "cv".
+    method : {"auto", "parallel", "mle", "cv"}
+        "auto" finds the fewest components whose residuals look like independent noise, with a noise
+        variance for each column. Independent columns give 0, in any units. It takes wide data, and
+        missing values in any pattern.
+
+        "parallel" is Horn's method: it keeps the leading variances that beat 95% of those of
+        column-shuffled copies. "mle" maximises Minka's evidence, and needs complete data with equal
+        noise. "cv" predicts held-out entries with `PPCA`.
     scale : bool
-        Standardise the columns first.
+        Standardise the columns first. The count of "auto" is the same either way.
     random_state : int, RandomState, Generator or None
-        None is a fixed seed.
+        Seed for the random signs, shuffles or folds. None is a fixed seed.
     """
-    check("choose_n_components", "method", method, one_of("parallel", "mle", "cv"))
+    check("choose_n_components", "method", method, one_of("auto", "parallel", "mle", "cv"))
     check("choose_n_components", "scale", scale, BOOL)
     check("choose_n_components", "random_state", random_state, SEED)
-    rows, generator = loaded(X), np.random.default_rng(seed_of(random_state))
+    seed = seed_of(random_state)
+    if method == "auto":
+        return _above_noise(source_of(X), seed)
+    rows, generator = loaded(X), np.random.default_rng(seed)
+    empty = np.isnan(rows).all(axis=0)
+    if len(rows) and empty.all():
+        raise ValueError("Every entry of X is missing.")
     try:
-        if method == "mle":
-            return _evidence(rows, scale)
-        if method == "parallel":
-            return _parallel(rows, scale, generator)
+        _pcakit.check_entries(np.where(empty if method == "mle" else np.isnan(rows), 0, rows))
     except _pcakit.Refusal as refusal:
-        raise explained(
-            refusal, X, remedy="Use method='parallel' or 'cv' for missing cells"
-        ) from None
-    return _cross_validated(X, rows, scale, generator)
+        raise explained(refusal, X, remedy="Use method='auto' for missing values") from None
+    rows = rows[:, ~empty] if len(rows) and empty.any() else rows
+    if method == "mle":
+        return _evidence(rows, scale)
+    return (_parallel if method == "parallel" else _cross_validated)(rows, scale, generator)

@@ -9,6 +9,7 @@ use super::job::{run, run_with};
 use super::pca::noise_deviation;
 use crate::maps::Ranged;
 use crate::memory::tabulate;
+use crate::models::latent::count::ComponentCount;
 use crate::models::latent::mixture::{MixtureOptions, MixturePpca};
 use crate::models::latent::ppca::{Doubts, Ppca, PpcaOptions, PpcaSolver};
 use crate::models::latent::{self, Draws, Fitted, Parameters};
@@ -17,6 +18,7 @@ use crate::real::Precision;
 use crate::spectrum::Count;
 
 super::exports!(
+    component_count,
     ppca_fit,
     ppca_transform,
     ppca_inverse_transform,
@@ -24,9 +26,8 @@ super::exports!(
     ppca_spectrum,
     ppca_variances,
     ppca_statistic,
-    ppca_unscaled,
+    ppca_distances,
     ppca_contributions,
-    ppca_spe_limit,
     mixture_fit,
     mixture_probabilities,
     latent_log_density,
@@ -56,6 +57,14 @@ fn state<'py>(
     );
     let in_range = noises.iter().all(|noise| precision.holds(noise * noise));
     Ok((state, dict!(py, settled: fitted.settled, floored: &fitted.floored, in_range: in_range)))
+}
+
+/// The count, the variances over that of the noise, and the threshold.
+#[pyfunction]
+fn component_count(py: Python, rows: Input, seed: u64) -> PyResult<(usize, Out, f64)> {
+    let job = |cx: &_| rows.source(|rows| ComponentCount::solve(cx, rows, seed));
+    let found = run(py, 100.0 * rows.work(), job)?;
+    Ok((found.count, found.variances.into(), found.threshold))
 }
 
 #[pyfunction]
@@ -255,20 +264,13 @@ fn ppca_contributions(rows: Input, model: Model, statistic: Statistic) -> PyResu
     monitor(&rows, &model, statistic, false).map(Out::ranged)
 }
 
-/// SPE is in units of the noise variance.
+/// The root of each row's statistic, which stays in range where the square does not.
 #[pyfunction]
-fn ppca_unscaled(rows: Input, model: Model, statistic: Statistic) -> PyResult<Out> {
-    let view = ppca(&model, true)?;
-    let job = |cx: &_, rows: &dyn crate::sources::Source| {
-        view.monitor(cx, rows, statistic == Statistic::Spe, true)
-    };
-    Ok(Out::Column(rows.map(model.py(), 8 * view.size(), job)?.into()))
-}
-
-#[pyfunction]
-fn ppca_spe_limit(model: Model, unscaled: f64) -> PyResult<(Out, bool)> {
-    let limit = ndarray::Array2::from_elem((1, 1), unscaled);
-    Ok(Out::ranged(Ranged::squares(limit, noise_deviation(&model)?, Precision::Double)?))
+fn ppca_distances(rows: Input, model: Model, statistic: Statistic) -> PyResult<Out> {
+    let (view, residual) = (ppca(&model, true)?, statistic == Statistic::Spe);
+    let size = if residual { noise_deviation(&model)? } else { 1.0 };
+    let job = |cx: &_, rows: &dyn crate::sources::Source| view.monitor(cx, rows, residual, true);
+    Ok(Out::Column((rows.map(model.py(), 8 * view.size(), job)?.sqrt() * size).into()))
 }
 
 #[pyfunction]

@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
+use super::count::ComponentCount;
 use super::observed::{Observed, standardized_variance, standardizer};
 use super::ppca::{Doubts, PpcaOptions, PpcaSolver};
 use super::restart::Search;
@@ -21,10 +22,6 @@ use crate::solvers::{eigh, orthonormalize};
 use crate::sources::{Dense, Detail, Side, Source, load};
 use crate::spectrum::{Count, Request, Spectrum, rules, svd};
 
-/// Counts of components are compared by fits of this accuracy.
-const SURVEY: Stopping = Stopping { tolerance: 1e-4, most_steps: 100 };
-/// The comparison stops this many counts after its best.
-const PATIENCE: usize = 3;
 /// A noise variance under this share of the data's is on its way to zero.
 const COLLAPSED: f64 = 1e-7;
 
@@ -63,6 +60,7 @@ impl Maximum {
         let (rows, columns) = source.shape();
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
         let most = (rows - 1).min(columns).saturating_sub(1);
+        let asked = options.count;
         options.count = match options.count {
             Count::Evidence if most > 0 => Count::Evidence,
             Count::Fixed(count) => {
@@ -89,6 +87,7 @@ impl Maximum {
         };
         let mut found = match complete {
             Err(error) if error.is_missing() && options.solver != PpcaSolver::ClosedForm => {
+                let options = PpcaOptions { count: asked, ..options };
                 return Self::with_missing(cx, load(cx, source)?.entries(), most, options);
             }
             Ok(found) if options.solver == PpcaSolver::Em && options.count == Count::Evidence => {
@@ -212,23 +211,10 @@ impl Maximum {
         let count = match options.count {
             Count::Fixed(count) => count,
             Count::All | Count::Evidence | Count::Fraction(_) => {
-                // The lowest BIC.
-                let mut best = (f64::INFINITY, 1);
-                for count in 1..=most {
-                    let freedom = counts.freedom(count);
-                    if count > best.1 + PATIENCE || freedom.overfits() {
-                        break;
-                    }
-                    let found = fit(count, SURVEY)?.0;
-                    if collapsed(&found, freedom, observed.variance) {
-                        break;
-                    }
-                    let parameters = (count * entries.columns() - count * (count - 1) / 2) as f64;
-                    let bic =
-                        parameters * (entries.rows() as f64).ln() - 2.0 * found.log_likelihood();
-                    best = if bic < best.0 { (bic, count) } else { best };
-                }
-                best.1
+                let found = ComponentCount::solve(cx, &Dense::from(entries), options.seed)?.count;
+                let supported = |&count: &usize| !counts.freedom(count).overfits();
+                // One component is kept in any case, so that there are scores.
+                (2..=found.min(most)).rfind(supported).unwrap_or(most.min(1))
             }
         };
         let ((mut fitted, confirmed), freedom) = (

@@ -1,6 +1,7 @@
 //! Probabilistic PCA and mixtures of it: `x = mean + W·z + noise`, with `z ~ N(0, I)` and noise of
 //! one variance in every column. NaN is a missing entry.
 
+pub mod count;
 mod em;
 mod infer;
 mod maximum;

@@ -1,0 +1,195 @@
+//! The number of components that stand above the noise.
+//!
+//! It is the fewest factors whose residuals look like independent noise. Each column has a noise
+//! variance of its own, so units do not matter. The largest eigenvalue of the residuals is compared
+//! with that of copies whose entries have random signs. Such copies keep the missing values and the
+//! size of every entry, so unequal noise and heavy tails are not mistaken for components.
+
+mod factors;
+mod table;
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+
+use crate::error::Result;
+use crate::kernels::MatrixView;
+use crate::maps::inverse_or_zero;
+use crate::memory::zeros;
+use crate::models::{Element, run_fit};
+use crate::parallel::Ctx;
+use crate::random::Random;
+use crate::real::Real;
+use crate::sources::{Blocks, Dense};
+use crate::spectrum::{Count, Request, Spectrum};
+use factors::{Factors, Posterior, column_squares};
+use table::{LEAST_FREEDOM, Table};
+
+/// The threshold lies this many standard deviations above the copies' mean largest eigenvalue.
+const MARGIN: f64 = 4.0;
+/// The fewest and the most copies.
+const COPIES: [usize; 2] = [3, 24];
+/// The multiply-adds to spend on the copies of one test.
+const COPY_BUDGET: f64 = 2e8;
+/// The mean and the standard deviation of the Tracy–Widom distribution.
+const TRACY_WIDOM: [f64; 2] = [-1.21, 1.27];
+/// Residuals with a lower autocorrelation get an independent sign in each row.
+const LEAST_AUTOCORRELATION: f64 = 0.15;
+/// A run of equal signs spans this many correlation lengths.
+const RUN_SPAN: f64 = 12.0;
+/// A column is cut into at least this many runs.
+const FEWEST_RUNS: usize = 20;
+
+/// A number of components, and the evidence for it.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ComponentCount {
+    /// How many components stand above the noise.
+    pub count: usize,
+    /// The variances of those components and of a few more, in units of the noise variance.
+    pub variances: Vec<f64>,
+    /// The most that noise alone is expected to give the first component that was not counted.
+    pub threshold: f64,
+}
+
+/// The mean and standard deviation of the largest eigenvalue of the covariance of Gaussian noise of
+/// unit variance (Johnstone, 2001).
+fn noise_edge(rows: f64, columns: f64) -> [f64; 2] {
+    let [a, b] = [rows, columns].map(|size| (size - 0.5).max(0.5).sqrt());
+    let scale = (a + b) * (a.recip() + b.recip()).cbrt();
+    [(a + b).powi(2) + TRACY_WIDOM[0] * scale, TRACY_WIDOM[1] * scale]
+        .map(|value| value / (a * a + 0.5))
+}
+
+/// The `count` leading eigenvalues of `AᵀA`, and their eigenvectors in rows.
+fn leading(cx: &Ctx, matrix: MatrixView, count: usize) -> Result<(Vec<f64>, Array2<f64>)> {
+    let request = Request { center: false, ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
+    let found = Spectrum::of(cx, &Dense::from(matrix), &request)?;
+    let values = found.values.iter().map(|value| value / found.data.unit.powi(2)).collect();
+    Ok((values, found.axes.into_array()?))
+}
+
+/// How many consecutive rows share a sign, so that copies keep the columns' autocorrelation.
+fn run_length(residuals: &Array2<f64>, lengths: &Array1<f64>) -> usize {
+    let mut lagged = Array1::<f64>::zeros(residuals.ncols());
+    for (row, next) in residuals.outer_iter().zip(residuals.outer_iter().skip(1)) {
+        ndarray::azip!((sum in &mut lagged, a in row, b in next) *sum += a * b);
+    }
+    let mut correlations = (lagged * lengths.mapv(inverse_or_zero).pow2()).to_vec();
+    let middle = (correlations.len() - 1) / 2;
+    let median = *correlations.select_nth_unstable_by(middle, f64::total_cmp).1;
+    let length =
+        if median < LEAST_AUTOCORRELATION { 0.0 } else { RUN_SPAN * median / (1.0 - median) };
+    (length as usize).min(residuals.nrows() / FEWEST_RUNS).max(1)
+}
+
+/// A copy with its columns times `factors`, and a random sign for every `run` entries of a column.
+fn with_random_signs<T: Real>(
+    residuals: &Array2<f64>,
+    factors: &Array1<f64>,
+    run: usize,
+    random: &mut Random,
+) -> Result<Array2<T>> {
+    let (mut copy, mut signed) =
+        (zeros::<T>(residuals.nrows(), residuals.ncols())?, factors.to_vec());
+    for (i, (out, row)) in copy.outer_iter_mut().zip(residuals.outer_iter()).enumerate() {
+        for word in signed.chunks_mut(64).filter(|_| i % run == 0) {
+            let bits = random.bits();
+            for (bit, factor) in word.iter_mut().enumerate() {
+                *factor = f64::from_bits(factor.to_bits() ^ (bits >> bit << 63));
+            }
+        }
+        let (out, row) = (out.into_slice().expect("row-major"), row.to_slice().expect("row-major"));
+        out.iter_mut().zip(row.iter().zip(&signed)).for_each(|(to, (x, f))| *to = T::of(x * f));
+    }
+    Ok(copy)
+}
+
+/// A fitted model, and the leading eigenpairs of its residuals in units of the noise.
+struct Trial {
+    model: Factors,
+    values: Vec<f64>,
+    axes: Array2<f64>,
+    threshold: f64,
+}
+
+impl Trial {
+    fn new(cx: &Ctx, table: &Table, start: Factors, random: &mut Random) -> Result<Self> {
+        let model = start.fitted(cx, table)?;
+        let ((rows, columns), count) = (table.values.dim(), model.count());
+        let posterior = (count > 0).then(|| Posterior::new(cx, table, &model)).transpose()?;
+        let unexplained = |rows: Array2<f64>| match &posterior {
+            Some(posterior) => posterior.residuals(cx, rows),
+            None => Ok(rows),
+        };
+        let units = (table.freedom(count) * &model.noise).sqrt();
+        let residuals = unexplained(model.centred(table)?)? * units.mapv(inverse_or_zero);
+        let wanted = (2 * count + 8).min(rows).min(columns);
+        let (values, axes) = leading(cx, residuals.view().into(), wanted)?;
+
+        // Residuals lie in fewer dimensions than their copies, which raises their eigenvalues.
+        let (entries, spare) = (table.counts.sum() / columns as f64, (columns - count) as f64);
+        let [edge, edge_spread] = noise_edge(entries - (count + 1) as f64, spare);
+        let complete = table.observed.is_none();
+        let correction =
+            edge / noise_edge(entries, if complete { columns as f64 } else { spare })[0];
+        let lengths = column_squares(&residuals).sqrt();
+        let (run, to_unit) = (run_length(&residuals, &lengths), lengths.mapv(inverse_or_zero));
+        let largest = |_| {
+            if complete {
+                let copy = with_random_signs::<f32>(&residuals, &to_unit, run, random)?;
+                return Ok(correction * leading(cx, copy.view().into(), 1)?.0[0]);
+            }
+            // What the factors absorb of a row depends on its missing values, so they act on the copy too.
+            let sizes = &to_unit * &units;
+            let copy = unexplained(with_random_signs(&residuals, &sizes, run, random)?)?;
+            let copy = copy * units.mapv(inverse_or_zero);
+            Ok(correction * leading(cx, copy.view().into(), 1)?.0[0])
+        };
+        let work = (rows * columns) as f64 * (rows.min(columns) + 64) as f64;
+        let copies = ((COPY_BUDGET / work) as usize).clamp(COPIES[0], COPIES[1]);
+        let tops = (0..copies).map(largest).collect::<Result<Array1<f64>>>()?;
+        // A few copies can agree by chance, so then the spread is at least that of Gaussian noise.
+        let spread = tops.std(1.0).max(if copies < COPIES[1] { edge_spread } else { 0.0 });
+        let threshold = tops.sum() / copies as f64 + MARGIN * spread;
+        Ok(Self { model, values, axes, threshold })
+    }
+
+    /// How many more factors the residuals call for.
+    fn excess(&self) -> usize {
+        self.values.partition_point(|&value| value > self.threshold)
+    }
+}
+
+impl ComponentCount {
+    pub(crate) fn solve(cx: &Ctx, source: &dyn Blocks, seed: u64) -> Result<Self> {
+        let (cx, random) = (&cx.silent(), &mut Random::new(seed));
+        let Some(table) = Table::of(cx, source)? else { return Ok(Self::default()) };
+        let (rows, columns) = table.values.dim();
+        let most = (rows - 1 - LEAST_FREEDOM).min(columns - 1);
+        let mut trial = Trial::new(cx, &table, Factors::none(columns), random)?;
+        while let more @ 1.. = trial.excess().min(most - trial.model.count()) {
+            // A factor of no length could never grow.
+            let lengths = trial.values[..more].iter().map(|value| (value - 1.0).max(0.1).sqrt());
+            let added = &trial.axes.slice(s![..more, ..])
+                * &Array1::from_iter(lengths).insert_axis(Axis(1));
+            trial = Trial::new(cx, &table, trial.model.extended(added), random)?;
+        }
+        // The search may have overshot, or have met a local maximum on its way up.
+        while trial.model.count() > 1 {
+            let fewer = Trial::new(cx, &table, trial.model.reduced(cx)?, random)?;
+            if fewer.excess() > 0 {
+                break;
+            }
+            trial = fewer;
+        }
+        let count = trial.model.count();
+        let strengths = if count > 0 { trial.model.strengths(cx)?.0 } else { Vec::new() };
+        let variances = strengths.iter().map(|strength| 1.0 + strength).chain(trial.values);
+        let variances = variances.take((count + 8).min(columns).min(rows - 1)).collect();
+        Ok(Self { count, variances, threshold: trial.threshold })
+    }
+
+    /// Counts the components of `rows`, in which NaN is a missing value. `seed` gives the random signs.
+    pub fn of<T: Element>(rows: ArrayView2<T>, seed: u64) -> Result<Self> {
+        run_fit(rows, |cx, rows| Self::solve(cx, rows, seed))
+    }
+}
