@@ -1,6 +1,6 @@
 """Principal component analysis."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from . import _pcakit
+from ._base.capabilities import PrincipalAxes, Statistic
 from ._base.estimator import Transformer, mean_of
 from ._base.parameters import (
     BOOL,
@@ -45,13 +46,14 @@ def review_rank(rank: int, count: int, whiten: bool) -> None:
         )
 
 
-class Principal(Transformer):
+class Principal(Transformer, PrincipalAxes):
     """What fitted principal axes can do, however they were fitted."""
 
     whiten: bool
     missing = "error"
     missing_values = np.nan
     _takes_sparse = True
+    _textbook_limits = True
 
     components_: Matrix
     explained_variance_: Vector
@@ -150,6 +152,24 @@ class Principal(Transformer):
 
     def _spectrum(self) -> Spectrum:
         return Spectrum(*self._derive(_pcakit.pca_spectrum))
+
+    def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        return _pcakit.pca_statistic(rows, self, which)  # type: ignore[no-any-return]
+
+    def _contributions(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        return _pcakit.pca_contributions(rows, self, which)  # type: ignore[no-any-return]
+
+    def _distance(self, rows: Any, which: Statistic) -> Array:
+        return _pcakit.pca_distances(rows, self, which)  # type: ignore[no-any-return]
+
+    def _plain_scores(self, source: Source) -> Array:
+        plain = copy(self)
+        plain.whiten = False
+        return np.asarray(source.map(_pcakit.pca_transform, plain))
+
+    def _equivalent_pca(self, source: Source) -> dict[str, Any] | None:
+        names = ("scale", "center", "missing", "missing_values")
+        return None if self._robust else {n: v for n, v in self.get_params().items() if n in names}
 
     def summary(self) -> Summary:
         """A table of each component's deviation, share of the variance and leading variables."""

@@ -5,10 +5,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from . import _pcakit
+from ._base.capabilities import PrincipalAxes, Statistic, has_missing
 from ._base.estimator import Transformer
 from ._base.latent import RULES, FittedByEm, review_links
 from ._base.parameters import BOOL, NONE, Rule, Seed, integer, one_of
 from ._base.summary import Spectrum, Summary
+from ._data import Source
 from ._data.arrays import Array
 from ._data.labels import named
 from ._files.fields import Count, Matrix, Number, Vector
@@ -42,7 +44,7 @@ def _review_support(X: Any, count: int, notes: dict[str, Any]) -> None:
         )
 
 
-class PPCA(Transformer, FittedByEm):
+class PPCA(Transformer, FittedByEm, PrincipalAxes):
     """Probabilistic PCA, ``x = mean + W z + noise``, by maximum likelihood.
 
     NaN, null and masked cells are missing cells, in every method. They are integrated out, never
@@ -52,8 +54,9 @@ class PPCA(Transformer, FittedByEm):
     Parameters
     ----------
     n_components : int, "auto" or None
-        "auto" chooses by Minka's evidence, or by BIC where cells are missing, among counts that
-        do not overfit. None keeps ``min(n_samples - 1, n_features) - 1``.
+        On complete data, "auto" chooses by Minka's evidence, and None keeps
+        ``min(n_samples - 1, n_features) - 1``. With missing values both take the count of
+        `choose_n_components`. A chosen count is at least 1, and is lowered if it would overfit.
     solver : {"auto", "closed_form", "em"}
         "auto" uses the closed form unless a cell is missing.
     scale : bool
@@ -153,6 +156,18 @@ class PPCA(Transformer, FittedByEm):
 
     def _spectrum(self) -> Spectrum:
         return Spectrum(*self._derive(_pcakit.ppca_spectrum))
+
+    def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        return _pcakit.ppca_statistic(rows, self, which)  # type: ignore[no-any-return]
+
+    def _contributions(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        return _pcakit.ppca_contributions(rows, self, which)  # type: ignore[no-any-return]
+
+    def _distance(self, rows: Any, which: Statistic) -> Array:
+        return _pcakit.ppca_distances(rows, self, which)  # type: ignore[no-any-return]
+
+    def _equivalent_pca(self, source: Source) -> dict[str, Any] | None:
+        return None if has_missing(source) else {"scale": self.scale}
 
     def summary(self) -> Summary:
         """A table of each component's deviation, share of the variance and leading variables."""

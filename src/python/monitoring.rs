@@ -13,9 +13,10 @@ use crate::models::pca::{PcaOptions, Statistic};
 super::exports!(
     pca_statistic,
     correlations_with,
-    pca_unscaled,
+    has_missing,
+    pca_held_out,
+    check_weights,
     pca_contributions,
-    pca_spe_limit,
     pca_residual_variances
 );
 
@@ -37,10 +38,33 @@ fn pca_statistic(rows: Input, model: Model, statistic: Statistic) -> PyResult<(O
 }
 
 #[pyfunction]
-fn pca_unscaled(rows: Input, model: Model, statistic: Statistic) -> PyResult<Out> {
-    let pca = view(&model, Reads::Variances)?;
-    rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.unscaled(cx, rows, statistic))
-        .map(Out::Column)
+fn has_missing(py: Python, rows: Input, marker: f64) -> PyResult<bool> {
+    let marker = Some(marker).filter(|marker| !marker.is_nan());
+    run(py, rows.work(), |cx| rows.source(|rows| PcaOptions::finds_missing(cx, rows, marker)))
+}
+
+#[pyfunction]
+fn check_weights(weights: Array, rows: usize) -> PyResult<()> {
+    Ok(crate::sources::check_weights(Some(&weights.vector()?), rows)?)
+}
+
+/// The distances of each row, and the mean and the standard deviations of the fit of all rows.
+#[pyfunction]
+fn pca_held_out(
+    py: Python,
+    rows: Input,
+    weights: Option<Array>,
+    options: PcaOptions,
+    folds: Array,
+    count: usize,
+) -> PyResult<Option<[Out; 3]>> {
+    let folds = crate::memory::collect(folds.vector()?.into_iter().map(|fold| fold as usize))?;
+    let job =
+        |cx: &_| rows.weighted(weights.as_ref(), |rows| options.held_out(cx, rows, &folds, count));
+    Ok(run(py, 4.0 * rows.work(), job)?.map(|found| {
+        let [mean, _] = found.whole.mean;
+        [found.distances.into(), mean.into(), found.whole.deviations.along.into()]
+    }))
 }
 
 #[pyfunction]
@@ -48,11 +72,6 @@ fn pca_contributions(rows: Input, model: Model, statistic: Statistic) -> PyResul
     let pca = view(&model, Reads::Variances)?;
     rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.contributions(cx, rows, statistic))
         .map(Out::ranged)
-}
-
-#[pyfunction]
-fn pca_spe_limit(model: Model, unscaled: f64) -> PyResult<(Out, bool)> {
-    Ok(Out::ranged(view(&model, Reads::Variances)?.spe_limit(unscaled)?))
 }
 
 /// `fit` is the number of training rows, and whether the fit was inexact.

@@ -1,34 +1,36 @@
 """How much a fit would change with another sample."""
 
-import warnings
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
+from .._base.capabilities import PrincipalAxes, require
 from .._base.parameters import BOOL, FRACTION, SEED, Seed, check, integer, seed_of
 from .._batch import fit_batch
-from .._data import Source
 from .._data.arrays import Array
-from .._pca import PCA
-from .._ppca import PPCA
-from .._robust_pca import RobustPCA
 from .._runtime.warnings import warn
-from ._models import Model, check_weights, checked
+from ._refits import Refits
+from ._tail import effective_rows
 
-#: A resample's last axis may trade places with one of this many after it.
-_SPARE = 2
-#: The indices of one batch of resamples.
-_INDICES = 1 << 20
-#: The axes, variances and shares of a resample.
-Fit = tuple[Array, Array, Array]
+#: One batch of resamples holds about this many row indices, or entries of axes.
+_BATCH_ENTRIES = 1 << 20
+#: A component is distinct where its resampled axes agree with it this well, in squared cosine,
+#: once the noise that a distinct component would also show is allowed for.
+_DISTINCT = 0.9
+#: An axis gets intervals up to this mean squared sine of its angle with the true axis.
+_MOST_SQUARED_SINE = 0.06
+#: The bias of a tied variance grows like the inverse root of the rows. This is a margin on that.
+_TIE_MARGIN = 1.25
+#: Variances, explained variance ratios and axes, each stacked over some resamples.
+_Fits = tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """The ``(low, high)`` percentiles of a model's attributes, each in the attribute's shape."""
+    """The ``(low, high)`` confidence limits of a model's attributes, each in its shape."""
 
     explained_variance: tuple[Array, Array]
     explained_variance_ratio: tuple[Array, Array]
@@ -37,113 +39,195 @@ class Intervals:
     n_resamples: int
 
 
-def _parts(fit: Any) -> Fit:
-    return fit.components_, fit.explained_variance_, fit.explained_variance_ratio_
+def _stacked(fit: Any) -> _Fits:
+    """The attributes of one fit or of a batch, with a leading dimension for the fits."""
+    return (
+        np.array(fit.explained_variance_, float, ndmin=2),
+        np.array(fit.explained_variance_ratio_, float, ndmin=2),
+        np.array(fit.components_, float, ndmin=3),
+    )
 
 
-def _refits(
-    model: Model, source: Source, draws: Iterator[Array], count: int
-) -> Iterator[Fit | ValueError]:
-    """The fit of each resample, with `count` components or a few more, or why it has none."""
-    if isinstance(model, PPCA | RobustPCA):
-        rows, fresh = source.whole(), clone(model).set_params(n_components=count)
-        for picks in (picks for draw in draws for picks in draw):
+def _resampled(refits: Refits, draws: Iterator[Array], count: int) -> Iterator[_Fits | ValueError]:
+    """The fits of the rows that each draw flags, or the reason why there is none."""
+    pca, table = refits.pca, refits.source.core
+    plain = pca is not None and BOOL.allows(pca.scale) and pca.center and pca.missing == "error"
+    in_place = isinstance(table, np.ndarray) and table.dtype.char not in "eV"
+    for draw in draws:
+        if pca is not None and plain and in_place and refits.given_weights is None:
+            # Blocks differ in length, and -1 pads the resamples that have fewer rows.
+            indices = np.argsort(~draw, axis=1, kind="stable")[:, : draw.sum(axis=1).max()]
+            indices[~np.take_along_axis(draw, indices, axis=1)] = -1
+            yield _stacked(fit_batch(table, count, indices=indices, scale=pca.scale))
+            continue
+        for chosen in draw:
             try:
-                yield _parts(fresh.fit(rows[picks]))
+                yield _stacked(refits.fit(chosen, count))
             except ValueError as error:
                 # Chance can leave a column empty, or most rows equal.
                 yield error
-        return
-    known = int(np.count_nonzero(~np.isnan(model.mean_)))
-    count = max(min(count + _SPARE, source.shape[0] - 1, known), count)
-    names = ("scale", "center", "missing", "missing_values")
-    how = {name: value for name, value in model.get_params().items() if name in names}
-    fresh, table = PCA(count, **how), source.core
-    plain = BOOL.allows(fresh.scale) and fresh.center and np.isnan(fresh.missing_values)
-    in_place = isinstance(table, np.ndarray) and table.dtype.char not in "eV"
-    if plain and in_place and fresh.missing == "error" and source.weights is None:
-        for draw in draws:
-            batch = fit_batch(table, count, indices=draw, scale=fresh.scale)
-            yield from zip(*_parts(batch), strict=True)
-        return
-    weights = 1 if source.weights is None else source.weights
-    for picks in (picks for draw in draws for picks in draw):
-        counts = np.bincount(picks, minlength=len(picks))
-        yield _parts(fresh.fit(source.given, sample_weight=counts * weights))
 
 
-def _matched(fit: Fit, own: Array) -> Fit:
-    """The axes of a resample that lie nearest to the model's `own`, in their order and signs."""
-    from scipy.optimize import linear_sum_assignment
+class _Summary:
+    """What the resamples say of the fit of all rows."""
 
-    cosines = own @ fit[0].T
-    ours, theirs = linear_sum_assignment(np.abs(cosines), maximize=True)
-    turned = np.where(cosines[ours, theirs, None] < 0, -fit[0][theirs], fit[0][theirs])
-    return turned, fit[1][theirs], fit[2][theirs]
+    def __init__(self, whole: _Fits) -> None:
+        self.estimates = [part[0] for part in whole]
+        self.unit = self.estimates[0].max() or 1.0
+        self.estimates[0] = self.estimates[0] / self.unit
+        self.done, self.alignment = 0, np.zeros(len(self.estimates[0]))
+        self._sums = [np.zeros((2, *estimate.shape)) for estimate in self.estimates]
+
+    def add(self, fits: _Fits) -> None:
+        variances, ratios, axes = fits
+        cosines = (axes * self.estimates[2]).sum(axis=2)
+        aligned = axes * np.where(cosines < 0, -1, 1)[..., None]
+        parts = variances / self.unit, ratios, aligned
+        for sums, estimate, part in zip(self._sums, self.estimates, parts, strict=True):
+            steps = part - estimate
+            sums += steps.sum(axis=0), np.square(steps).sum(axis=0)
+        self.done += len(axes)
+        self.alignment += np.square(cosines).sum(axis=0)
+
+    def moments(self, attribute: int) -> tuple[Array, Array, Array]:
+        """The estimate, the resamples' mean step from it, and their standard deviation."""
+        step, square = self._sums[attribute] / self.done
+        variance = np.maximum(square - step**2, 0) * self.done / (self.done - 1)
+        return self.estimates[attribute], step, np.sqrt(variance)
+
+
+def _variance_interval(
+    moments: tuple[Array, Array, Array], odds: float, width: float, distinct: Array, most: float
+) -> Array:
+    """Limits for values between 0 and `most`. `odds` is a resample's rows over those left out."""
+    estimate, step, spread = moments
+
+    def around(centre: Array) -> Array:
+        # The interval is symmetric in the logarithm, or in the log odds of a ratio.
+        centre = np.clip(centre, 0, most)
+        rest = 1 - centre / most
+        with np.errstate(all="ignore"):
+            factors = np.exp(np.multiply.outer([-1, 1], width * spread / (centre * rest)))
+            ends = centre / (rest / factors + centre / most)
+        # Where the spread dwarfs the centre, that would stretch the interval without bound.
+        reach = 3 * width * spread
+        return np.asarray(np.fmin(np.fmax(ends, centre - reach), centre + reach))
+
+    # The bias of a distinct component grows like the inverse of the rows.
+    low, high = around(estimate - odds * step)
+    root = np.sqrt(estimate)
+    tie_bias = (np.sqrt(np.maximum(estimate + step, 0)) - root) / (math.sqrt(1 + 1 / odds) - 1)
+    tied = around(np.maximum(root - _TIE_MARGIN * tie_bias, 0) ** 2)
+    widest = np.minimum(low, tied[0]), np.maximum(high, tied[1])
+    return np.clip(np.where(distinct, (low, high), widest), 0, most)
+
+
+def _draws(
+    refits: Refits, block_size: int, count: int, resamples: int, seed: int
+) -> tuple[Iterator[Array], float, float]:
+    """Batches of flags for the rows of each resample, the odds of being drawn, and the number of
+    independent units."""
+    rows = np.flatnonzero(refits.weights)
+    blocks = len(rows) // block_size
+    # A fit needs some rows beyond its components, and a robust one as many again.
+    needed = math.ceil((2 * count + 4 if refits.model._robust else count + 2) / block_size)
+    taken = min(max(blocks // 2, needed), blocks - 1)
+    if blocks < 4 or taken * block_size < count:
+        raise ValueError(
+            f"{len(rows)} rows in blocks of {block_size} are too few to resample for {count} "
+            "components. It takes 4 blocks, and more rows than components."
+        )
+    block_of = np.full(len(refits.weights), blocks)
+    block_of[rows] = np.arange(len(rows)) * blocks // len(rows)
+    generator = np.random.default_rng(seed)
+    step = max(_BATCH_ENTRIES // max(len(block_of), count * refits.source.columns), 1)
+
+    def draw(size: int) -> Array:
+        flags = np.tile(np.arange(blocks + 1) < taken, (size, 1))
+        generator.permuted(flags[:, :-1], axis=1, out=flags[:, :-1])
+        return flags[:, block_of]
+
+    batches = (draw(min(step, resamples - done)) for done in range(0, resamples, step))
+    return batches, taken / (blocks - taken), effective_rows(np.bincount(block_of, refits.weights))
 
 
 def bootstrap(
-    model: Model,
+    model: PrincipalAxes,
     X: Any,
     *,
     n_resamples: int = 1000,
     confidence: float = 0.95,
     random_state: Seed = None,
     sample_weight: Any = None,
+    block_size: int = 1,
 ) -> Intervals:
-    """Percentile intervals for a model's variances, shares and axes, from resampled rows.
+    """Confidence intervals for a model's variances, explained variance ratios and axes.
 
-    Each resample is fitted afresh, scaling included, and its axes are matched to the model's in
-    order and sign. Rows must be independent. Axes whose variances nearly tie get wide intervals,
-    and with few rows for each column the leading variances come out too high.
+    Each resample is a random half of the rows, fitted afresh with the model's options. Halves vary
+    as much as independent samples of all rows would, and have twice the bias, so the intervals
+    allow for the bias on wide data. There they can lie below the model's own values.
+
+    An axis that the data does not determine gets NaN: one whose variance nearly ties with another,
+    or that noise turns by more than about 14 degrees.
 
     Parameters
     ----------
     X : array or data frame
         The training rows.
     random_state : int, RandomState, Generator or None
-        None is a fixed seed.
+        Seed for the resamples. None is a fixed seed.
     sample_weight : array of shape (n_samples,), optional
         The weights of the fit, if it had any. A row is drawn with its weight, as one row; to
         resample counts, repeat the rows instead.
+    block_size : int
+        Draw runs of this many consecutive rows. For a time series, use several times the lag at
+        which its autocorrelation dies out.
     """
-    check("bootstrap", "n_resamples", n_resamples, integer(1))
+    from scipy import optimize, stats
+
+    check("bootstrap", "n_resamples", n_resamples, integer(2))
     check("bootstrap", "confidence", confidence, FRACTION)
     check("bootstrap", "random_state", random_state, SEED)
-    source = checked(model)._accept(X, sample_weight)
-    check_weights(model, source)
-    own, rows = np.asarray(model.components_), source.shape[0]
-    if rows < 2 or len(own) == 0:
-        raise ValueError(f"A bootstrap needs 2 rows and a component, not {rows} and {len(own)}.")
-    # Bad cells are refused here, by their names.
-    model.transform(X)
-    generator, step = np.random.default_rng(seed_of(random_state)), max(_INDICES // rows, 1)
-    draws = (
-        generator.integers(rows, size=(min(step, n_resamples - done), rows))
-        for done in range(0, n_resamples, step)
-    )
-    found = [
-        np.empty((n_resamples, *shape), own.dtype) for shape in (own.shape, *[(len(own),)] * 2)
-    ]
-    done, failure = 0, None
-    with warnings.catch_warnings(action="ignore"):
-        for fit in _refits(model, source, draws, len(own)):
-            if isinstance(fit, ValueError):
-                failure = fit
-                continue
-            for stack, part in zip(found, _matched(fit, own), strict=True):
-                stack[done] = part
-            done += 1
+    check("bootstrap", "block_size", block_size, integer(1))
+    refits = Refits(model, require(model, PrincipalAxes)._accept(X, sample_weight))
+    if not model._textbook_limits:
+        # A PCA with the same distances can still have other variances.
+        refits.pca = None
+    own = np.asarray(model.components_)
+    if len(own) == 0:
+        raise ValueError("A bootstrap needs a model with a component, and this one has none.")
+    # Components that were dropped or reordered after the fit are found again among those fitted.
+    count = max(len(own), len(getattr(model, "_deviations", ())))
+    draws, odds, units = _draws(refits, block_size, count, n_resamples, seed_of(random_state))
+    summary, failure = _Summary(_stacked(refits.fit(None, count))), None
+    for fits in _resampled(refits, draws, count):
+        if isinstance(fits, ValueError):
+            failure = fits
+        else:
+            summary.add(fits)
     if failure is not None:
-        message = f"{n_resamples - done} of {n_resamples} resamples could not be fitted"
-        if done == 0:
-            raise ValueError(f"{message}. In the last: {failure}")
-        warn(f"{message}, and were left out. In the last: {failure}")
-    ends = [0.5 - confidence / 2, 0.5 + confidence / 2]
-    axes, variances, shares = (
-        np.quantile(stack[:done], ends, axis=0, overwrite_input=True).astype(own.dtype)
-        for stack in found
+        message = f"{n_resamples - summary.done} of {n_resamples} resamples could not be fitted"
+        if summary.done < max(n_resamples / 10, 2):
+            raise ValueError(f"{message}. The last one said: {failure}")
+        warn(f"{message}, and were left out. The last one said: {failure}")
+
+    freedom = 1 / (1 / max(units - 1, 1) + 1 / (summary.done - 1))
+    width = float(stats.t.isf((1 - confidence) / 2, freedom)) * math.sqrt(odds)
+    alignment, (estimate, step, _) = summary.alignment / summary.done, summary.moments(0)
+    least = 1 - (1 - _DISTINCT) / odds
+    distinct = alignment * (estimate + np.maximum(step, 0)) > least * estimate
+    variances = _variance_interval(summary.moments(0), odds, width, distinct, math.inf)
+    ratios = _variance_interval(summary.moments(1), odds, width, distinct, 1)
+    estimate, step, spread = summary.moments(2)
+    axes = np.clip(estimate - odds * step + np.multiply.outer([-1, 1], width * spread), -1, 1)
+    axes[:, odds * (1 - alignment) > _MOST_SQUARED_SINE] = np.nan
+
+    cosines = own @ estimate.T
+    ours, order = optimize.linear_sum_assignment(np.abs(cosines), maximize=True)
+    axes = np.sort(axes[:, order] * np.where(cosines[ours, order, None] < 0, -1, 1), axis=0)
+    found = (
+        ends.astype(own.dtype)
+        for ends in (variances[:, order] * summary.unit, ratios[:, order], axes)
     )
-    return Intervals(
-        (variances[0], variances[1]), (shares[0], shares[1]), (axes[0], axes[1]), confidence, done
-    )
+    first, second, third = ((ends[0], ends[1]) for ends in found)
+    return Intervals(first, second, third, confidence, summary.done)

@@ -1,24 +1,34 @@
 """Control limits."""
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .. import _pcakit
+from .._base.capabilities import Monitored, has_missing, require
 from .._base.parameters import FRACTION, check, one_of
 from .._data import Source
 from .._data.arrays import Array
-from .._pca import Principal
-from .._ppca import PPCA
-from .._robust_pca import RobustPCA
-from .._runtime.warnings import warn, warn_out_of_range
-from ._models import Model, check_weights, checked, core
+from .._runtime.warnings import warn_out_of_range
 from ._quadratic_form import upper_quantile
+from ._refits import Refits, distances
+from ._tail import effective_rows, order_statistic, upper_limit
 
+#: Each fold holds this fraction of the rows that the components leave spare.
+_FOLD_FRACTION = 0.1
+_MOST_FOLDS = 100
+#: Fewer rows say too little about the spread of a statistic.
+_FEWEST_ROWS = 6
+#: With this many rows for each column, new rows lie about as far from a fit as its training rows.
+_ROWS_PER_COLUMN = 40
+#: A row is an outlier where a sample of normal rows would hold one as far out with this chance.
+_OUTLIER_CHANCE = 0.05
+#: Rounding leaves this fraction of the scores' standard deviation in the residual of a row that
+#: lies within the components, in float64 and in float32.
+_RESIDUAL_ROUNDING = (1e-10, 3e-6)
 #: A T² this much above another is so by more than float32 rounding.
 _CLEAR = 1 + 1e-4
-#: Training rows give a PPCA's log-likelihood to this much per cell, even after a change of dtype.
-_SAME_LIKELIHOOD = 1e-5
 
 
 class Limits(NamedTuple):
@@ -28,123 +38,195 @@ class Limits(NamedTuple):
     spe: float
 
 
-def _t2_limit(n: float, k: int, alpha: float, rows: str, centred: bool) -> float:
+def _quantiles(roots: Array, weights: Array, alpha: float, rule: Any, **options: bool) -> Array:
+    """The roots of the limits that a `rule` gives, from the roots of each row's T² and SPE."""
+
+    def limit(column: Array) -> float:
+        # A row with too few observed entries has a statistic of 0, and can raise no alarm.
+        used = (column > 0) & (weights > 0)
+        if not used.any():
+            return 0.0
+        # Squares are taken in units of the largest root, so that they stay in range.
+        unit = float(column[used].max())
+        if not math.isfinite(unit):
+            raise ValueError("A row of X lies too far from the model for its distance to be held.")
+        return unit * math.sqrt(rule((column[used] / unit) ** 2, weights[used], alpha, **options))
+
+    return np.array([limit(column) for column in roots.T])
+
+
+def _without_outliers(roots: Array, weights: Array) -> Array:
+    """The weights, with zeros for the rows that lie beyond the tails of the others.
+
+    The search starts from the rows near the lower half, and admits every row that the tails fitted
+    so far can account for, until no more come in.
+    """
+    used = (weights > 0) & ~np.isnan(roots).any(axis=1)
+    # The cube roots of such statistics are nearly Gaussian, and outliers spare their lower half.
+    powers = roots ** (2 / 3)
+    low, middle = np.quantile(powers[used], [0.1, 0.5], axis=0)
+    inside = used & (powers <= middle + 1.75 * (middle - low)).all(axis=1)
+    while inside.sum() >= _FEWEST_ROWS:
+        reach = _quantiles(roots, weights * inside, _OUTLIER_CHANCE / used.sum(), upper_limit)
+        admitted = inside | (used & (roots <= reach).all(axis=1))
+        if (admitted == inside).all():
+            return np.where(inside, weights, 0)
+        inside = admitted
+    return np.where(used, weights, 0)
+
+
+def _require_rows(weights: Array, least: float, purpose: str) -> float:
+    rows = effective_rows(weights) if weights.any() else 0
+    if rows * (1 + 1e-9) < least:
+        raise ValueError(f"{rows:.6g} rows are too few {purpose}, which needs {least:g} or more.")
+    return rows
+
+
+def _folds(weights: Array, rank: int) -> Array:
+    """The fold of each row. Folds are contiguous blocks of equal weight, and the more components
+    there are for the rows, the fewer rows a fit can do without."""
+    rows, positive = effective_rows(weights), np.count_nonzero(weights)
+    height = _FOLD_FRACTION * max(max(rows, 2 * rank if positive > 2 * rank else 0) - rank, 1)
+    count = min(round(rows / height), round(rows), _MOST_FOLDS)
+    count = max(count, min(round(1 / _FOLD_FRACTION), round(rows)))
+    if count < positive and rank >= positive * (1 - 2 / count):
+        raise ValueError(
+            f"{rank} components leave too few of the {positive} rows to hold out. Keep fewer "
+            "components, or pass other normal rows with method='empirical'."
+        )
+    middles = (weights.cumsum() - weights / 2) * (count / weights.sum())
+    return np.unique(np.minimum(middles.astype(int), count - 1), return_inverse=True)[1]
+
+
+def _calibrated(refits: Refits, alpha: float) -> Array:
+    model, weights = refits.model, refits.weights
+    _require_rows(weights, _FEWEST_ROWS, "for limits from held-out rows")
+    folds = _folds(weights, model._spectrum().null.count(False))
+    fewest = np.count_nonzero(weights) - (
+        np.bincount(folds).max() if len(folds) > folds[-1] + 1 else 1
+    )
+    count = refits.count if refits.pca is not None else min(refits.count, max(fewest - 2, 1))
+    found = refits.cross_validated(folds, count)
+    if model._robust:
+        weights = _without_outliers(found.held_out, weights)
+    own, refitted, held_out = (_quantiles(roots, weights, alpha, upper_limit) for roots in found)
+    # An edited or approximate model differs from its refit. The held-out rows show what the fit
+    # gained by seeing its rows, and the ratio carries that over to the model as it is.
+    measured = refitted > [0, _rounding(model)]
+    ratios = np.divide(own, refitted, out=np.ones(2), where=measured)
+    return np.asarray(np.maximum(held_out * ratios, np.where(measured, 0, own)))
+
+
+def _t2_limit(n: float, k: int, alpha: float, new: bool, centred: bool) -> float:
     from scipy import stats
 
-    if rows == "new":
+    if not 0 < k < n:
+        raise ValueError(
+            f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
+        )
+    if new:
         return float(k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(alpha, k, n - k))
     # Where the components span the training rows, all have the same T², and none is an alarm.
     spare = n - k - centred
-    share = stats.beta.isf(alpha, k / 2, spare / 2) if spare > 0 else _CLEAR
-    return float((n - 1) * (n - centred) / n * share)
+    fraction = stats.beta.isf(alpha, k / 2, spare / 2) if spare > 0 else _CLEAR
+    return float((n - 1) * (n - centred) / n * fraction)
 
 
-def _limits(model: Model, t2: float, spe: float) -> Limits:
-    """From an `spe` in the units of the core's unscaled values."""
-    limit, in_range = model._derive(core(model, "spe_limit"), spe)
-    if not in_range:
-        warn_out_of_range(limit.dtype, "The SPE limit")
-    return Limits(float(t2), limit.item())
-
-
-def _residual_variances(model: Principal, source: Source) -> Array:
+def _textbook(refits: Refits, options: Any, alpha: float, new: bool) -> Array:
+    model, source = refits.model, refits.source
+    deviations, _, null = model._spectrum()
+    rows = getattr(model, "n_samples_", np.count_nonzero(refits.weights))
     inexact = getattr(model, "solver_", "") == "randomized" or not getattr(model, "exact_", True)
-    how, fit = model._options(source), (model.n_samples_, inexact)
-    return np.asarray(source.call(_pcakit.pca_residual_variances, source.weights, model, how, fit))
-
-
-def _other_rows(what: str) -> ValueError:
-    return ValueError(
-        f"method='theory' needs the training rows, but X has other rows: its {what} differs from "
-        "the model's. For new rows that are known to be normal, use method='empirical'."
+    left = source.call(
+        _pcakit.pca_residual_variances, refits.given_weights, model, options, (rows, inexact)
     )
+    n, centred = getattr(model, "_effective_rows", rows), bool(getattr(model, "center", True))
+    t2 = _t2_limit(n, null.count(False), alpha, new, centred)
+    return np.sqrt([t2, upper_quantile(left, alpha)]) * np.array([1, deviations.max()])
 
 
-def _robust_limits(model: RobustPCA, source: Source, alpha: float) -> Limits:
-    """The squares of `cutoffs_`, at any `alpha`. The cube root of an SPE is nearly Gaussian."""
-    from scipy import stats
+def _from_training_rows(refits: Refits, alpha: float, new: bool) -> Array:
+    model, source, pca = refits.model, refits.source, refits.pca
+    if model._textbook_limits and pca is not None:
+        complete = pca.missing == "error" or not has_missing(source, pca.missing_values)
+        if complete:
+            return _textbook(refits, pca._options(source), alpha, new)
+    own = refits.in_sample()[0]
+    rows = _require_rows(refits.weights, _FEWEST_ROWS, "for limits")
+    if new and rows < (least := _ROWS_PER_COLUMN * max(source.columns, refits.count)):
+        raise ValueError(
+            f"method='theory' needs {least} rows for this model, and X has {rows:.6g}: new rows "
+            "would lie farther from the fit than its training rows do. Use method='auto'."
+        )
+    return _quantiles(own, _without_outliers(own, refits.weights), alpha, upper_limit, new=new)
 
-    roots = np.cbrt(np.asarray(source.map(_pcakit.pca_unscaled, model, "spe")))
-    if len(roots) != model.n_samples_:
-        raise _other_rows("length")
-    centre, spread = np.median(roots), stats.median_abs_deviation(roots, scale="normal")
-    own, asked = (max(centre + spread * stats.norm.isf(a), 0) ** 3 for a in (0.025, alpha))
-    cutoff, in_range = model._derive(_pcakit.pca_spe_limit, own)
-    if in_range and not np.isclose(np.sqrt(cutoff.item()), model.cutoffs_[1], 1e-3, 0):
-        raise _other_rows("cutoff")
-    return _limits(model, stats.chi2.isf(alpha, len(model.components_)), asked)
+
+def _empirical(model: Monitored, source: Source, alpha: float) -> Array:
+    roots, weights = distances(model, source), np.ones(source.shape[0])
+    if source.weights is not None:
+        _pcakit.check_weights(source.weights, len(weights))
+        weights = source.weights.astype(float)
+    for column in roots.T:
+        _require_rows(
+            weights * (column > 0) if column.any() else weights,
+            max(math.ceil(1 / alpha - 1 - 1e-9), 1),
+            f"for an empirical limit at alpha={alpha}",
+        )
+    return _quantiles(roots, weights, alpha, order_statistic)
 
 
-def _training_rows(model: PPCA, source: Source) -> float:
-    """How many rows have a cell. Others than the training rows have another likelihood."""
-    densities = np.asarray(source.map(_pcakit.latent_log_density, model), float)
-    slack = _SAME_LIKELIHOOD * (len(densities) * source.columns + np.abs(densities).sum())
-    if not abs(densities.sum() - model.log_likelihood_) <= slack:
-        raise _other_rows("likelihood")
-    return float(np.count_nonzero(densities))
+def _rounding(model: Monitored) -> float:
+    """The most that rounding leaves of a row that lies within the components, as a distance."""
+    deviations, mean = model._spectrum()[0], np.asarray(getattr(model, "mean_", ()))
+    if len(deviations) >= np.count_nonzero(~np.isnan(mean)):
+        return 0.0
+    single = bool(getattr(model, "_single", mean.dtype == np.float32))
+    return _RESIDUAL_ROUNDING[single] * math.hypot(*deviations)
 
 
 def control_limits(
-    model: Model,
+    model: Monitored,
     X: Any,
     *,
     alpha: float = 0.01,
-    method: str = "theory",
+    method: Literal["auto", "theory", "empirical"] = "auto",
     sample_weight: Any = None,
-    rows: str = "new",
+    rows: Literal["new", "training"] = "new",
 ) -> Limits:
     """The values of T² and SPE that a normal row exceeds with probability `alpha`.
 
     Parameters
     ----------
     X : array or data frame
-        For "theory", the training rows; others are refused. For "empirical", held-out normal rows.
-    method : {"theory", "empirical"}
-        "theory" assumes independent Gaussian rows. "empirical" gives quantiles.
+        The training rows, in their order in time if they have one; other rows are refused. For
+        "empirical", normal rows that the model has not seen.
+    method : {"auto", "theory", "empirical"}
+        "auto" refits the model without each of about ten contiguous blocks of `X`, and takes the
+        limits from the rows that were held out. That allows for wide data, unequal noise,
+        autocorrelation and missing values. The outliers of a `RobustPCA` are left out.
+
+        "theory" is for independent Gaussian rows. For a `PCA` of complete rows it is the textbook:
+        an F limit for T², and Jackson and Mudholkar's for SPE. Other models get a distribution
+        fitted to the statistics of the training rows, and for new rows need 40 rows per column.
+
+        "empirical" is an unbiased quantile, and needs ``1 / alpha - 1`` rows.
     sample_weight : array of shape (n_samples,), optional
-        For "theory": the weights of the fit, if it had any.
+        The weights of the fit, if it had any. A half-life's own weights need not be passed.
     rows : {"new", "training"}
-        For "theory": which rows will be judged. The T² of a new row has an F limit, and that of a
-        training row a lower, Beta one. The SPE limit is the same. A `RobustPCA` has one χ² limit
-        for both.
+        Which rows will be judged. Training rows lie nearer to the fit, so their limits are lower.
+        For them "auto" is "theory".
     """
     check("control_limits", "rows", rows, one_of("new", "training"))
     check("control_limits", "alpha", alpha, FRACTION)
-    check("control_limits", "method", method, one_of("theory", "empirical"))
-    source = checked(model)._accept(X, sample_weight)
+    check("control_limits", "method", method, one_of("auto", "theory", "empirical"))
+    source = require(model, Monitored)._accept(X, sample_weight)
     if method == "empirical":
-        if sample_weight is not None:
-            raise ValueError("sample_weight is for method='theory' only.")
-        t2, residual = (
-            np.asarray(source.map(core(model, "unscaled"), model, s)) for s in ("t2", "spe")
-        )
-        if len(t2) == 0:
-            raise ValueError("X has no rows to take quantiles of.")
-        if len(t2) * alpha < 1:
-            warn(
-                f"{len(t2)} rows are too few to show a quantile at alpha={alpha}; "
-                "the limits are too low."
-            )
-        if isinstance(model, PPCA):
-            # A row with too few cells for a statistic has 0 for it, and can raise no alarm.
-            t2, residual = (each[each > 0] if each.any() else each for each in (t2, residual))
-        return _limits(model, *(np.quantile(each, 1 - alpha) for each in (t2, residual)))
-    check_weights(model, source)
-    if isinstance(model, RobustPCA):
-        return _robust_limits(model, source, alpha)
-    k = model._spectrum().null.count(False)
-    if isinstance(model, PPCA):
-        from scipy import stats
-
-        n = _training_rows(model, source)
-        # The model's variances have the divisor n, and its noise is alike in all directions.
-        spread, spe = n / (n - 1), stats.chi2.isf(alpha, source.columns - k)
+        roots = _empirical(model, source, alpha)
+    elif method == "auto" and rows == "new":
+        roots = _calibrated(Refits(model, source), alpha)
     else:
-        n, spread = getattr(model, "_total_weight", model.n_samples_), 1.0
-        spe = upper_quantile(_residual_variances(model, source), alpha)
-    if not 0 < k < n:
-        raise ValueError(
-            f"The T² limit needs a rank between 1 and the {n:g} training rows, not {k}."
-        )
-    t2_limit = _t2_limit(n, k, alpha, rows, centred=bool(getattr(model, "center", True)))
-    return _limits(model, spread * t2_limit, spe)
+        roots = _from_training_rows(Refits(model, source), alpha, rows == "new")
+    t2, residual = float(roots[0]), max(float(roots[1]), _rounding(model))
+    if residual and not np.finfo(float).tiny <= residual * residual < math.inf:
+        warn_out_of_range("float64", "The SPE limit")
+    return Limits(t2 * t2, residual * residual)

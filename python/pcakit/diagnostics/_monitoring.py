@@ -1,49 +1,54 @@
-"""How far rows are from a PCA, and which of their cells are to blame."""
+"""How far rows are from a model, and which of their entries are to blame."""
 
 from typing import Any
 
+from .._base.capabilities import Monitored, Statistic, require
+from .._data.arrays import Array
 from .._data.labels import like
 from .._runtime.warnings import warn_out_of_range
-from ._models import Model, checked, core
 
 
-def _squares(rows: Any, model: Model, kind: str, statistic: str) -> Any:
-    squares, in_range = core(model, kind)(rows, model, statistic)
+def _squares(rows: Any, model: Monitored, which: Statistic, by_entry: bool) -> Array:
+    squares, in_range = (model._contributions if by_entry else model._statistic)(rows, which)
     if not in_range:
-        warn_out_of_range(squares.dtype, "T²" if statistic == "t2" else "A squared residual")
+        warn_out_of_range(squares.dtype, "T²" if which == "t2" else "A squared residual")
     return squares
 
 
-def _labelled(kind: str, model: Any, X: Any, statistic: str) -> Any:
-    return like(X, checked(model)._accept(X).map(_squares, model, kind, statistic), statistic)
+def _labelled(model: Monitored, X: Any, which: Statistic, *, by_entry: bool) -> Array:
+    source = require(model, Monitored)._accept(X)
+    found: Array = like(X, source.map(_squares, model, which, by_entry), which)
+    return found
 
 
-def hotelling_t2(model: Model, X: Any) -> Any:
-    """Each row's sum of squared scores over their variances. Null components are left out.
+def hotelling_t2(model: Monitored, X: Any) -> Array:
+    """Hotelling's T² of each row: the sum of its squared scores over their variances.
 
-    Under a `PPCA`, a row with gaps gets the value of a complete row that is as rare.
+    Null components are left out. Under a `PPCA` or a `FactorAnalysis`, a row with missing values
+    gets the value of a complete row that is equally rare.
     """
-    return _labelled("statistic", model, X, "t2")
+    return _labelled(model, X, "t2", by_entry=False)
 
 
-def spe(model: Model, X: Any) -> Any:
-    """Each row's sum of squared residuals, in scaled units if the model scales.
+def spe(model: Monitored, X: Any) -> Array:
+    """The squared prediction error (SPE, or Q) of each row: the sum of its squared residuals.
 
-    Under a `PPCA`, a row with gaps gets the value of a complete row that is as rare, and 0 if it
-    has no more cells than there are components. With as many components as columns, SPE and its
-    limit are 0; otherwise the limit is never below what rounding leaves.
+    Residuals are in scaled units if the model scales, in noise standard deviations for a
+    `FactorAnalysis`, and in feature space for a `KernelPCA`. Under a `PPCA` or a `FactorAnalysis`,
+    a row with missing values gets the value of a complete row that is equally rare, and 0 if it has
+    no more entries than there are components. With as many components as columns, the SPE is 0.
     """
-    return _labelled("statistic", model, X, "spe")
+    return _labelled(model, X, "spe", by_entry=False)
 
 
-def spe_contributions(model: Model, X: Any) -> Any:
-    """The squared residual of each cell. A row sums to its `spe`, and a gap has 0."""
-    return _labelled("contributions", model, X, "spe")
+def spe_contributions(model: Monitored, X: Any) -> Array:
+    """The squared residual of each entry. A row sums to its `spe`."""
+    return _labelled(model, X, "spe", by_entry=True)
 
 
-def t2_contributions(model: Model, X: Any) -> Any:
-    """The squares of each row's whitened scores, turned back onto the columns.
+def t2_contributions(model: Monitored, X: Any) -> Array:
+    """The squares of each row's whitened scores, rotated back onto the columns.
 
-    They are never negative, and a row sums to its `hotelling_t2`.
+    The contributions are never negative, and a row sums to its `hotelling_t2`.
     """
-    return _labelled("contributions", model, X, "t2")
+    return _labelled(model, X, "t2", by_entry=True)

@@ -4,6 +4,7 @@
 //! With the mean of the other variances as noise, the axes are also a Gaussian (Tipping and Bishop).
 
 mod derived;
+mod folds;
 mod missing;
 mod monitoring;
 mod options;

@@ -1,0 +1,130 @@
+"""What diagnostics and plots may ask of a model. They test for these classes, never for a model's.
+
+A model gains a family of diagnostics by inheriting a capability, and overrides the defaults that do
+not suit it.
+"""
+
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from .. import _pcakit
+from .._data import Source
+from .._data.arrays import Array
+from .estimator import Estimator
+from .summary import Spectrum
+
+#: Hotelling's T², or the squared prediction error.
+Statistic: TypeAlias = Literal["t2", "spe"]
+
+
+class Scored(Estimator):
+    """A model with components, along which rows have scores.
+
+    It gets `describe_variables`, `describe_groups`, and the plots of scores and variances.
+    """
+
+    _description: ClassVar[str] = "components and scores"
+    #: The start of each component's name in tables and plots.
+    _prefix: ClassVar[str] = "PC"
+
+    def _spectrum(self) -> Spectrum:
+        """Each component's standard deviation, explained variance ratio, and null flag."""
+        raise NotImplementedError
+
+    def _plain_scores(self, source: Source) -> Array:
+        """The scores of rows for tables and plots. An option such as `whiten` does not apply."""
+        return np.asarray(source.map(_pcakit.transform, self))
+
+
+class Monitored(Scored):
+    """A model that measures how far a row lies along its components, and how far from them.
+
+    It gets `hotelling_t2`, `spe`, their contributions, `control_limits` and the monitoring plots.
+    The defaults call the core's `Monitor` trait, and calibrate limits by refitting clones.
+    """
+
+    _description = "Hotelling's T² and a squared prediction error"
+    #: Whether the formulas of Hotelling, Jackson and Mudholkar are the model's "theory" limits.
+    _textbook_limits: ClassVar[bool] = False
+
+    @property
+    def _robust(self) -> bool:
+        """Whether the training rows may hold outliers, which the fit and its limits ignore."""
+        return hasattr(self, "outliers_")
+
+    def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        """The statistic of each row of a `Source.core`, and whether its dtype holds it."""
+        return _pcakit.statistic(rows, self, which)
+
+    def _contributions(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        """Each entry's part in its row's statistic, and whether its dtype holds it."""
+        return _pcakit.contributions(rows, self, which)
+
+    def _distance(self, rows: Any, which: Statistic) -> Array:
+        """The root of each row's statistic, which can be in range where the square is not."""
+        root: Array = np.sqrt(self._statistic(rows, which)[0])
+        return root
+
+    def _equivalent_pca(self, source: Source) -> dict[str, Any] | None:
+        """The parameters of a `PCA` whose fit of `source` has this model's statistics, if any has.
+
+        Limits then need no copy of the rows, and only a few passes over tall data.
+        """
+        return None
+
+    def _training_weights(self, source: Source) -> Array | None:
+        """The weights that the training rows had in the fit. By default the caller gives them."""
+        if (halflife := getattr(self, "halflife", None)) is not None:
+            fading = 0.5 ** (np.arange(source.shape[0])[::-1] / halflife)
+            if source.weights is None:
+                return fading
+            # The caller's weights may include the fading already.
+            options = source.weights, source.weights * fading
+            return min(options, key=lambda weights: abs(weights.sum() - self._total_weight))
+        if source.weights is not None and not has_fit_parameter(self, "sample_weight"):
+            raise ValueError(f"A {type(self).__name__} is fitted without sample_weight.")
+        total = getattr(self, "_total_weight", None)
+        if source.weights is None and total not in (None, getattr(self, "n_samples_", total)):
+            raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
+        return source.weights
+
+    def _refitted(self, rows: Any, weights: Array | None, count: int) -> Self:
+        """A model with the same options and `count` components, fitted to other rows."""
+        fresh: Self = clone(self).set_params(n_components=count)
+        if "verbose" in fresh.get_params():
+            fresh.set_params(verbose=False)
+        fresh.fit(rows, **({} if weights is None else {"sample_weight": weights}))
+        return fresh
+
+
+class PrincipalAxes(Monitored):
+    """A model whose `components_` are orthonormal axes, in the order of `explained_variance_`.
+
+    It also gets `describe_rows` and `bootstrap`.
+    """
+
+    _description = "orthonormal principal axes"
+
+    components_: Any
+
+
+def has_missing(source: Source, marker: float = np.nan) -> bool:
+    """Whether some entry is NaN, masked, null or equal to `marker`."""
+    return bool(source.call(_pcakit.has_missing, marker))
+
+
+_Capability = TypeVar("_Capability", bound=Scored)
+
+
+def require(model: object, capability: type[_Capability]) -> _Capability:
+    """`model`, which must be fitted and have the capability."""
+    if not isinstance(model, capability):
+        raise TypeError(
+            f"model must be a pcakit model with {capability._description}, such as a PCA, not "
+            f"{type(model).__module__}.{type(model).__name__}. From a Pipeline, pass that step."
+        )
+    model._check_fitted()
+    return model
