@@ -50,15 +50,13 @@ mod python;
 
 pub use error::Error;
 pub use models::Element;
-pub use models::batch::{
-    BatchOptions, PcaBatch, fit_batch, fit_batch_picked, fit_batch_with, fit_rolling,
-};
+pub use models::batch::{BatchOptions, PcaBatch};
 pub use models::covariance::{correlation, covariance};
 pub use models::eigen::{eigh, svd};
 pub use models::factor::{FactorAnalysis, FactorOptions};
 pub use models::gaussian::{Gaussian, GaussianOptions, Shrinkage, mahalanobis};
 pub use models::ica::{Contrast, FastIca, IcaOptions, IcaWhitening};
-pub use models::incremental::IncrementalPca;
+pub use models::incremental::{IncrementalOptions, IncrementalPca};
 pub use models::kernel::{Kernel, KernelPca, KernelPcaOptions};
 pub use models::latent::mixture::{MixtureOptions, MixturePpca};
 pub use models::latent::ppca::{Doubts, Ppca, PpcaOptions, PpcaSolver};

@@ -1,4 +1,4 @@
-"""Members that are picked by index, aligned signs, and saved batches."""
+"""Data sets that are picked by index, aligned signs, and saved batches."""
 
 import datetime
 import io
@@ -68,10 +68,10 @@ def test_every_form_of_indices_and_layout_agrees():
         assert_array_equal(fit_batch(X, 2, indices=near).components_, expected)
 
 
-def test_a_lonely_point_or_a_gap_spoils_only_its_own_members():
+def test_a_lonely_point_or_a_missing_value_spoils_only_its_own_data_sets():
     P = np.r_[sphere(400), [[9, 9, 9]]]
     lists = KDTree(P).query_ball_point(P, 0.45)
-    with pytest.raises(ValueError, match="member 400"):
+    with pytest.raises(ValueError, match="data set 400"):
         fit_batch(P, indices=lists)
     P[7, 1] = np.nan
     with pytest.raises(ValueError, match="NaN at row 7, column 1"):
@@ -87,7 +87,7 @@ def test_a_lonely_point_or_a_gap_spoils_only_its_own_members():
 @pytest.mark.parametrize("index", [-2, 21, 2**62])
 def test_an_index_out_of_range_always_raises(d, index):
     X, picks = table(20, d), np.array([[0, 1, 2], [3, index, 4]])
-    message = f"member 1: the index {index} is out of range for 20 rows"
+    message = f"data set 1: the index {index} is out of range for 20 rows"
     with pytest.raises(ValueError, match=message):
         fit_batch(X, 1, indices=picks, on_error="nan")
     with pytest.raises(ValueError, match=message):
@@ -111,7 +111,7 @@ def test_numpy_gathers_nothing():
     assert peak < picks.nbytes / 4
 
 
-def test_align_follows_the_previous_sound_member():
+def test_align_follows_the_previous_sound_data_set():
     angles, t = np.linspace(0, 6, 40), np.linspace(-1, 1, 5)
     Xs = t[:, None] * np.c_[np.cos(angles), np.sin(angles)][:, None]
     Xs[20, 0, 0] = np.nan

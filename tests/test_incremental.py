@@ -1,3 +1,6 @@
+import io
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,7 +70,8 @@ def test_a_bad_batch_loses_nothing_and_a_saved_stream_goes_on(d, tmp_path):
             model.partial_fit(bad)
     model.save(tmp_path / "stream")
     continued = fed(X[20:], 10, model=pcakit.load(tmp_path / "stream"))
-    assert_array_equal(continued.components_, fed(X, 10).components_)
+    assert_array_equal(continued.components_, fed(X[20:], 10, model=model).components_)
+    assert_exact(continued, X, slack=1e-14)
 
 
 def test_streams_with_other_columns_do_not_merge():
@@ -87,8 +91,6 @@ def test_whitening_a_duplicate_column():
 
 
 def test_state_does_not_grow_once_rows_outnumber_columns():
-    import pickle
-
     X = table(6000, 20)
     assert abs(len(pickle.dumps(fed(X, 10))) - len(pickle.dumps(fed(X[:300], 10)))) < 10
 
@@ -176,3 +178,152 @@ def test_waiting_batches_are_private_and_survive_saving_merging_and_bad_batches(
         stream.merge(fed(X[210:], 30))
     assert_array_equal(loaded.components_, model.components_)
     assert_exact(model, X, slack=1e-14)
+
+
+def stored_forms(model):
+    model.save(file := io.BytesIO())
+    yield pcakit.load(io.BytesIO(file.getvalue()))
+    yield pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize(("n", "d"), [(12, 80), (79, 80), (130, 80), (9, 20)])
+@pytest.mark.parametrize("size", [1, 6])
+def test_a_stored_stream_tells_nothing_beyond_the_moments_of_its_rows(n, d, size):
+    """Two tables with one mean and scatter, but no row in common, are stored alike."""
+    X = table(n, d) * np.logspace(-3, 3, d) * (np.arange(d) > 1)
+    centred = X - X.mean(axis=0)
+    turn = np.linalg.qr(np.c_[np.ones(n), table(n, n - 1, seed=1)])[0][:, 1:]
+    other = X.mean(axis=0) + turn[:, ::-1] @ (turn.T @ centred)
+    scale = np.maximum(X.std(axis=0), 1e-9)
+    for ours, theirs in zip(*(stored_forms(fed(rows, size)) for rows in (X, other)), strict=True):
+        assert ours._waiting == ()
+        for one, two in zip(ours._factor, theirs._factor, strict=True):
+            assert_allclose(np.abs(one / scale)[:, 2:], np.abs(two / scale)[:, 2:], atol=1e-6)
+        assert_exact(ours.set_params(scale=True).partial_fit(X[:1]), np.r_[X, X[:1]], slack=1e-14)
+
+
+def test_storing_a_stream_twice_gives_the_same_bytes():
+    model = fed(table(30, 80), 7)
+    assert pickle.dumps(model) == pickle.dumps(model)
+
+
+@pytest.mark.parametrize("shape", [(400, 7), (50, 90), (660, 500)])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_components": 3, "center": False},
+        {"n_components": 3, "scale": True, "whiten": True},
+        {"n_components": 3, "scale": "pareto", "center": False},
+        {"n_components": 0.6, "scale": "binomial"},
+        {"n_components": 0.9, "scale": "given"},
+    ],
+)
+def test_options_and_weights_give_the_answer_of_pca(shape, weighted, options):
+    (n, d), rng = shape, np.random.default_rng(0)
+    X = 1 + np.tanh(table(n, d) - 0.5) * np.logspace(-2, 0, d)
+    X[:, 2] = 0.7
+    if options.get("scale") == "given":
+        options = options | {"scale": rng.uniform(1, 3, d)}
+    weights = rng.random(n) * (rng.random(n) < 0.8) * (np.arange(n) // 10 % 4 > 0)
+    model = IncrementalPCA(**options)
+    whole = PCA(**options).fit(X, sample_weight=weights if weighted else None)
+    for at in range(0, n, 10):
+        model.partial_fit(X[at : at + 10], sample_weight=weights[at : at + 10] if weighted else None)
+    assert (model.n_components_, model.n_samples_seen_) == (whole.n_components_, whole.n_samples_)
+    for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_", "scale_"):
+        assert_allclose(getattr(model, name), getattr(whole, name), rtol=1e-9)
+    assert_allclose(model.noise_variance_, whole.noise_variance_, rtol=1e-8)
+    assert_allclose(model.transform(X), whole.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("d", [6, 200])
+def test_a_padding_mask_leaves_rows_out(form, d):
+    X, mask = table(120, d), np.arange(120) % 20 < np.repeat([0, 20, 1, 0, 13, 7], 20)
+    X[~mask] = 1e300
+    model = IncrementalPCA(3)
+    for rows, real in zip(np.split(X, 6), np.split(mask, 6), strict=True):
+        model = pickle.loads(pickle.dumps(model.partial_fit(form(rows), sample_weight=real)))
+    assert model.n_samples_seen_ == 41
+    assert_exact(model, X[mask], slack=1e-14)
+    padding = IncrementalPCA(3).partial_fit(X[:20], sample_weight=mask[:20])
+    assert_exact(padding.merge(model.merge(padding)), X[mask], slack=1e-14)
+    with pytest.raises(ValueError, match="sample_weight is -1 at row 1"):
+        model.partial_fit(X[:2], sample_weight=[0, -1])
+    with pytest.raises(ValueError, match="0 sample.* non-zero weight"):
+        model.fit(X, sample_weight=np.zeros(120))
+
+
+class Loader:
+    """Yields what a DataLoader over rows and targets does."""
+
+    def __init__(self, X):
+        self.X = X
+
+    def __len__(self):
+        return 4
+
+    def __iter__(self):
+        return ([rows, np.zeros(len(rows))] for rows in np.array_split(self.X, 4))
+
+
+def test_fit_takes_an_iterable_of_batches():
+    X, weights = table(60, 5), np.arange(60) % 3
+    parts = np.array_split(X, 4)
+    for batches in (parts, iter(parts), Loader(X), list(Loader(X)), map(sparse.csr_array, parts)):
+        assert_exact(IncrementalPCA(2).fit(batches), X, slack=1e-14)
+    assert_exact(IncrementalPCA(2).fit(list(X)), X, slack=1e-14)
+    for given in (weights, list(weights), np.split(weights, 4), iter(np.split(weights, 4))):
+        model = IncrementalPCA(2).fit(iter(parts), sample_weight=given)
+        assert_exact(model, np.repeat(X, weights, axis=0), slack=1e-14)
+    frames = (pd.DataFrame(part, columns=list("abcde")) for part in parts)
+    assert list(model.fit(frames).feature_names_in_) == list("abcde")
+
+
+def test_a_bad_iterable_is_named_and_changes_nothing():
+    X = table(60, 5)
+    model, parts = IncrementalPCA(2).fit(X), np.array_split(X, 4)
+    for batches, weights, message in [
+        (iter([]), None, "no batches"),
+        ([X, X[:, 1:]], None, r"(?s)4 features.*batch 1"),
+        (parts, np.ones(59), "59 values"),
+        (parts, np.ones(61), "61 values for 60 rows"),
+        (parts, np.ones((3, 15)), "fewer items"),
+        (parts, np.ones((5, 15)), "more items"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(batches, sample_weight=weights)
+    with pytest.raises(TypeError, match="mapping"):
+        model.fit(iter([{"rows": X}]))
+    with pytest.raises(TypeError, match="transform each batch"):
+        model.fit_transform(iter(parts))
+    assert_exact(model, X, slack=1e-14)
+
+
+@pytest.mark.parametrize("d", [9, 100])
+def test_a_truncated_stream_equals_a_shorter_fit_and_goes_on(d):
+    X = table(80, d)
+    model = fed(X[:50], 10, k=0.9)
+    short = model.truncate(2)
+    assert_allclose(short.score(X), PCA(2).fit(X[:50]).score(X))
+    assert_allclose(short.partial_fit(X[50:]).components_, PCA(2).fit(X).components_, atol=1e-9)
+    assert (model.n_samples_seen_, model.n_components) == (50, 0.9)
+    with pytest.raises(ValueError, match="3"):
+        short.truncate(3)
+
+
+def test_results_follow_the_parameters_of_the_last_batch():
+    X = table(40, 5)
+    model = IncrementalPCA(2, scale=True).partial_fit(X).set_params(n_components=3, scale=False)
+    for copy in stored_forms(model):
+        assert_allclose(copy.components_, PCA(2, scale=True).fit(X).components_)
+
+
+def test_without_room_a_scaled_stream_keeps_its_scaled_directions(monkeypatch):
+    monkeypatch.setattr(IncrementalPCA, "_memory_limit", 24 * 40 * 200 + 40 * 40**2)
+    X = table(300, 200, values=np.r_[9, 6, np.full(198, 0.1)]) * np.logspace(-4, 4, 200)
+    with pytest.warns(UserWarning, match="truncated"):
+        model = fed(X, 20, model=IncrementalPCA(2, scale=True))
+    expected = PCA(2, scale=True).fit(X).explained_variance_
+    assert_allclose(model.explained_variance_, expected, rtol=1e-3)

@@ -1,38 +1,39 @@
 """Many PCA fits in one call."""
 
 from copy import deepcopy
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from . import _pcakit
-from ._base.parameters import BOOL, NONE, check, integer, one_of
-from ._data import arrays, loaded
+from ._base.parameters import BOOL, NONE, check, integer, number, one_of
+from ._data import arrays, errors, loaded
 from ._data.arrays import Array, labels_of
-from ._data.errors import explained
+from ._data.data_sets import SPOILED, DataSets, places_of
 from ._data.labels import aligned, check_same_columns, index_of
-from ._data.members import SPOILED, Members, places_of
 from ._files import model_file
 from ._files.archive import Place
-from ._files.fields import ByMember, Flag, Flags, Groups, Indices, Labels, MatrixByMember
+from ._files.fields import Flag, Groups, Labels
 from ._files.migrations import Pickled
-from ._runtime.warnings import warn, warn_out_of_range
+from ._runtime.warnings import review_distances, warn, warn_out_of_range
 
 if TYPE_CHECKING:
     from ._pca import PCA
 
 
 class PCABatch(Pickled):
-    """The fits of `fit_batch` or `fit_rolling`. ``batch[i]`` is member `i` as a fitted `PCA`.
+    """The fits of `fit_batch` or `fit_rolling`. ``batch[i]`` is data set `i` as a fitted `PCA`.
 
     Attributes
     ----------
     mean_, scale_ : array of shape (B, n_features)
     components_ : array of shape (B, n_components, n_features)
     explained_variance_, explained_variance_ratio_ : array of shape (B, n_components)
+    rank_ : int array of shape (B,)
+        How many of each fit's components can be told from rounding; 0 for a fit that failed.
     ok_ : bool array of shape (B,)
-        False for a member that failed under ``on_error="nan"``; its results are NaN.
+        False for a fit that failed under ``on_error="nan"``; its results are NaN.
     groups_ : array of shape (B,) or None
         The sorted labels, if the fit had `groups`. For windows, the label of each one's last row.
 
@@ -42,57 +43,51 @@ class PCABatch(Pickled):
     """
 
     _format = "PCABatch"
+    _core = _pcakit.PCA_BATCH
+    _optional: frozenset[str] = frozenset()
 
-    _optional = frozenset({"scale_"})
-
-    components_: MatrixByMember
-    explained_variance_: ByMember
-    explained_variance_ratio_: ByMember
-    mean_: ByMember
-    scale_: ByMember
-    ok_: Flags
+    components_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    mean_: Array
+    ok_: Array
     groups_: Groups
-    _mean: ByMember
-    _mean_low: ByMember
-    #: No columns unless the fit scaled.
-    _scale: ByMember
-    #: Negated for null components, and ending with that of the noise.
-    _deviations: ByMember
-    _sizes: Indices
-    _single: Flag
-    _whiten: Flag
+    _mean: Array
+    _scale: Array
+    _deviations: Array
+    _single: bool
+    _whiten: bool
     #: The column labels as text, and whether they were text already.
     _labels: Labels
     _named: Flag
 
     def __init__(
-        self, fit: Any, sizes: Array, groups: Array | None, whiten: bool, columns: Any
+        self, fit: "tuple[dict[str, Any], _pcakit.BatchNotes]", groups: Array | None, columns: Any
     ) -> None:
-        """From the core's `fit`, after any warnings that it calls for."""
-        results, (equal, null, out_of_range) = fit
-        if out_of_range:
-            warn_out_of_range(results["components_"].dtype, f"A variance of {out_of_range} members")
-        if equal:
+        """Takes the attributes of the core's `fit`, after any warnings that its notes call for."""
+        vars(self).update(fit[0])
+        if count := fit[1]["out_of_range"]:
+            warn_out_of_range(self.components_.dtype, f"A variance of {count} data sets")
+        if constant := fit[1]["constant"]:
             warn(
-                f"In {equal} members all rows are equal, to within rounding: "
+                f"In {constant} data sets all rows are equal, to within rounding: "
                 "they have zero variance and rank 0."
             )
-        if whiten and null > equal:
-            warn(f"{null} members have null components, which whitening maps to zero.")
-        picked = results.pop("_sizes")
-        sizes = picked[:, 0].astype(int) if picked.size else sizes
-        vars(self).update(results)
-        self.components_ = self.components_.reshape(*self.explained_variance_.shape, -1)
-        self.mean_ = self._mean.astype(self.components_.dtype, copy=False)
-        self.ok_ = ~np.isnan(self._deviations[:, 0])
-        self.groups_, self._sizes, self._whiten = groups, sizes, bool(whiten)
+        if self._whiten and (count := fit[1]["deficient"]) > constant:
+            warn(f"{count} data sets have null components, which whitening maps to zero.")
+        self.mean_, self.groups_ = self._mean.astype(self.components_.dtype, copy=False), groups
         self._labels = columns and list(map(str, columns))
         self._named = columns is not None and columns == self._labels
 
-    @cached_property  # type: ignore[no-redef]
+    @cached_property
     def scale_(self) -> Array:
         scale = self._scale if self._scale.size else np.ones(self._mean.shape)
         return scale.astype("f" if self._single else "d")
+
+    @property
+    def rank_(self) -> Array:
+        ranks: Array = np.count_nonzero(self._deviations[:, :-1] > 0, axis=1)
+        return ranks
 
     def __len__(self) -> int:
         return len(self.ok_)
@@ -100,7 +95,7 @@ class PCABatch(Pickled):
     def __repr__(self) -> str:
         size, count, columns = self.components_.shape
         return (
-            f"<PCABatch of {size} members ({size - self.ok_.sum()} failed): "
+            f"<PCABatch of {size} data sets ({size - self.ok_.sum()} failed): "
             f"{count} components of {columns} columns>"
         )
 
@@ -110,96 +105,102 @@ class PCABatch(Pickled):
         if not isinstance(position, int | np.integer):
             raise TypeError(f"A batch is indexed by position, not by {position!r}; see groups_.")
         if not -len(self) <= position < len(self):
-            raise IndexError(f"The batch has {len(self)} members, and so none at {position}.")
-        i = int(position) % len(self)
-        if not self.ok_[i]:
-            raise ValueError(
-                f"The fit of member {i} failed: it has a cell that is not finite, or too few rows."
-            )
-        at = self._fitted_place(i)
-        exact = [array[at] for array in (self._mean, self._mean_low, self._deviations)]
-        state = _pcakit.batch_member(exact, int(self._sizes[at]), self._single)
-        for name in ("mean_", "components_", "explained_variance_", "explained_variance_ratio_"):
-            state[name] = getattr(self, name)[i].copy()
-        if scaled := self._is_scaled():
-            state["scale_"] = self.scale_[i].copy()
-        state.update(solver_="batch", n_components_=len(state["components_"]))
-        state |= (
+            raise IndexError(f"The batch has {len(self)} data sets, and so none at {position}.")
+        state = errors.call(_pcakit.batch_single, self, int(position) % len(self))
+        scaled = bool(self._scale.size or (state["scale_"] != 1).any())
+        model = PCA(state["n_components_"], whiten=self._whiten, scale=scaled)
+        names = (
             {"feature_names_in_": np.array(self._labels, object)}
             if self._named
             else {"_labels": self._labels}
         )
-        return PCA(state["n_components_"], whiten=self._whiten, scale=scaled)._adopt(state)
+        return model._adopt(state | names | {"solver_": "batch"})
 
-    def _fitted_place(self, i: int) -> int:
-        """Where member `i` was before any reordering, which its mean tells."""
-        mean, dtype = self.mean_[i], "f" if self._single else "d"
-        if i < len(self._mean) and (self._mean[i].astype(dtype) == mean).all():
-            return i
-        return int(next(iter(np.flatnonzero((self._mean.astype(dtype) == mean).all(axis=1))), i))
-
-    def _is_scaled(self) -> bool:
-        return bool(self._scale.size) or bool(np.any(vars(self).get("scale_", 1) != 1))
-
-    def _apply(self, members: Members, inverse: bool) -> Any:
-        models = None
-        if members.labels is None:
-            if len(members.sizes) != len(self):
-                raise ValueError(
-                    f"Xs has {len(members.sizes)} members, but the batch has {len(self)}."
-                )
-        else:
-            known = np.arange(len(self)) if self.groups_ is None else self.groups_
-            models = places_of(members.labels, np.asarray(known))
-        how = {"scale": self._is_scaled(), "whiten": self._whiten}
-        how.update(inverse=inverse, single=members.single)
-        return members.mirror(members.call(_pcakit.batch_apply, self, models, how))
+    def _apply(self, sets: DataSets, **method: Any) -> Any:
+        fits = None
+        if sets.labels is not None:
+            known = np.arange(len(self)) if self.groups_ is None else np.asarray(self.groups_)
+            fits = places_of(sets.labels, known)
+        found = sets.call(partial(_pcakit.batch_apply, **method), self, fits)
+        return sets.mirror(review_distances(found[:, 0]) if "ridge" in method else found)
 
     def transform(self, Xs: Any, *, groups: Any = None, indices: Any = None) -> Any:
-        """Each member's scores under its own fit, in the form and row order of `Xs`.
+        """Each data set's scores under its own fit, in the form and row order of `Xs`.
 
-        With `indices` they have its form, and are NaN at padding.
+        With `indices` the scores have the form of `indices`, and are NaN at padding.
         """
-        members = Members(Xs, groups, indices)
-        members.check_columns(self._labels)
-        return self._apply(members, inverse=False)
+        sets = DataSets(Xs, groups, indices)
+        sets.check_columns(self._labels)
+        return self._apply(sets)
 
     def inverse_transform(self, Xs: Any, *, groups: Any = None) -> Any:
         """The rows that have the scores `Xs`, in the same form."""
-        return self._apply(Members(Xs, groups), inverse=True)
+        return self._apply(DataSets(Xs, groups), inverse=True)
+
+    def mahalanobis(
+        self,
+        X: Any,
+        *,
+        ridge: float = 0.0,
+        squared: bool = False,
+        groups: Any = None,
+        indices: Any = None,
+    ) -> Any:
+        """Each row's Mahalanobis distance from the mean of its own data set.
+
+        The covariance is ``batch[i].get_covariance()`` with `ridge` added to its diagonal, in the
+        data's units. With all components that is the sample covariance. A singular one needs a
+        ridge. `X`, `groups` and `indices` are as in `transform`, and so is the form of the result,
+        without its last axis.
+
+        Examples
+        --------
+        >>> batch = fit_batch([[[-1], [0], [1]], [[0], [2], [4]]])
+        >>> batch.mahalanobis([[[3]], [[3]]])
+        [array([3.]), array([0.5])]
+        """
+        check("mahalanobis", "ridge", ridge, number(0))
+        check("mahalanobis", "squared", squared, BOOL)
+        sets = DataSets(X, groups, indices)
+        sets.check_columns(self._labels)
+        return self._apply(sets, ridge=ridge, squared=squared)
 
     def align(self, reference: Any = None) -> Self:
         """A new batch in which each axis has the sign that points it toward a neighbour's.
 
-        That is the same axis of the previous member that did not fail, or else `reference`: a
-        batch, or an array that broadcasts to `components_`. For a direction per member, such as
+        The neighbour is the same axis of the previous fit that did not fail, or else `reference`: a
+        batch, or an array that broadcasts to `components_`. For one direction per data set, such as
         from each point to a camera, pass ``directions[:, None]``.
         """
+        axes = np.asarray(self.components_)
         if isinstance(reference, PCABatch):
             reference = reference.components_
         if reference is not None:
             check_same_columns(self._labels, reference)
             given = arrays.numbers(aligned(reference, self._labels, "reference"), "reference")
-            shape = np.shape(self.components_)
             try:
-                reference = np.broadcast_to(given, shape)
+                reference = np.broadcast_to(given, axes.shape)
             except ValueError:
                 raise ValueError(
-                    f"reference has the shape {given.shape}, which does not broadcast to {shape}."
+                    f"reference has the shape {given.shape}, which does not broadcast to "
+                    f"{axes.shape}."
                 ) from None
-        axes = _pcakit.batch_align(self, reference).reshape(np.shape(self.components_))
-        return deepcopy(self, {id(self.components_): axes})
+        flipped = _pcakit.batch_align(self, reference, axes.dtype == np.float32)
+        return deepcopy(self, {id(self.components_): flipped.reshape(axes.shape)})
 
     def save(self, path: Place) -> None:
         """Write the batch, with its labels, as a pickle-free ``.npz`` for `pcakit.load`."""
         model_file.write(self, path)
 
 
-def _check_options(owner: str, n_components: Any, scale: Any, whiten: Any, on_error: Any) -> None:
+def _options(
+    owner: str, n_components: int | None, scale: bool, whiten: bool, on_error: str
+) -> "_pcakit.BatchOptions":
     check(owner, "n_components", n_components, NONE | integer(1))
     check(owner, "scale", scale, BOOL)
     check(owner, "whiten", whiten, BOOL)
     check(owner, "on_error", on_error, one_of("raise", "nan"))
+    return {"count": n_components, "scale": scale, "whiten": whiten, "tolerant": on_error == "nan"}
 
 
 def fit_batch(
@@ -210,26 +211,27 @@ def fit_batch(
     indices: Any = None,
     scale: bool = False,
     whiten: bool = False,
-    on_error: str = "raise",
+    on_error: Literal["raise", "nan"] = "raise",
 ) -> PCABatch:
     """Fit a PCA to each of many data sets, in parallel and as exactly as `PCA`.
 
     Parameters
     ----------
     Xs : 3-D array, list of 2-D arrays, or one 2-D table
-        The members of a list may differ in their number of rows.
+        The data sets of a list may differ in their number of rows.
     n_components : int, optional
-        By default the number of columns or of the smallest member's rows, whichever is less.
-        With `indices` it is the longest member's rows, and a shorter member fails.
+        By default the number of columns or of the longest data set's rows, whichever is less. A
+        shorter data set of a list or of `groups` then gets null components; see `rank_`. With
+        `indices`, or a given count, a data set with fewer rows than components fails.
     groups : array of shape (n_rows,), optional
         The label of each row of a table.
     indices : integer array of shape (B, m), or B lists, optional
-        Member `b` is the rows ``indices[b]`` of a table, which are never gathered into a copy. -1
-        and ``len(Xs)`` are padding, as neighbour searches give it.
+        Data set `b` is the rows ``indices[b]`` of a table, which are never gathered into a copy.
+        -1 and ``len(Xs)`` are padding, as neighbour searches give it.
     scale, whiten : bool
         As in `PCA`.
     on_error : {"raise", "nan"}
-        With "nan", a bad member gets NaN and ``ok_[i] == False``, and the others go on.
+        With "nan", a bad data set gets NaN and ``ok_[i] == False``, and the others go on.
 
     Examples
     --------
@@ -238,17 +240,11 @@ def fit_batch(
     array([[1., 0.],
            [0., 1.]])
     """
-    _check_options("fit_batch", n_components, scale, whiten, on_error)
-    members = Members(Xs, groups, indices)
-    labels, sizes, count = members.check_columns(None), members.sizes, n_components
-    if count is None and indices is not None:
-        count = max(members.call(_pcakit.batch_longest), 1)
-    # A member too short to fit at all does not decide how much the others keep.
-    count = count or int(sizes.min(where=sizes > 1, initial=members.columns))
-    fit = members.call(
-        _pcakit.batch_fit, count, (scale, on_error == "nan", members.single), remedy=SPOILED
-    )
-    return PCABatch(fit, sizes, members.labels, whiten, labels_of(members.frames[0]) or labels)
+    options = _options("fit_batch", n_components, scale, whiten, on_error)
+    sets = DataSets(Xs, groups, indices)
+    labels = sets.check_columns(None)
+    fit = sets.call(_pcakit.batch_fit, options, remedy=SPOILED)
+    return PCABatch(fit, sets.labels, labels_of(sets.frames[0]) or labels)
 
 
 def fit_rolling(
@@ -259,18 +255,17 @@ def fit_rolling(
     step: int = 1,
     scale: bool = False,
     whiten: bool = False,
-    on_error: str = "raise",
+    on_error: Literal["raise", "nan"] = "raise",
 ) -> PCABatch:
     """Fit a PCA to each sliding window of a series, as exactly as `PCA`.
 
-    Windows share their sums, and none is ever subtracted, so a spike or a gap leaves no trace once
-    it has passed. The cost does not grow with `window`, unless a kept variance is under 1e-5 of the
-    largest.
+    Windows share their sums, and none is ever subtracted, so a spike or a missing value leaves no
+    trace once it has passed. The cost of a window does not grow with its length.
 
     Parameters
     ----------
     window, step : int
-        Member `b` is the `window` rows from row ``b * step``. Its label in `groups_` is that of its
+        Window `b` is the `window` rows from row ``b * step``. Its label in `groups_` is that of its
         last row, or for an array its position.
     n_components : int, optional
         By default the number of columns or `window`, whichever is less.
@@ -283,15 +278,13 @@ def fit_rolling(
     >>> batch.groups_, batch.mean_.round(2).ravel()
     (array([2, 3]), array([2.  , 5.33]))
     """
-    _check_options("fit_rolling", n_components, scale, whiten, on_error)
+    options = _options("fit_rolling", n_components, scale, whiten, on_error)
     check("fit_rolling", "window", window, integer(2))
     check("fit_rolling", "step", step, integer(1))
     table = loaded(X, in_place=True)
-    count, how = n_components or min(window, table.shape[1]), (scale, on_error == "nan")
     try:
-        fit = _pcakit.batch_fit_rolling(table, (window, step), count, how)
+        fit = _pcakit.batch_fit_rolling(table, window, step, options)
     except _pcakit.Refusal as refusal:
-        raise explained(refusal, X, remedy=SPOILED) from None
+        raise errors.explained(refusal, X, remedy=SPOILED) from None
     ends, index = np.arange(window - 1, len(table), step), index_of(X)
-    groups = ends if index is None else np.asarray(index[ends])
-    return PCABatch(fit, np.broadcast_to(window, len(ends)), groups, whiten, labels_of(X))
+    return PCABatch(fit, ends if index is None else np.asarray(index[ends]), labels_of(X))

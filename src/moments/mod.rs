@@ -12,7 +12,7 @@ use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
 
 /// The moments of `x·unit`, with a power of two per column that keeps squares in range.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Moments {
     /// The sum of the weights.
     pub weight: f64,

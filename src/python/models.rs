@@ -24,6 +24,8 @@ macro_rules! models {
 
 models! {
     FAST_ICA = m::ica::FastIca: Fit, Scores;
+    PCA_BATCH = m::batch::PcaBatch: ;
+    STREAM = m::incremental::Stream: ;
     TRUNCATED_SVD = m::truncated_svd::TruncatedSvd: Fit, Scores;
     WHITENER = m::whiten::Whitener: Fit, Scores;
 }

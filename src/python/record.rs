@@ -50,6 +50,10 @@ impl Layers for Array {
     fn layer(&self, index: usize) -> MatrixView<'_> {
         self.layer(index)
     }
+
+    fn owner(&self) -> Box<dyn Any + Send> {
+        Box::new(Python::attach(|py| self.owner.clone_ref(py)))
+    }
 }
 
 fn interned<'py>(py: Python<'py>, name: &'static Name) -> &'py Bound<'py, PyString> {
@@ -185,6 +189,12 @@ fn to_python(py: Python, value: Value, precision: Option<Precision>) -> PyResult
         (Value::Matrix(matrix), None) => Out::Matrix(matrix).into_pyobject(py),
         (Value::Matrix(matrix), Some(_)) => Out::narrowed(matrix, floats)?.into_pyobject(py),
         (Value::Stack(stack), _) => Out::Stack(stack, floats).into_pyobject(py),
+        (Value::Shaped(matrix, shape), _) => {
+            to_python(py, Value::Matrix(matrix), precision)?.call_method1("reshape", (shape,))
+        }
+        (Value::Lent(owner), _) => {
+            Ok(owner.downcast::<Py<PyAny>>().expect("an `Array` lent it").into_bound(py))
+        }
         (Value::List(values), _) => {
             let values = values.into_iter().map(|value| to_python(py, value, precision));
             Ok(PyTuple::new(py, values.collect::<PyResult<Vec<_>>>()?)?.into_any())

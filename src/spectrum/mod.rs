@@ -146,7 +146,24 @@ impl Spectrum {
         Self::of_pairs(cx, data, pairs, count)
     }
 
-    /// The same from products with `ZᵀZ`. `None` where the eigensolver would be quicker.
+    /// From `ZᵀZ` alone, with as many components as `count` finds among all the values.
+    pub fn of_cross_by_rule(
+        cx: &Ctx,
+        data: Prepared,
+        cross: Scatter,
+        count: Count,
+    ) -> Result<Self> {
+        let (order, most) = (cross.order(), data.most_rank.max(1));
+        let kept = |values: &[f64]| {
+            let resolved = values.partition_point(|&value| value > direct::EIGH_ERROR * values[0]);
+            data.kept(count, most, values).min(resolved.clamp(1, most))
+        };
+        let pairs = eigh_top(cx, cross.into_matrix(cx)?, order, &kept)?.0;
+        let count = pairs.vectors.nrows();
+        Self::of_pairs(cx, data, pairs, count)
+    }
+
+    /// The spectrum from products with `ZᵀZ`. `None` where the eigensolver would be quicker.
     pub fn of_products(
         cx: &Ctx,
         data: Prepared,

@@ -21,16 +21,19 @@ pub fn mean(mut public: Vec<f64>, twin: [Vec<f64>; 2], fitted: Precision) -> [Ve
         #[inline(always)]
         || {
             for (public, (&high, low)) in public.iter_mut().zip(high.iter().zip(&mut low)) {
-                let same = fitted.round(high) == *public;
-                // The twin of a float64 batch is the public array, so an edit can outdate the low term.
-                (*public, *low) = (
-                    if same { high } else { *public },
-                    if same & (high + *low == high) { *low } else { 0.0 },
-                );
+                [*public, *low] = mean_entry(*public, [high, *low], fitted);
             }
         },
     );
     [public, low]
+}
+
+/// One entry of [`mean`].
+#[inline(always)]
+pub fn mean_entry(public: f64, [high, low]: [f64; 2], fitted: Precision) -> [f64; 2] {
+    let same = fitted.round(high) == public;
+    // The twin of a float64 batch is the public array, so an edit can outdate the low term.
+    [if same { high } else { public }, if same & (high + low == high) { low } else { 0.0 }]
 }
 
 /// Whether a public variance is the square of this standard deviation.

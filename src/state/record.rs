@@ -30,6 +30,8 @@ pub trait Layers: Sync {
     fn dimensions(&self) -> usize;
     fn layers(&self) -> usize;
     fn layer(&self, index: usize) -> MatrixView<'_>;
+    /// The array as its record holds it, for [`Value::Lent`].
+    fn owner(&self) -> Box<dyn Any + Send>;
 }
 
 type Call = dyn Fn(&Ctx, Vec<Value>) -> Result<Vec<Array2<f64>>> + Send + Sync;
@@ -175,6 +177,10 @@ pub enum Value {
     Vector(Vec<f64>),
     Matrix(Floats),
     Stack(Array3<f64>),
+    /// The entries of a row-major matrix, as an array of this shape.
+    Shaped(Floats, Vec<usize>),
+    /// An array of the record's own, which is handed back without a copy.
+    Lent(Box<dyn Any + Send>),
     List(Vec<Value>),
 }
 

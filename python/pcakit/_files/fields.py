@@ -67,7 +67,9 @@ _DIMENSIONS = {"vector": 1, "matrix": 2, "stack": 3}
 
 
 def _schema_of(cls: type) -> list[tuple[str, str, bool, bool]]:
-    return cls._core.schema() if hasattr(cls, "_core") else []
+    """The fields of a class's `_core`, and of any `_state_core` that its fit continues from."""
+    cores = (getattr(cls, name) for name in ("_core", "_state_core") if hasattr(cls, name))
+    return [field for core in cores for field in core.schema()]
 
 
 def _fields_of(cls: type) -> dict[str, Callable[[Any], bool]]:

@@ -68,6 +68,26 @@ def _stream_4(state: State) -> None:
     state["_column_weight"] = float(state["n_samples_seen_"] - sum(map(len, state["_waiting"])))
 
 
+def _stream_5(state: State) -> None:
+    """Version 4 divided by the total weight less 1, under a half-life too."""
+    rows = state["n_samples_seen_"] - sum(map(len, state["_waiting"]))
+    weight, typical = state["_column_weight"], 1.0
+    if state.get("halflife") and weight < rows:
+        decay = 0.5 ** (1 / float(state["halflife"]))
+        typical = min((1 + decay**rows) / (1 + decay), weight)
+    state.update(_column_rows=rows, _pair_weight=weight - typical, _skipped=0)
+    state.update(_center=True, _scaling=False)
+    state["_holds_rows"] = bool(state["_factor"] or state["_waiting"])
+    _pca_5(state)
+    if "_total_weight" in state and typical < min(weight, 1):
+        ratio = float((weight - 1) / (weight - typical))
+        for name in ("explained_variance_", "noise_variance_"):
+            state[name] = np.multiply(state[name], ratio)
+        for name in ("_deviations", "_noise_deviation", "_total_deviation"):
+            state[name] = state[name] * ratio**0.5
+        state["_effective_rows"] = weight / typical
+
+
 def _whitener_3(state: State) -> None:
     inverse_scale, axes = _name_the_mean(state, "mean_"), np.asarray(state["components_"], float)
     factors, outside = state.pop("_gains")[:, : len(axes)], state["_outside"]
@@ -141,6 +161,14 @@ def _batch_3(state: State) -> None:
     state["_single"] = bool(axes.dtype == "f")
 
 
+def _batch_5(state: State) -> None:
+    """Version 4 spread the discarded variance of wide data over n - k directions, not d - k."""
+    deviations, columns = state["_deviations"].copy(), state["_mean"].shape[1]
+    if (others := columns - (count := deviations.shape[1] - 1)) > 0:
+        deviations[:, count] *= np.sqrt(np.clip(state["_sizes"] - count, 0, others) / others)
+    state["_deviations"] = deviations
+
+
 #: The last version that changed every class.
 _COMMON_VERSION = 5
 
@@ -148,11 +176,11 @@ _COMMON_VERSION = 5
 _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
     "FastICA": {3: _ica_3},
     "Gaussian": {3: _gaussian_3},
-    "IncrementalPCA": {2: _stream_2, 3: _stream_3, 4: _stream_4},
+    "IncrementalPCA": {2: _stream_2, 3: _stream_3, 4: _stream_4, 5: _stream_5},
     "KernelPCA": {2: _kernel_2, 3: _kernel_3},
     "MixturePPCA": {3: _mixture_3},
     "PCA": {3: _pca_3, 5: _pca_5},
-    "PCABatch": {3: _batch_3},
+    "PCABatch": {3: _batch_3, 5: _batch_5},
     "PPCA": {3: _ppca_3, 4: _ppca_4},
     "RobustPCA": {5: _pca_5},
     "Whitener": {3: _whitener_3},

@@ -1,11 +1,10 @@
-//! Eight small members at once, one per lane, in float64.
+//! Eight small data sets at once, one per lane, in float64.
 //!
-//! Where the covariance cannot resolve a value, the rows are turned onto its axes and their
-//! covariance is formed again. That one is nearly diagonal, and Jacobi rotations finish it exactly.
+//! Where the covariance cannot resolve a value, the rows are rotated onto its axes and their
+//! covariance is formed again. That covariance is nearly diagonal, and Jacobi rotations finish it exactly.
 
-use super::rolling::Running;
-use super::workspace::SPARE;
-use super::{Batch, Options, Part};
+use super::results::{Part, Request, Results};
+use super::running::{NOISE_RESOLVED, ORDINARY, Running};
 use crate::kernels::Lookahead;
 use crate::kernels::lanes::{
     FEW, FewMoments, LANES, Lanes, few_moments, jacobi, per_lane, sort_falling, tridiagonal_ql,
@@ -13,18 +12,26 @@ use crate::kernels::lanes::{
 use crate::real::{Precision, Real, unit_for};
 use crate::spectrum::{RESOLVED, rules};
 
-/// A member whose sum of squares is outside this range needs the units of a single fit.
-pub(super) const ORDINARY: (f64, f64) = (1e-200, 1e200);
-/// The value after the last kept one decides how well the noise variance is known. Cross products
-/// resolve it down to this share of the largest.
-pub(super) const NOISE_RESOLVED: f64 = 1e-7;
+/// The covariance tiles read up to this many columns past the end.
+pub(super) const SPARE: usize = 3;
 
 const ZERO: Lanes = Lanes::ZERO;
 const ONE: Lanes = Lanes::ONE;
 
+/// What the lanes are given.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Given {
+    Rows,
+    /// A mean, and a scatter matrix that cannot be refined.
+    Scatter,
+    /// A mean, and a factor of the scatter matrix, whose rows stand in for the centred rows.
+    Factor,
+}
+
 /// One group's state, carved from the scratch buffer.
 pub(super) struct Group<'a> {
     d: usize,
+    given: Given,
     rows: Lanes,
     data: &'a mut [Lanes],
     matrix: &'a mut [Lanes],
@@ -43,7 +50,7 @@ impl<'a> Group<'a> {
     #[inline(always)]
     pub fn new(
         d: usize,
-        rows: Lanes,
+        (given, rows): (Given, Lanes),
         data: &'a mut [Lanes],
         scratch: &'a mut [Lanes],
         ahead: Lookahead,
@@ -57,6 +64,7 @@ impl<'a> Group<'a> {
         let (values, scratch) = scratch.split_at_mut(d);
         Self {
             d,
+            given,
             rows,
             data,
             matrix,
@@ -87,19 +95,20 @@ impl<'a> Group<'a> {
 
     /// Takes moments in place of rows.
     pub fn adopt(&mut self, all: &[&Running; LANES]) {
+        let square = if self.given == Given::Factor { &mut *self.data } else { &mut *self.matrix };
         for (lane, moments) in all.iter().enumerate() {
-            self.matrix.iter_mut().zip(&moments.scatter).for_each(|(to, &sum)| to.0[lane] = sum);
+            square.iter_mut().zip(&moments.matrix).for_each(|(to, &entry)| to.0[lane] = entry);
             for j in 0..self.d {
                 (self.mean[j].0[lane], self.mean_low[j].0[lane]) = moments.mean(j);
             }
         }
     }
 
-    /// Subtracts `mean`, and leaves in `mean_low` what is still left of it. Rows past a member's end
+    /// Subtracts `mean`, and leaves in `mean_low` what is still left of it. Rows past a data set's end
     /// become zeros.
     #[inline(always)]
     fn centre(&mut self) {
-        let (d, longest, share) = (self.d, self.longest(), ONE / self.rows.max(ONE));
+        let (d, longest, inverse_rows) = (self.d, self.longest(), ONE / self.rows.max(ONE));
         let (mean, mean_low) = (&mut self.mean[..d], &mut self.mean_low[..d]);
         mean.fill(ZERO);
         mean_low.fill(ZERO);
@@ -111,7 +120,7 @@ impl<'a> Group<'a> {
             }
         }
         for j in 0..d {
-            mean[j] = first[j] + mean[j] * share;
+            mean[j] = first[j] + mean[j] * inverse_rows;
         }
         index = ZERO;
         for row in self.data[..longest * d].chunks_exact_mut(d) {
@@ -122,7 +131,7 @@ impl<'a> Group<'a> {
             index += ONE;
         }
         for mean_low in mean_low {
-            *mean_low *= share;
+            *mean_low *= inverse_rows;
         }
     }
 
@@ -158,7 +167,7 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Scales the covariance to a norm near 1. Returns the unit, and 1 for ordinary members.
+    /// Scales the covariance to a norm near 1. Returns the unit, and 1 for ordinary data sets.
     #[inline(always)]
     fn standardize(&mut self, scale: bool, precision: Precision) -> (Lanes, Lanes) {
         let (d, small, large) = (self.d, Lanes::all(ORDINARY.0), Lanes::all(ORDINARY.1));
@@ -169,8 +178,8 @@ impl<'a> Group<'a> {
             sum += self.squares[j];
             if scale {
                 // A column that may vary by rounding alone is left to the single fit.
-                let share = Lanes::all(precision.storage_share(1.0, d));
-                let rounding = share * self.rows * self.mean[j] * self.mean[j];
+                let level = Lanes::all(precision.storage_share(1.0, d));
+                let rounding = level * self.rows * self.mean[j] * self.mean[j];
                 ordinary = self.squares[j].if_above(small + rounding, ordinary, ZERO);
             }
         }
@@ -205,26 +214,27 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Solves again, from the turned rows, in the lanes where `wanted` is 1.
+    /// Solves again, from the rotated rows, in the lanes where `wanted` is 1.
     #[inline(always)]
     fn refine(&mut self, wanted: Lanes, moments: &mut FewMoments) {
         let (d, longest) = (self.d, self.longest());
         for (i, row) in self.data[..longest * d].chunks_exact_mut(d).enumerate() {
             let live = wanted * self.rows;
             for j in 0..d {
-                let deviation = if d <= FEW { row[j] - self.mean[j] } else { row[j] };
-                self.work[j] = live.if_above(
-                    Lanes::all(i as f64),
-                    (deviation - self.mean_low[j]) * self.inverse_scale[j],
-                    ZERO,
-                );
+                let centred = match self.given {
+                    Given::Rows if d <= FEW => (row[j] - self.mean[j]) - self.mean_low[j],
+                    Given::Rows => row[j] - self.mean_low[j],
+                    Given::Scatter | Given::Factor => row[j],
+                };
+                self.work[j] =
+                    live.if_above(Lanes::all(i as f64), centred * self.inverse_scale[j], ZERO);
             }
             for (score, axis) in row.iter_mut().zip(self.vectors.chunks_exact(d)) {
                 *score = crate::kernels::lanes::dot(axis, self.work);
             }
         }
-        if d <= FEW {
-            // The rows are turned about their mean, and lanes that are not wanted are all zeros.
+        if d <= FEW && self.given == Given::Rows {
+            // The rows are rotated about their mean, and lanes that are not wanted are all zeros.
             few_moments(&self.data[..longest * d], (self.rows, d), moments, &mut Lookahead::none());
             self.adopt_products(moments);
         } else {
@@ -236,33 +246,35 @@ impl<'a> Group<'a> {
         self.finish_by_jacobi();
     }
 
-    /// With few columns, `moments` are the members' own, and the data has not been centred.
+    /// With few columns, `moments` are the data sets' own, and the data has not been centred.
     #[inline(always)]
     pub fn run<T: Real>(
         mut self,
         moments: &mut FewMoments,
-        options: Options,
+        request: Request,
         out: &mut Part<T>,
         at: usize,
     ) -> [bool; LANES] {
-        let (d, k, rows) = (self.d, options.count, self.rows);
-        let has_rows = self.data.len() > SPARE;
-        if !has_rows {
-            // Products are about the mean's first term.
+        let (d, k, rows) = (self.d, request.count, self.rows);
+        if self.given == Given::Rows && d <= FEW {
+            self.mean.copy_from_slice(&moments.mean[..d]);
+            self.mean_low.copy_from_slice(&moments.mean_low[..d]);
+            self.adopt_products(moments);
+        } else if self.given != Given::Scatter {
+            if self.given == Given::Rows {
+                self.centre();
+            }
+            self.cross();
+        }
+        if self.given != Given::Rows {
+            // The products that follow are about the mean's first term.
             for (line, &low) in self.matrix.chunks_exact_mut(d).zip(&*self.mean_low) {
                 for (sum, &other) in line.iter_mut().zip(&*self.mean_low) {
                     *sum += rows * (low * other);
                 }
             }
-        } else if d <= FEW {
-            self.mean.copy_from_slice(&moments.mean[..d]);
-            self.mean_low.copy_from_slice(&moments.mean_low[..d]);
-            self.adopt_products(moments);
-        } else {
-            self.centre();
-            self.cross();
         }
-        let (unit, mut ordinary) = self.standardize(options.scale, T::PRECISION);
+        let (unit, mut ordinary) = self.standardize(request.scale, T::PRECISION);
         let mut total = ZERO;
         for j in 0..d {
             total += self.matrix[j * d + j];
@@ -284,26 +296,26 @@ impl<'a> Group<'a> {
                     wanted,
                 );
             }
-            if !has_rows {
+            if self.given == Given::Scatter {
                 ordinary = wanted.if_above(ZERO, ZERO, ordinary);
             } else if wanted.any_above(ZERO) {
                 self.refine(wanted, moments);
                 sort_falling(self.values, self.vectors, (k + 1).min(d));
             }
         }
-        self.write(options, (unit, total), out, at);
+        self.write(request, (unit, total), out, at);
         ordinary.0.map(|flag| flag > 0.0)
     }
 
     #[inline(always)]
     fn write<T: Real>(
         &mut self,
-        options: Options,
+        request: Request,
         (unit, total): (Lanes, Lanes),
         out: &mut Part<T>,
         at: usize,
     ) {
-        let (d, k, rows, precision) = (self.d, options.count, self.rows, T::PRECISION);
+        let (d, k, rows, precision) = (self.d, request.count, self.rows, T::PRECISION);
         let (divisor, inverse_total) = (rows - ONE, ONE / total);
         let to_variance = ONE / (divisor * unit * unit);
         // A lane that is not done is written too, and replaced by the caller.
@@ -314,7 +326,7 @@ impl<'a> Group<'a> {
                 (&mut $matrix.as_slice_mut().expect("row-major")[at * width..], width)
             }};
         }
-        let out = Batch {
+        let out = Results {
             axes: rows_of!(out.axes),
             variances: rows_of!(out.variances),
             ratios: rows_of!(out.ratios),
@@ -331,11 +343,12 @@ impl<'a> Group<'a> {
                 put(&mut $matrix.0[$column..], $matrix.1, &value, lanes);
             }};
         }
+        put!(out.sizes, 0, rows);
         for j in 0..d {
             let mean = self.mean[j] + self.mean_low[j];
             put!(out.mean, j, mean);
             put!(out.mean_low, j, (self.mean[j] - mean) + self.mean_low[j]);
-            if options.scale {
+            if request.scale {
                 put!(out.scale, j, (self.squares[j] / divisor).sqrt());
             }
             let (inverse_scale, standardized) =
@@ -361,7 +374,7 @@ impl<'a> Group<'a> {
                 put!(out.axes, i * d + j, entry * sign + ZERO);
             }
             let deviation = (value * to_variance).sqrt();
-            put!(out.variances, i, value * to_variance);
+            put!(out.variances, i, deviation * deviation);
             put!(out.ratios, i, value * inverse_total);
             put!(
                 out.deviations,
@@ -373,12 +386,9 @@ impl<'a> Group<'a> {
         for &value in &self.values[k..] {
             remainder += value;
         }
-        let others =
-            Lanes::all(d as f64).if_above(rows, rows, Lanes::all(d as f64)) - Lanes::all(k as f64);
+        let others = Lanes::all((d - k).max(1) as f64);
         let noise = (remainder.max(ZERO) / others * to_variance).sqrt();
-        let noise =
-            divisor.if_above(Lanes::all(k as f64), others.if_above(ZERO, noise, ZERO), ZERO);
-        put!(out.deviations, k, noise);
+        put!(out.deviations, k, divisor.if_above(Lanes::all(k as f64), noise, ZERO));
     }
 }
 

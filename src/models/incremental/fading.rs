@@ -1,27 +1,63 @@
 //! Streams whose rows lose weight as they age.
 
-use ndarray::Array2;
-
-use super::{Options, STEP_ENTRIES, Shared, Stream, stacked};
+use super::fields::Shared;
+use super::options::IncrementalOptions;
+use super::stream::{LEAST_WEIGHT, Stream, each_part, has_weight, stacked};
 use crate::error::Result;
-use crate::kernels::Floats;
 use crate::memory::collect;
 use crate::moments::Moments;
-use crate::parallel::{Ctx, steps};
-use crate::sources::{Dense, Detail, Source, each_dense, refuse_non_finite};
+use crate::parallel::Ctx;
+use crate::real::{Precision, unit_for};
+use crate::sources::{Dense, Source};
 
-impl<M: Shared> Stream<M> {
-    /// The same stream after `rows` newer rows have come.
-    fn aged(self, cx: &Ctx, rows: usize, options: Options) -> Result<Self> {
-        let Some(halflife) = options.halflife else { return Ok(self) };
-        let (mut stream, decay) = (self.settled(cx)?, (-(rows as f64) / halflife).exp2());
-        let times = |matrix: &M, factor: f64| -> Result<M> {
-            let scaled: Array2<f64> = matrix.entries().to_array()? * factor;
-            Ok(Floats::from(scaled).into())
+/// The most half-lives of rows that are added at once, so that no weight underflows.
+const STEP_HALF_LIVES: f64 = 200.0;
+/// Rows that age by this many half-lives at once have lost their weight to underflow.
+const FORGOTTEN_HALF_LIVES: f64 = 900.0;
+/// A column gets a new unit once its values have faded to this fraction of the old one.
+const FADED: f64 = 1e-20;
+/// The largest change of a unit, 2⁵⁰⁰, whose square is still in range.
+const LARGEST_RATIO: f64 = f64::from_bits((1023 + 500) << 52);
+/// A standard deviation under this fraction of its column's mean has faded to zero.
+const VANISHED: f64 = 1e-100;
+
+/// The factor by which column `j` must be rescaled to keep its squares in range, and whether its
+/// standard deviation has vanished: beside its mean, or out of the range of `precision`.
+fn renewal(moments: &Moments, j: usize, precision: Precision) -> (f64, bool) {
+    let (unit, mean) = (moments.unit[j], moments.mean[j].abs());
+    let spread = (moments.squares[j] / moments.weight).sqrt();
+    let least = precision.pick(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE);
+    let vanished = moments.squares[j] > 0.0 && (spread < VANISHED * mean || spread / unit < least);
+    let size = spread.max(mean);
+    if size == 0.0 || size >= FADED {
+        return (1.0, vanished);
+    }
+    let room = unit_for(0.0, Precision::Double) / unit;
+    (unit_for(size, Precision::Double).min(room).min(LARGEST_RATIO), vanished)
+}
+
+impl Stream<'_> {
+    /// The stream after `half_lives` have passed. If the newer rows have no weight, the older ones
+    /// are all that there is, and keep enough weight to be read.
+    fn aged(self, cx: &Ctx, half_lives: f64, newer_count: bool) -> Result<Self> {
+        if self.rows() == 0 {
+            return Ok(self);
+        }
+        let mut stream = self.settled(cx)?;
+        let moments = &mut stream.moments;
+        let mut decay = (-half_lives).exp2();
+        if !newer_count {
+            decay = decay.max(LEAST_WEIGHT / moments.weight).min(1.0);
+        } else if half_lives > FORGOTTEN_HALF_LIVES {
+            decay = 0.0;
+            moments.mean.iter_mut().chain(&mut moments.mean_low).for_each(|term| *term = 0.0);
+        }
+        moments.weight *= decay;
+        moments.pair_weight *= decay;
+        moments.squares.iter_mut().for_each(|sum| *sum *= decay);
+        let times = |matrix: &Shared, factor: f64| -> Result<Shared<'static>> {
+            Ok((matrix.entries().to_array()? * factor).into())
         };
-        stream.moments.weight *= decay;
-        stream.moments.pair_weight *= decay;
-        stream.moments.squares.iter_mut().for_each(|sum| *sum *= decay);
         match &stream.scatter {
             Some(scatter) => stream.scatter = Some(times(scatter, decay)?),
             None => stream.factor = vec![times(&stacked(cx, &stream.factor)?, decay.sqrt())?],
@@ -29,49 +65,59 @@ impl<M: Shared> Stream<M> {
         Ok(stream)
     }
 
-    /// The rows of both, of which those of `newer` came later.
-    pub fn followed_by(self, cx: &Ctx, newer: Self, options: Options) -> Result<Self> {
-        self.aged(cx, newer.rows(), options)?.merged(cx, newer, options)
+    /// The stream in units that suit the rows that still count. Merging only ever makes a unit
+    /// coarser, so a huge value that has faded would otherwise make later squares underflow.
+    fn in_fresh_units(mut self) -> Result<Self> {
+        if self.rows() == 0 {
+            return Ok(self);
+        }
+        let moments = &mut self.moments;
+        let mut gains = Vec::with_capacity(moments.columns());
+        for j in 0..moments.columns() {
+            let (ratio, vanished) = renewal(moments, j, self.precision);
+            let gain = if vanished { 0.0 } else { ratio };
+            moments.unit[j] *= ratio;
+            moments.mean[j] *= ratio;
+            moments.mean_low[j] *= if vanished { 0.0 } else { ratio };
+            moments.squares[j] *= gain * gain;
+            gains.push(gain);
+        }
+        if let Some(scatter) = self.scatter.as_ref().filter(|_| gains.iter().any(|&g| g != 1.0)) {
+            let mut matrix = scatter.entries().to_array()?;
+            matrix.indexed_iter_mut().for_each(|((i, j), sum)| *sum *= gains[i] * gains[j]);
+            self.scatter = Some(matrix.into());
+        }
+        Ok(self)
     }
 
-    /// `stream` with a batch that has rows.
+    /// The rows of both streams, of which those of `newer` came later.
+    pub fn followed_by(self, cx: &Ctx, newer: Self, options: &IncrementalOptions) -> Result<Self> {
+        let Some(halflife) = options.halflife else { return self.merged(cx, newer, options) };
+        let half_lives = (newer.rows() + newer.skipped) as f64 / halflife;
+        self.aged(cx, half_lives, newer.rows() > 0)?.merged(cx, newer, options)?.in_fresh_units()
+    }
+
+    /// Adds rows whose weights halve with every `halflife` of age.
     pub(super) fn with_newer(
-        mut stream: Option<Self>,
+        mut self,
         cx: &Ctx,
         batch: &dyn Source,
-        options: Options,
+        halflife: f64,
+        options: &IncrementalOptions,
     ) -> Result<Self> {
-        let (columns, halflife) = (batch.shape().1, options.halflife.unwrap_or(f64::INFINITY));
-        each_dense(cx, batch, |_, entries| {
-            // A row of no weight is not read otherwise.
-            refuse_non_finite(cx, entries, |value| !value.is_finite())?;
-            for part in steps(0..entries.rows(), (STEP_ENTRIES / columns).max(16)) {
-                let weights =
-                    collect((0..part.len()).rev().map(|age| (-(age as f64) / halflife).exp2()))?;
-                let rows =
-                    Dense { weights: Some(&weights), ..entries.row_range(part.clone()).into() };
-                let older =
-                    stream.take().map(|older| older.aged(cx, part.len(), options)).transpose()?;
-                let full = older.as_ref().is_some_and(|older| older.scatter.is_some());
-                stream = Some(
-                    if full || (part.len() >= columns && options.has_room(columns, columns)) {
-                        let moments =
-                            Moments { rows: part.len(), ..rows.moments(cx, Detail::FULL)? };
-                        match older {
-                            Some(older) => {
-                                let moments = older.full_moments(cx)?.merge(cx, moments)?;
-                                older.with_full(cx, moments)?
-                            }
-                            None => Self::new(moments.without_scatter(), batch.precision())
-                                .with_full(cx, moments)?,
-                        }
-                    } else {
-                        Self::with_longer_factor(older, cx, &rows, options)?
-                    },
-                );
-            }
+        each_part(cx, batch, (STEP_HALF_LIVES * halflife).ceil() as usize, |part| {
+            let rows = part.entries.rows();
+            let faded = |row: usize| {
+                let given = part.weights.map_or(1.0, |weights| weights[row]);
+                given * (-((rows - 1 - row) as f64) / halflife).exp2()
+            };
+            let weights = collect((0..rows).map(faded))?;
+            self = std::mem::take(&mut self)
+                .aged(cx, rows as f64 / halflife, has_weight(Some(&weights)))?
+                .with_batch(cx, &Dense { weights: Some(&weights), ..part }, options)?
+                .in_fresh_units()?;
             Ok(())
         })?;
-        Ok(stream.expect("there are rows"))
+        Ok(self)
     }
 }

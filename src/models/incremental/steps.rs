@@ -1,16 +1,17 @@
 //! The arithmetic of a stream: on moments, on a factor of their scatter matrix, and on waiting rows.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
 
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::kernels::{
     Block, Lookahead, MatrixView, Product, Update, multiply, product, product_into,
 };
-use crate::memory::{copy, zeros};
-use crate::models::pca::Pca;
+use crate::memory::{copy, select, tabulate, zeros};
+use crate::models::pca::{Pca, PcaOptions};
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, Split};
 use crate::real::Precision;
+use crate::solvers::eigh;
 use crate::sources::{Dense, Detail, Operator, Side, Source};
 use crate::spectrum::{Count, Prepared, Request, Spectrum};
 
@@ -19,93 +20,137 @@ const MODERATE: f64 = 1e100;
 
 /// The row that joins two streams' factors: their means' distance, weighted as in a merge.
 pub fn link(mut a: Moments, mut b: Moments) -> Result<Vec<f64>> {
-    let root = (a.weight * b.weight / (a.weight + b.weight)).sqrt();
+    let root = (a.weight * (b.weight / (a.weight + b.weight))).sqrt();
     Ok(a.step_to(&mut b)?.iter().zip(&a.unit).map(|(step, unit)| root * step / unit).collect())
 }
 
-/// The moments with a batch added, and the rows that it adds to the factor.
-pub fn extend(cx: &Ctx, seen: Option<Moments>, batch: &Dense) -> Result<(Moments, Array2<f64>)> {
-    let moments = Moments { rows: batch.entries.rows(), ..batch.moments(cx, Detail::COLUMNS)? };
+/// The moments with a batch added, and a row of the factor for each of its rows that has weight.
+pub fn extend(cx: &Ctx, seen: Moments, batch: &Dense) -> Result<(Moments, Array2<f64>)> {
+    let moments = batch.moments(cx, Detail::COLUMNS)?;
     let mut rows = Standardizer::fitted(moments.mean_terms(), None).rows(cx, batch.entries)?;
-    if let Some(seen) = &seen {
-        // The centred rows sum to zero, so the link can be shared out among them.
-        let link = link(seen.clone(), moments.clone())?;
-        rows.scaled_add(moments.weight.sqrt().recip(), &ArrayView1::from(&link));
+    // The centred rows sum to zero, so the link can be spread over them.
+    rows.scaled_add(moments.weight.sqrt().recip(), &aview1(&link(seen.clone(), moments.clone())?));
+    if let Some(weights) = batch.weights {
+        rows.outer_iter_mut().zip(weights).for_each(|(mut row, weight)| row *= weight.sqrt());
+        let counted: Vec<_> = (0..weights.len()).filter(|&row| weights[row] > 0.0).collect();
+        rows = select(rows.view(), &counted)?;
     }
-    for (mut row, weight) in rows.outer_iter_mut().zip(batch.weights.unwrap_or_default()) {
-        row *= weight.sqrt();
-    }
-    let Some(seen) = seen else { return Ok((moments, rows)) };
     Ok((seen.merge(cx, moments)?, rows))
+}
+
+/// Multiplies column `j` by `unit[j]` and then by `gains[j]`.
+fn scaling(unit: &[f64], gains: Vec<f64>) -> Standardizer {
+    Standardizer { unit: unit.to_vec(), inverse_scale: gains, ..Standardizer::identity(unit.len()) }
 }
 
 /// Gives moments the scatter matrix that a factor stands for.
 pub fn complete(cx: &Ctx, mut moments: Moments, factor: MatrixView) -> Result<Moments> {
-    require!(factor.columns() == moments.columns(), "the stream's state is inconsistent");
-    let standardizer =
-        Standardizer { unit: moments.unit.clone(), ..Standardizer::identity(factor.columns()) };
-    moments.scatter = Some(
-        Dense::from(factor)
-            .standardized(&standardizer, Side::Columns)
-            .cross(cx, Precision::Double)?,
-    );
+    let in_units = scaling(&moments.unit, vec![1.0; moments.columns()]);
+    let rows = Dense::from(factor).standardized(&in_units, Side::Columns);
+    moments.scatter = Some(rows.cross(cx, Precision::Double)?);
     Ok(moments)
 }
 
-fn of_factor(cx: &Ctx, factor: MatrixView, count: usize) -> Result<Spectrum> {
-    let request = Request { center: false, ddof: 0.0, ..Request::centred(Count::Fixed(count)) };
+/// Rotates the rows of a factor into its principal components, which depend on the scatter matrix
+/// alone. The rotation is applied to the factor itself, so no column loses accuracy to another.
+pub fn mix(cx: &Ctx, moments: &Moments, factor: MatrixView) -> Result<Array2<f64>> {
+    let standardizer = scaling(&moments.unit, moments.unit_standardizer().inverse_scale);
+    let columns = Dense::from(factor).standardized(&standardizer, Side::Rows);
+    let gram = columns.cross(cx, Precision::Double)?.into_matrix(cx)?;
+    product(cx, eigh(cx, gram, &|all| all.len())?.vectors.view(), factor.to_array()?.view())
+}
+
+/// Appends the row that turns a factor of the scatter about the mean into one about zero.
+fn about_zero(factor: MatrixView, moments: &Moments) -> Result<Array2<f64>> {
+    let ([mean, _], rows, root) = (moments.mean_terms(), factor.rows(), moments.weight.sqrt());
+    let entry = |(i, j)| if i < rows { factor.get(i, j) } else { root * mean[j] };
+    tabulate((rows + 1, factor.columns()), entry)
+}
+
+/// Divides each column by its scale, and makes zeros of those that count as constant.
+fn divided_by_scale(data: &Prepared) -> Standardizer {
+    let Standardizer { unit, inverse_scale, .. } = &data.standardizer;
+    scaling(unit, inverse_scale.iter().map(|factor| factor / data.unit).collect())
+}
+
+fn spectrum_of(cx: &Ctx, factor: MatrixView, count: Count) -> Result<Spectrum> {
+    let request = Request { center: false, ddof: 0.0, ..Request::centred(count) };
     Spectrum::of(cx, &Dense::from(factor), &request)
 }
 
-/// The best factor of `count` rows.
-pub fn truncate(cx: &Ctx, factor: MatrixView, count: usize) -> Result<Array2<f64>> {
-    let found = Pca::of_spectrum(of_factor(cx, factor, count)?, false);
-    Ok(found.axes.into_array::<f64>()?
-        * ArrayView1::from(&found.singular_values).insert_axis(Axis(1)))
+/// The best factor of `count` rows, judged on the scaled columns.
+pub fn truncate(
+    cx: &Ctx,
+    moments: Moments,
+    factor: MatrixView,
+    options: &PcaOptions,
+    count: usize,
+) -> Result<Array2<f64>> {
+    let data = Prepared::new(moments, &options.request(), Precision::Double)?.0;
+    let scaled = options.request().scale.then(|| divided_by_scale(&data).rows(cx, factor));
+    let scaled = scaled.transpose()?;
+    let rows = scaled.as_ref().map_or(factor, |scaled| scaled.view().into());
+    let found = Pca::of_spectrum(spectrum_of(cx, rows, Count::Fixed(count))?, false);
+    let best =
+        found.axes.into_array::<f64>()? * aview1(&found.singular_values).insert_axis(Axis(1));
+    Ok(if scaled.is_some() { best * aview1(&data.scales()) } else { best })
 }
 
 fn usable(near: Option<ArrayView2<f64>>, columns: usize) -> Option<ArrayView2<f64>> {
     near.filter(|near| near.ncols() == columns && near.iter().all(|x| x.abs() <= 1.0))
 }
 
-/// `near` holds the axes of an earlier state of the stream, which a search starts from.
+/// The PCA of rows that are known by their moments, with a scatter matrix or a `factor` of it.
+/// `near` holds the axes of much the same rows, which a search starts from.
 pub fn decompose(
     cx: &Ctx,
     moments: Moments,
     factor: Option<MatrixView>,
-    count: usize,
-    precision: Precision,
+    (options, precision): (&PcaOptions, Precision),
     near: Option<ArrayView2<f64>>,
 ) -> Result<Pca> {
-    let near = usable(near, moments.columns());
-    require!(count <= moments.columns(), "n_components={count} exceeds the number of columns");
-    let (data, cross) = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?;
-    let spectrum = match (cross, factor) {
-        (Some(cross), _) => Spectrum::of_cross(cx, data, cross, count, near)?,
-        (None, Some(factor)) if factor.columns() == data.moments.columns() => {
-            of_factor(cx, factor, count)?.standing_for(cx, data)?
+    let (request, columns) = (options.request(), moments.columns());
+    if let Count::Fixed(count) = request.count {
+        require!(count <= columns, "n_components={count} exceeds the number of columns");
+    }
+    let uncentred = factor.filter(|_| !request.center).map(|factor| about_zero(factor, &moments));
+    let uncentred = uncentred.transpose()?;
+    let factor = uncentred.as_ref().map(|rows| rows.view().into()).or(factor);
+    let spectrum = match (Prepared::new(moments, &request, precision)?, factor) {
+        ((data, Some(cross)), _) => match request.count {
+            Count::Fixed(k) => Spectrum::of_cross(cx, data, cross, k, usable(near, columns))?,
+            rule => Spectrum::of_cross_by_rule(cx, data, cross, rule)?,
+        },
+        ((data, None), Some(factor)) => {
+            let scaled = request.scale.then(|| divided_by_scale(&data).rows(cx, factor));
+            let scaled = scaled.transpose()?;
+            let rows = scaled.as_ref().map_or(factor, |scaled| scaled.view().into());
+            spectrum_of(cx, rows, request.count)?.standing_for(cx, data)?
         }
-        _ => return Err(crate::error::Error::Invalid("the stream's state is inconsistent".into())),
+        _ => return Err(Error::Invalid("the stream's state is inconsistent".into())),
     };
-    Ok(Pca::of_spectrum(spectrum, false))
+    Ok(Pca::of_spectrum(spectrum, request.scale))
 }
 
-/// The same for a stream with rows `waiting`, which are not added to its `scatter` matrix: a search
+/// The PCA of a stream with rows `waiting`, which are not added to its `scatter` matrix: a search
 /// multiplies by the two in turn. `None` where a search does not pay.
-pub fn decompose_beside(
+pub fn decompose_with_waiting(
     cx: &Ctx,
     (seen, scatter): (Moments, ArrayView2<f64>),
     waiting: MatrixView,
-    count: usize,
-    precision: Precision,
+    (options, precision): (&PcaOptions, Precision),
     near: Option<ArrayView2<f64>>,
 ) -> Result<Option<Pca>> {
+    let (request, Count::Fixed(count)) = (options.request(), options.count) else {
+        return Ok(None);
+    };
     let (order, old_units) = (seen.columns(), Array1::from(seen.unit.clone()));
-    require!(scatter.dim() == (order, order), "the stream's state is inconsistent");
-    let (moments, mut rows) = extend(cx, Some(seen), &waiting.into())?;
-    let data = Prepared::new(moments, &Request::centred(Count::Fixed(count)), precision)?.0;
-    let gains = &ArrayView1::from(&data.standardizer.unit)
-        * &ArrayView1::from(&data.standardizer.inverse_scale);
+    let (moments, mut rows) = extend(cx, seen, &waiting.into())?;
+    if !request.center {
+        rows = about_zero(rows.view().into(), &moments)?;
+    }
+    let data = Prepared::new(moments, &request, precision)?.0;
+    let gains = &aview1(&data.standardizer.unit) * &aview1(&data.standardizer.inverse_scale);
     rows *= &gains;
     let gains = gains / old_units;
     // Only data at the ends of the range needs the care that adding the rows takes.
@@ -126,5 +171,5 @@ pub fn decompose_beside(
         Ok(image)
     };
     let found = Spectrum::of_products(cx, data, &apply, count, usable(near, order))?;
-    Ok(found.map(|spectrum| Pca::of_spectrum(spectrum, false)))
+    Ok(found.map(|spectrum| Pca::of_spectrum(spectrum, request.scale)))
 }
