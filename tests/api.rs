@@ -62,9 +62,9 @@ fn svd_rebuilds_a_float32_view() {
 #[test]
 fn a_batch_agrees_with_single_fits() {
     let sets: Array3<f64> = table(220, 3).into_shape_with_order((11, 20, 3)).unwrap();
-    let batch = pcakit::fit_batch(sets.view(), 2).unwrap();
-    for (rows, axes) in sets.outer_iter().zip(batch.components.outer_iter()) {
-        assert_close(Pca::fit(rows, Count::Fixed(2)).unwrap().components(), axes, 1e-12);
+    let batch = pcakit::PcaBatch::fit_stack(sets.view(), &Default::default()).unwrap();
+    for (rows, axes) in sets.outer_iter().zip(batch.components().outer_iter()) {
+        assert_close(Pca::fit(rows, Count::All).unwrap().components(), axes, 1e-12);
     }
 }
 

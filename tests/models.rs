@@ -3,9 +3,9 @@
 use pcakit::ndarray::{Array1, Array2, ArrayView2, Axis, array, s};
 use pcakit::{
     BatchOptions, Count, Error, FactorAnalysis, FactorOptions, FastIca, Fit, Gaussian,
-    GaussianOptions, IcaOptions, IncrementalPca, Kernel, KernelPca, KernelPcaOptions, MixturePpca,
-    Pca, PcaOptions, Ppca, RobustPca, RotatedPca, Rotation, Scores, Shrinkage, Solver, Whitener,
-    WhitenerOptions, Whitening,
+    GaussianOptions, IcaOptions, IncrementalOptions, IncrementalPca, Kernel, KernelPca,
+    KernelPcaOptions, MixturePpca, Pca, PcaBatch, PcaOptions, Ppca, RobustPca, RotatedPca,
+    Rotation, Scores, Shrinkage, Solver, Whitener, WhitenerOptions, Whitening,
 };
 
 /// Correlated uniform noise, away from the origin.
@@ -85,7 +85,9 @@ fn monitoring_splits_a_row_in_two() -> Result<(), Error> {
 
 #[test]
 fn streams_give_the_whole_fit_and_survive_a_bad_batch() -> Result<(), Error> {
-    let (rows, mut streams) = (table(200, 70), [(); 2].map(|()| IncrementalPca::new(Some(3))));
+    let mut options = IncrementalOptions::default();
+    options.count = Count::Fixed(3);
+    let (rows, mut streams) = (table(200, 70), [(); 2].map(|()| IncrementalPca::new(&options)));
     for (i, batch) in rows.axis_chunks_iter(Axis(0), 9).enumerate() {
         streams[i % 2].partial_fit(batch)?;
     }
@@ -188,12 +190,12 @@ fn ica_mixes_its_sources_back() -> Result<(), Error> {
 }
 
 #[test]
-fn a_ragged_batch_is_its_members() -> Result<(), Error> {
+fn a_ragged_batch_is_its_data_sets() -> Result<(), Error> {
     let (rows, mut options) = (table(50, 3), BatchOptions::default());
-    options.scale = true;
+    (options.count, options.scale) = (Some(2), true);
     let sets = [rows.slice(s![..20, ..]), rows.slice(s![20.., ..])];
     let (batch, single) =
-        (pcakit::fit_batch_with(&sets, 2, options)?, Pca::fit_scaled(sets[1], Count::Fixed(2))?);
+        (PcaBatch::fit(&sets, &options)?, Pca::fit_scaled(sets[1], Count::Fixed(2))?);
     assert_close(batch.transform(&sets)?.slice(s![20.., ..]), &single.transform(sets[1])?, 1e-11);
     assert_close(&batch.member(1)?.log_density(sets[1])?, &single.log_density(sets[1])?, 1e-10);
     Ok(())
@@ -212,23 +214,25 @@ fn a_hyperplane_and_a_rotation() -> Result<(), Error> {
 }
 
 #[test]
-fn picked_members_and_windows_are_their_rows() -> Result<(), Error> {
-    let (rows, options) = (table(300, 3), BatchOptions::default());
-    let picked =
-        pcakit::fit_batch_picked(rows.view(), array![[7, -1, 2, 300, 9, 4]].view(), 2, options)?;
+fn picked_data_sets_and_windows_are_their_rows() -> Result<(), Error> {
+    let (rows, mut options) = (table(300, 3), BatchOptions::default());
+    options.count = Some(2);
+    let picked = PcaBatch::fit_picked(rows.view(), array![[7, -1, 2, 300, 9, 4]].view(), &options)?;
     let single = Pca::fit(rows.select(Axis(0), &[7, 2, 9, 4]).view(), Count::Fixed(2))?;
     assert_close(picked.member(0)?.singular_values(), single.singular_values(), 1e-12);
-    let windows = pcakit::fit_rolling(rows.view(), (100, 2), 2, options)?;
+    let windows = PcaBatch::fit_rolling(rows.view(), (100, 2), &options)?;
     let single = Pca::fit(rows.slice(s![150..250, ..]), Count::Fixed(2))?;
     assert_close(windows.member(75)?.components(), single.components(), 1e-10);
     let turned = windows.align(Some(array![[[-1.0, 0.0, 0.0]]].view()))?;
-    assert!(turned.components.slice(s![.., .., 0]).iter().all(|&entry| entry <= 0.0));
+    assert!(turned.components().slice(s![.., .., 0]).iter().all(|&entry| entry <= 0.0));
     Ok(())
 }
 
 #[test]
 fn a_fading_stream_is_a_weighted_pca() -> Result<(), Error> {
-    let (rows, mut stream) = (table(60, 3), IncrementalPca::with_halflife(None, 9.0)?);
+    let mut options = IncrementalOptions::default();
+    options.halflife = Some(9.0);
+    let (rows, mut stream) = (table(60, 3), IncrementalPca::new(&options));
     rows.axis_chunks_iter(Axis(0), 7).try_for_each(|batch| stream.partial_fit(batch))?;
     let weights: Vec<_> = (0..60).rev().map(|age| 0.5f64.powf(f64::from(age) / 9.0)).collect();
     let whole = Pca::fit_with(rows.view(), Some(&weights), &PcaOptions::default())?;

@@ -256,7 +256,7 @@ def test_distances_that_do_not_exist():
     for k in (2, 4):
         with pytest.raises(ValueError, match=r"data set 1: .*singular.*ridge"):
             fit_batch([X, plane], k).mahalanobis([X, X])
-    bad = np.where(X == X[3, 2], np.nan, X)
+    bad = np.where(X[3, 2] == X, np.nan, X)
     batch = fit_batch([X, bad], on_error="nan")
     assert np.isnan(batch.mahalanobis([X, X])[1]).all()
     with pytest.raises(ValueError, match="NaN at row 3, column 2"):

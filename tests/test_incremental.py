@@ -229,7 +229,9 @@ def test_options_and_weights_give_the_answer_of_pca(shape, weighted, options):
     model = IncrementalPCA(**options)
     whole = PCA(**options).fit(X, sample_weight=weights if weighted else None)
     for at in range(0, n, 10):
-        model.partial_fit(X[at : at + 10], sample_weight=weights[at : at + 10] if weighted else None)
+        model.partial_fit(
+            X[at : at + 10], sample_weight=weights[at : at + 10] if weighted else None
+        )
     assert (model.n_components_, model.n_samples_seen_) == (whole.n_components_, whole.n_samples_)
     for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_", "scale_"):
         assert_allclose(getattr(model, name), getattr(whole, name), rtol=1e-9)
@@ -251,7 +253,7 @@ def test_a_padding_mask_leaves_rows_out(form, d):
     assert_exact(padding.merge(model.merge(padding)), X[mask], slack=1e-14)
     with pytest.raises(ValueError, match="sample_weight is -1 at row 1"):
         model.partial_fit(X[:2], sample_weight=[0, -1])
-    with pytest.raises(ValueError, match="0 sample.* non-zero weight"):
+    with pytest.raises(ValueError, match=r"0 sample.* non-zero weight"):
         model.fit(X, sample_weight=np.zeros(120))
 
 

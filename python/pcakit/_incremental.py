@@ -136,7 +136,7 @@ class IncrementalPCA(Principal):
         return _LOCKS.get(self) or _LOCKS.setdefault(self, RLock())
 
     def _snapshot(self) -> Self:
-        """The stream as it is now. Steps replace arrays and never write to them, so none is copied."""
+        """The stream as it is now. No step writes to an array, so none is copied."""
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
         return twin
@@ -145,7 +145,7 @@ class IncrementalPCA(Principal):
         return "n_samples_seen_" in self.__dict__
 
     def _step(self, columns: Source, step: Callable[..., dict[str, Any]]) -> dict[str, Any]:
-        """The attributes that `step` makes of the stream so far, or of its width, and the options."""
+        """The attributes that `step` makes of the stream (or of its width) and the options."""
         count, _, center, scale, *_ = self._options(columns, count_of(self.n_components))
         options = {"count": count, "center": center, "scale": scale}
         options |= {"halflife": self.halflife, "memory": self._memory_limit}

@@ -51,6 +51,65 @@ class Notes(TypedDict):
 class RangeNotes(Notes):
     in_range: bool
 
+# Batches
+
+@type_check_only
+class BatchOptions(TypedDict):
+    count: _Integer | None
+    scale: bool
+    whiten: bool
+    tolerant: bool
+
+@type_check_only
+class BatchNotes(TypedDict):
+    constant: int
+    deficient: int
+    out_of_range: int
+
+#: The arrays, the starts of any runs in them, any table that they index, and whether it is float32.
+_DataSets: TypeAlias = tuple[list[_Array], _Array | None, _Array | None, bool]
+
+PCA_BATCH: Core[BatchOptions, BatchNotes]
+
+def batch_fit(sets: _DataSets, options: BatchOptions) -> tuple[_Attributes, BatchNotes]: ...
+def batch_fit_rolling(
+    table: _Array, window: _Integer, step: _Integer, options: BatchOptions
+) -> tuple[_Attributes, BatchNotes]: ...
+def batch_align(model: object, reference: _Array | None, single: bool) -> _Array: ...
+def batch_apply(
+    sets: _DataSets,
+    model: object,
+    fits: _Array | None,
+    /,
+    *,
+    inverse: bool = False,
+    ridge: _Real | None = None,
+    squared: bool = False,
+) -> _Array: ...
+def batch_single(model: object, index: int) -> _Attributes: ...
+
+# IncrementalPCA. `before` is an estimator, or the number of columns of a new stream.
+
+@type_check_only
+class IncrementalOptions(TypedDict, total=False):
+    count: _Count
+    center: bool
+    scale: bool | Literal["pareto", "binomial"] | _Array
+    halflife: _Real | None
+    memory: float
+
+STREAM: Core[IncrementalOptions, Notes]
+
+def stream_extend(
+    batch: _Rows, weights: _Array | None, before: object, options: IncrementalOptions
+) -> _Attributes: ...
+def stream_merge(newer: object, before: object, options: IncrementalOptions) -> _Attributes: ...
+def stream_decompose(
+    model: object, options: IncrementalOptions
+) -> tuple[_Attributes, tuple[_Attributes, bool, bool]]: ...
+def stream_condense(model: object) -> _Attributes: ...
+def stream_variances(model: object) -> _Array: ...
+
 # FastICA
 
 @type_check_only
