@@ -1,27 +1,15 @@
 //! A cache-sized piece of a matrix, converted, centred and laid out for the product kernels.
 //!
-//! A block has `lines` of `len` elements. Elements are grouped in panels one vector wide, and element
-//! `e` of line `l` lies at `(e / width)·panel_stride + l·line_stride + e % width`. Lanes past
-//! `len` hold leftovers, which reach only results that are thrown away.
+//! A block has `lines` of `len` elements. Elements are grouped in panels one vector wide, and
+//! element `e` of line `l` lies at `(e / width)·panel_stride + l·line_stride + e % width`. Lanes
+//! past `len` hold leftovers, which reach only results that are thrown away.
 
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use pulp::{Simd, with_simd};
 
-use super::affine::Affine;
-use super::gather::gather;
-use super::simd::{Cpu, Float, MOST_LANES, lanes, load, prefetch, values};
-use super::view::{Kind, MatrixView};
+use super::simd::{Cpu, Float, MOST_LANES, lanes};
 use crate::error::Result;
 use crate::memory::zeroed;
-use crate::real::Precision;
-
-/// Lines per block in a product: three panels of this many and one more fill most of a 32 kB cache,
-/// and a float32 sum of this length is still good to 1e-6.
-pub const DEPTH: usize = 192;
-/// Lines of up to this many bytes are read 32 at a time, as each is only two cache lines.
-const SHORT_LINE: usize = 128;
-/// Lines of more bytes than this are read 8 at a time, so that the hardware can follow each.
-const LONG_LINE: usize = 1024;
 
 /// The elements in one panel.
 #[inline(always)]
@@ -35,52 +23,33 @@ fn panel_width_on<S: Simd, T: Float>(_simd: S, _of: T) -> usize {
     width::<T, S>()
 }
 
-/// What happens to entries on their way into a block. The number is the first column's index.
-#[derive(Clone, Copy)]
-pub enum Conversion<'a, T> {
-    Copy,
-    /// Elements are columns.
-    Elements(&'a Affine<T>, usize),
-    /// The same, also adding each element's values to `Block::sums`. Gain and bias must be 1 and 0.
-    Summed(&'a Affine<T>, usize),
-    /// Lines are columns.
-    Lines(&'a Affine<T>, usize),
-}
-
 pub struct Block<T> {
     entries: Vec<T>,
     /// Where the cache-line-aligned part of `entries` begins.
     start: usize,
-    capacity: [usize; 2],
+    pub(super) capacity: [usize; 2],
     pub(crate) width: usize,
     pub(crate) panel_stride: usize,
     pub(crate) line_stride: usize,
     pub(crate) lines: usize,
     pub(crate) len: usize,
-    /// Running totals of `Map::Summed`.
+    /// The running totals of `Conversion::Summed`.
     pub sums: Vec<f64>,
     /// Running sums of squares in two terms, where rounding is measured.
     pub(crate) squares: Vec<[f64; 2]>,
 }
 
 impl<T: Float> Block<T> {
-    /// Each panel contiguous: the layout for the vector side of a product.
+    /// A block whose panels are contiguous, which is the layout for the vector side of a product.
     pub fn panels(lines: usize, len: usize) -> Result<Self> {
         let width = panel_width(T::zero());
         Self::new([lines, len], width, Self::off_cache_period(lines * width), width)
     }
 
-    /// Each line contiguous: an ordinary matrix.
+    /// A row-major block: its lines are contiguous, as in an ordinary matrix.
     pub fn flat(lines: usize, len: usize) -> Result<Self> {
         let width = panel_width(T::zero());
         Self::new([lines, len], width, width, Self::off_cache_period(len.next_multiple_of(width)))
-    }
-
-    /// All of `entries`, in panels.
-    pub fn of(entries: MatrixView) -> Result<Self> {
-        let mut block = Self::panels(entries.rows(), entries.columns())?;
-        block.load(entries, Conversion::Copy);
-        Ok(block)
     }
 
     /// Strides of a large power of two would map every line to the same few cache sets.
@@ -147,7 +116,7 @@ impl<T: Float> Block<T> {
         element / width::<T, S>() * self.panel_stride + element % width::<T, S>()
     }
 
-    /// A flat block as a matrix.
+    /// The entries of a row-major block, as a matrix.
     pub fn view(&self) -> ArrayView2<'_, T> {
         assert_eq!(self.panel_stride, self.width);
         let shape = (self.lines, self.len).strides((self.line_stride, 1));
@@ -160,7 +129,7 @@ impl<T: Float> Block<T> {
         ArrayViewMut2::from_shape(shape, &mut self.entries[self.start..]).expect("within capacity")
     }
 
-    /// A line of a flat block.
+    /// One line of a row-major block.
     #[inline(always)]
     pub fn line(&self, line: usize) -> &[T] {
         &self.entries[self.start + line * self.line_stride..][..self.len]
@@ -181,337 +150,5 @@ impl<T: Float> Block<T> {
                 visit(line, element, &mut self.entries[at..at + count]);
             }
         }
-    }
-
-    /// Replaces the contents with `entries`, a line per row.
-    pub fn load(&mut self, entries: MatrixView, map: Conversion<T>) {
-        self.resize(entries.rows(), entries.columns());
-        let direct = entries.kind == Kind::of::<T>()
-            && entries.strides[1] == size_of::<T>() as isize
-            && entries.first.cast::<T>().is_aligned()
-            && entries.strides[0] % size_of::<T>() as isize == 0;
-        if !direct {
-            gather(self, entries);
-        }
-        match map {
-            Conversion::Copy if !direct => return,
-            Conversion::Copy => {}
-            Conversion::Lines(affine, first) => {
-                assert!(first + self.lines <= affine.terms[0].len())
-            }
-            Conversion::Elements(affine, first) | Conversion::Summed(affine, first) => {
-                assert!(first + self.len + MOST_LANES <= affine.terms[0].len());
-            }
-        }
-        if matches!(map, Conversion::Summed(..)) {
-            self.sums.resize(self.capacity[1] + MOST_LANES, 0.0);
-        }
-        apply(self, direct.then_some(entries), map);
-    }
-}
-
-/// Maps `source`, or else the block's own contents, into the block.
-#[with_simd(apply = Cpu)]
-#[inline(always)]
-fn apply_on<S: Simd, T: Float>(
-    simd: S,
-    block: &mut Block<T>,
-    source: Option<MatrixView<'_>>,
-    map: Conversion<'_, T>,
-) {
-    // Each kind of map gets loops of its own, with no choice left inside them.
-    match map {
-        Conversion::Elements(affine, _)
-        | Conversion::Summed(affine, _)
-        | Conversion::Lines(affine, _)
-            if affine.missing_values.is_some() =>
-        {
-            walk::<S, T, true>(simd, block, source, map);
-        }
-        Conversion::Copy => walk::<S, T, false>(simd, block, source, Conversion::Copy),
-        Conversion::Elements(affine, first) => {
-            walk::<S, T, false>(simd, block, source, Conversion::Elements(affine, first))
-        }
-        Conversion::Summed(affine, first) => {
-            walk::<S, T, false>(simd, block, source, Conversion::Summed(affine, first))
-        }
-        Conversion::Lines(affine, first) => {
-            walk::<S, T, false>(simd, block, source, Conversion::Lines(affine, first))
-        }
-    }
-}
-
-#[inline(always)]
-fn walk<S: Simd, T: Float, const GAPS: bool>(
-    simd: S,
-    block: &mut Block<T>,
-    source: Option<MatrixView>,
-    map: Conversion<T>,
-) {
-    let lanes = lanes::<T, S>();
-    // Few enough lines at a time that the hardware follows each as a stream.
-    let group = match block.len * size_of::<T>() {
-        0..=SHORT_LINE => 32,
-        bytes if bytes <= LONG_LINE => 16,
-        _ => 8,
-    };
-    let (lines, len, line_stride) = (block.lines, block.len, block.line_stride);
-    let target = block.first_mut();
-    for first_line in (0..lines).step_by(group) {
-        let count = group.min(lines - first_line);
-        for element in (0..len).step_by(lanes) {
-            let to = target.wrapping_add(block.offset::<S>(element) + first_line * line_stride);
-            let (from, stride, readable) = match &source {
-                Some(entries) => (
-                    entries.address(first_line, element).cast::<T>(),
-                    entries.strides[0] / size_of::<T>() as isize,
-                    len - element,
-                ),
-                None => (to.cast_const(), line_stride as isize, lanes),
-            };
-            let column = Column { from, stride, readable, to, line_stride, count };
-            // SAFETY: `load` checked that the source's rows are aligned runs of `T`, that they fit
-            // the block, whose panels are whole vectors, and that the map covers them with padding.
-            unsafe {
-                if readable >= lanes {
-                    column.map::<S, true, GAPS>(simd, map, first_line, element, &mut block.sums);
-                } else {
-                    column.map::<S, false, GAPS>(simd, map, first_line, element, &mut block.sums);
-                }
-            }
-        }
-    }
-}
-
-/// One vector's worth of elements, down `count` lines.
-struct Column<T> {
-    from: *const T,
-    stride: isize,
-    readable: usize,
-    to: *mut T,
-    line_stride: usize,
-    count: usize,
-}
-
-impl<T: Float> Column<T> {
-    /// # Safety
-    /// Each line must be readable for a vector (or `readable` values, unless `WHOLE`) and writable
-    /// for a vector, and `map` must cover the lines and a vector of elements.
-    #[inline(always)]
-    unsafe fn map<S: Simd, const WHOLE: bool, const GAPS: bool>(
-        &self,
-        simd: S,
-        map: Conversion<T>,
-        first_line: usize,
-        element: usize,
-        sums: &mut [f64],
-    ) {
-        macro_rules! each_line {
-            (|$line:ident, $x:ident| $value:expr) => {
-                for $line in 0..self.count {
-                    let from = self.from.offset($line as isize * self.stride);
-                    let $x = if WHOLE {
-                        load::<T, S>(from)
-                    } else {
-                        T::load_some(simd, std::slice::from_raw_parts(from, self.readable))
-                    };
-                    let $x = match map {
-                        Conversion::Elements(
-                            Affine { missing_values: Some(missing_values), .. },
-                            first,
-                        )
-                        | Conversion::Summed(
-                            Affine { missing_values: Some(missing_values), .. },
-                            first,
-                        ) if GAPS => {
-                            let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + element));
-                            T::filled(simd, $x, at(&missing_values[0]), at(&missing_values[1]))
-                        }
-                        Conversion::Lines(
-                            Affine { missing_values: Some(missing_values), .. },
-                            first,
-                        ) if GAPS => {
-                            let at = |term: &[T]| *term.get_unchecked(first + first_line + $line);
-                            T::filled(
-                                simd,
-                                $x,
-                                T::splat(simd, at(&missing_values[0])),
-                                T::splat(simd, at(&missing_values[1])),
-                            )
-                        }
-                        _ => $x,
-                    };
-                    let to = self.to.add($line * self.line_stride);
-                    to.cast::<T::Vector<S>>().write_unaligned($value);
-                }
-            };
-        }
-        // SAFETY: the caller's guarantee covers every access.
-        unsafe {
-            match map {
-                Conversion::Copy => each_line!(|line, x| x),
-                Conversion::Elements(Affine { terms: [unit, shift, gain, bias], .. }, first) => {
-                    let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + element));
-                    let (unit, shift, gain, bias) = (at(unit), at(shift), at(gain), at(bias));
-                    each_line!(|line, x| T::fma(simd, T::fma(simd, x, unit, shift), gain, bias));
-                }
-                Conversion::Lines(Affine { terms: [unit, shift, gain, bias], .. }, first) => {
-                    each_line!(|line, x| {
-                        let at = |term: &[T]| *term.get_unchecked(first + first_line + line);
-                        let y =
-                            T::fma(simd, x, T::splat(simd, at(unit)), T::splat(simd, at(shift)));
-                        T::fma(simd, y, T::splat(simd, at(gain)), T::splat(simd, at(bias)))
-                    })
-                }
-                Conversion::Summed(Affine { terms: [unit, shift, ..], .. }, first) => {
-                    let at = |term: &[T]| load::<T, S>(term.as_ptr().add(first + element));
-                    let (unit, shift) = (at(unit), at(shift));
-                    // A float32 difference is rounded, so there the raw values are summed instead.
-                    let raw = T::PRECISION == Precision::Single;
-                    let mut totals = [0.0; MOST_LANES];
-                    each_line!(|line, x| {
-                        // This is a first reading, so the next group of lines is far away.
-                        prefetch(
-                            self.from.wrapping_offset((line + self.count) as isize * self.stride),
-                        );
-                        let y = T::fma(simd, x, unit, shift);
-                        let terms = values::<T, S>(if raw { &x } else { &y });
-                        for lane in 0..lanes::<T, S>() {
-                            totals[lane] += terms[lane].wide();
-                        }
-                        y
-                    });
-                    let (unit, shift) = (values::<T, S>(&unit), values::<T, S>(&shift));
-                    let sums = &mut sums[element..element + lanes::<T, S>()];
-                    for lane in 0..lanes::<T, S>() {
-                        sums[lane] += if raw {
-                            totals[lane] * unit[lane].wide()
-                                + self.count as f64 * shift[lane].wide()
-                        } else {
-                            totals[lane]
-                        };
-                    }
-                }
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use ndarray::{Array2, Axis, s};
-
-    use super::*;
-    use crate::kernels::testing::*;
-
-    /// Terms that differ in every column, and keep whole numbers exact.
-    fn terms(j: usize) -> [f64; 4] {
-        [[0.5, 1.0, 4.0][j % 3], -(j as f64), 1.0 + (j % 5) as f64, 0.25 * j as f64]
-    }
-
-    fn mapped(x: f64, j: usize) -> f64 {
-        let [unit, shift, gain, bias] = terms(j);
-        (x * unit + shift) * gain + bias
-    }
-
-    /// Loads `a` from each layout, into both kinds of block, on each instruction set.
-    fn check_loads<T: Float>(a: &Array2<f64>, map: Conversion<T>, expected: &Array2<f64>) {
-        let (layouts, (lines, len)) = (layouts(&a.mapv(T::of)), a.dim());
-        on_each_instruction_set(|_| {
-            for new in [Block::<T>::panels, Block::<T>::flat] {
-                for layout in &layouts {
-                    let mut block = new(lines + 2, len + 3).unwrap();
-                    block.load(layout.view().into(), map);
-                    assert_close(&contents(&mut block), expected, 0.0);
-                }
-            }
-        });
-    }
-
-    fn whole_numbers(shape: (usize, usize)) -> Array2<f64> {
-        (uniform::<f64>(shape, 0) * 1000.0).round()
-    }
-
-    #[test]
-    fn every_layout_loads_as_it_is() {
-        for shape in [(1, 1), (35, 3), (19, 21), (9, 131)] {
-            let a = whole_numbers(shape);
-            check_loads::<f32>(&a, Conversion::Copy, &a);
-            check_loads::<f64>(&a, Conversion::Copy, &a);
-        }
-    }
-
-    #[test]
-    fn an_affine_map_applies_to_entries_from_its_first_column() {
-        let a = whole_numbers((19, 21));
-        let expected = Array2::from_shape_fn(a.dim(), |(i, j)| mapped(a[[i, j]], j + 2));
-        check_loads::<f32>(
-            &a,
-            Conversion::Elements(&Affine::new(23, terms).unwrap(), 2),
-            &expected,
-        );
-        check_loads::<f64>(
-            &a,
-            Conversion::Elements(&Affine::new(23, terms).unwrap(), 2),
-            &expected,
-        );
-    }
-
-    #[test]
-    fn an_affine_map_applies_to_lines_from_its_first_column() {
-        let a = whole_numbers((35, 17));
-        let expected = Array2::from_shape_fn(a.dim(), |(i, j)| mapped(a[[i, j]], i + 2));
-        check_loads::<f32>(&a, Conversion::Lines(&Affine::new(37, terms).unwrap(), 2), &expected);
-        check_loads::<f64>(&a, Conversion::Lines(&Affine::new(37, terms).unwrap(), 2), &expected);
-    }
-
-    #[test]
-    fn sums_run_on_over_several_loads() {
-        fn check<T: Float>() {
-            let a = whole_numbers((50, 19));
-            let shifted = |j| [terms(j)[0], terms(j)[1], 1.0, 0.0];
-            let affine = Affine::<T>::new(20, shifted).unwrap();
-            let expected = Array2::from_shape_fn(a.dim(), |(i, j)| {
-                a[[i, j]] * terms(j + 1)[0] + terms(j + 1)[1]
-            });
-            on_each_instruction_set(|_| {
-                for layout in layouts(&a.mapv(T::of)) {
-                    let mut block = Block::panels(37, 19).unwrap();
-                    block.load(layout.slice(s![..37, ..]).into(), Conversion::Summed(&affine, 1));
-                    block.load(layout.slice(s![37.., ..]).into(), Conversion::Summed(&affine, 1));
-                    assert_close(&contents(&mut block), &expected.slice(s![37.., ..]), 0.0);
-                    assert_eq!(block.sums[..19], expected.sum_axis(Axis(0)).to_vec());
-                }
-            });
-        }
-        check::<f32>();
-        check::<f64>();
-    }
-
-    #[test]
-    fn a_mean_that_float32_cannot_hold_is_removed_in_full() {
-        let (a, mean) = (whole_numbers((3, 5)) + 8e6, 8e6 + 0.125);
-        let affine = Affine::<f32>::new(5, |_| [1.0, -mean, 2.0, 0.0]).unwrap();
-        check_loads(&a, Conversion::Elements(&affine, 0), &((&a - mean) * 2.0));
-    }
-
-    #[test]
-    fn a_flat_block_is_an_ordinary_matrix() {
-        // Lines of 256 bytes get padding between them.
-        let a = whole_numbers((5, 32));
-        on_each_instruction_set(|_| {
-            let mut block = Block::<f64>::flat(5, 32).unwrap();
-            block.load(a.view().into(), Conversion::Copy);
-            assert_eq!(block.view(), a);
-            assert_eq!(block.line(3), a.row(3).to_vec());
-        });
-    }
-
-    #[test]
-    #[should_panic(expected = "self.capacity")]
-    fn entries_that_do_not_fit_are_refused() {
-        Block::<f64>::panels(2, 3)
-            .unwrap()
-            .load(whole_numbers((3, 3)).view().into(), Conversion::Copy);
     }
 }

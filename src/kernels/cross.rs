@@ -5,27 +5,19 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::block::{Block, Conversion, DEPTH};
+use super::block::Block;
+use super::load::Conversion;
 use super::simd::{Float, axpy};
-use super::tile::{STRIP, add_cross};
+use super::tile::add_cross;
+use super::tuning::DEPTH;
+use super::tuning::cross::{
+    CACHED_ORDER, LEAST_SHARED_ORDER, LEAST_STRIP, LEAST_THREADED_MIRROR, PRIVATE_ORDER,
+    SHARED_BLOCKS, STRIP,
+};
 use super::view::{Lookahead, MatrixView};
 use crate::error::Result;
-use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::two_sum;
-
-/// Up to this order each task sums a result of its own; beyond it they share one.
-const PRIVATE_ORDER: usize = 1024;
-/// Below this order there are too few strips to share out, even if the rows make only one task.
-const LEAST_SHARED_ORDER: usize = 128;
-/// Up to this order a task's own total stays in cache.
-const CACHED_ORDER: usize = 160;
-/// A matrix of lower order is mirrored in less time than handing it to other threads takes.
-const LEAST_THREADED_MIRROR: usize = 256;
-/// Blocks packed at once when the result is shared.
-const SHARED_BLOCKS: usize = 4;
-/// A block's product is cut into strips of at least this many multiply-adds, some 100 µs.
-const LEAST_STRIP: usize = 1 << 22;
 
 /// Some rows of `A`, laid out for a kernel.
 pub(crate) trait Packed: Send + Sync + Sized {
@@ -34,18 +26,18 @@ pub(crate) trait Packed: Send + Sync + Sized {
     fn new(rows: usize, order: usize) -> Result<Self>;
     /// Adds the `columns` of `blockᵀ·block` to `out`, at least on and below the diagonal.
     fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead);
-    fn into_tally(self) -> Tally;
+    fn into_totals(self) -> ColumnTotals;
 }
 
-/// What was summed beside the products, for each column. Either may be empty.
+/// The column totals that were accumulated along with the products. Either vector may be empty.
 #[derive(Default)]
-pub struct Tally {
+pub struct ColumnTotals {
     pub sums: Vec<f64>,
     /// Sums of squares in two terms, which are far more accurate than the products' diagonal.
     pub squares: Vec<[f64; 2]>,
 }
 
-impl Tally {
+impl ColumnTotals {
     pub(crate) fn merge(mut self, other: Self) -> Self {
         axpy(&mut self.sums, 1.0, &other.sums);
         for ([high, low], [more, less]) in self.squares.iter_mut().zip(other.squares) {
@@ -69,8 +61,8 @@ impl<T: Float> Packed for Block<T> {
         add_cross(self, columns, out, ahead);
     }
 
-    fn into_tally(self) -> Tally {
-        Tally { sums: self.sums, squares: self.squares }
+    fn into_totals(self) -> ColumnTotals {
+        ColumnTotals { sums: self.sums, squares: self.squares }
     }
 }
 
@@ -80,7 +72,7 @@ pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
 fn split(rows: usize, order: usize, depth: usize) -> Split {
     // A task must outweigh its own total, which costs less while that stays in cache.
     let least = if order <= CACHED_ORDER { 2 * order } else { 4 * order };
-    // It must outweigh its block too, once there are tasks enough.
+    // Once there are enough tasks, each must outweigh the allocation of its block too.
     let least = least.max((rows / 8).min(4 * DEPTH));
     // Deeper blocks are those of integers, whose products are quicker.
     let least = if depth > DEPTH { (2 * least).next_multiple_of(depth) } else { least };
@@ -91,7 +83,7 @@ pub(crate) fn lower_cross<B: Packed>(
     cx: &Ctx,
     (rows, order): (usize, usize),
     fill: Fill<B>,
-) -> Result<(Array2<f64>, Tally)> {
+) -> Result<(Array2<f64>, ColumnTotals)> {
     let split = split(rows, order, B::depth());
     if order <= PRIVATE_ORDER && (split.count() > 1 || order < LEAST_SHARED_ORDER) {
         by_rows(cx, split, order, fill)
@@ -145,9 +137,9 @@ fn by_rows<B: Packed>(
     split: Split,
     order: usize,
     fill: Fill<B>,
-) -> Result<(Array2<f64>, Tally)> {
+) -> Result<(Array2<f64>, ColumnTotals)> {
     let part = |rows: Range<usize>| {
-        let mut total = zeros(order, order)?;
+        let mut total = cx.zeros(order, order)?;
         let mut block = B::new(B::depth().min(rows.len()), order)?;
         for piece in steps(rows.clone(), B::depth()) {
             let ahead = fill(piece, &mut block);
@@ -155,43 +147,56 @@ fn by_rows<B: Packed>(
             cx.check()?;
         }
         cx.advance(rows.len())?;
-        Ok((total, block.into_tally()))
+        Ok((total, block.into_totals()))
     };
-    cx.reduce(split, part, |(mut total, tally), (other, other_tally)| {
-        for (i, (to, from)) in total.outer_iter_mut().zip(other.outer_iter()).enumerate() {
-            let (to, from) = (to.into_slice().expect("a row"), from.to_slice().expect("a row"));
-            axpy(&mut to[..=i], 1.0, from);
-        }
-        Ok((total, tally.merge(other_tally)))
+    cx.reduce(split, part, |(mut total, totals), (other, other_totals)| {
+        cx.each_row(total.view_mut(), &|i, row| {
+            axpy(&mut row[..=i], 1.0, other.row(i).to_slice().expect("a row"));
+        })?;
+        Ok((total, totals.merge(other_totals)))
     })
 }
 
+/// Tasks share one result, by strips. The next blocks are packed while the last are multiplied.
 fn by_strips<B: Packed>(
     cx: &Ctx,
     rows: usize,
     order: usize,
     fill: Fill<B>,
-) -> Result<(Array2<f64>, Tally)> {
-    let mut total = zeros(order, order)?;
-    let count = SHARED_BLOCKS.min(rows.div_ceil(B::depth()));
+) -> Result<(Array2<f64>, ColumnTotals)> {
+    let mut total = cx.zeros(order, order)?;
+    let count = (2 * SHARED_BLOCKS).min(rows.div_ceil(B::depth()));
     let mut blocks =
         (0..count).map(|_| B::new(B::depth().min(rows), order)).collect::<Result<Vec<_>>>()?;
-    for batch in steps(0..rows, SHARED_BLOCKS * B::depth()) {
-        cx.each(steps(batch.clone(), B::depth()).zip(&mut blocks), |(piece, block)| {
+    let batch_rows = SHARED_BLOCKS * B::depth();
+    let pack = |first: usize, blocks: &mut [B]| {
+        let pieces = steps(first..rows.min(first + batch_rows), B::depth());
+        cx.each(pieces.zip(blocks), |(piece, block)| {
             fill(piece, block);
             Ok(())
-        })?;
-        let filled = &blocks[..batch.len().div_ceil(B::depth())];
+        })
+    };
+    let (mut current, mut next) = blocks.split_at_mut(SHARED_BLOCKS.min(count));
+    pack(0, current)?;
+    for batch in steps(0..rows, batch_rows) {
+        let filled = &current[..batch.len().div_ceil(B::depth())];
         let strips = steps(0..order, STRIP).zip(total.axis_chunks_iter_mut(Axis(1), STRIP));
-        cx.each(strips, |(columns, mut strip)| {
-            for block in filled {
-                block.add_cross(columns.clone(), strip.view_mut(), Lookahead::none());
-            }
-            Ok(())
-        })?;
+        let multiply = || {
+            cx.each(strips, |(columns, mut strip)| {
+                for block in filled {
+                    block.add_cross(columns.clone(), strip.view_mut(), Lookahead::none());
+                }
+                Ok(())
+            })
+        };
+        cx.join(multiply, || pack(batch.end, next))?;
+        std::mem::swap(&mut current, &mut next);
         cx.advance(batch.len())?;
     }
-    Ok((total, blocks.into_iter().map(B::into_tally).reduce(Tally::merge).unwrap_or_default()))
+    Ok((
+        total,
+        blocks.into_iter().map(B::into_totals).reduce(ColumnTotals::merge).unwrap_or_default(),
+    ))
 }
 
 /// Copies the lower triangle of a matrix with contiguous rows over the upper one.
@@ -267,7 +272,7 @@ mod tests {
 
     #[test]
     fn both_schedules_count_every_row_once() {
-        let (cx, rows, order) = (&Ctx::default(), SHARED_BLOCKS * DEPTH + 200, STRIP + 2);
+        let (cx, rows, order) = (&Ctx::default(), 2 * SHARED_BLOCKS * DEPTH + 200, STRIP + 2);
         let a = (uniform::<f64>((rows, order), 0) * 99.0).round();
         let (entries, same) =
             (MatrixView::from(a.view()), Affine::new(order, |_| [1.0, 0.0, 1.0, 0.0]).unwrap());
@@ -277,9 +282,9 @@ mod tests {
         };
         let (expected, parts) = (lower(&plain_cross(&a)), Split::sized(rows, 400));
         for found in [by_rows(cx, parts, order, &fill), by_strips(cx, rows, order, &fill)] {
-            let (total, tally) = found.unwrap();
+            let (total, totals) = found.unwrap();
             assert_eq!(lower(&total), expected);
-            assert_eq!(tally.sums[..order], a.sum_axis(Axis(0)).to_vec());
+            assert_eq!(totals.sums[..order], a.sum_axis(Axis(0)).to_vec());
         }
     }
 
@@ -306,8 +311,8 @@ mod tests {
 
     #[test]
     fn merged_squares_keep_what_rounding_drops() {
-        let tally = |high, low| Tally { sums: vec![1.0], squares: vec![[high, low]] };
-        let merged = tally(1e20, 2.0).merge(tally(1.0, 4.0));
+        let totals = |high, low| ColumnTotals { sums: vec![1.0], squares: vec![[high, low]] };
+        let merged = totals(1e20, 2.0).merge(totals(1.0, 4.0));
         assert_eq!((merged.sums, merged.squares), (vec![2.0], vec![[1e20, 7.0]]));
     }
 

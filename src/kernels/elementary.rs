@@ -86,8 +86,8 @@ mod tests {
                 },
             );
             for (found, x) in found.iter().zip(inputs.iter().map(|&x| f64::from(x))) {
-                let (expected, shares) = ([x.exp_m1(), x.tanh()], [5e-7, 1e-15]);
-                let close = |i: usize| (found[i] / expected[i % 2] - 1.0).abs() < shares[i / 2];
+                let (expected, tolerances) = ([x.exp_m1(), x.tanh()], [5e-7, 1e-15]);
+                let close = |i: usize| (found[i] / expected[i % 2] - 1.0).abs() < tolerances[i / 2];
                 assert!((0..4).all(close), "{x}: {found:?}");
             }
         });

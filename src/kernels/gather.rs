@@ -21,8 +21,8 @@ pub(crate) fn gather_on<S: Simd, T: Float>(
     let target = block.first_mut();
     let group = if entries.is_row_major() { 8 } else { lines.max(1) };
     let adjacent = entries.strides[1] == entries.kind.size() as isize;
-    // SAFETY: every read is of an entry within the shape, and every write is of the element with the
-    // same indices in a block of that shape.
+    // SAFETY: every read is of an entry within the shape, and every write is of the element with
+    // the same indices in a block of that shape.
     unsafe {
         with_reader!(entries.kind, read => for first in (0..lines).step_by(group) {
             for element in (0..len).step_by(width) {
@@ -47,8 +47,8 @@ pub(crate) fn gather_on<S: Simd, T: Float>(
     }
 }
 
-/// Moves column-major entries of the block's own type by register shuffles, in squares of 32 bytes a
-/// side. Returns how many lines and elements that covered.
+/// Moves column-major entries of the block's own type by register shuffles, in squares of 32 bytes
+/// a side. Returns how many lines and elements that covered.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn transpose_squares<S: Simd, T: Float>(block: &mut Block<T>, entries: MatrixView) -> [usize; 2] {
@@ -67,8 +67,8 @@ fn transpose_squares<S: Simd, T: Float>(block: &mut Block<T>, entries: MatrixVie
     let (target, stride) = (block.first_mut(), block.line_stride);
     for element in (0..covered[1]).step_by(side) {
         for line in (0..covered[0]).step_by(side) {
-            // SAFETY: AVX was detected. The square lies within the entries and, as `side` divides the
-            // panel width, within one panel of the block. The loads and stores are unaligned.
+            // SAFETY: AVX was detected. The square lies within the entries and, as `side` divides
+            // the panel width, within one panel of the block. The loads and stores are unaligned.
             unsafe {
                 let to = target.add(block.offset::<S>(element) + line * stride);
                 for half in [0, side / 2] {

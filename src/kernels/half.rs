@@ -1,6 +1,7 @@
 //! The two 16-bit floats, as their bits. Float32 holds every value of both.
 
-/// IEEE half precision. It has no branch, and makes no subnormal float32, so loops over it vectorize.
+/// IEEE half precision. It has no branch, and makes no subnormal float32, so loops over it
+/// vectorize.
 #[inline(always)]
 pub fn from_f16(bits: u16) -> f32 {
     const EXPONENT: u32 = 0x1f << 23;

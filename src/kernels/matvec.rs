@@ -22,8 +22,8 @@ thread_local! {
 }
 
 /// Adds `matrix·x` to `out`, with products in `T`. If the matrix is `lower` triangular, most of its
-/// zeros are skipped. Returns false, and does nothing, unless its rows or its columns are runs of `T`
-/// or of `f32`.
+/// zeros are skipped. Returns false, and does nothing, unless its rows or its columns are runs of
+/// `T` or of `f32`.
 pub fn times_vector<T: Float>(matrix: MatrixView, lower: bool, x: &[T], out: &mut [f64]) -> bool {
     assert!(matrix.columns() == x.len() && matrix.rows() == out.len());
     let runs = |entries: MatrixView| {
@@ -40,7 +40,8 @@ pub fn times_vector<T: Float>(matrix: MatrixView, lower: bool, x: &[T], out: &mu
     true
 }
 
-/// A part of each of the lines from `first` on, as `T`. The last is repeated where there are too few.
+/// A part of each of the lines from `first` on, as `T`. The last is repeated where there are too
+/// few.
 #[inline(always)]
 fn pieces<'a, T: Float>(
     lines: MatrixView<'a>,

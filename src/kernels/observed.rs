@@ -5,9 +5,10 @@ use pulp::{Simd, with_simd};
 use super::block::Block;
 use super::simd::{Cpu, Float, lanes, load};
 
-/// For each element of a flat block, adds the `weights` of the lines that observe it to `totals`, and
-/// their weighted distances from its pivot to `sums`. While a total is zero, the pivot is the next
-/// observed entry. NaN and an element's marker are not observed, nor is a line of no weight.
+/// For each element of a row-major block, adds the `weights` of the lines that observe it to
+/// `totals`, and their weighted distances from its pivot to `sums`. While a total is zero, the
+/// pivot is the next observed entry. NaN and an element's marker are not observed, nor is a line of
+/// no weight.
 #[with_simd(add_observed = Cpu)]
 #[inline(always)]
 pub fn add_observed_on<S: Simd>(
@@ -59,7 +60,7 @@ mod tests {
 
     #[test]
     fn missing_values_are_left_out_of_means_and_filled_in_blocks() {
-        let gappy = |x: f64| {
+        let with_missing = |x: f64| {
             if x < -0.6 {
                 f64::NAN
             } else if x > 0.7 {
@@ -68,7 +69,7 @@ mod tests {
                 x
             }
         };
-        let (table, markers) = (uniform::<f64>((30, 19), 0).mapv(gappy), [9.0; 19]);
+        let (table, markers) = (uniform::<f64>((30, 19), 0).mapv(with_missing), [9.0; 19]);
         let weights: Vec<_> = (0..30).map(|row| f64::from(row % 3)).collect();
         let mean = |j: usize| {
             let seen = || (0..30).filter(|&i| table[[i, j]] < 1.0);

@@ -16,7 +16,8 @@ impl<'a> MatrixView<'a> {
         unsafe { Self::new(view.as_ptr().cast(), Kind::I64, view.dim().into(), strides) }
     }
 
-    /// Calls `visit` on each entry of the first row, as an integer. One that is none reads as the largest.
+    /// Calls `visit` on each entry of the first row, as an integer. An entry that is not a whole
+    /// number reads as `i64::MAX`.
     #[inline(always)]
     pub fn each_position(&self, mut visit: impl FnMut(i64)) {
         assert!(self.rows() > 0);
@@ -61,11 +62,13 @@ pub fn is_stray(position: i64, rows: usize) -> bool {
     (position as u64).wrapping_add(1) > rows as u64 + 1
 }
 
-/// Writes the rows of `table` at each lane's `positions` to that lane of `out`, and returns how many each
-/// has. Padding is passed over, and a lane with a stray position has none. `found` is working space, with
-/// an entry for each row of `out`, which must be as many as any lane has positions.
+/// Writes the rows of `table` at each lane's `positions` to that lane of `out`, and returns how
+/// many each has. Padding is passed over, and a lane with a stray position has none. `found` is
+/// working space, with an entry for each row of `out`, which must be as many as any lane has
+/// positions.
 ///
-/// It is kept out of `vectorized` code, where it would become gather instructions at a third of the speed.
+/// It is kept out of `vectorized` code, where it would become gather instructions at a third of the
+/// speed.
 #[inline(never)]
 pub fn pick_into_lanes(
     table: MatrixView,
@@ -101,7 +104,8 @@ pub fn pick_into_lanes(
         found[count..].iter_mut().for_each(|rows| rows[lane] = 0);
         counts[lane] = if stray { 0 } else { count };
     }
-    // SAFETY: every entry of `found` has just been set to a row of the table, and every column is within it.
+    // SAFETY: every entry of `found` has just been set to a row of the table, and every column is
+    // within it.
     unsafe {
         with_reader!(table.kind, read => for (rows, line) in found.iter().zip(out.chunks_exact_mut(table.columns())) {
             let starts = rows.map(|row| table.address(row, 0));

@@ -1,4 +1,4 @@
-//! A matrix of cross products `AᵀA`, which knows how far rounding may have moved it.
+//! A matrix of cross products `AᵀA`, with a bound on its rounding error.
 //!
 //! It is held as `G·(B + Σ (a·bᵀ + b·aᵀ))·G`, with `G` diagonal. The few terms take a mean's
 //! correction and any deflated axes. Adding them to `B` would round away the smallest variances,
@@ -16,9 +16,11 @@ use crate::error::Result;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, largest};
 
-/// The rounding error of a float64 matrix that was exact before it was stored, corrected and multiplied.
+/// The rounding error of a float64 matrix that was exact before it was stored, corrected and
+/// multiplied.
 pub const LEAST_ROUNDING_ERROR: f64 = 3.0 * f64::EPSILON;
-/// Equal terms round the same way all along a block, which comes to this many units in the last place.
+/// Equal terms round the same way all along a block, which comes to this many units in the last
+/// place.
 const WORST_UNITS: f64 = 25.0;
 /// The norm of errors with unrelated signs, over the largest of them and √order: see [`Rounding`].
 const NORM_OF_ERRORS: f64 = 0.75;
@@ -38,15 +40,17 @@ pub struct Scatter {
 }
 
 /// The error of a scatter matrix along `v` is at most `Σ columns[j]·v[j]² + Σ (axis·v)²`.
+/// `docs/error-bound.md` derives this bound.
 ///
-/// The rounding error of summed products is the largest error of an entry, over the lengths of the two
-/// columns that made it. Such errors have unrelated signs, so as a matrix they have a norm of about
-/// `√order` times a typical one, which is a third of the largest.
+/// The rounding error of summed products is the largest error of an entry, over the lengths of the
+/// two columns that made it. Such errors have unrelated signs, so as a matrix they have a norm of
+/// about `√order` times a typical one, which is a third of the largest.
 #[derive(Clone, Debug)]
 pub struct Rounding {
     columns: Vec<f64>,
     axes: Vec<Vec<f64>>,
-    /// Bounds the deviation of the independent noise that rounding to a grid added to each entry.
+    /// A bound on the standard deviation of the independent noise that rounding to a grid added to
+    /// each entry.
     pub noise: f64,
 }
 
@@ -67,21 +71,22 @@ impl Rounding {
         own + self.axes.iter().map(|axis| dot(axis, vector).powi(2)).sum::<f64>()
     }
 
-    /// Accounts for noise of this deviation in each of so many rows. Its own squares add to every value.
-    pub(crate) fn add_noise(&mut self, deviation: f64, rows: usize) {
-        let most =
-            (deviation * ((rows as f64).sqrt() + (self.columns.len() as f64).sqrt())).powi(2);
+    /// Accounts for noise of this standard deviation in `rows` rows. The noise's own squares add to
+    /// every eigenvalue.
+    pub(crate) fn add_noise(&mut self, std_dev: f64, rows: usize) {
+        let most = (std_dev * ((rows as f64).sqrt() + (self.columns.len() as f64).sqrt())).powi(2);
         self.columns.iter_mut().for_each(|error| *error += most);
-        self.noise = deviation;
+        self.noise = std_dev;
     }
 
     /// What the noise's products with the data add to the error of the leading `values[i]`.
     ///
-    /// Between singular vectors, the noise is a random symmetric matrix. A singular value moves by its
-    /// own entry, by the norm of the block of those that lie close to it, and in second order by the
-    /// others. Values that are not given may all equal the last.
+    /// Between singular vectors, the noise is a random symmetric matrix. A singular value moves by
+    /// its own entry, by the norm of the block of those that lie close to it, and in second order
+    /// by the others. Values that are not given may all equal the last.
     pub fn noise_in(&self, values: &[f64], i: usize) -> f64 {
-        /// In deviations of the noise: how far an entry goes, and which values are close for each √order.
+        /// In standard deviations of the noise: the largest diagonal entry, and, per √order, the
+        /// distance within which singular values count as a cluster.
         const ENTRY: f64 = 5.0;
         const CLOSE: f64 = 12.0;
         let (order, root) = (self.columns.len(), values[i].max(0.0).sqrt());
@@ -105,7 +110,7 @@ impl Rounding {
 }
 
 impl Scatter {
-    /// From the lower triangle of a row-major matrix.
+    /// Takes `B` from the lower triangle of a row-major matrix.
     pub fn new(base: Array2<f64>, rounding_error: f64) -> Self {
         let mut rounding =
             Rounding { columns: vec![0.0; base.nrows()], axes: Vec::new(), noise: 0.0 };
@@ -157,7 +162,7 @@ impl Scatter {
         self.rounding.noise *= largest(gain);
     }
 
-    /// Turns part of row `i` of `B` into that of the whole.
+    /// Applies the terms and `G` to some `columns` of row `i` of `B`.
     #[inline(always)]
     fn complete(&self, i: usize, columns: Range<usize>, out: &mut [f64]) {
         for [a, b] in &self.terms {
@@ -224,7 +229,7 @@ impl Scatter {
         self.into_matrix_with(cx, |_, _| {})
     }
 
-    /// The sum of two, in one pass. Their roundings add up too.
+    /// Adds two scatter matrices in one pass. Their error bounds add too.
     pub fn plus(self, cx: &Ctx, other: &Self) -> Result<Self> {
         let mut rounding = self.rounding.clone();
         axpy(&mut rounding.columns, 1.0, &other.rounding.columns);
@@ -263,7 +268,7 @@ impl Scatter {
 
     /// `basis·AᵀA·basisᵀ`, with no more error than [`Rounding`] says.
     pub fn within(&mut self, cx: &Ctx, basis: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let mut basis = crate::memory::copy(basis)?;
+        let mut basis = cx.copy(basis)?;
         if let Some(gain) = &self.gain {
             basis *= &ArrayView1::from(gain);
         }

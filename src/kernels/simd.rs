@@ -4,7 +4,6 @@ use bytemuck::Pod;
 use pulp::{Simd, WithSimd};
 
 use super::elementary::Elementary;
-use super::product::Gemm;
 #[cfg(test)]
 use super::testing::{FORCED, InstructionSet};
 use crate::real::Real;
@@ -38,8 +37,23 @@ impl Cpu {
             Some(InstructionSet::Emulated512) => return pulp::Scalar512b.vectorize(op),
             _ => {}
         }
-        architecture().dispatch(op)
+        match architecture() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4(simd) => Simd::vectorize(simd, op),
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V3(simd) => Simd::vectorize(simd, op),
+            #[cfg(target_arch = "aarch64")]
+            pulp::Arch::Neon(simd) => Simd::vectorize(simd, op),
+            _ => without_vectors(op),
+        }
     }
+}
+
+/// pulp's own dispatch would inline, and so compile, this version of a kernel in each of its
+/// callers.
+#[inline(never)]
+fn without_vectors<Op: WithSimd>(op: Op) -> Op::Output {
+    op.with_simd(pulp::Scalar::new())
 }
 
 /// Compiles `body` once per instruction set and runs the best. Only code inlined into `body`
@@ -50,7 +64,7 @@ pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
 }
 
 /// A float type that the kernels work in.
-pub trait Float: Real + Gemm + Elementary {
+pub trait Float: Real + Elementary {
     type Vector<S: Simd>: Pod;
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
     /// `a·b + c`.

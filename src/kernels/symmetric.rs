@@ -7,14 +7,12 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::block::Block;
 use super::cross::mirror_lower;
 use super::tile::{Product, multiply};
+use super::tuning::symmetric::SIDE;
 use super::view::Lookahead;
 use crate::error::Result;
-use crate::memory::{zeroed, zeros};
+use crate::memory::zeros;
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
-
-/// A tile is read twice in a product, once for its mirror image, so it must stay in cache.
-const SIDE: usize = 72;
 
 pub struct Symmetric {
     pub order: usize,
@@ -42,9 +40,9 @@ impl Symmetric {
     ) -> Result<Self> {
         let below = |column: usize| (column..order).step_by(SIDE).map(move |row| (row, column));
         let corners: Vec<_> = (0..order).step_by(SIDE).flat_map(below).collect();
-        let mut entries = zeroed(corners.len() * SIDE * SIDE)?;
+        let mut entries = cx.zeroed(corners.len() * SIDE * SIDE)?;
         let matrix = Self { order, corners, entries: Vec::new() };
-        let split = Split::new(matrix.corners.len(), 16 * SIDE * SIDE, 16);
+        let split = Split::new(matrix.corners.len(), 16 * SIDE * SIDE, 8);
         let parts =
             matrix.corners.chunks(split.size).zip(entries.chunks_mut(split.size * SIDE * SIDE));
         cx.each(parts, |(corners, entries)| {
@@ -96,15 +94,15 @@ impl Symmetric {
             Ok(total)
         };
         // A part must outweigh the private total that it fills.
-        let least = (48 * self.order * count).div_ceil(SIDE * SIDE * 4);
+        let least = (24 * self.order * count).div_ceil(SIDE * SIDE * 4);
         let split = Split::new(self.corners.len(), 2 * SIDE * SIDE * count, least);
         let total = cx.reduce(split, part, |a, b| Ok(a + b))?;
-        Ok(total.t().as_standard_layout().into_owned())
+        cx.copy(total.t())
     }
 
     /// Both triangles, times `factor`.
     pub fn to_full<T: Real>(&self, cx: &Ctx, factor: f64) -> Result<Array2<T>> {
-        let mut full = zeros(self.order, self.order)?;
+        let mut full = cx.zeros(self.order, self.order)?;
         cx.each(full.axis_chunks_iter_mut(Axis(0), SIDE).enumerate(), |(strip, mut out)| {
             let row = strip * SIDE;
             for column in (0..self.order).step_by(SIDE) {

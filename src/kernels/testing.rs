@@ -71,8 +71,9 @@ impl InstructionSet {
     }
 }
 
-/// Calls `body` with the name of each instruction set that this processor has or emulates, while the
-/// kernels use that set. Jobs stay on this thread meanwhile. A block suits only the set that made it.
+/// Calls `body` with the name of each instruction set that this processor has or emulates, while
+/// the kernels use that set. Jobs stay on this thread meanwhile. A block suits only the set that
+/// made it.
 pub(crate) fn on_each_instruction_set(mut body: impl FnMut(&'static str)) {
     for (name, set) in InstructionSet::available() {
         // A failing test's output then ends with the set that failed.
@@ -133,7 +134,8 @@ pub(crate) fn tridiagonal(diagonal: &[f64], beside: &[f64]) -> Array2<f64> {
     matrix
 }
 
-/// The same entries by rows, by columns, with both strides negative, and with missing values between them.
+/// Copies of a matrix: row-major, column-major, with both strides negative, and with unused space
+/// between its entries.
 pub(crate) fn layouts<T: bytemuck::Pod>(matrix: &Array2<T>) -> [Array2<T>; 4] {
     let (rows, columns) = matrix.dim();
     let blank = |shape| Array2::from_elem(shape, T::zeroed());
@@ -194,7 +196,7 @@ pub(crate) fn lower(matrix: &ArrayRef2<f64>) -> Array2<f64> {
     Array2::from_shape_fn(matrix.dim(), |(i, j)| if j <= i { matrix[[i, j]] } else { 0.0 })
 }
 
-/// The falling eigenvalues of a symmetric matrix, by nalgebra.
+/// The eigenvalues of a symmetric matrix in descending order, by nalgebra.
 pub(crate) fn eigenvalues(matrix: &ArrayRef2<f64>) -> Vec<f64> {
     let matrix = nalgebra::DMatrix::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[[i, j]]);
     let mut values = matrix.symmetric_eigenvalues().as_slice().to_vec();
@@ -221,7 +223,7 @@ pub(crate) fn assert_values(found: &[f64], expected: &[f64], tolerance: f64) {
     assert_close(&aview1(found), &aview1(expected), tolerance);
 }
 
-/// Every value is within this share of its own size.
+/// Asserts that the relative error of every value is within the tolerance.
 #[track_caller]
 pub(crate) fn assert_relative(found: &[f64], expected: &[f64], share: f64) {
     assert_eq!(found.len(), expected.len());

@@ -7,8 +7,10 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2};
 use pulp::{Simd, with_simd};
 
-use super::block::{Block, DEPTH, width};
+use super::block::{Block, width};
 use super::simd::{Cpu, Float, lanes, load, prefetch, values};
+use super::tuning::DEPTH;
+use super::tuning::cross::{STRIP, UNFETCHED_ORDER};
 use super::view::Lookahead;
 use crate::real::Real;
 
@@ -19,7 +21,7 @@ const fn burst<S: Simd>() -> usize {
     if S::REGISTER_COUNT >= 32 { 16 } else { 32 }
 }
 
-/// A loop of up to 8 turns, written out so that every index is a constant.
+/// A loop of up to 8 iterations, written out so that every index is a constant.
 macro_rules! unrolled {
     ($i:ident in $count:expr => $body:expr) => {
         unrolled!($i in $count => $body, 0 1 2 3 4 5 6 7)
@@ -263,11 +265,6 @@ pub fn multiply_on<S: Simd, T: Float, O: Real>(
     }
 }
 
-/// A multiple of every tile's width: strips of a cross product start at multiples of this.
-pub(crate) const STRIP: usize = 48;
-/// Up to this order the totals of a cross product stay in cache, and need no fetching.
-const CACHED_ORDER: usize = 96;
-
 /// Adds the `columns` of `blockᵀ·block` to `out`, on and below the diagonal. Some entries above the
 /// diagonal are added to as well.
 #[with_simd(add_cross = Cpu)]
@@ -312,7 +309,7 @@ pub(crate) fn add_cross_on<S: Simd, T: Float>(
                             |turn| {
                                 ahead.fetch(pace);
                                 // The totals are fetched meanwhile too, a row at a time.
-                                if turn < $rows && len > CACHED_ORDER {
+                                if turn < $rows && len > UNFETCHED_ORDER {
                                     let row = to.wrapping_offset(turn as isize * stride);
                                     for line in 0..($vectors * lanes).div_ceil(8) + 1 {
                                         prefetch(row.wrapping_add(8 * line));

@@ -86,8 +86,8 @@ pub(crate) unsafe fn add_steps<T>(
             )
         };
     }
-    // SAFETY: the loop ends, as the steps are not empty and `b_step` is positive. It reads only what
-    // the caller guarantees, and writes only the registers that it declares.
+    // SAFETY: the loop ends, as the steps are not empty and `b_step` is positive. It reads only
+    // what the caller guarantees, and writes only the registers that it declares.
     unsafe { if size_of::<T>() == 4 { run!("s") } else { run!("d") } }
 }
 

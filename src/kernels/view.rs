@@ -59,6 +59,7 @@ macro_rules! with_reader {
 pub(crate) use with_reader;
 
 impl Kind {
+    #[inline]
     pub fn of<T: Real>() -> Self {
         T::PRECISION.pick(Self::F32, Self::F64)
     }
@@ -68,7 +69,7 @@ impl Kind {
         if self == Self::F32 { Precision::Single } else { Precision::Double }
     }
 
-    /// `value` as a float of this kind. For an integer it stays, and equals no entry unless it is one.
+    /// `value` as a float of this kind. For an integer kind, `value` is returned unchanged.
     pub fn round(self, value: f64) -> f64 {
         match self {
             Self::F16 => rounded(value, 11, -24),
@@ -87,6 +88,7 @@ impl Kind {
         }
     }
 
+    #[inline]
     pub fn size(self) -> usize {
         match self {
             Self::Bool | Self::U8 | Self::I8 => 1,
@@ -103,14 +105,14 @@ pub struct MatrixView<'a> {
     pub(crate) first: *const u8,
     pub(crate) kind: Kind,
     shape: [usize; 2],
-    /// In bytes.
+    /// The strides in bytes.
     pub(crate) strides: [isize; 2],
     borrow: PhantomData<&'a [u8]>,
 }
 
 // SAFETY: this is a shared borrow of plain numbers, and nothing writes through it.
 unsafe impl Send for MatrixView<'_> {}
-// SAFETY: as for `Send`.
+// SAFETY: nothing writes through a view, so threads can read it at the same time.
 unsafe impl Sync for MatrixView<'_> {}
 
 impl<'a, T: Real> From<ArrayView2<'a, T>> for MatrixView<'a> {
@@ -134,14 +136,17 @@ impl<'a> MatrixView<'a> {
         Self { first, kind, shape, strides, borrow: PhantomData }
     }
 
+    #[inline]
     pub fn rows(&self) -> usize {
         self.shape[0]
     }
 
+    #[inline]
     pub fn columns(&self) -> usize {
         self.shape[1]
     }
 
+    #[inline]
     pub fn kind(&self) -> Kind {
         self.kind
     }
@@ -152,6 +157,7 @@ impl<'a> MatrixView<'a> {
     }
 
     /// The transpose.
+    #[inline]
     pub fn t(self) -> Self {
         let ([rows, columns], [down, across]) = (self.shape, self.strides);
         Self { shape: [columns, rows], strides: [across, down], ..self }
@@ -177,6 +183,7 @@ impl<'a> MatrixView<'a> {
     }
 
     /// Whether walking along a row stays closer in memory than walking down a column.
+    #[inline]
     pub fn is_row_major(&self) -> bool {
         self.rows() == 1 || (self.columns() > 1 && self.strides[1].abs() <= self.strides[0].abs())
     }
@@ -252,7 +259,8 @@ impl<'a> MatrixView<'a> {
         Ok(values)
     }
 
-    /// Writes the first row to `out`, and says whether all of it is in `0..limit`, a range of `u32`.
+    /// Writes the first row to `out`, and says whether all of it is in `0..limit`, a range of
+    /// `u32`.
     pub fn read_indices(&self, limit: usize, out: &mut [u32]) -> bool {
         if self.kind == Kind::I32
             && let Some(run) = self.run(0)
@@ -292,7 +300,8 @@ impl<'a> MatrixView<'a> {
             && self.rows() * self.columns() > 0
             && self.strides.iter().all(|&stride| stride >= 0 && stride % size as isize == 0);
         let shape = self.shape.strides(self.strides.map(|stride| stride as usize / size));
-        // SAFETY: type, alignment and strides were just checked, and the entries are readable for `'a`.
+        // SAFETY: type, alignment and strides were just checked, and the entries are readable for
+        // `'a`.
         plain.then(|| unsafe { ArrayView2::from_shape_ptr(shape, self.first.cast()) })
     }
 
@@ -305,7 +314,7 @@ impl<'a> MatrixView<'a> {
     }
 }
 
-/// Fetches the entries that will be needed next, a few cache lines at a time between arithmetic.
+/// Prefetches the entries that will be needed next, a few cache lines at a time between arithmetic.
 pub struct Lookahead {
     run: *const u8,
     stride: isize,
@@ -320,6 +329,7 @@ unsafe impl Send for Lookahead {}
 impl Lookahead {
     const LINE: usize = 64;
 
+    #[inline]
     pub fn none() -> Self {
         Self { run: std::ptr::null(), stride: 0, runs: 0, run_bytes: 0, offset: 0 }
     }
@@ -350,7 +360,7 @@ impl Lookahead {
         }
     }
 
-    /// The same, going on for `times` as far.
+    /// Extends a contiguous range to `times` its length.
     pub fn longer(self, times: usize) -> Self {
         match self.runs {
             1 => Self { run_bytes: times * self.run_bytes, ..self },
@@ -358,7 +368,7 @@ impl Lookahead {
         }
     }
 
-    /// The same work in two parts, one after the other.
+    /// Divides the range into its first and its second half.
     pub fn halves(self) -> [Self; 2] {
         if self.runs == 1 {
             let half = self.run_bytes / 2;
@@ -371,7 +381,8 @@ impl Lookahead {
         [Self { runs: half, ..self }, Self { run, runs: self.runs - half, ..self }]
     }
 
-    /// How many lines to fetch at a time so as to finish in `turns`.
+    /// How many cache lines to prefetch at a time so as to finish in `turns` calls of `fetch`.
+    #[inline]
     pub(crate) fn pace(&self, turns: usize) -> usize {
         (self.runs * self.run_bytes.div_ceil(Self::LINE)).div_ceil(turns.max(1))
     }

@@ -23,7 +23,8 @@ mod linux {
         text.split_whitespace().skip_while(|word| *word != name).nth(1)?.parse().ok()
     }
 
-    /// The least room in the control group on one line of `/proc/self/cgroup`, and in its ancestors.
+    /// The least room in the control group on one line of `/proc/self/cgroup`, and in its
+    /// ancestors.
     fn in_groups(read: Read, line: &str) -> Option<u64> {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         // Cached files give way to new pages, so only anonymous ones count as used.

@@ -18,8 +18,8 @@ const GENERAL_ADVICE: &str = "use fewer rows, columns or components at a time";
 const CAP_ADVICE: &str =
     "raise the process's memory limit, or use fewer rows, columns or components";
 
-/// Whether `bytes` can be had now, under physical memory and any cap on the address space. Where the
-/// system does not tell, the work goes ahead.
+/// Whether `bytes` can be had now, under physical memory and any cap on the address space. Where
+/// the system does not tell, the work goes ahead.
 pub fn fits(bytes: f64) -> bool {
     let free = || available::available().is_none_or(|free| bytes <= free as f64);
     bytes < WORTH_CHECKING || (free() && reservable(bytes as usize))
@@ -117,7 +117,8 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     Ok(out)
 }
 
-fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
+/// `Vec::with_capacity`.
+pub fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut out = Vec::new();
     fallibly(len as f64 * size_of::<T>() as f64, || out.try_reserve_exact(len).ok())?;
     prefer_huge_pages(out.spare_capacity_mut());

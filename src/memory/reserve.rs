@@ -59,10 +59,11 @@ mod capped {
     use super::{FALLIBLE, SPENT, SeqCst};
     use crate::error::{Error, Result};
 
-    /// The most that is allocated between two checks: for each column, and besides.
+    /// The most bytes that are allocated between two checks: for each column, and regardless of the
+    /// columns.
     const PER_COLUMN: usize = 16 * size_of::<f64>();
     const FIXED: usize = 8 << 20;
-    /// faer allocates a buffer in each thread's first product.
+    /// The GEMM kernel allocates a buffer in each thread's first product.
     const PER_THREAD: usize = 5 << 20;
     /// Attempts a millisecond apart, which give another thread time to free its reserve.
     const MOST_RETRIES: usize = 100;

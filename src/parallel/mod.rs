@@ -2,8 +2,12 @@
 //!
 //! Work is cut by its shape alone and combined in a fixed tree, so the thread count decides who
 //! does a task and never what is added to what. A job runs in the pool while its caller waits,
-//! watches for a reason to stop, and runs the errands that must happen on the caller's own thread.
+//! watches for a reason to stop, and runs the callbacks that must happen on the caller's own
+//! thread.
 
+mod arrays;
+#[cfg(feature = "meter")]
+pub mod meter;
 mod pool;
 
 use std::ops::Range;
@@ -19,7 +23,7 @@ const SMALL_JOB: f64 = 1.5e7;
 /// A task of fewer multiply-adds than this costs less than handing it to another thread.
 const SMALL_TASK: f64 = 1.5e5;
 /// The most tasks one piece of work is cut into: four each for 64 threads.
-const MOST_TASKS: usize = 256;
+pub const MOST_TASKS: usize = 256;
 const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 
 #[cfg(test)]
@@ -57,9 +61,9 @@ impl Shared {
     }
 }
 
-type Errand = Box<dyn FnOnce() + Send>;
+type Callback = Box<dyn FnOnce() + Send>;
 
-/// The result of an errand, once the caller has run it.
+/// The result of a callback, once the caller has run it.
 pub struct Pending<R>(mpsc::Receiver<R>);
 
 impl<R> Pending<R> {
@@ -73,7 +77,7 @@ impl<R> Pending<R> {
 pub struct Ctx {
     threaded: bool,
     silent: bool,
-    caller: Option<Arc<(Arc<Shared>, mpsc::Sender<Errand>)>>,
+    caller: Option<Arc<(Arc<Shared>, mpsc::Sender<Callback>)>>,
 }
 
 /// Runs `job`, of about `work` multiply-adds. Meanwhile `watch` is called on this thread, and
@@ -83,17 +87,34 @@ pub fn run_watched<R: Send>(
     mut watch: impl FnMut(Progress) -> bool,
     job: impl FnOnce(&Ctx) -> Result<R> + Send,
 ) -> Result<R> {
-    let job = |cx: &Ctx| job(cx).and_then(|result| crate::memory::check().map(|()| result));
+    let (mut job, mut result) = (Some(job), None);
+    run_erased(work, &mut watch, &mut |cx| {
+        result = Some(job.take().expect("a job runs once")(cx)?);
+        crate::memory::check()
+    })?;
+    Ok(result.expect("the job has run"))
+}
+
+/// The body of [`run_watched`]. It is not generic, so it is compiled once for all jobs.
+fn run_erased(
+    work: f64,
+    watch: &mut dyn FnMut(Progress) -> bool,
+    job: &mut (dyn FnMut(&Ctx) -> Result<()> + Send),
+) -> Result<()> {
     crate::memory::check()?;
     #[cfg(test)]
     let work = if INLINE.get() { 0.0 } else { work };
     if work < SMALL_JOB {
         return job(&Ctx::default());
     }
+    #[cfg(feature = "meter")]
+    if meter::is_on() {
+        return job(&Ctx { threaded: true, ..Ctx::default() });
+    }
     let lease = pool::Lease::take();
     let Some(threads) = lease.threads() else { return job(&Ctx::default()) };
     let shared = Arc::new(Shared::default());
-    let (sender, errands) = mpsc::channel();
+    let (sender, callbacks) = mpsc::channel();
     let cx = Ctx {
         threaded: threads.current_num_threads() > 1,
         silent: false,
@@ -108,12 +129,12 @@ pub fn run_watched<R: Send>(
         scope.spawn(|_| ());
         let mut finished = false;
         while !finished {
-            match errands.recv_timeout(WATCH_INTERVAL) {
-                Ok(errand) if !shared.stop.load(Relaxed) => errand(),
+            match callbacks.recv_timeout(WATCH_INTERVAL) {
+                Ok(callback) if !shared.stop.load(Relaxed) => callback(),
                 Err(mpsc::RecvTimeoutError::Disconnected) => finished = true,
                 _ => {}
             }
-            if !shared.stop.load(Relaxed) && !shared.report().into_iter().all(&mut watch) {
+            if !shared.stop.load(Relaxed) && !shared.report().into_iter().all(&mut *watch) {
                 shared.stop.store(true, Relaxed);
             }
         }
@@ -148,12 +169,12 @@ impl Ctx {
         }
     }
 
-    /// The same job, with its stages left out of the progress report.
+    /// A context for the same job whose stages are left out of the progress report.
     pub fn silent(&self) -> Self {
         Self { silent: true, ..self.clone() }
     }
 
-    /// The same job, silent and on the current thread only.
+    /// A context for the same job that reports no progress and stays on the current thread.
     pub fn serial(&self) -> Self {
         Self { threaded: false, ..self.silent() }
     }
@@ -176,21 +197,23 @@ impl Ctx {
         self.check()
     }
 
-    /// Has `errand` run on the thread that started the job.
+    /// Has `callback` run on the thread that started the job.
     pub fn ask_caller<R: Send + 'static>(
         &self,
-        errand: impl FnOnce() -> R + Send + 'static,
+        callback: impl FnOnce() -> R + Send + 'static,
     ) -> Pending<R> {
         let (reply, answer) = mpsc::channel();
-        let errand: Errand = Box::new(move || drop(reply.send(errand())));
+        let callback: Callback = Box::new(move || drop(reply.send(callback())));
         match &self.caller {
-            // An errand that is not taken is dropped, and its answer fails.
-            Some(caller) => drop(caller.1.send(errand)),
-            None => errand(),
+            // A callback that is not taken is dropped, and its answer fails.
+            Some(caller) => drop(caller.1.send(callback)),
+            None => callback(),
         }
         Pending(answer)
     }
 
+    /// Runs two tasks, on two threads if one is idle.
+    #[cfg_attr(feature = "meter", track_caller)]
     pub fn join<A: Send, B: Send>(
         &self,
         a: impl FnOnce() -> Result<A> + Send,
@@ -199,11 +222,13 @@ impl Ctx {
         if !self.threaded {
             return Ok((a()?, b()?));
         }
-        let (a, b) = rayon::join(a, b);
-        Ok((a?, b?))
+        let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
+        fork(&mut || first = a.take().map(|a| a()), &mut || second = b.take().map(|b| b()));
+        Ok((first.expect("the task has run")?, second.expect("the task has run")?))
     }
 
     /// Runs `task` on each item. Of several errors, the earliest item's is returned.
+    #[cfg_attr(feature = "meter", track_caller)]
     pub fn each<I: Send>(
         &self,
         items: impl IntoIterator<Item = I>,
@@ -214,12 +239,14 @@ impl Ctx {
         self.each_index(items.len(), &|i| task(take(i).expect("each item is taken once")))
     }
 
+    #[cfg_attr(feature = "meter", track_caller)]
     fn each_index(&self, count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
         if count == 0 { Ok(()) } else { self.tree(0..count, task, &|(), ()| Ok(())) }
     }
 
     /// Maps each part of `split` and merges the results in a fixed binary tree. Only the results
     /// on the paths being worked on are alive at once.
+    #[cfg_attr(feature = "meter", track_caller)]
     pub fn reduce<R: Send>(
         &self,
         split: Split,
@@ -229,6 +256,7 @@ impl Ctx {
         self.tree(0..split.count(), &|i| part(split.part(i)), &merge)
     }
 
+    #[cfg_attr(feature = "meter", track_caller)]
     fn tree<R: Send>(
         &self,
         tasks: Range<usize>,
@@ -246,6 +274,16 @@ impl Ctx {
         )?;
         merge(a, b)
     }
+}
+
+/// Every fork goes through here. It is not generic, so rayon's machinery is compiled once.
+#[cfg_attr(feature = "meter", track_caller)]
+fn fork(a: &mut (dyn FnMut() + Send), b: &mut (dyn FnMut() + Send)) {
+    #[cfg(feature = "meter")]
+    if meter::is_on() {
+        return meter::fork(a, b);
+    }
+    rayon::join(a, b);
 }
 
 /// `0..len` cut into parts of one size, by the shape of the work alone.
@@ -288,6 +326,7 @@ impl Split {
 }
 
 /// `range` in consecutive pieces of at most `size`.
+#[inline]
 pub fn steps(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     range.clone().step_by(size).map(move |start| start..(start + size).min(range.end))
 }
@@ -307,7 +346,7 @@ mod tests {
     }
 
     #[test]
-    fn errands_run_on_the_calling_thread() {
+    fn callbacks_run_on_the_calling_thread() {
         let seen = run(f64::INFINITY, |cx| cx.ask_caller(|| std::thread::current().id()).wait());
         assert_eq!(seen, Ok(std::thread::current().id()));
     }

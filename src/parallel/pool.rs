@@ -61,7 +61,8 @@ fn unbind() {
         let (bits, last) = (libc::c_ulong::BITS as usize, processors.iter().max());
         let mut mask: Vec<libc::c_ulong> = vec![0; last.map_or(0, |last| last / bits + 1)];
         processors.iter().for_each(|processor| mask[processor / bits] |= 1 << (processor % bits));
-        // SAFETY: the call reads the given number of bytes of the mask. If it fails, nothing changes.
+        // SAFETY: the call reads the given number of bytes of the mask. If it fails, nothing
+        // changes.
         unsafe { libc::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr().cast()) };
     }
 }
@@ -79,7 +80,8 @@ struct Pool {
 /// Puts `pool` in the idle slot and returns what was there, unless that came through a fork.
 fn exchange(pool: Option<Box<Pool>>) -> Option<Box<Pool>> {
     let previous = IDLE.swap(pool.map_or(null_mut(), Box::into_raw), SeqCst);
-    // SAFETY: the slot holds only null or `Box::into_raw` pointers, and the swap made this one ours.
+    // SAFETY: the slot holds only null or `Box::into_raw` pointers, and the swap made this one
+    // ours.
     let previous = (!previous.is_null()).then(|| unsafe { Box::from_raw(previous) })?;
     if previous.process == std::process::id() {
         return Some(previous);
@@ -108,7 +110,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Callers that overlap get a falling share of the thread limit.
+    /// With `n` callers at once, the latest gets one `n`th of the thread limit.
     pub fn take() -> Self {
         let size = (num_threads() / count_callers(1)).max(1);
         let room = |size| Some((size, Reserve::for_threads(size).ok()?));

@@ -2,11 +2,12 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::kernels::product::Update;
+use crate::kernels::gemm::{Update, gemm};
 use crate::kernels::simd::{Float, dot};
 use crate::real::ByPrecision;
 
-/// Callers scale their matrix to a norm near 1, so a tail whose square nears underflow is negligible.
+/// Callers scale their matrix to a norm near 1, so a tail whose square nears underflow is
+/// negligible.
 const NEGLIGIBLE_TAIL: ByPrecision = ByPrecision { single: 1e-28, double: 1e-280 };
 
 /// Finds the reflector that sends `(head, tail)` to `(beta, 0)`, with `v = (1, tail)` on return.
@@ -28,7 +29,7 @@ pub fn reflector<T: Float>(head: T, tail: &mut [T]) -> (T, T) {
 pub fn block_factor<T: Float>(vectors: ArrayView2<T>, taus: &[T]) -> Array2<T> {
     let count = taus.len();
     let (mut overlaps, mut factor) = (Array2::zeros((count, count)), Array2::zeros((count, count)));
-    T::gemm(overlaps.view_mut(), Update::Replace, vectors, vectors.t());
+    gemm(overlaps.view_mut(), Update::Replace, vectors, vectors.t());
     for (j, &tau) in taus.iter().enumerate() {
         let overlaps = overlaps.row(j).to_slice().expect("row-major");
         for i in 0..j {

@@ -1,4 +1,5 @@
-//! Limited-memory BFGS (Nocedal, 1980), for a smooth function whose arguments may have floors.
+//! Limited-memory BFGS (Nocedal, 1980), for a smooth function whose arguments may have lower
+//! bounds.
 
 use std::collections::VecDeque;
 
@@ -8,15 +9,15 @@ use crate::error::Result;
 use crate::parallel::Ctx;
 use crate::real::largest;
 
-/// The steps that the search remembers.
+/// The correction pairs that are kept to approximate the inverse Hessian.
 const MEMORY: usize = 12;
-/// A step is shortened by this factor, at most this many times.
-const SHORTENING: (f64, usize) = (0.3, 16);
+/// The line search shortens a step by this factor, at most this many times.
+const BACKTRACKING: (f64, usize) = (0.3, 16);
 
 /// A function's value and gradient, and whatever else was found on the way to them.
 pub type Probe<P> = (f64, Array1<f64>, P);
 
-/// Where a search ended.
+/// The point at which the minimization ended.
 pub struct Minimum<P> {
     pub at: Array1<f64>,
     pub value: f64,
@@ -26,25 +27,26 @@ pub struct Minimum<P> {
     pub settled: bool,
 }
 
-/// Descends until no slope is above `flat`. No argument moves by more than 1 in a step.
+/// Minimizes `function` until no entry of the projected gradient is above `tolerance`. No argument
+/// moves by more than 1 in a step.
 pub fn lbfgs<P>(
     cx: &Ctx,
     (mut at, floors): (Array1<f64>, &Array1<f64>),
-    (flat, most_steps): (f64, usize),
+    (tolerance, most_steps): (f64, usize),
     function: impl Fn(&Array1<f64>) -> Result<Probe<P>>,
 ) -> Result<Minimum<P>> {
     let probe = |at: &Array1<f64>| -> Result<Probe<P>> {
-        let (value, mut slope, found) = function(at)?;
-        Zip::from(&mut slope).and(at).and(floors).for_each(|slope, at, floor| {
-            *slope = if at <= floor { slope.min(0.0) } else { *slope };
+        let (value, mut gradient, found) = function(at)?;
+        Zip::from(&mut gradient).and(at).and(floors).for_each(|gradient, at, floor| {
+            *gradient = if at <= floor { gradient.min(0.0) } else { *gradient };
         });
-        Ok((value, slope, found))
+        Ok((value, gradient, found))
     };
-    let (mut value, mut slope, mut found) = probe(&at)?;
+    let (mut value, mut gradient, mut found) = probe(&at)?;
     let (mut history, mut memory) = (Vec::new(), VecDeque::<[Array1<f64>; 2]>::new());
-    let mut settled = largest(&slope) < flat;
+    let mut settled = largest(&gradient) < tolerance;
     while !settled && history.len() < most_steps {
-        let (mut direction, mut parts) = (-&slope, Vec::new());
+        let (mut direction, mut parts) = (-&gradient, Vec::new());
         for [step, change] in memory.iter().rev() {
             parts.push(step.dot(&direction) / step.dot(change));
             direction.scaled_add(-parts[parts.len() - 1], change);
@@ -56,29 +58,29 @@ pub fn lbfgs<P>(
             direction.scaled_add(part - back, step);
         }
         let (mut length, mut next) = (largest(&direction).max(1.0).recip(), None);
-        for _ in 0..SHORTENING.1 {
+        for _ in 0..BACKTRACKING.1 {
             let moved = Zip::from(&at).and(&direction).and(floors);
             let moved = moved.map_collect(|at, step, floor| floor.max(at + step * length));
             next = Some((probe(&moved)?, moved)).filter(|(probed, _)| probed.0 < value);
             if next.is_some() {
                 break;
             }
-            length *= SHORTENING.0;
+            length *= BACKTRACKING.0;
         }
         let Some((probed, moved)) = next else {
-            // Where not even the slope leads down, only rounding is left.
+            // Where not even steepest descent lowers the value, only rounding is left.
             settled = memory.is_empty();
             memory.clear();
             continue;
         };
-        let pair = [&moved - &at, &probed.1 - &slope];
+        let pair = [&moved - &at, &probed.1 - &gradient];
         if pair[0].dot(&pair[1]) > 0.0 {
             memory.push_back(pair);
             memory.drain(..memory.len().saturating_sub(MEMORY));
         }
-        ((value, slope, found), at) = (probed, moved);
+        ((value, gradient, found), at) = (probed, moved);
         history.push(value);
-        settled = largest(&slope) < flat;
+        settled = largest(&gradient) < tolerance;
         cx.check()?;
     }
     Ok(Minimum { at, value, found, history, settled })
@@ -94,8 +96,8 @@ mod tests {
     fn it_follows_a_curved_valley_to_its_end_or_to_a_floor() {
         let rosenbrock = |at: &Array1<f64>| {
             let (x, off) = (at[0], at[1] - at[0] * at[0]);
-            let slope = array![2.0 * (x - 1.0) - 400.0 * x * off, 200.0 * off];
-            Ok(((x - 1.0).powi(2) + 100.0 * off * off, slope, ()))
+            let gradient = array![2.0 * (x - 1.0) - 400.0 * x * off, 200.0 * off];
+            Ok(((x - 1.0).powi(2) + 100.0 * off * off, gradient, ()))
         };
         for (floor, end) in [(f64::NEG_INFINITY, 1.0), (1.5, 1.5)] {
             let start = (array![2.0, -1.0], &array![floor, f64::NEG_INFINITY]);

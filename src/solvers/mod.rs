@@ -1,6 +1,6 @@
-//! Factorisations and iterative solvers, built on the kernels. Only these two layers import faer,
-//! nalgebra or pulp.
+//! Factorisations and iterative solvers, built on the kernels. Only these two layers import pulp.
 
+mod cholesky;
 mod deflate;
 mod eigh;
 mod householder;
@@ -11,10 +11,11 @@ mod qr;
 mod svd;
 mod triangular;
 
+pub use cholesky::inverse_factor;
 pub use deflate::{ErrorTracking, can_deflate, cross};
 pub use eigh::{Pairs, eigh, eigh_cost, eigh_top};
 pub use lbfgs::{Minimum, Probe, lbfgs};
-pub use orthonormal::{inverse_factor, orthonormalize, orthonormalize_after};
+pub use orthonormal::{orthonormalize, orthonormalize_after};
 pub use qr::{FillColumns, triangular_factor, triangular_factor_of};
 pub use svd::{SETTLED, nearest_orthogonal, squared_svd};
 pub use triangular::{invert_upper, make_diagonal_positive, solve_symmetric};

@@ -1,10 +1,11 @@
-//! Makes rows orthonormal in order, as Gram–Schmidt would, by repeated Cholesky steps.
+//! Makes rows orthonormal in order, as Gram–Schmidt would, by repeated Cholesky QR.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
+use super::cholesky::inverse_factor;
 use crate::error::{Error, Result};
 use crate::kernels::cross::cross_of;
-use crate::kernels::product::{Update, product_into};
+use crate::kernels::gemm::{Update, gemm};
 use crate::kernels::simd::{Float, axpy, dot, vectorized};
 use crate::memory::{converted, copy, zeros};
 use crate::parallel::{Ctx, Split, steps};
@@ -13,25 +14,30 @@ use crate::real::ByPrecision;
 
 /// A step restores about half the digits that a row lost, so this many suffice for any input.
 const MOST_STEPS: usize = 12;
-/// Rows whose cosines are under this need only scaling: it is a fifth or less of the promised overlap.
+/// Rows whose cosines are under this need only scaling. It is at most a fifth of the guaranteed
+/// bound.
 const ORTHOGONAL: ByPrecision = ByPrecision { single: 2e-6, double: 2e-14 };
 /// A pivot up to this is mostly the rounding of the cosines, so it must not rescale its row.
 const LEAST_PIVOT: ByPrecision = ByPrecision { single: 1e-5, double: 1e-12 };
-/// Where each row's cosines sum to less, the Gram matrix is well conditioned, and one step suffices.
+/// Where each row's cosines sum to less, the Gram matrix is well conditioned, and one step
+/// suffices.
 const SLIGHT_COSINES: f64 = 0.5;
-/// One step also suffices where every row keeps this share of its square, as nothing has cancelled.
+/// One step also suffices where every row keeps this fraction of its squared length, as nothing has
+/// cancelled.
 const WHOLE_PIVOT: f64 = 0.999;
-/// Rounding noise usually supplies a new direction. Where it has not in this many steps, it never will.
+/// Rounding noise usually supplies a new direction. Where it has not in this many steps, it never
+/// will.
 const STEPS_FOR_NOISE: usize = 2;
-/// Removing parts of size `c` from orthonormal rows spoils them by `c²`. Under this, that is rounding.
+/// Removing components of size `c` from orthonormal rows spoils them by `c²`. Under this, that is
+/// rounding.
 const HARMLESS_SQUARE: ByPrecision = ByPrecision { single: 1e-7, double: 1e-15 };
 /// Where the squares of all that was removed sum to less, nothing has cancelled.
 const LITTLE_REMOVED: f64 = 0.25;
 /// For up to this many rows, a general product would spend longer packing the basis than using it.
 const FEW_ROWS: usize = 4;
 
-/// Each row keeps its direction but for its parts along earlier rows. A row with nothing else in it
-/// becomes a seeded random direction. There must be no more rows than columns.
+/// Each row keeps its direction but for its components along earlier rows. A row with nothing else
+/// in it becomes a seeded random direction. There must be no more rows than columns.
 pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64) -> Result<()> {
     let (count, len) = rows.dim();
     let mut random = Random::new(seed);
@@ -77,26 +83,22 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
     Err(Error::NotConverged)
 }
 
-/// The same, where the first `sound` rows are orthonormal already.
-pub fn orthonormalize_after<T: Float>(
-    cx: &Ctx,
-    rows: ArrayViewMut2<T>,
-    sound: usize,
-) -> Result<()> {
-    let (head, mut tail) = rows.split_at(Axis(0), sound);
+/// [`orthonormalize`] for a matrix whose first `done` rows are orthonormal already.
+pub fn orthonormalize_after<T: Float>(cx: &Ctx, rows: ArrayViewMut2<T>, done: usize) -> Result<()> {
+    let (head, mut tail) = rows.split_at(Axis(0), done);
     if tail.is_empty() {
         return Ok(());
     }
-    if sound == 0 {
+    if done == 0 {
         return orthonormalize(cx, tail, 0);
     }
     // A short tail is cheap to make orthonormal, and that usually saves a reading of the head.
-    let mut orthonormal = tail.nrows() < sound;
+    let mut orthonormal = tail.nrows() < done;
     if orthonormal {
         orthonormalize(cx, tail.view_mut(), 0)?;
     }
     for round in 1..MOST_STEPS {
-        let removed = remove_parts(cx, head.view(), tail.view_mut())?;
+        let removed = project_out(cx, head.view(), tail.view_mut())?;
         if orthonormal && removed.iter().all(|&square| square < HARMLESS_SQUARE.at(T::PRECISION)) {
             return Ok(());
         }
@@ -115,13 +117,14 @@ pub fn orthonormalize_after<T: Float>(
     Err(Error::NotConverged)
 }
 
-/// Takes from `rows` their parts along an orthonormal `basis`, and returns each one's squared length.
-fn remove_parts<T: Float>(
+/// Takes from `rows` their components along an orthonormal `basis`, and returns each one's squared
+/// length.
+fn project_out<T: Float>(
     cx: &Ctx,
     basis: ArrayView2<T>,
     mut rows: ArrayViewMut2<T>,
 ) -> Result<Vec<f64>> {
-    const WIDTH: usize = 1024;
+    const WIDTH: usize = 256;
     let few = rows.nrows() <= FEW_ROWS;
     let shape = (rows.nrows(), basis.nrows());
     let split = Split::new(rows.ncols(), shape.0 * shape.1, WIDTH);
@@ -144,7 +147,7 @@ fn remove_parts<T: Float>(
                     },
                 );
             } else {
-                T::gemm(part.view_mut(), Update::Replace, rows, basis.t());
+                gemm(part.view_mut(), Update::Replace, rows, basis.t());
             }
             total.zip_mut_with(&part, |sum, value| *sum += value.wide());
             cx.check()?;
@@ -169,7 +172,7 @@ fn remove_parts<T: Float>(
                 },
             );
         } else {
-            T::gemm(rows, Update::Subtract, amounts.view(), basis);
+            gemm(rows, Update::Subtract, amounts.view(), basis);
         }
         Ok(())
     })?;
@@ -185,7 +188,7 @@ fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> 
             for band in steps(0..map.nrows(), 96) {
                 let (map, before) =
                     (map.slice(s![band.clone(), ..band.end]), before.slice(s![..band.end, ..]));
-                T::gemm(piece.slice_mut(s![band, ..]), Update::Replace, map, before);
+                gemm(piece.slice_mut(s![band, ..]), Update::Replace, map, before);
                 cx.check()?;
             }
         }
@@ -193,59 +196,10 @@ fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> 
     })
 }
 
-/// For a symmetric `gram = L·Lᵀ`, returns `L⁻¹` and the squared diagonal of `L`.
-///
-/// A pivot at or below `floor` is reported as 0. Its row of `L⁻¹` removes the earlier rows without
-/// rescaling, and later rows ignore it.
-pub fn inverse_factor(
-    cx: &Ctx,
-    gram: ArrayView2<f64>,
-    floor: f64,
-) -> Result<(Array2<f64>, Vec<f64>)> {
-    const PANEL: usize = 64;
-    let order = gram.nrows();
-    let (mut factor, mut inverse) = (copy(gram)?, zeros::<f64>(order, order)?);
-    let mut pivots = vec![0.0; order];
-    for panel in steps(0..order, PANEL) {
-        let (start, end) = (panel.start, panel.end);
-        let (left, right) = factor.slice_mut(s![start.., ..end]).split_at(Axis(1), start);
-        let head = left.slice(s![..panel.len(), ..]);
-        product_into(cx, right, Update::Subtract, left.view(), head.t())?;
-        let (above, below) = inverse.slice_mut(s![..end, ..start]).split_at(Axis(0), start);
-        product_into(cx, below, Update::Subtract, head, above.view())?;
-        let factor = factor.as_slice_mut().expect("row-major");
-        let inverse = inverse.as_slice_mut().expect("row-major");
-        vectorized(
-            #[inline(always)]
-            || {
-                for i in start..order {
-                    let (earlier, row) = factor[..(i + 1) * order].split_at_mut(i * order);
-                    for j in start..end.min(i) {
-                        let other = &earlier[j * order..][..=j];
-                        let rest = row[j] - dot(&row[start..j], &other[start..j]);
-                        row[j] = if pivots[j] > 0.0 { rest / other[j] } else { 0.0 };
-                    }
-                    if i < end {
-                        let pivot = row[i] - dot(&row[start..i], &row[start..i]);
-                        (pivots[i], row[i]) =
-                            if pivot > floor { (pivot, pivot.sqrt()) } else { (0.0, 1.0) };
-                        let (done, out) = inverse[..i * order + i + 1].split_at_mut(i * order);
-                        out[i] = 1.0;
-                        for j in start..i {
-                            axpy(out, -row[j], &done[j * order..][..=j]);
-                        }
-                        out.iter_mut().for_each(|value| *value /= row[i]);
-                    }
-                }
-            },
-        );
-        cx.check()?;
-    }
-    Ok((inverse, pivots))
-}
-
 #[cfg(test)]
 mod tests {
+    use ndarray::Array2;
+
     use super::*;
     use crate::kernels::testing::*;
 
@@ -294,39 +248,21 @@ mod tests {
     }
 
     #[test]
-    fn a_sound_head_is_left_as_it_is() {
+    fn an_orthonormal_head_is_left_as_it_is() {
         // Short and long tails, some of them mostly or wholly within the head's span.
-        for (sound, count, outside) in
+        for (done, count, outside) in
             [(6, 8, 1.0), (2, 9, 1.0), (6, 8, 1e-9), (5, 11, 1e-9), (6, 7, 0.0)]
         {
-            let head = orthonormal_rows(sound, 20);
-            let mut before = uniform::<f64>((count, sound), 0).dot(&head)
+            let head = orthonormal_rows(done, 20);
+            let mut before = uniform::<f64>((count, done), 0).dot(&head)
                 + uniform::<f64>((count, 20), 1) * outside;
-            before.slice_mut(s![..sound, ..]).assign(&head);
+            before.slice_mut(s![..done, ..]).assign(&head);
             on_each_instruction_set(|_| {
                 let mut after = before.clone();
-                orthonormalize_after(&Ctx::default(), after.view_mut(), sound).unwrap();
-                assert_eq!(after.slice(s![..sound, ..]), head);
+                orthonormalize_after(&Ctx::default(), after.view_mut(), done).unwrap();
+                assert_eq!(after.slice(s![..done, ..]), head);
                 assert_same_spans(&before, &after, 2e-14);
             });
         }
-    }
-
-    #[test]
-    fn the_inverse_factor_whitens_across_panels() {
-        let gram = random_symmetric::<f64>(70, 0) + Array2::<f64>::eye(70) * 20.0;
-        let (inverse, pivots) = inverse_factor(&Ctx::default(), gram.view(), 0.0).unwrap();
-        assert_eq!(inverse, lower(&inverse));
-        assert_close(&inverse.dot(&gram).dot(&inverse.t()), &Array2::eye(70), 1e-14);
-        assert_relative(&pivots, &inverse.diag().powi(-2).to_vec(), 1e-14);
-    }
-
-    #[test]
-    fn a_dependent_row_has_no_pivot_and_later_rows_ignore_it() {
-        let rows = ndarray::array![[2.0, 0.0], [4.0, 0.0], [2.0, 4.0]];
-        let (inverse, pivots) =
-            inverse_factor(&Ctx::default(), rows.dot(&rows.t()).view(), 1e-12).unwrap();
-        assert_eq!(pivots, [4.0, 0.0, 16.0]);
-        assert_eq!(inverse.dot(&rows), ndarray::array![[1.0, 0.0], [0.0, 0.0], [0.0, 1.0]]);
     }
 }

@@ -1,7 +1,7 @@
 //! The `R` of a Householder QR, taken a block of rows at a time.
 //!
 //! `[R; B] = Q·[R'; 0]` folds a block `B` into the factor so far. No column is ever dropped as
-//! negligible, which faer's QR does at `16·rows·eps`.
+//! negligible, so the smallest singular values survive.
 
 use std::ops::Range;
 
@@ -9,17 +9,15 @@ use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use super::householder::{block_factor, reflector};
 use crate::error::Result;
-use crate::kernels::product::{Gemm, Update};
+use crate::kernels::gemm::{Update, gemm};
 use crate::kernels::simd::{axpy, dot, vectorized};
+use crate::kernels::tuning::qr::PRIVATE_ORDER;
 use crate::kernels::view::MatrixView;
 use crate::kernels::{Block, Conversion};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
 
-/// Up to this order each task builds a factor of its own; beyond it they share one.
-const PRIVATE_ORDER: usize = 512;
-
-/// Fills a flat block with the given rows, transposed: a line per column.
+/// Fills a row-major block with the given rows, transposed: a line per column.
 pub type FillColumns<'a> = &'a (dyn Fn(Range<usize>, &mut Block<f64>) -> Result<()> + Sync);
 
 /// The upper triangular `R` with `RᵀR = AᵀA`, for an `A` whose largest entries are near 1.
@@ -77,7 +75,7 @@ fn absorb(cx: &Ctx, mut factor: ArrayViewMut2<f64>, mut columns: ArrayViewMut2<f
         cx.check()?;
         let (mut vectors, mut rest) =
             columns.slice_mut(s![panel.start.., ..]).split_at(Axis(0), panel.len());
-        let (mut corner, mut beside) =
+        let (mut corner, mut trailing) =
             factor.slice_mut(s![panel.clone(), panel.start..]).split_at(Axis(1), panel.len());
         let mut taus = [0.0; 32];
         let mut lines: Vec<_> =
@@ -103,14 +101,14 @@ fn absorb(cx: &Ctx, mut factor: ArrayViewMut2<f64>, mut columns: ArrayViewMut2<f
         let size = Split::new(rest.nrows(), 2 * height * width, 96).size;
         let parts = rest.axis_chunks_iter_mut(Axis(0), size);
         cx.each(
-            parts.zip(beside.axis_chunks_iter_mut(Axis(1), size)),
-            |(mut rest, mut beside)| {
-                let mut overlap = beside.to_owned();
-                f64::gemm(overlap.view_mut(), Update::Add, vectors.view(), rest.t());
+            parts.zip(trailing.axis_chunks_iter_mut(Axis(1), size)),
+            |(mut rest, mut trailing)| {
+                let mut overlap = trailing.to_owned();
+                gemm(overlap.view_mut(), Update::Add, vectors.view(), rest.t());
                 let mut amounts = Array2::zeros(overlap.dim());
-                f64::gemm(amounts.view_mut(), Update::Replace, compact.t(), overlap.view());
-                beside -= &amounts;
-                f64::gemm(rest.view_mut(), Update::Subtract, amounts.t(), vectors.view());
+                gemm(amounts.view_mut(), Update::Replace, compact.t(), overlap.view());
+                trailing -= &amounts;
+                gemm(rest.view_mut(), Update::Subtract, amounts.t(), vectors.view());
                 Ok(())
             },
         )?;

@@ -1,7 +1,7 @@
 //! Singular values and right vectors of a square factor, to `eps·s[0]`.
 //!
 //! `eigh(AᵀA)` resolves the upper part of the spectrum only. That part is kept, `A` is projected on
-//! the remaining vectors, and the step repeats. Unlike faer's SVD this is threaded and cancellable.
+//! the remaining vectors, and the step repeats.
 
 use ndarray::{Array2, ArrayView2, s};
 
@@ -10,20 +10,20 @@ use super::orthonormal::orthonormalize;
 use crate::error::Result;
 use crate::kernels::cross::cross_of;
 use crate::kernels::product::product;
-use crate::memory::{copy, zeros};
+use crate::memory::copy;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
 
-/// An eigenvector of `AᵀA` whose value is this share of the largest leaks about
-/// `eps·s[0]/√SETTLED` of `A` into the vectors below it, well under the promised `1e-13·s[0]`.
+/// An eigenvector of `AᵀA` whose value is this fraction of the largest leaks about
+/// `eps·s[0]/√SETTLED` of `A` into the vectors below it, well under the guaranteed `1e-13·s[0]`.
 pub const SETTLED: f64 = 1e-3;
-/// Squared singular values under this share of the largest are rounding noise.
+/// Squared singular values under this fraction of the largest are rounding noise.
 pub const NOISE: f64 = 1e-30;
 
-/// Squared singular values, falling, with right singular vectors.
+/// The squared singular values in descending order, with right singular vectors.
 pub fn squared_svd(cx: &Ctx, mut matrix: Array2<f64>) -> Result<Pairs> {
     let order = matrix.ncols();
-    let mut found = Pairs { values: Vec::with_capacity(order), vectors: zeros(order, order)? };
+    let mut found = Pairs { values: Vec::with_capacity(order), vectors: cx.zeros(order, order)? };
     while found.values.len() < order {
         let done = found.values.len();
         let level = eigh(cx, cross_of::<f64>(cx, matrix.view().into())?, &|all| all.len())?;
@@ -86,11 +86,12 @@ mod tests {
 
     #[test]
     fn the_nearest_orthogonal_matrix_is_the_polar_factor_at_any_scale() {
-        let turn = orthonormal_rows(6, 6).slice_move(s![..;-1, ..]);
+        let rotation = orthonormal_rows(6, 6).slice_move(s![..;-1, ..]);
         let stretch = plain_cross(&uniform::<f64>((12, 6), 0));
         for scale in [1e-200, 1.0, 1e200] {
-            let found = nearest_orthogonal(&Ctx::default(), (turn.dot(&stretch) * scale).view());
-            assert_close(&found.unwrap(), &turn, 1e-13);
+            let found =
+                nearest_orthogonal(&Ctx::default(), (rotation.dot(&stretch) * scale).view());
+            assert_close(&found.unwrap(), &rotation, 1e-13);
         }
     }
 }

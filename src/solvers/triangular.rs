@@ -2,12 +2,11 @@
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
+use super::cholesky::inverse_factor;
 use super::eigh::eigh;
-use super::orthonormal::inverse_factor;
 use crate::error::Result;
 use crate::kernels::product::product;
 use crate::kernels::simd::{axpy, vectorized};
-use crate::memory::zeros;
 use crate::parallel::{Ctx, steps};
 use crate::real::largest;
 
@@ -24,7 +23,8 @@ pub fn make_diagonal_positive(mut factor: ArrayViewMut2<f64>) {
 pub fn invert_upper(cx: &Ctx, upper: &Array2<f64>) -> Result<Array2<f64>> {
     const ROWS: usize = 16;
     let order = upper.nrows();
-    let (upper, mut inverse) = (upper.as_slice().expect("row-major"), zeros::<f64>(order, order)?);
+    let (upper, mut inverse) =
+        (upper.as_slice().expect("row-major"), cx.zeros::<f64>(order, order)?);
     let parts = steps(0..order, ROWS).zip(inverse.axis_chunks_iter_mut(Axis(0), ROWS));
     cx.each(parts, |(rows, out)| {
         let out = out.into_slice().expect("row-major");

@@ -1,21 +1,21 @@
 //! Deflated float32 blocks, rounded to a grid and multiplied as 16-bit integers.
 //!
-//! Each entry of `[Y T]` goes to one of its two neighbouring multiples of a step, at random and without
-//! bias. The products are then exactly those of the data plus noise whose entries are independent, and
-//! deviate by at most half a step. `T` is too large for 16 bits, and takes two digits. A block whose
-//! sums could overflow is multiplied as floats, unrounded.
+//! Each entry of `[Y T]` goes to one of its two neighbouring multiples of a step, at random and
+//! without bias. The products are then exactly those of the data plus noise whose entries are
+//! independent, and have a standard deviation of at most half a step. `T` is too large for 16 bits,
+//! and takes two digits. A block whose sums could overflow is multiplied as floats, unrounded.
 
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, s};
 
+use super::isa::Isa;
 use super::pack::Words;
-use super::tile::Isa;
 use crate::error::Result;
-use crate::kernels::block::{Block, DEPTH};
-use crate::kernels::cross::{Packed, Tally};
+use crate::kernels::cross::{ColumnTotals, Packed};
 use crate::kernels::simd::{MOST_LANES, vectorized};
 use crate::kernels::view::Lookahead;
+use crate::kernels::{Block, DEPTH};
 use crate::parallel::steps;
 use crate::random::Random;
 
@@ -25,8 +25,8 @@ const PARTS: usize = 2;
 const PIECE: usize = 64;
 /// The base of the two digits of `T`.
 const BASE: f32 = 4096.0;
-/// The largest entry and the longest column, in steps, that leave room for their rounding: entries have
-/// 16 bits, and no sum of products exceeds the product of two lengths.
+/// The largest entry and the longest column, in steps, that leave room for their rounding: entries
+/// have 16 bits, and no sum of products exceeds the product of two lengths.
 const LARGEST: f32 = 32_000.0;
 const LONGEST: f32 = 46_000.0;
 
@@ -42,16 +42,16 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// The least step for columns of `Y` and of `T` with these root mean squares. `None` where integers
-    /// are no faster than floats.
+    /// The least step for columns of `Y` and of `T` with these root mean squares. `None` where
+    /// integers are no faster than floats.
     pub fn least_step(width: usize, [low, high]: [f64; 2]) -> Option<f64> {
         let levels = f64::from(LONGEST) / (Self::depth() as f64).sqrt();
         let suits = Isa::best().beats_floats() && Isa::best().lanes() == width;
         suits.then(|| low.max(high / f64::from(BASE)) / levels)
     }
 
-    /// Takes some rows. `deflate` writes the `[Y T]` of a few of them, and `measure` sees the blocks
-    /// that stay floats.
+    /// Takes some rows. `deflate` writes the `[Y T]` of a few of them, and `measure` sees the
+    /// blocks that stay floats.
     pub fn load(
         &mut self,
         rows: Range<usize>,
@@ -132,10 +132,15 @@ impl Packed for Grid {
         }
     }
 
-    fn into_tally(self) -> Tally {
+    fn into_totals(self) -> ColumnTotals {
         let sums = vec![0.0; self.squares.len()];
-        let own = Tally { sums, squares: self.squares.iter().map(|&sum| [sum, 0.0]).collect() };
-        self.parts.into_iter().chain([self.piece]).map(Packed::into_tally).fold(own, Tally::merge)
+        let own =
+            ColumnTotals { sums, squares: self.squares.iter().map(|&sum| [sum, 0.0]).collect() };
+        self.parts
+            .into_iter()
+            .chain([self.piece])
+            .map(Packed::into_totals)
+            .fold(own, ColumnTotals::merge)
     }
 }
 
@@ -286,7 +291,7 @@ mod tests {
                 squares += expected[[0, 0]] * f64::from(STEP * STEP);
                 assert_eq!(products(&mut grid, &table), (expected, 0));
             }
-            assert_eq!(grid.into_tally().squares[0], [squares, 0.0]);
+            assert_eq!(grid.into_totals().squares[0], [squares, 0.0]);
         });
     }
 

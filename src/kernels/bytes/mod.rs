@@ -4,6 +4,7 @@
 //! are whole numbers in float64, and so is all but a last small step of the centring.
 
 mod grid;
+mod isa;
 mod pack;
 mod tile;
 
@@ -14,6 +15,7 @@ use ndarray::{Array2, Axis};
 use super::cross::lower_cross;
 use super::scatter::{LEAST_ROUNDING_ERROR, Scatter};
 use super::simd::{axpy, vectorized};
+use super::tuning::bytes::SMALL_TABLE;
 use super::view::{Lookahead, MatrixView};
 use crate::error::Result;
 use crate::parallel::{Ctx, Split, steps};
@@ -23,8 +25,6 @@ use pack::Words;
 /// Totals are kept under this, so that a sum of four of them is exact too. Only a table with a side
 /// of over 10¹⁰ could pass it, and that one is multiplied as floats.
 const EXACT: f64 = (1u64 << 51) as f64;
-/// A table of up to this many entries gains nothing, and as floats it has the bits of its float64 copy.
-const SMALL_TABLE: f64 = 2e5;
 
 /// A matrix of bytes whose products can be summed exactly.
 #[derive(Clone, Copy)]
@@ -68,20 +68,18 @@ impl<'a> Bytes<'a> {
             block.load(entries.row_range(rows.clone()), summed);
             Lookahead::over(entries.row_range(rows.end..rows.end + rows.len()))
         };
-        let (total, tally) = lower_cross(cx, (entries.rows(), entries.columns()), &fill)?;
-        Ok((total, tally.sums))
+        let (total, totals) = lower_cross(cx, (entries.rows(), entries.columns()), &fill)?;
+        Ok((total, totals.sums))
     }
 
     /// The products of the columns about their means.
     pub fn scatter(self, cx: &Ctx) -> Result<(Scatter, Columns)> {
         let (rows, (mut total, sums)) = (self.0.rows(), self.cross(cx, true)?);
         let columns = Columns::new(rows, &sums[..total.nrows()], total.diag().to_vec());
-        for (i, row) in total.outer_iter_mut().enumerate() {
-            let row = &mut row.into_slice().expect("row-major")[..=i];
-            axpy(row, -columns.whole[i], &sums);
-            axpy(row, rows as f64 * columns.whole[i] - sums[i], &columns.whole);
-            cx.check()?;
-        }
+        cx.each_row(total.view_mut(), &|i, row| {
+            axpy(&mut row[..=i], -columns.whole[i], &sums);
+            axpy(&mut row[..=i], rows as f64 * columns.whole[i] - sums[i], &columns.whole);
+        })?;
         let mut scatter = Scatter::new(total, LEAST_ROUNDING_ERROR);
         scatter.add_outer(-(rows as f64), &columns.part);
         Ok((scatter, columns))
@@ -134,23 +132,27 @@ impl<'a> Bytes<'a> {
 /// numbers. Each mean goes as a whole number first, and then as a part under 1.
 fn centre_twice(cx: &Ctx, total: &mut Array2<f64>) -> Result<()> {
     let order = total.nrows();
-    let mut sums = vec![0i128; order];
-    for (i, row) in total.outer_iter().enumerate() {
-        let mut own = 0;
-        for (sum, &entry) in sums[..i].iter_mut().zip(row) {
-            *sum += i128::from(entry as i64);
-            own += i128::from(entry as i64);
+    let row_sums = |rows: Range<usize>| {
+        let mut sums = vec![0i128; order];
+        for i in rows {
+            let (row, mut own) = (total.row(i).to_slice().expect("row-major"), 0);
+            for (sum, &entry) in sums[..i].iter_mut().zip(row) {
+                *sum += i128::from(entry as i64);
+                own += i128::from(entry as i64);
+            }
+            sums[i] += own + i128::from(row[i] as i64);
         }
-        sums[i] += own + i128::from(row[i] as i64);
-        cx.check()?;
-    }
+        Ok(sums)
+    };
+    let add = |a: Vec<i128>, b: Vec<i128>| Ok(a.iter().zip(b).map(|(a, b)| a + b).collect());
+    let sums = cx.reduce(Split::new(order, 8 * order, 32), row_sums, add)?;
     // A row's mean less half the overall mean, as a fraction over `2·order²`.
     let (all, over) = (sums.iter().sum::<i128>(), 2 * (order as i128).pow(2));
     let (whole, part): (Vec<_>, Vec<_>) = (sums.iter().map(|sum| 2 * order as i128 * sum - all))
         .map(|mean| (mean.div_euclid(over) as f64, mean.rem_euclid(over) as f64 / over as f64))
         .unzip();
-    cx.each(total.outer_iter_mut().enumerate(), |(i, row)| {
-        let row = &mut row.into_slice().expect("row-major")[..=i];
+    cx.each_row(total.view_mut(), &|i, row| {
+        let row = &mut row[..=i];
         vectorized(
             #[inline(always)]
             || {
@@ -159,7 +161,6 @@ fn centre_twice(cx: &Ctx, total: &mut Array2<f64>) -> Result<()> {
                 }
             },
         );
-        Ok(())
     })
 }
 

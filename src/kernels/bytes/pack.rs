@@ -1,24 +1,19 @@
 //! Blocks of bytes, packed in 32-bit words for the integer tile.
 //!
-//! A word holds one column's entries in two successive rows, as 16-bit numbers. If every entry of the
-//! block is small, as counts, flags and genotypes are, it holds those of four rows as bytes instead.
-//! With VNNI it always does. The words of a panel of columns lie side by side, line after line.
+//! A word holds one column's entries in two successive rows, as 16-bit numbers. If every entry of
+//! the block is small, as counts, flags and genotypes are, it holds those of four rows as bytes
+//! instead. With VNNI it always does. The words of a panel of columns lie side by side, line after
+//! line.
 
-use std::ops::Range;
-
-use ndarray::ArrayViewMut2;
-
-use super::tile::Isa;
+use super::isa::Isa;
 use crate::error::Result;
-use crate::kernels::cross::{Packed, Tally};
 use crate::kernels::simd::vectorized;
-use crate::kernels::view::{Kind, Lookahead, MatrixView};
+use crate::kernels::tuning::bytes::{DEPTH, QUAD_DEPTH};
+use crate::kernels::view::{Kind, MatrixView};
 use crate::memory::zeroed;
 
-/// Rows in a block. With VNNI it has more, in fewer lines.
-const DEPTH: usize = 512;
-const QUAD_DEPTH: usize = 768;
-/// The largest small entry. Half a block's products of two such entries sum within a signed 16 bits.
+/// The largest small entry. Half a block's products of two such entries sum within a signed 16
+/// bits.
 const SMALL: u8 = 11;
 /// A row of fewer bytes fills no register, so it is not worth packing as a run.
 const LEAST_RUN: usize = 16;
@@ -71,25 +66,7 @@ pub(super) struct Words {
     pub(super) own_sums: Vec<i32>,
     /// One row of words, on its way to the panels.
     line: Vec<u32>,
-    sums: Vec<f64>,
-}
-
-impl Packed for Words {
-    fn depth() -> usize {
-        if Isa::best().has_quads() { QUAD_DEPTH } else { DEPTH }
-    }
-
-    fn new(rows: usize, len: usize) -> Result<Self> {
-        Self::holding(rows.div_ceil(if Isa::best().has_quads() { 8 } else { 4 }) * 2, len)
-    }
-
-    fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead) {
-        self.isa.add_cross(self, columns, out, ahead);
-    }
-
-    fn into_tally(self) -> Tally {
-        Tally { sums: self.sums, squares: Vec::new() }
-    }
+    pub(super) sums: Vec<f64>,
 }
 
 /// A row of one-byte entries that lie side by side.
@@ -199,8 +176,10 @@ impl Words {
         assert!(self.lines * LANES <= stride);
         let done = if entries.strides[1] == 1 && len >= LEAST_RUN {
             for line in 0..whole {
-                let runs: [_; ENTRIES] =
-                    std::array::from_fn(|i| &run(&entries, ENTRIES * line + i)[..len]);
+                let mut runs: [&[u8]; ENTRIES] = [&[]; ENTRIES];
+                for i in 0..ENTRIES {
+                    runs[i] = &run(&entries, ENTRIES * line + i)[..len];
+                }
                 for (j, to) in self.line[..len].iter_mut().enumerate() {
                     *to = word::<ENTRIES>(|i| value(runs[i][j]));
                 }
@@ -223,7 +202,8 @@ impl Words {
         };
         for j in 0..len {
             let entry = |row: usize| {
-                // SAFETY: `j` and each row that is read are within the shape, and entries are bytes.
+                // SAFETY: `j` and each row that is read are within the shape, and entries are
+                // bytes.
                 if row < rows { value(unsafe { entries.address(row, j).read() }) } else { 0 }
             };
             for line in done..self.lines {
@@ -275,6 +255,7 @@ mod tests {
     use ndarray::{Array2, Axis};
 
     use super::*;
+    use crate::kernels::cross::Packed;
     use crate::kernels::testing::*;
 
     fn packed(entries: MatrixView) -> Words {

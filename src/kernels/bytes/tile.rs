@@ -9,10 +9,14 @@ use ndarray::ArrayViewMut2;
 #[cfg(target_arch = "x86_64")]
 use pulp::Simd as _;
 
+use super::isa::Isa;
+#[cfg(target_arch = "x86_64")]
+use super::isa::Vnni;
 use super::pack::{Format, Words};
-use crate::kernels::simd::{architecture, prefetch};
-#[cfg(test)]
-use crate::kernels::testing::{FORCED, InstructionSet};
+use crate::error::Result;
+use crate::kernels::cross::{ColumnTotals, Packed};
+use crate::kernels::simd::prefetch;
+use crate::kernels::tuning::bytes::{DEPTH, QUAD_DEPTH};
 use crate::kernels::view::Lookahead;
 
 /// The integer instructions of a processor. A register holds 32-bit words.
@@ -30,8 +34,8 @@ trait Integers: Copy {
         a: Self::Register,
         b: Self::Register,
     ) -> Self::Register;
-    /// Adds to each 16-bit half the two products of the unsigned bytes of `a` and the signed ones of
-    /// `b`, which are small.
+    /// Adds to each 16-bit half the two products of the unsigned bytes of `a` and the signed ones
+    /// of `b`, which are small.
     fn add_bytes(
         self,
         sums: Self::Register,
@@ -121,8 +125,9 @@ macro_rules! x86 {
             #[inline(always)]
             fn add_to(self, out: &mut [f64], sums: Self::Register, unit: f64) {
                 let (halves, unit): ([_; 2], _) = (cast(sums), self.splat_f64s(unit));
-                for (to, half) in Self::as_mut_simd_f64s(out).0.iter_mut().zip(halves) {
-                    *to = self.mul_add_f64s(cast(self.$f.$widen(half)), unit, *to);
+                let out = Self::as_mut_simd_f64s(out).0;
+                for half in 0..2 {
+                    out[half] = self.mul_add_f64s(cast(self.$f.$widen(halves[half])), unit, out[half]);
                 }
             }
         }
@@ -134,11 +139,6 @@ x86!(V3, __m256i, 4: avx._mm256_set1_epi32, avx2._mm256_add_epi32, avx2._mm256_m
 #[cfg(target_arch = "x86_64")]
 x86!(V4, __m512i, 8: avx512f._mm512_set1_epi32, avx512f._mm512_add_epi32, avx512bw._mm512_madd_epi16,
     avx512bw._mm512_add_epi16, avx512bw._mm512_maddubs_epi16, avx512f._mm512_cvtepi32_pd);
-
-/// AVX-512 with its dot product instructions. It exists only where the processor has them.
-#[cfg(target_arch = "x86_64")]
-#[derive(Clone, Copy)]
-pub(super) struct Vnni(pulp::x86::V4);
 
 #[cfg(target_arch = "x86_64")]
 impl Vnni {
@@ -185,7 +185,7 @@ impl Integers for Vnni {
 
     #[inline(always)]
     fn add_bytes(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: as above.
+        // SAFETY: `self` shows that the processor has the features.
         unsafe { std::arch::x86_64::_mm512_dpbusd_epi32(sums, a, b) }
     }
 
@@ -195,101 +195,46 @@ impl Integers for Vnni {
     }
 }
 
-/// Which implementation runs.
-#[derive(Clone, Copy)]
-pub(super) enum Isa {
-    Portable,
-    /// The layout and the tile of AVX-512, on any processor.
-    #[cfg(test)]
-    Emulated,
-    #[cfg(target_arch = "x86_64")]
-    Avx2(pulp::x86::V3),
-    #[cfg(target_arch = "x86_64")]
-    Avx512(pulp::x86::V4),
-    #[cfg(target_arch = "x86_64")]
-    Vnni(Vnni),
-}
-
-impl Isa {
-    pub(super) fn best() -> Self {
-        #[cfg(test)]
-        match FORCED.get() {
-            Some(InstructionSet::Emulated512) => return Self::Emulated,
-            #[cfg(target_arch = "x86_64")]
-            Some(InstructionSet::WithoutVnni(token)) => return Self::Avx512(token),
-            _ => {}
-        }
-        match architecture() {
-            #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4(token) if is_x86_feature_detected!("avx512vnni") => {
-                Self::Vnni(Vnni(token))
-            }
-            #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4(token) => Self::Avx512(token),
-            #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3(token) => Self::Avx2(token),
-            _ => Self::Portable,
-        }
+impl Packed for Words {
+    fn depth() -> usize {
+        if Isa::best().has_quads() { QUAD_DEPTH } else { DEPTH }
     }
 
-    /// Whether any bytes can be multiplied four to a word.
-    pub(super) fn has_quads(self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        return matches!(self, Self::Vnni(_));
-        #[cfg(not(target_arch = "x86_64"))]
-        false
+    fn new(rows: usize, len: usize) -> Result<Self> {
+        Self::holding(rows.div_ceil(if Isa::best().has_quads() { 8 } else { 4 }) * 2, len)
     }
 
-    /// Whether 16-bit products are clearly quicker than float32 ones.
-    pub(super) fn beats_floats(self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        return matches!(self, Self::Avx2(_) | Self::Vnni(_));
-        #[cfg(not(target_arch = "x86_64"))]
-        false
-    }
-
-    /// The words in a register, and so in a line of a panel.
-    pub(super) fn lanes(self) -> usize {
-        match self {
+    fn add_cross(&self, columns: Range<usize>, out: ArrayViewMut2<f64>, ahead: Lookahead) {
+        let block = self;
+        match self.isa {
+            Isa::Portable => add_cross::<_, 2>(Portable::<8>, block, columns, out, ahead),
             #[cfg(test)]
-            Self::Emulated => 16,
+            Isa::Emulated => add_cross::<_, 3>(Portable::<16>, block, columns, out, ahead),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(_) | Self::Vnni(_) => 16,
-            _ => 8,
-        }
-    }
-
-    pub(super) fn add_cross(
-        self,
-        block: &Words,
-        columns: Range<usize>,
-        out: ArrayViewMut2<f64>,
-        ahead: Lookahead,
-    ) {
-        match self {
-            Self::Portable => add_cross::<_, 2>(Portable::<8>, block, columns, out, ahead),
-            #[cfg(test)]
-            Self::Emulated => add_cross::<_, 3>(Portable::<16>, block, columns, out, ahead),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2(token) => token.vectorize(
+            Isa::Avx2(token) => token.vectorize(
                 #[inline(always)]
                 || add_cross::<_, 2>(token, block, columns, out, ahead),
             ),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(token) => token.vectorize(
+            Isa::Avx512(token) => token.vectorize(
                 #[inline(always)]
                 || add_cross::<_, 3>(token, block, columns, out, ahead),
             ),
             #[cfg(target_arch = "x86_64")]
             // SAFETY: the token shows that the processor has the features.
-            Self::Vnni(token) => unsafe { token.add_cross(block, columns, out, ahead) },
+            Isa::Vnni(token) => unsafe { token.add_cross(block, columns, out, ahead) },
         }
+    }
+
+    fn into_totals(self) -> ColumnTotals {
+        ColumnTotals { sums: self.sums, squares: Vec::new() }
     }
 }
 
 /// The most rows that a tile has.
 const MOST_ROWS: usize = 8;
-/// Pairs of lines between requests for the data ahead. More requests at once would stall the products.
+/// Pairs of lines between requests for the data ahead. More requests at once would stall the
+/// products.
 const BURST: usize = 8;
 
 /// The sums for the words `first..` of each line of `a`, times those of the panels `b`.
@@ -314,7 +259,10 @@ fn tile<I: Integers, const WIDE: usize>(
         }
     }
     assert!(first + I::ROWS <= size_of::<I::Register>() / 4);
-    let (a, b) = (a.as_chunks::<2>().0, b.map(|panel| &panel.as_chunks::<2>().0[..a.len() / 2]));
+    let a = a.as_chunks::<2>().0;
+    for v in 0..WIDE {
+        assert!(b[v].len() >= 2 * a.len());
+    }
     for (at, lines) in a.iter().enumerate() {
         if at % BURST == 0 {
             between(at / BURST);
@@ -327,8 +275,8 @@ fn tile<I: Integers, const WIDE: usize>(
             let words: &[u32] = &bytemuck::cast_slice(&lines[half..=half])[first..][..I::ROWS];
             let mut others = [isa.splat(0); WIDE];
             for v in 0..WIDE {
-                // SAFETY: each panel was cut to as many pairs of lines as `a` has.
-                others[v] = unsafe { b[v].get_unchecked(at)[half] };
+                // SAFETY: each panel was checked to have as many pairs of lines as `a`.
+                others[v] = unsafe { *b[v].get_unchecked(2 * at + half) };
             }
             if matches!(format, Format::Unsigned | Format::Signed) {
                 let words: &mut [u32] = bytemuck::cast_slice_mut(&mut others);
@@ -336,7 +284,8 @@ fn tile<I: Integers, const WIDE: usize>(
             }
             for i in 0..I::ROWS {
                 let word = isa.splat(words[i]);
-                for (sum, other) in sums[i].iter_mut().zip(others) {
+                for v in 0..WIDE {
+                    let (sum, other) = (&mut sums[i][v], others[v]);
                     *sum = match format {
                         Format::Pairs => isa.add_pairs(*sum, word, other),
                         Format::Small | Format::Unsigned => isa.add_bytes(*sum, word, other),
@@ -421,9 +370,8 @@ mod tests {
 
     use super::*;
     use crate::kernels::Kind;
-    use crate::kernels::cross::Packed;
     use crate::kernels::testing::*;
-    use crate::kernels::tile::STRIP;
+    use crate::kernels::tuning::cross::STRIP;
 
     fn check_exact(bytes: &Array2<u8>, kind: Kind) {
         let (rows, len) = bytes.dim();

@@ -13,8 +13,8 @@ const MOST_ROUNDS: usize = 60;
 const NEGLIGIBLE_SQUARE: Lanes = Lanes::all(1e-70);
 /// A tail whose square is under this gets no reflector, whose scale could overflow.
 const NEGLIGIBLE_TAIL: Lanes = Lanes::all(1e-200);
-/// An element beside the diagonal under this is lost in the rounding of a matrix of norm 1.
-const NEGLIGIBLE_LINK: Lanes = Lanes::all(0.25 * f64::EPSILON);
+/// An off-diagonal element under this is lost in the rounding of a matrix of norm 1.
+const NEGLIGIBLE_OFF_DIAGONAL: Lanes = Lanes::all(0.25 * f64::EPSILON);
 /// A shorter pair gives no rotation, since its squares are close to underflow.
 const SHORTEST_PAIR: Lanes = Lanes::all(1e-140);
 
@@ -30,7 +30,7 @@ fn rotate(matrix: &mut [Lanes], order: usize, (p, q): (usize, usize), c: Lanes, 
 /// The rotation that clears the element `pq`: its cosine and sine, and the three elements after it.
 /// `None` if that element is negligible in every lane.
 #[inline(always)]
-fn clearing([pp, qq, pq]: [Lanes; 3]) -> Option<(Lanes, Lanes, [Lanes; 3])> {
+fn jacobi_rotation([pp, qq, pq]: [Lanes; 3]) -> Option<(Lanes, Lanes, [Lanes; 3])> {
     let (square, negligible) = (pq * pq, (EPSILON * EPSILON * pp * qq).abs() + NEGLIGIBLE_SQUARE);
     if !square.any_above(negligible) {
         return None;
@@ -54,11 +54,11 @@ pub fn jacobi(a: &mut [Lanes], vectors: &mut [Lanes], order: usize, ahead: &mut 
     let (a, vectors, pace) =
         (&mut a[..order * order], &mut vectors[..order * order], ahead.pace(14).min(16));
     let at = |i: usize, j: usize| i.min(j) * order + i.max(j);
-    macro_rules! turn {
+    macro_rules! annihilate {
         ($p:expr, $q:expr) => {{
             ahead.fetch(pace);
             let (p, q, places) = ($p, $q, [at($p, $p), at($q, $q), at($p, $q)]);
-            let found = clearing([a[places[0]], a[places[1]], a[places[2]]]);
+            let found = jacobi_rotation([a[places[0]], a[places[1]], a[places[2]]]);
             if let Some((c, s, elements)) = found {
                 [a[places[0]], a[places[1]], a[places[2]]] = elements;
                 for r in 0..order {
@@ -76,11 +76,11 @@ pub fn jacobi(a: &mut [Lanes], vectors: &mut [Lanes], order: usize, ahead: &mut 
         let mut rotated = false;
         if order == 3 {
             // Points in space are the commonest batch. Written out, every index is a constant.
-            rotated = turn!(0, 1) | turn!(0, 2) | turn!(1, 2);
+            rotated = annihilate!(0, 1) | annihilate!(0, 2) | annihilate!(1, 2);
         } else {
             for p in 0..order {
                 for q in p + 1..order {
-                    rotated |= turn!(p, q);
+                    rotated |= annihilate!(p, q);
                 }
             }
         }
@@ -100,11 +100,11 @@ pub fn tridiagonal_ql(
     scratch: &mut [Lanes],
 ) {
     let order = values.len();
-    let (beside, work) = scratch.split_at_mut(order);
+    let (off_diagonal, work) = scratch.split_at_mut(order);
     for j in 0..order {
         let (row, below) = a[j * order..].split_at_mut(order);
         values[j] = row[j];
-        beside[j] = if j + 1 < order { row[j + 1] } else { ZERO };
+        off_diagonal[j] = if j + 1 < order { row[j + 1] } else { ZERO };
         if j + 2 >= order {
             continue;
         }
@@ -113,7 +113,7 @@ pub fn tridiagonal_ql(
         let tail = dot(&v[1..], &v[1..]);
         let beta = -(v[0] * v[0] + tail).sqrt().with_sign_of(v[0]);
         let factor = tail.if_above(NEGLIGIBLE_TAIL, ONE / (beta * (beta - v[0])).sqrt(), ZERO);
-        beside[j] = tail.if_above(NEGLIGIBLE_TAIL, beta, v[0]);
+        off_diagonal[j] = tail.if_above(NEGLIGIBLE_TAIL, beta, v[0]);
         v[0] -= beta;
         for value in v.iter_mut() {
             *value *= factor;
@@ -140,7 +140,7 @@ pub fn tridiagonal_ql(
             }
         }
     }
-    ql(values, beside, vectors);
+    ql(values, off_diagonal, vectors);
 }
 
 #[inline(always)]
@@ -148,14 +148,14 @@ fn ql(d: &mut [Lanes], e: &mut [Lanes], vectors: &mut [Lanes]) {
     let order = d.len();
     for l in 0..order - 1 {
         for _ in 0..MOST_ROUNDS {
-            if !e[l].abs().any_above(NEGLIGIBLE_LINK) {
+            if !e[l].abs().any_above(NEGLIGIBLE_OFF_DIAGONAL) {
                 break;
             }
             // Each lane's unreduced block runs from `l` to its own `end`.
             let (mut end, mut last) = (Lanes::all((order - 1) as f64), d[order - 1]);
             for m in (l..order - 1).rev() {
-                end = e[m].abs().if_above(NEGLIGIBLE_LINK, end, Lanes::all(m as f64));
-                last = e[m].abs().if_above(NEGLIGIBLE_LINK, last, d[m]);
+                end = e[m].abs().if_above(NEGLIGIBLE_OFF_DIAGONAL, end, Lanes::all(m as f64));
+                last = e[m].abs().if_above(NEGLIGIBLE_OFF_DIAGONAL, last, d[m]);
             }
             let ratio = (d[l + 1] - d[l]) / (e[l] + e[l]);
             let shift = d[l] - e[l] / (ratio + (ratio * ratio + ONE).sqrt().with_sign_of(ratio));
@@ -185,7 +185,7 @@ fn ql(d: &mut [Lanes], e: &mut [Lanes], vectors: &mut [Lanes]) {
     }
 }
 
-/// Brings the `count` largest values, with their vectors, to the front in falling order.
+/// Brings the `count` largest values, with their vectors, to the front in descending order.
 #[inline(always)]
 pub fn sort_falling(values: &mut [Lanes], vectors: &mut [Lanes], count: usize) {
     let order = values.len();
@@ -221,7 +221,7 @@ mod tests {
         Ql,
     }
 
-    /// Each lane's falling values and its vectors.
+    /// Each lane's eigenvalues in descending order, and its eigenvectors.
     fn solved(matrices: &[Array2<f64>; LANES], method: Method) -> [(Vec<f64>, Array2<f64>); LANES] {
         let order = matrices[0].nrows();
         let entry = |at| Lanes(matrices.each_ref().map(|matrix| matrix[[at / order, at % order]]));

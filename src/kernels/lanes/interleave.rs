@@ -4,12 +4,12 @@ use super::{LANES, Lanes};
 use crate::kernels::simd::prefetch;
 use crate::kernels::view::{MatrixView, with_reader};
 
-/// Writes each matrix, row after row, to its own lane of `out`. Entries past its end are left alone.
-/// With `fetching`, the memory after each is asked for on the way.
+/// Writes each matrix, row after row, to its own lane of `out`. Entries past its end are left
+/// alone. With `fetching`, the memory after each is asked for on the way.
 #[inline(always)]
-pub fn interleave(members: &[MatrixView; LANES], out: &mut [Lanes], fetching: bool) {
-    let done = transpose_common(members, out, fetching);
-    for (lane, entries) in members.iter().enumerate() {
+pub fn interleave(matrices: &[MatrixView; LANES], out: &mut [Lanes], fetching: bool) {
+    let done = transpose_common(matrices, out, fetching);
+    for (lane, entries) in matrices.iter().enumerate() {
         let (rows, columns) = (entries.rows(), entries.columns());
         if done == rows * columns {
             continue;
@@ -31,17 +31,17 @@ pub fn interleave(members: &[MatrixView; LANES], out: &mut [Lanes], fetching: bo
 /// register shuffles. Returns how many entries of each that was.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn transpose_common(members: &[MatrixView; LANES], out: &mut [Lanes], fetching: bool) -> usize {
+fn transpose_common(matrices: &[MatrixView; LANES], out: &mut [Lanes], fetching: bool) -> usize {
     use std::arch::x86_64::*;
 
     use crate::kernels::Kind;
 
-    let first = &members[0];
+    let first = &matrices[0];
     if !matches!(first.kind, Kind::F32 | Kind::F64) {
         return 0;
     }
     let (size, mut common, mut starts) = (first.kind.size(), out.len(), [first.first; LANES]);
-    for (start, entries) in starts.iter_mut().zip(members) {
+    for (start, entries) in starts.iter_mut().zip(matrices) {
         if entries.kind != first.kind
             || entries.strides != [size * entries.columns(), size].map(|s| s as isize)
         {
@@ -52,16 +52,17 @@ fn transpose_common(members: &[MatrixView; LANES], out: &mut [Lanes], fetching: 
     if common < 4 || !is_x86_feature_detected!("avx") {
         return 0;
     }
-    // Members usually follow one another in memory, so the next eight are this far on.
+    // The data sets of a batch usually follow one another in memory, so the next eight are this far
+    // on.
     let ahead = LANES * common * size;
     for step in 0..common.div_ceil(4) {
         // The last square overlaps the one before it, so that no entries are left over.
         let at = (4 * step).min(common - 4);
         let square = &mut out[at..at + 4];
         for half in [0, 4] {
-            // SAFETY: AVX was detected, each run holds `common` entries, and the accesses are unaligned
-            // ones of four entries within the run and four lanes within `square`, whose `Lanes`
-            // are `repr(C)` arrays of eight `f64`.
+            // SAFETY: AVX was detected, each run holds `common` entries, and the accesses are
+            // unaligned ones of four entries within the run and four lanes within `square`, whose
+            // `Lanes` are `repr(C)` arrays of eight `f64`.
             unsafe {
                 macro_rules! read {
                     ($lane:expr) => {{
@@ -105,15 +106,15 @@ mod tests {
     use crate::kernels::{Kind, vectorized};
     use crate::real::Real;
 
-    /// `expected` holds each member's entries.
-    fn check(members: &[MatrixView; LANES], expected: [Array2<f64>; LANES]) {
+    /// `expected` holds each matrix's entries.
+    fn check(matrices: &[MatrixView; LANES], expected: [Array2<f64>; LANES]) {
         const UNTOUCHED: f64 = 77.0;
         let len = expected.iter().map(|entries| entries.len()).max().unwrap() + 1;
         on_each_instruction_set(|_| {
             let mut out = vec![Lanes::all(UNTOUCHED); len];
             vectorized(
                 #[inline(always)]
-                || interleave(members, &mut out, true),
+                || interleave(matrices, &mut out, true),
             );
             for (lane, entries) in expected.iter().enumerate() {
                 let padded = entries.iter().chain(std::iter::repeat(&UNTOUCHED)).take(len);
@@ -126,11 +127,11 @@ mod tests {
     fn contiguous_floats_of_any_lengths_reach_their_lanes() {
         fn of_type<T: Real>() {
             for (rows, more, columns) in [(1, 0, 3), (2, 0, 2), (7, 0, 3), (5, 1, 3), (0, 1, 2)] {
-                let members: [_; LANES] = std::array::from_fn(|lane| {
+                let matrices: [_; LANES] = std::array::from_fn(|lane| {
                     uniform::<T>((rows + more * (lane % 3), columns), lane as u64)
                 });
-                let entries = members.each_ref().map(|member| member.view().into());
-                check(&entries, members.each_ref().map(|member| wide(member)));
+                let entries = matrices.each_ref().map(|matrix| matrix.view().into());
+                check(&entries, matrices.each_ref().map(|matrix| wide(matrix)));
             }
         }
         of_type::<f32>();
@@ -138,18 +139,18 @@ mod tests {
     }
 
     #[test]
-    fn one_member_of_another_type_or_layout_is_read_as_such() {
+    fn one_matrix_of_another_type_or_layout_is_read_as_such() {
         let (plain, bytes) = (uniform::<f64>((5, 3), 0), random_bytes((5, 3), 256));
-        let (turned, single) = (uniform::<f64>((3, 5), 1), uniform::<f32>((5, 3), 2));
+        let (transposed, single) = (uniform::<f64>((3, 5), 1), uniform::<f32>((5, 3), 2));
         for (odd, values) in [
             (entries_of(&bytes, Kind::I8), byte_values(&bytes, Kind::I8)),
-            (turned.t().into(), turned.t().to_owned()),
+            (transposed.t().into(), transposed.t().to_owned()),
             (single.view().into(), wide(&single)),
         ] {
-            let mut members = [MatrixView::from(plain.view()); LANES];
+            let mut matrices = [MatrixView::from(plain.view()); LANES];
             let mut expected = std::array::from_fn(|_| plain.clone());
-            (members[6], expected[6]) = (odd, values);
-            check(&members, expected);
+            (matrices[6], expected[6]) = (odd, values);
+            check(&matrices, expected);
         }
     }
 }

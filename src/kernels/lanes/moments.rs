@@ -75,9 +75,9 @@ fn sum<S: Simd, const D: usize, const RAGGED: bool>(
             }
             index = simd.add_f64s(index, one);
         }
-        let share = simd.div_f64s(one, simd.max_f64s(rows, one));
+        let weight = simd.div_f64s(one, simd.max_f64s(rows, one));
         for j in 0..D {
-            mean[j] = simd.mul_add_e_f64s(sums[j], share, mean[j]);
+            mean[j] = simd.mul_add_e_f64s(sums[j], weight, mean[j]);
         }
         let (mut sums, mut products) = ([zero; D], [[zero; D]; D]);
         index = zero;
@@ -100,7 +100,7 @@ fn sum<S: Simd, const D: usize, const RAGGED: bool>(
         }
         for p in 0..D {
             set(&mut out.mean[p], mean[p]);
-            set(&mut out.mean_low[p], simd.mul_f64s(sums[p], share));
+            set(&mut out.mean_low[p], simd.mul_f64s(sums[p], weight));
             for q in 0..D {
                 set(&mut out.products[p][q], products[p][q]);
             }

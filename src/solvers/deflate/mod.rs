@@ -1,10 +1,10 @@
 //! Cross products of floats whose rounding is measured, and kept small on a steep spectrum.
 //!
-//! Products round in proportion to the columns' lengths, and in real data a few axes make up most of
-//! those. So a sample of rows gives the leading axes `Q`, and each block `Z` is split into
+//! Products round in proportion to the columns' lengths, and in real data a few axes make up most
+//! of those. So a sample of rows gives the leading axes `Q`, and each block `Z` is split into
 //! `T = Z·Qᵀ` and `Y = Z − T·Q`. The products of `[Y T]` give those of `Z` exactly, whatever `Q`
-//! is, with errors that follow the short columns of `Y`. Where those are short enough, float32 blocks
-//! are rounded to a [`Grid`] and multiplied as integers.
+//! is, with errors that follow the short columns of `Y`. Where those are short enough, float32
+//! blocks are rounded to a [`Grid`] and multiplied as integers.
 
 use std::any::Any;
 use std::ops::Range;
@@ -14,32 +14,37 @@ use pulp::{Simd, with_simd};
 
 use super::eigh::eigh_top;
 use crate::error::Result;
-use crate::kernels::block::{Block, DEPTH, width};
+use crate::kernels::block::{Block, width};
 use crate::kernels::bytes::Grid;
-use crate::kernels::cross::{Fill, Tally, cross_of, lower_cross};
+use crate::kernels::cross::{ColumnTotals, Fill, cross_of, lower_cross};
 use crate::kernels::product::product;
 use crate::kernels::scatter::{LEAST_ROUNDING_ERROR, Scatter, worst_rounding_error};
 use crate::kernels::simd::{Cpu, Float, MOST_LANES, lanes, load, values};
-use crate::memory::{copy, zeros};
+use crate::kernels::tuning::DEPTH;
+use crate::memory::zeros;
 use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, two_sum};
 
 /// Rows that the axes are estimated from.
 const SAMPLE: usize = 96;
-/// Deflation pays where up to 8 axes, or more, hold this share of the sample's sum of squares. Values
-/// that fall like `1/i` stay under it.
+/// Deflation pays where the axes hold this fraction of the sample's sum of squares: the first for
+/// up to 8 axes, the second for more. Eigenvalues that fall like `1/i` stay under it.
 const STEEP: [f64; 2] = [0.6, 0.75];
-/// Fewer columns than this are too few samples of the rounding.
+/// Measuring the rounding error takes at least this many columns, since each gives one sample of
+/// it.
 const MEASURABLE: usize = 16;
 /// From this order on, a panel of up to 16 more columns is a small part of the work.
 const LEAST_ORDER: usize = 128;
 /// A pass with this many rows times order² repays the eigenproblem of a sample.
 const LEAST_WORK: f64 = 1e9;
-/// The least rounding error of one block, in units of `eps`. Unbiased errors shrink with the root of the blocks.
+/// The least rounding error of one block, in units of `eps`. Unbiased errors shrink with the root
+/// of the blocks.
 const BLOCK_ROUNDING_ERROR: f64 = 5.0;
-/// An axis with under this share of the sample's sum of squares is rounding, and is left at zero.
+/// An axis with under this fraction of the sample's sum of squares is rounding, and is left at
+/// zero.
 const NULL_AXIS: f64 = 1e-12;
-/// A column's own sum of squares counts as lost once its error is this many times the worst rounding error.
+/// A column's own sum of squares counts as lost once its error is this many times the worst
+/// rounding error.
 const LOST: f64 = 4.0;
 
 /// Whether a pass is long enough to repay a sample, and wide enough for a few more columns.
@@ -47,13 +52,14 @@ pub fn can_deflate((rows, order): (usize, usize)) -> bool {
     order >= LEAST_ORDER && rows >= SAMPLE && rows as f64 * (order as f64).powi(2) >= LEAST_WORK
 }
 
-/// What is done about the rounding of products.
+/// How the rounding error of the products is reduced and tracked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ErrorTracking {
     /// Nothing is deflated or measured, and the worst is assumed.
     Assume,
     Measure,
-    /// The caller also allows for [`crate::kernels::Rounding::noise`], and does not divide by the diagonal.
+    /// The caller also allows for [`crate::kernels::Rounding::noise`], and does not divide by the
+    /// diagonal.
     AllowNoise,
 }
 
@@ -64,8 +70,8 @@ pub fn cross<T: Float>(
     fill: Fill<Block<T>>,
     tracking: ErrorTracking,
 ) -> Result<(Scatter, Vec<f64>)> {
-    let certify = tracking != ErrorTracking::Assume;
-    if certify
+    let tracked = tracking != ErrorTracking::Assume;
+    if tracked
         && can_deflate((rows, order))
         && let Some((axes, step)) = leading_axes(&cx.silent(), (rows, order), fill)?
         && let Some(found) = deflated(
@@ -79,7 +85,7 @@ pub fn cross<T: Float>(
         return Ok(found);
     }
     cx.begin(T::PRECISION.pick("float32 products", "float64 products"), rows);
-    let measured = certify && T::PRECISION == Precision::Single && order >= MEASURABLE;
+    let measured = tracked && T::PRECISION == Precision::Single && order >= MEASURABLE;
     let fill = |rows: Range<usize>, block: &mut Block<T>| {
         let ahead = fill(rows, block);
         if measured {
@@ -87,17 +93,17 @@ pub fn cross<T: Float>(
         }
         ahead
     };
-    let (total, mut tally) = lower_cross(cx, (rows, order), &fill)?;
+    let (total, mut totals) = lower_cross(cx, (rows, order), &fill)?;
     let rounding_error = match measured {
-        true => rounding_error::<T>(rows, &total, &tally.squares),
+        true => rounding_error::<T>(rows, &total, &totals.squares),
         false => worst_rounding_error(T::PRECISION),
     };
-    tally.sums.resize(order, 0.0);
-    Ok((Scatter::new(total, rounding_error), tally.sums))
+    totals.sums.resize(order, 0.0);
+    Ok((Scatter::new(total, rounding_error), totals.sums))
 }
 
-/// The largest relative error on the diagonal. No other element has larger partial sums, and rounding
-/// that leans one way comes from repeated entries, which repeat their squares too.
+/// The largest relative error on the diagonal. No other element has larger partial sums, and
+/// rounding that is biased comes from repeated entries, which repeat their squares too.
 fn rounding_error<T: Float>(rows: usize, total: &Array2<f64>, squares: &[[f64; 2]]) -> f64 {
     let unbiased =
         BLOCK_ROUNDING_ERROR * T::PRECISION.epsilon() / (rows.div_ceil(DEPTH) as f64).sqrt();
@@ -138,17 +144,21 @@ fn leading_axes<T: Float>(
     Ok(Some((axes, step)))
 }
 
-/// A step whose noise, to judge by the sample, will pass the error bound for any count of components,
-/// and that leaves room for most blocks.
+/// A step whose noise, to judge by the sample, will pass the error bound for any count of
+/// components, and that leaves room for most blocks.
 fn grid_step(rows: usize, sample: &Array2<f64>, axes: &Array2<f64>, values: &[f64]) -> Option<f32> {
-    /// Over the largest singular value. The bound for a lone value is then under a third of `1e-6`.
+    /// The largest step over the largest singular value. The bound for an isolated singular value
+    /// is then under a third of `1e-6`.
     const COARSEST: f64 = 5e-8;
-    /// The same times √order, for a residual under a third of `1e-5`.
+    /// The largest step over the largest singular value, times √order. It keeps a residual under a
+    /// third of `1e-5`.
     const RESIDUAL: f64 = 3.5e-6;
-    /// The least and the most room over the sample's columns, which the axes fit better than the rest.
+    /// The least and the most room over the sample's columns, which the axes fit better than the
+    /// rest.
     const ROOM: [f64; 2] = [1.7, 2.5];
-    /// The most step² over a column's mean square: small units would drown, where floats keep digits.
-    const DROWNING: f64 = 4e-6;
+    /// The largest step² over a column's mean square. A coarser grid would lose a column in small
+    /// units, whose digits floats keep.
+    const NOISE_TO_SIGNAL: f64 = 4e-6;
     /// Products of a step with 2¹⁶ and with its inverse must stay in the range of float32.
     const IN_RANGE: Range<f64> = 1e-25..1e25;
     let (mut shortest, mut longest, to_all) = (f64::INFINITY, 0.0f64, rows as f64 / SAMPLE as f64);
@@ -161,7 +171,7 @@ fn grid_step(rows: usize, sample: &Array2<f64>, axes: &Array2<f64>, values: &[f6
     let least = Grid::least_step(axes.nrows(), sizes)?;
     let coarsest = COARSEST.min(RESIDUAL / (axes.ncols() as f64).sqrt());
     let step = (ROOM[1] * least).min(coarsest * (values[0] * to_all).sqrt());
-    let fine = SAMPLE as f64 * step * step <= DROWNING * shortest;
+    let fine = SAMPLE as f64 * step * step <= NOISE_TO_SIGNAL * shortest;
     (fine && step >= ROOM[0] * least && IN_RANGE.contains(&step)).then_some(step as f32)
 }
 
@@ -171,16 +181,16 @@ fn on_grid<T: Float>(
     (rows, order, count): (usize, usize, usize),
     deflate: Fill<Block<T>>,
     step: f32,
-) -> Result<(Array2<f64>, Tally, f64)> {
+) -> Result<(Array2<f64>, ColumnTotals, f64)> {
     cx.begin("16-bit products, deflated", rows);
     let deflate = |rows: Range<usize>, block: &mut Block<f32>| {
         deflate(rows, (block as &mut dyn Any).downcast_mut().expect("only float32 has a grid"))
     };
     let fill = |rows, grid: &mut Grid| grid.load(rows, step, deflate, add_squares);
-    let (mut total, tally) = lower_cross(cx, (rows, order + count), &fill)?;
-    let rounding_error = rounding_error::<f32>(rows, &total, &tally.squares);
+    let (mut total, totals) = lower_cross(cx, (rows, order + count), &fill)?;
+    let rounding_error = rounding_error::<f32>(rows, &total, &totals.squares);
     Grid::join_digits(&mut total, count);
-    Ok((total, tally, rounding_error))
+    Ok((total, totals, rounding_error))
 }
 
 /// `None` if rows unlike the sample's, such as a spike, lengthened a column of `Y` so much that
@@ -201,7 +211,7 @@ fn deflated<T: Float>(
         split_off(block, &maps);
         ahead
     };
-    let (total, mut tally, rounding_error) = if let Some(step) = step {
+    let (total, mut totals, rounding_error) = if let Some(step) = step {
         on_grid(cx, (rows, padded + count, count), &deflate, step)?
     } else {
         cx.begin(
@@ -213,16 +223,16 @@ fn deflated<T: Float>(
             add_squares(block);
             ahead
         };
-        let (total, tally) = lower_cross(cx, (rows, padded + count), &fill)?;
-        let rounding_error = rounding_error::<T>(rows, &total, &tally.squares);
-        (total, tally, rounding_error)
+        let (total, totals) = lower_cross(cx, (rows, padded + count), &fill)?;
+        let rounding_error = rounding_error::<T>(rows, &total, &totals.squares);
+        (total, totals, rounding_error)
     };
     // `ZᵀZ = YᵀY + Qᵀ·C + Cᵀ·Q`, with `C = TᵀY + ½·TᵀT·Q`.
     let among = |(a, b): (usize, usize)| 0.5 * total[[padded + a.max(b), padded + a.min(b)]];
     let halves = Array2::from_shape_fn((count, count), among);
     let others =
         product(cx, halves.view(), axes)? + total.slice(s![padded..padded + count, ..order]);
-    let mut scatter = Scatter::new(copy(total.slice(s![..order, ..order]))?, rounding_error);
+    let mut scatter = Scatter::new(cx.copy(total.slice(s![..order, ..order]))?, rounding_error);
     let mut lengths = total.diag().slice(s![..order]).to_owned();
     for (a, (axis, other)) in axes.axis_iter(Axis(0)).zip(others.outer_iter()).enumerate() {
         let squares = total[[padded + a, padded + a]];
@@ -231,15 +241,16 @@ fn deflated<T: Float>(
     }
     scatter.rounding.add_noise(0.5 * f64::from(step.unwrap_or(0.0)), rows);
     let allowed = LOST * worst_rounding_error(T::PRECISION);
-    let sound = lengths
+    let accurate = lengths
         .iter()
         .zip(scatter.diagonal())
         .all(|(sum, own)| rounding_error * sum <= allowed * own);
-    tally.sums.resize(order, 0.0);
-    Ok(sound.then_some((scatter, tally.sums)))
+    totals.sums.resize(order, 0.0);
+    Ok(accurate.then_some((scatter, totals.sums)))
 }
 
-/// For each panel of `Z`, the square of `Qᵀ` that takes it to `T`, and that of `−Q` for the way back.
+/// For each panel of `Z`, the square of `Qᵀ` that takes it to `T`, and that of `−Q` for the way
+/// back.
 struct PanelMaps<T>([Vec<T>; 2]);
 
 impl<T: Float> PanelMaps<T> {
@@ -255,7 +266,7 @@ impl<T: Float> PanelMaps<T> {
     }
 }
 
-/// Turns `[Z _]` into `[Y T]`, where `T` is the block's last panel.
+/// Replaces `[Z _]` with `[Y T]`, where `T` is the block's last panel.
 #[with_simd(split_off = Cpu)]
 #[inline(always)]
 fn split_off_on<S: Simd, T: Float>(simd: S, block: &mut Block<T>, maps: &PanelMaps<T>) {

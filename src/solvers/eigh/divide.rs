@@ -1,15 +1,17 @@
 //! The tridiagonal eigenproblem by Cuppen's divide and conquer.
 //!
-//! Tearing the matrix in two leaves `diag(d) + ρ·z·zᵀ` in the halves' eigenvectors. `z` is then
+//! Splitting the matrix in two leaves `diag(d) + ρ·z·zᵀ` in the halves' eigenvectors. `z` is then
 //! recomputed from the roots, after Gu and Eisenstat, so that the new vectors come out orthogonal.
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
+use super::pairs::{Pairs, Wanted};
+use super::ql;
 use super::secular::Root;
-use super::{Pairs, SMALL, Wanted, small};
 use crate::error::Result;
-use crate::kernels::product::Update;
+use crate::kernels::gemm::{Update, gemm};
 use crate::kernels::simd::{Float, dot, vectorized};
+use crate::kernels::tuning::eigh::QL_ORDER;
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split};
 use crate::real::{Precision, largest, unit_for};
@@ -20,37 +22,34 @@ const NEGLIGIBLE_COUPLING: f64 = 4.0;
 pub fn solve<T: Float>(
     cx: &Ctx,
     mut diagonal: Vec<f64>,
-    beside: &[f64],
+    off_diagonal: &[f64],
     wanted: Wanted,
 ) -> Result<Pairs<T>> {
     cx.check()?;
     let order = diagonal.len();
-    if order <= SMALL {
-        let unit = unit_for(largest(&diagonal).max(largest(beside)), Precision::Double);
-        let matrix = Array2::from_shape_fn((order, order), |(i, j)| match i.abs_diff(j) {
-            0 => unit * diagonal[i],
-            1 => unit * beside[i.min(j)],
-            _ => 0.0,
-        });
-        let mut pairs = small(matrix.view());
+    if order <= QL_ORDER {
+        let unit = unit_for(largest(&diagonal).max(largest(off_diagonal)), Precision::Double);
+        let scaled = |entries: &[f64]| entries.iter().map(|entry| entry * unit).collect();
+        let (values, vectors) = ql::solve(scaled(&diagonal), scaled(off_diagonal));
+        let mut pairs = Pairs::sorted(&values, vectors.view());
         pairs.values.iter_mut().for_each(|value| *value /= unit);
         pairs.keep_vectors(wanted(&pairs.values))?;
         return pairs.converted();
     }
     let half = order / 2;
-    let link = beside[half - 1];
-    diagonal[half - 1] -= link.abs();
-    diagonal[half] -= link.abs();
+    let coupling = off_diagonal[half - 1];
+    diagonal[half - 1] -= coupling.abs();
+    diagonal[half] -= coupling.abs();
     let lower = diagonal.split_off(half);
     let (first, second) = cx.join(
-        || solve(cx, diagonal, &beside[..half - 1], &|all| all.len()),
-        || solve(cx, lower, &beside[half..], &|all| all.len()),
+        || solve(cx, diagonal, &off_diagonal[..half - 1], &|all| all.len()),
+        || solve(cx, lower, &off_diagonal[half..], &|all| all.len()),
     )?;
-    Torn::new(cx, first, second, link)?.mend(cx, wanted)
+    RankOneUpdate::new(cx, first, second, coupling)?.solve(cx, wanted)
 }
 
 /// `diag(values) + ρ·z·zᵀ` in the basis of the rows of `basis`, all times `unit`.
-struct Torn<T> {
+struct RankOneUpdate<T> {
     values: Vec<f64>,
     z: Vec<f64>,
     rho: f64,
@@ -61,42 +60,44 @@ struct Torn<T> {
     spans: Vec<[bool; 2]>,
 }
 
-impl<T: Float> Torn<T> {
-    fn new(cx: &Ctx, first: Pairs<T>, second: Pairs<T>, link: f64) -> Result<Self> {
+impl<T: Float> RankOneUpdate<T> {
+    fn new(cx: &Ctx, first: Pairs<T>, second: Pairs<T>, coupling: f64) -> Result<Self> {
         let (half, order) = (first.values.len(), first.values.len() + second.values.len());
-        let mut basis = zeros::<T>(order, order)?;
-        let corners =
-            <[_; 2]>::from(basis.multi_slice_mut((s![..half, ..half], s![half.., half..])));
-        cx.each(corners.into_iter().zip([first.vectors, second.vectors]), |(mut to, from)| {
-            to.assign(&from);
-            Ok(())
+        let mut basis = cx.zeros::<T>(order, order)?;
+        cx.each_row(basis.view_mut(), &|i, row| {
+            let (to, from) = match i.checked_sub(half) {
+                None => (&mut row[..half], first.vectors.row(i)),
+                Some(i) => (&mut row[half..], second.vectors.row(i)),
+            };
+            to.copy_from_slice(from.to_slice().expect("row-major"));
         })?;
         let edge = |i| {
             if i < half {
                 basis[[i, half - 1]].wide()
             } else {
-                link.signum() * basis[[i, half]].wide()
+                coupling.signum() * basis[[i, half]].wide()
             }
         };
         let z = (0..order).map(|i| edge(i) * std::f64::consts::FRAC_1_SQRT_2).collect();
         let mut values = [first.values, second.values].concat();
-        let unit = unit_for(largest(&values).max(link.abs()), Precision::Double);
+        let unit = unit_for(largest(&values).max(coupling.abs()), Precision::Double);
         values.iter_mut().for_each(|value| *value *= unit);
         let spans = (0..order).map(|i| [i < half, i >= half]).collect();
-        Ok(Self { values, z, rho: 2.0 * link.abs() * unit, unit, basis, half, spans })
+        Ok(Self { values, z, rho: 2.0 * coupling.abs() * unit, unit, basis, half, spans })
     }
 
-    /// Sets aside the rows that are eigenvectors already: those with a negligible `z`, and one of
-    /// each two with all but equal values. Returns the others, by rising value, and then those.
+    /// Deflation: sets aside the rows that are eigenvectors already: those with a negligible `z`,
+    /// and one of each two with all but equal values. Returns the others, in ascending order of
+    /// their values, and then the deflated rows.
     fn deflate(&mut self) -> (Vec<usize>, Vec<usize>) {
         let tolerance =
             NEGLIGIBLE_COUPLING * T::PRECISION.epsilon() * largest(&self.values).max(self.rho);
         let mut order: Vec<_> = (0..self.values.len()).collect();
         order.sort_by(|&a, &b| self.values[a].total_cmp(&self.values[b]));
-        let (mut active, mut settled) = (Vec::<usize>::new(), Vec::new());
+        let (mut active, mut deflated) = (Vec::<usize>::new(), Vec::new());
         for i in order {
             if self.rho * self.z[i].abs() <= tolerance {
-                settled.push(i);
+                deflated.push(i);
                 continue;
             }
             if let Some(&p) = active.last() {
@@ -112,12 +113,12 @@ impl<T: Float> Torn<T> {
                     self.values[i] -= s * s * gap;
                     self.z[i] = length;
                     self.spans[i] = [0, 1].map(|side| self.spans[i][side] || self.spans[p][side]);
-                    settled.extend(active.pop());
+                    deflated.extend(active.pop());
                 }
             }
             active.push(i);
         }
-        (active, settled)
+        (active, deflated)
     }
 
     /// The roots for the `active` rows, and the `z` for which they are exact.
@@ -157,14 +158,14 @@ impl<T: Float> Torn<T> {
         Ok((roots, z))
     }
 
-    fn mend(mut self, cx: &Ctx, wanted: Wanted) -> Result<Pairs<T>> {
-        let (active, settled) = self.deflate();
+    fn solve(mut self, cx: &Ctx, wanted: Wanted) -> Result<Pairs<T>> {
+        let (active, deflated) = self.deflate();
         let poles: Vec<_> = active.iter().map(|&i| self.values[i]).collect();
         let (roots, z) = self.roots(cx, &active, &poles)?;
         // Each eigenvalue with its root, or with the row that is its vector.
         let mut found: Vec<(f64, std::result::Result<Root, usize>)> =
             roots.iter().map(|&root| (root.value(), Ok(root))).collect();
-        found.extend(settled.iter().map(|&i| (self.values[i], Err(i))));
+        found.extend(deflated.iter().map(|&i| (self.values[i], Err(i))));
         found.sort_by(|a, b| b.0.total_cmp(&a.0));
         let values: Vec<_> = found.iter().map(|(value, _)| value / self.unit).collect();
         let (count, order) = (wanted(&values), values.len());
@@ -176,17 +177,19 @@ impl<T: Float> Torn<T> {
         let ranges = [0..reaching(0), active.len() - reaching(1)..active.len()];
         let halves = [0..self.half, self.half..order];
         let gather = |side: usize| {
-            let mut rows = zeros(ranges[side].len(), halves[side].len())?;
-            for (mut row, &p) in rows.outer_iter_mut().zip(&places[ranges[side].clone()]) {
-                row.assign(&self.basis.slice(s![active[p], halves[side].clone()]));
-            }
+            let mut rows = cx.zeros(ranges[side].len(), halves[side].len())?;
+            cx.each_row(rows.view_mut(), &|i, row| {
+                let from = self.basis.row(active[places[ranges[side].start + i]]);
+                row.copy_from_slice(&from.to_slice().expect("row-major")[halves[side].clone()]);
+            })?;
             Ok(rows)
         };
         let (first, second) = cx.join(|| gather(0), || gather(1))?;
         let (poles, z): (Vec<_>, Vec<_>) = places.iter().map(|&p| (poles[p], z[p])).unzip();
 
-        let mut vectors = zeros(count, order)?;
-        let size = Split::new(count, order * active.len() / 2, 96).size.min(256);
+        let mut vectors = cx.zeros(count, order)?;
+        let size =
+            Split::new(count, order * active.len() / 2, (count / 16).clamp(24, 96)).size.min(256);
         let parts = found.chunks(size).zip(vectors.axis_chunks_iter_mut(Axis(0), size));
         cx.each(parts, |(found, mut out)| {
             let found = &found[..out.nrows()];
@@ -195,9 +198,9 @@ impl<T: Float> Torn<T> {
             for (side, rows) in [first.view(), second.view()].into_iter().enumerate() {
                 let out = out.slice_mut(s![..roots.len(), halves[side].clone()]);
                 let mixing: ArrayView2<T> = mixing.slice(s![.., ranges[side].clone()]);
-                T::gemm(out, Update::Replace, mixing, rows);
+                gemm(out, Update::Replace, mixing, rows);
             }
-            // The products sit at the top; move them down to their places among the settled rows.
+            // The products sit at the top; move them down to their places among the deflated rows.
             let (entries, mut next) = (out.as_slice_mut().expect("row-major"), roots.len());
             for (row, (_, source)) in found.iter().enumerate().rev() {
                 if let Err(i) = *source {
@@ -214,7 +217,7 @@ impl<T: Float> Torn<T> {
     }
 }
 
-/// The unit eigenvectors `z / (poles − root)` of the torn problem, in rows.
+/// The unit eigenvectors `z / (poles − root)` of the rank-one update, in rows.
 fn mixing<T: Float>(roots: &[Root], poles: &[f64], z: &[f64]) -> Result<Array2<T>> {
     let (mut vectors, mut row) = (zeros(roots.len(), poles.len())?, vec![0.0; poles.len()]);
     vectorized(
@@ -238,22 +241,27 @@ mod tests {
     use super::*;
     use crate::kernels::testing::*;
 
-    fn check<T: Float>(diagonal: &[f64], beside: &[f64], expected: &[f64], tolerance: f64) {
+    fn check<T: Float>(diagonal: &[f64], off_diagonal: &[f64], expected: &[f64], tolerance: f64) {
         let pairs =
-            solve::<T>(&Ctx::default(), diagonal.to_vec(), beside, &|all| all.len()).unwrap();
+            solve::<T>(&Ctx::default(), diagonal.to_vec(), off_diagonal, &|all| all.len()).unwrap();
         assert_eq!(pairs.vectors.nrows(), diagonal.len());
         assert_values(&pairs.values, expected, tolerance);
-        assert_eigenpairs(&tridiagonal(diagonal, beside), &pairs.values, &pairs.vectors, tolerance);
+        assert_eigenpairs(
+            &tridiagonal(diagonal, off_diagonal),
+            &pairs.values,
+            &pairs.vectors,
+            tolerance,
+        );
     }
 
     #[test]
     fn a_random_matrix_is_solved_on_every_instruction_set() {
-        let entries = uniform::<f64>((2, SMALL + 3), 0);
-        let (diagonal, beside) = (entries.row(0).to_vec(), &entries.row(1).to_vec()[1..]);
-        let expected = eigenvalues(&tridiagonal(&diagonal, beside));
+        let entries = uniform::<f64>((2, QL_ORDER + 3), 0);
+        let (diagonal, off_diagonal) = (entries.row(0).to_vec(), &entries.row(1).to_vec()[1..]);
+        let expected = eigenvalues(&tridiagonal(&diagonal, off_diagonal));
         on_each_instruction_set(|_| {
-            check::<f32>(&diagonal, beside, &expected, 5e-6);
-            check::<f64>(&diagonal, beside, &expected, 2e-14);
+            check::<f32>(&diagonal, off_diagonal, &expected, 5e-6);
+            check::<f64>(&diagonal, off_diagonal, &expected, 2e-14);
         });
     }
 
@@ -269,8 +277,14 @@ mod tests {
         // Copies of Wilkinson's matrix, joined weakly or not at all.
         let diagonal: Vec<_> = (0..66).map(|i| f64::from(i % 11 - 5).abs() / 5.0).collect();
         for glue in [1e-9, 0.0] {
-            let beside: Vec<_> = (1..66).map(|i| if i % 11 == 0 { glue } else { 0.2 }).collect();
-            check::<f64>(&diagonal, &beside, &eigenvalues(&tridiagonal(&diagonal, &beside)), 2e-14);
+            let off_diagonal: Vec<_> =
+                (1..66).map(|i| if i % 11 == 0 { glue } else { 0.2 }).collect();
+            check::<f64>(
+                &diagonal,
+                &off_diagonal,
+                &eigenvalues(&tridiagonal(&diagonal, &off_diagonal)),
+                2e-14,
+            );
         }
     }
 }

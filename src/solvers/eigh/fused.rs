@@ -7,13 +7,11 @@ use pulp::{Simd, with_simd};
 use crate::kernels::simd::{Cpu, Float, axpy, dot, lanes};
 use crate::solvers::householder::reflector;
 
-/// The largest order at which this beats the blocked reduction.
-pub const MOST_ORDER: usize = 208;
 /// Registers in a strip of columns.
 const VECTORS: usize = 3;
 
-/// Reduces the upper triangle of `matrix`, and leaves reflector `j` in row `j`. Each step's diagonal
-/// entry, the one beside it and its `τ` are appended to `steps`; the last has only the first.
+/// Reduces the upper triangle of `matrix`, and leaves reflector `j` in row `j`. Each step's
+/// diagonal entry, off-diagonal entry and `τ` are appended to `steps`; the last has only the first.
 #[with_simd(reduce = Cpu)]
 #[inline(always)]
 pub fn reduce_on<S: Simd, T: Float>(
@@ -103,7 +101,7 @@ mod tests {
                 let (mut reflectors, mut steps) =
                     (Array2::from_shape_fn(matrix.dim(), upper), Vec::new());
                 reduce(reflectors.view_mut(), &mut steps);
-                let [diagonal, beside, taus] = [0, 1, 2]
+                let [diagonal, off_diagonal, taus] = [0, 1, 2]
                     .map(|at| steps.iter().map(|step| step[at].wide()).collect::<Vec<_>>());
                 let reflected = |x: &Array1<f64>| {
                     (0..order - 1).fold(x.clone(), |x, j| {
@@ -111,7 +109,8 @@ mod tests {
                         &x - &v * (taus[j] * v.dot(&x))
                     })
                 };
-                let found = tridiagonal(&diagonal, &beside[..order - 1]).dot(&reflected(&probe));
+                let found =
+                    tridiagonal(&diagonal, &off_diagonal[..order - 1]).dot(&reflected(&probe));
                 assert_close(&found, &reflected(&image), tolerance);
             });
         }

@@ -3,107 +3,55 @@
 mod divide;
 mod fused;
 mod leading;
+mod pairs;
+mod ql;
 mod secular;
 mod tridiagonal;
 
-use faer::diag::DiagMut;
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
-use faer::{Par, Spec};
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::Array2;
 
 use crate::error::{Result, require};
 use crate::kernels::floats::Floats;
-use crate::kernels::lanes::{Lanes, jacobi};
-use crate::kernels::product::{as_faer, as_faer_mut};
-use crate::kernels::simd::{Float, vectorized};
-use crate::kernels::view::Lookahead;
-use crate::memory::copy;
-use crate::parallel::Ctx;
+use crate::kernels::simd::{Float, axpy, dot, vectorized};
+use crate::kernels::tuning::eigh::{ALL_PAIRS_ORDER, FEW_ONE_IN, FEW_SQUARED, QL_ORDER};
+use crate::kernels::tuning::rates;
+use crate::parallel::{Ctx, Split};
 use crate::real::unit_for;
-
-/// Up to this order a library solves the whole problem: it is too short to thread or cancel, and
-/// below the size where faer's solver comes to depend on scale.
-const SMALL: usize = 32;
-/// Up to this order the whole problem takes no longer than a few pairs.
-const TINY: usize = 12;
-/// Pairs are found one by one for at most one in this many values: each costs a bisection.
-const FEW_ONE_IN: usize = 3;
-/// The most count² over the order for that, since each vector is made orthogonal to all before it.
-const FEW_SQUARED: usize = 24;
-/// With an entry this small next to 1, the libraries' shifts are lost to underflow. Jacobi's has none.
-const GRADED: f64 = 1e-60;
-
-/// Eigenvalues, falling, and eigenvectors in rows for the first of them.
-pub struct Pairs<T = f64> {
-    pub values: Vec<f64>,
-    pub vectors: Array2<T>,
-}
-
-impl Pairs {
-    /// Sorts values that have a vector each.
-    fn sorted(values: &[f64], vectors: ArrayView2<f64>) -> Self {
-        let mut order: Vec<_> = (0..values.len()).collect();
-        order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
-        Self {
-            values: order.iter().map(|&i| values[i]).collect(),
-            vectors: Array2::from_shape_fn(vectors.dim(), |(i, j)| vectors[[order[i], j]]),
-        }
-    }
-
-    fn converted<T: Float>(self) -> Result<Pairs<T>> {
-        Ok(Pairs { values: self.values, vectors: Floats::from(self.vectors).into_array()? })
-    }
-
-    /// Levels values from separate computations that rounding has put out of order.
-    pub fn enforce_order(&mut self) {
-        for i in 1..self.values.len() {
-            self.values[i] = self.values[i].min(self.values[i - 1]);
-        }
-    }
-
-    /// Drops all but the first `count` vectors.
-    pub fn keep_vectors(&mut self, count: usize) -> Result<()> {
-        if count < self.vectors.nrows() {
-            self.vectors = copy(self.vectors.slice(s![..count, ..]))?;
-        }
-        Ok(())
-    }
-}
+pub use pairs::{Pairs, Wanted};
 
 /// Whether so few pairs are quicker to find one by one than by divide and conquer.
 fn few(order: usize, count: usize) -> bool {
-    order > TINY && FEW_ONE_IN * count <= order && count * count <= FEW_SQUARED * order
+    order > ALL_PAIRS_ORDER && FEW_ONE_IN * count <= order && count * count <= FEW_SQUARED * order
 }
 
 /// The time for `count` leading eigenpairs, in multiply-adds at the kernels' best rate.
 pub fn eigh_cost(order: usize, count: usize) -> f64 {
     let (few, order, count) = (few(order, count), order as f64, count as f64);
-    // The reduction slows as the matrix outgrows the caches.
-    let reduction = order * (0.8 + order / 3300.0).min(2.4) + 500.0;
-    let tridiagonal = if few { (count + 8.0) * (1500.0 + 25.0 * count) } else { 2200.0 * order };
-    order * (order * (reduction + 2.5 * count) + tridiagonal)
+    let tridiagonal =
+        if few { rates::inverse_iteration(count) } else { rates::DIVIDE_AND_CONQUER * order };
+    let dense = rates::reduction(order) * order + rates::BACK_TRANSFORMATION * count;
+    order * (order * dense + tridiagonal)
 }
 
-/// Given every eigenvalue, says how many leading vectors are wanted.
-pub type Wanted<'a> = &'a (dyn Fn(&[f64]) -> usize + Sync);
-
 /// Multiplies by the power of two that brings the largest entry near 1, and returns that.
-fn normalize<T: Float>(matrix: &mut Array2<T>) -> Result<f64> {
-    let entries = matrix.as_slice_memory_order().expect("contiguous");
+fn normalize<T: Float>(cx: &Ctx, matrix: &mut Array2<T>) -> Result<f64> {
+    let entries = matrix.as_slice_memory_order_mut().expect("contiguous");
+    let split = Split::new(entries.len(), 4, 1);
     // Magnitudes are ordered as their bits are, with NaN above all.
-    let top = vectorized(
-        #[inline(always)]
-        || {
-            f64::from_bits(
-                entries.iter().fold(0, |top, value| value.wide().abs().to_bits().max(top)),
-            )
-        },
-    );
+    let top = |part: std::ops::Range<usize>| {
+        Ok(vectorized(
+            #[inline(always)]
+            || entries[part].iter().fold(0, |top, value| value.wide().abs().to_bits().max(top)),
+        ))
+    };
+    let top = f64::from_bits(cx.reduce(split, top, |a, b| Ok(a.max(b)))?);
     require!(top.is_finite(), "an intermediate result overflowed");
     let unit = unit_for(top, T::PRECISION);
     if unit != 1.0 {
-        *matrix *= T::of(unit);
+        cx.each(entries.chunks_mut(split.size), |part| {
+            part.iter_mut().for_each(|entry| *entry *= T::of(unit));
+            Ok(())
+        })?;
     }
     Ok(unit)
 }
@@ -122,99 +70,68 @@ pub fn eigh_top(
         let lowest = pairs.values[order - 1];
         return Ok((pairs, lowest));
     }
-    let unit = normalize(&mut matrix)?;
+    let unit = normalize(cx, &mut matrix)?;
     let reduced = tridiagonal::reduce(cx, matrix)?;
-    let tridiagonal = leading::Tridiagonal::new(&reduced.diagonal, &reduced.beside);
+    let tridiagonal = leading::Tridiagonal::new(&reduced.diagonal, &reduced.off_diagonal);
     let places: Vec<_> = (order - count..order).rev().chain([0]).collect();
     let scaled = tridiagonal.values(cx, &places)?;
     let (values, lowest) = (unscaled(&scaled[..count], unit), scaled[count] / unit);
     if wanted(&values) <= count
         && let Some(mut vectors) = tridiagonal.vectors(cx, &scaled[..count])?
     {
-        reduced.restore(cx, vectors.view_mut())?;
+        reduced.back_transform(cx, vectors.view_mut())?;
         return Ok((Pairs { values, vectors }, lowest));
     }
-    Ok((divide_and_restore(cx, &reduced, unit, wanted)?, lowest))
+    Ok((by_divide_and_conquer(cx, &reduced, unit, wanted)?, lowest))
 }
 
 fn unscaled(values: &[f64], unit: f64) -> Vec<f64> {
     values.iter().map(|value| value / unit).collect()
 }
 
-fn divide_and_restore<T: Float>(
+fn by_divide_and_conquer<T: Float>(
     cx: &Ctx,
     reduced: &tridiagonal::Reduced<T>,
     unit: f64,
     wanted: Wanted,
 ) -> Result<Pairs<T>> {
     let wanted = |values: &[f64]| wanted(&unscaled(values, unit)).min(values.len());
-    let mut pairs = divide::solve(cx, reduced.diagonal.clone(), &reduced.beside, &wanted)?;
-    reduced.restore(cx, pairs.vectors.view_mut())?;
+    let mut pairs = divide::solve(cx, reduced.diagonal.clone(), &reduced.off_diagonal, &wanted)?;
+    reduced.back_transform(cx, pairs.vectors.view_mut())?;
     Ok(Pairs { values: unscaled(&pairs.values, unit), ..pairs })
 }
 
 /// All eigenvalues of a symmetric, row-major matrix, and the `wanted` eigenvectors.
 pub fn eigh<T: Float>(cx: &Ctx, mut matrix: Array2<T>, wanted: Wanted) -> Result<Pairs<T>> {
-    let unit = normalize(&mut matrix)?;
-    if matrix.nrows() > SMALL {
-        return divide_and_restore(cx, &tridiagonal::reduce(cx, matrix)?, unit, wanted);
+    let unit = normalize(cx, &mut matrix)?;
+    if matrix.nrows() > QL_ORDER {
+        return by_divide_and_conquer(cx, &tridiagonal::reduce(cx, matrix)?, unit, wanted);
     }
-    let mut pairs = small(Floats::from(matrix).into_array()?.view());
+    let mut pairs = small(Floats::from(matrix).into_array()?);
     pairs.values = unscaled(&pairs.values, unit);
     pairs.keep_vectors(wanted(&pairs.values))?;
     pairs.converted()
 }
 
-/// Solves a small problem whose largest entry is at most about 1.
-fn small(matrix: ArrayView2<f64>) -> Pairs {
-    let graded = matrix.iter().any(|entry| *entry != 0.0 && entry.abs() < GRADED);
-    (!graded).then(|| by_library(matrix)).flatten().unwrap_or_else(|| by_jacobi(matrix))
-}
-
-fn by_jacobi(matrix: ArrayView2<f64>) -> Pairs {
-    let order = matrix.nrows();
-    let spread =
-        |matrix: ArrayView2<f64>| matrix.iter().map(|&x| Lanes::all(x)).collect::<Vec<_>>();
-    let (mut entries, mut vectors) = (spread(matrix), spread(Array2::eye(order).view()));
-    jacobi(&mut entries, &mut vectors, order, &mut Lookahead::none());
-    let values: Vec<_> = entries.iter().step_by(order + 1).map(|entry| entry.0[0]).collect();
-    let vectors = Array2::from_shape_fn((order, order), |(i, j)| vectors[i * order + j].0[0]);
+/// Solves a small problem whose largest entry is near 1.
+fn small(mut matrix: Array2<f64>) -> Pairs {
+    let (order, mut steps) = (matrix.nrows(), Vec::with_capacity(matrix.nrows()));
+    fused::reduce(matrix.view_mut(), &mut steps);
+    let off_diagonal = steps.iter().take(order.saturating_sub(1)).map(|step| step[1]).collect();
+    let (values, mut vectors) = ql::solve(steps.iter().map(|step| step[0]).collect(), off_diagonal);
+    vectorized(
+        #[inline(always)]
+        || {
+            for j in (0..order.saturating_sub(2)).rev() {
+                let reflector = &matrix.row(j).to_slice().expect("row-major")[j + 1..];
+                for vector in vectors.as_slice_mut().expect("row-major").chunks_exact_mut(order) {
+                    let tail = &mut vector[j + 1..];
+                    axpy(tail, -steps[j][2] * dot(tail, reflector), reflector);
+                }
+            }
+        },
+    );
     Pairs::sorted(&values, vectors.view())
-}
-
-/// `None` if the iteration does not converge.
-fn by_library(matrix: ArrayView2<f64>) -> Option<Pairs> {
-    /// A value takes a few sweeps, so an iteration that needs more has stalled.
-    const MOST_SWEEPS: usize = 200;
-    let order = matrix.nrows();
-    macro_rules! on_the_stack {
-        ($order:literal) => {{
-            let fixed = nalgebra::SMatrix::<f64, $order, $order>::from_fn(|i, j| matrix[[i, j]]);
-            let found = fixed.try_symmetric_eigen(f64::EPSILON, MOST_SWEEPS)?;
-            let vectors = ArrayView2::from_shape(($order, $order), found.eigenvectors.as_slice());
-            return Some(Pairs::sorted(found.eigenvalues.as_slice(), vectors.expect("square")));
-        }};
-    }
-    match order {
-        0 | 1 => return Some(Pairs::sorted(&matrix.diag().to_vec(), Array2::eye(order).view())),
-        2 => on_the_stack!(2),
-        3 => on_the_stack!(3),
-        4 => on_the_stack!(4),
-        _ => {}
-    }
-    let (mut values, mut vectors) = (vec![0.0; order], Array2::zeros((order, order)));
-    let scratch =
-        self_adjoint_evd_scratch::<f64>(order, ComputeEigenvectors::Yes, Par::Seq, Spec::default());
-    self_adjoint_evd(
-        as_faer(matrix.t()),
-        DiagMut::from_slice_mut(&mut values),
-        Some(as_faer_mut(vectors.view_mut().reversed_axes())),
-        Par::Seq,
-        MemStack::new(&mut MemBuffer::new(scratch)),
-        Spec::default(),
-    )
-    .ok()?;
-    Some(Pairs::sorted(&values, vectors.view()))
 }
 
 #[cfg(test)]
@@ -240,7 +157,7 @@ mod tests {
             assert_values(&pairs.values, &eigenvalues(&matrix), tolerance);
             assert_eigenpairs(&matrix, &pairs.values, &pairs.vectors, tolerance);
         }
-        for order in [1, 2, 3, 4, 5, SMALL, SMALL + 1] {
+        for order in [1, 2, 3, 4, 5, QL_ORDER, QL_ORDER + 1] {
             check::<f32>(order, 1e-5);
             check::<f64>(order, 5e-14);
         }
@@ -248,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_power_of_two_changes_only_the_values_exponents() {
-        for order in [3, SMALL + 1] {
+        for order in [3, QL_ORDER + 1] {
             let matrix = random_symmetric::<f64>(order, 0);
             let plain = all_pairs(matrix.clone());
             for factor in [2f64.powi(-900), 2f64.powi(900)] {

@@ -1,11 +1,11 @@
-//! Roots of the secular equation `f(x) = 1 + Σ weights[i] / (poles[i] − x) = 0`, for rising,
+//! Roots of the secular equation `f(x) = 1 + Σ weights[i] / (poles[i] − x) = 0`, for ascending,
 //! distinct poles and positive weights. Root `j` lies just above pole `j`.
 
 /// The fitted steps converge quadratically; the rest is room for halving the bracket.
 const MOST_STEPS: usize = 200;
 /// The bracket is this much wider than the root's interval, whose length was rounded.
 const BRACKET: f64 = 1.0 + 8.0 * f64::EPSILON;
-/// Under this share of the sum of its terms' sizes, `f` is zero but for rounding.
+/// Under this fraction of the sum of its terms' sizes, `f` is zero but for rounding.
 const ROUNDING: f64 = 4.0 * f64::EPSILON;
 
 /// A root, held as an offset from its nearer pole so that its distance to any pole is accurate.
@@ -124,7 +124,8 @@ mod tests {
 
     #[test]
     fn a_root_beside_a_pole_keeps_its_distance_from_it() {
-        // Near the middle pole the other terms sum to `rest`, so the root is `1e-20 / rest` from it.
+        // Near the middle pole the other terms sum to `rest`, so the root is `1e-20 / rest` from
+        // it.
         for (first_weight, root, rest) in [(0.3, 1, 1.1), (3.0, 0, -1.6)] {
             let found = Root::find(&[0.0, 1.0, 2.0], &[first_weight, 1e-20, 0.4], root);
             assert_relative(&[found.below(1.0)], &[-1e-20 / rest], 1e-14);

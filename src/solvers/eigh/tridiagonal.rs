@@ -1,32 +1,25 @@
 //! Blocked Householder reduction `A = Q·T·Qᵀ` to tridiagonal form, on the upper triangle.
 //!
-//! Within a panel the update `A − VᵀW − WᵀV` is kept pending, and applied by one product at its end.
-//! The last rows, which stay in cache, go to [`fused`].
+//! Within a panel the update `A − VᵀW − WᵀV` is kept pending, and applied by one product at its
+//! end. The last rows, which stay in cache, go to [`fused`].
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use pulp::{Simd, with_simd};
 
 use super::fused;
 use crate::error::Result;
-use crate::kernels::product::Update;
+use crate::kernels::gemm::{Update, gemm};
 use crate::kernels::simd::{Cpu, Float, axpy, dot, lanes, load, vectorized};
+use crate::kernels::tuning::eigh::{BACK_PANEL, BAND_ENTRIES, FUSED_ORDER, PANEL, UPDATE_TILE};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
 use crate::solvers::householder::{block_factor, reflector};
 
-const PANEL: usize = 32;
-/// Reflectors applied at once on the way back.
-const RESTORE_PANEL: usize = 96;
-/// Below this order, half of a product with a vector is too short for a task.
-const TWO_BANDS: usize = 320;
-/// From this order on there is a band for about every 500 rows, which makes four or more.
-const MANY_BANDS: usize = 2000;
-
 pub struct Reduced<T> {
     pub diagonal: Vec<f64>,
-    pub beside: Vec<f64>,
+    pub off_diagonal: Vec<f64>,
     /// Row `j` holds reflector `j`, which starts at column `j + 1`.
     reflectors: Array2<T>,
     taus: Vec<T>,
@@ -34,65 +27,53 @@ pub struct Reduced<T> {
 
 pub fn reduce<T: Float>(cx: &Ctx, mut matrix: Array2<T>) -> Result<Reduced<T>> {
     let order = matrix.nrows();
-    let blocked = order.saturating_sub(fused::MOST_ORDER).next_multiple_of(PANEL);
+    let blocked = order.saturating_sub(FUSED_ORDER).next_multiple_of(PANEL);
     let (mut found, height) = (Vec::with_capacity(order), 2 * PANEL.min(blocked));
     // Rows 2i and 2i + 1 hold the panel's pair (v, w); `swapped` holds (w, v).
-    let (mut pending, mut swapped) = (zeros::<T>(height, order)?, zeros(height, order)?);
+    let (mut pending, mut swapped) = (cx.zeros::<T>(height, order)?, cx.zeros(height, order)?);
     for panel in steps(0..blocked, PANEL) {
         for j in panel.clone() {
             let entries = matrix.as_slice_mut().expect("row-major");
             let (row, below) = entries[j * order..].split_at_mut(order);
             let pairs = pending.as_slice_mut().expect("row-major");
             let (earlier, current) = pairs.split_at_mut(2 * (j - panel.start) * order);
-            let earlier = || earlier.chunks_exact(2 * order).map(|pair| pair.split_at(order));
             let (beta, tau) = vectorized(
                 #[inline(always)]
-                || {
-                    for (v, w) in earlier() {
-                        subtract_pair(&mut row[j..], (w[j], &v[j..]), (v[j], &w[j..]));
-                    }
-                    reflector(row[j + 1], &mut row[j + 2..])
-                },
+                || reflector(row[j + 1], &mut row[j + 2..]),
             );
             found.push([row[j], beta, tau]);
             row[..=j].fill(T::zero());
             row[j + 1] = T::one();
             let vector = &row[j + 1..];
-            let image = trailing_product(cx, &below[j + 1..], order, vector)?;
-            let (v_out, w_out) = current[..2 * order].split_at_mut(order);
-            v_out[j + 1..].copy_from_slice(vector);
-            let w_out = &mut w_out[j + 1..];
-            w_out.copy_from_slice(&image);
+            let mut sums = trailing_product(cx, below, earlier, order, vector)?;
+            let (image, next_update) = sums.split_at_mut(vector.len());
             vectorized(
                 #[inline(always)]
                 || {
-                    for (v, w) in earlier() {
-                        let (v, w) = (&v[j + 1..], &w[j + 1..]);
-                        subtract_pair(w_out, (dot(w, vector), v), (dot(v, vector), w));
+                    image.iter_mut().for_each(|value| *value *= tau);
+                    axpy(image, T::of(-0.5) * tau * dot(image, vector), vector);
+                    if j + 1 < panel.end {
+                        subtract_pair(next_update, (image[0], vector), (T::one(), image));
+                        axpy(&mut below[j + 1..order], T::one(), next_update);
                     }
-                    w_out.iter_mut().for_each(|value| *value *= tau);
-                    axpy(w_out, T::of(-0.5) * tau * dot(w_out, vector), vector);
                 },
             );
+            current[j + 1..order].copy_from_slice(vector);
+            current[order + j + 1..2 * order].copy_from_slice(image);
         }
-        let (used, start) = (2 * panel.len(), panel.end);
-        for i in 0..used {
-            swapped.slice_mut(s![i, start..]).assign(&pending.slice(s![i ^ 1, start..]));
-        }
-        let mut rest = matrix.slice_mut(s![start.., ..]);
-        let strips = steps(start..order, 96).zip(rest.axis_chunks_iter_mut(Axis(0), 96));
-        cx.each(strips, |(rows, strip)| {
-            let out = strip.slice_move(s![.., rows.start..]);
-            let right = swapped.slice(s![..used, rows.start..]);
-            T::gemm(out, Update::Subtract, pending.slice(s![..used, rows]).t(), right);
-            Ok(())
+        let start = panel.end;
+        cx.each_row(swapped.slice_mut(s![.., start..]), &|i, row| {
+            row.copy_from_slice(&pending.row(i ^ 1).to_slice().expect("row-major")[start..]);
         })?;
+        let factors = [&pending, &swapped].map(|pairs| pairs.slice(s![.., start..]));
+        subtract_from_upper(cx, matrix.slice_mut(s![start.., start..]), factors)?;
     }
-    matrix.slice_mut(s![blocked.., ..blocked]).fill(T::zero());
+    cx.each_row(matrix.slice_mut(s![blocked.., ..]), &|_, row| row[..blocked].fill(T::zero()))?;
     fused::reduce(matrix.slice_mut(s![blocked.., blocked..]), &mut found);
     let diagonal = found.iter().map(|step| step[0].wide()).collect();
-    let (beside, taus) = found[..order - 1].iter().map(|step| (step[1].wide(), step[2])).unzip();
-    Ok(Reduced { diagonal, beside, reflectors: matrix, taus })
+    let (off_diagonal, taus) =
+        found[..order - 1].iter().map(|step| (step[1].wide(), step[2])).unzip();
+    Ok(Reduced { diagonal, off_diagonal, reflectors: matrix, taus })
 }
 
 #[inline(always)]
@@ -102,26 +83,67 @@ fn subtract_pair<T: Float>(y: &mut [T], (a, x): (T, &[T]), (b, z): (T, &[T])) {
     }
 }
 
-/// `A·x` for the symmetric `A` whose upper triangle starts at `entries[0]`, rows `stride` apart.
-fn trailing_product<T: Float>(cx: &Ctx, entries: &[T], stride: usize, x: &[T]) -> Result<Vec<T>> {
-    let order = x.len();
-    // Bands of equal area; their number depends on the order alone.
-    let bands = match order {
-        0..TWO_BANDS => 1,
-        TWO_BANDS..MANY_BANDS => 2,
-        _ => (order / 500).next_power_of_two().min(64),
-    };
+/// Subtracts `leftᵀ·right` from `out`, at least on and above the diagonal.
+fn subtract_from_upper<T: Float>(
+    cx: &Ctx,
+    mut out: ArrayViewMut2<T>,
+    [left, right]: [ArrayView2<T>; 2],
+) -> Result<()> {
+    let (order, (height, width)) = (out.nrows(), UPDATE_TILE);
+    let strips = steps(0..order, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
+    cx.each(strips, |(rows, strip)| {
+        let (mut strip, right) =
+            (strip.slice_move(s![.., rows.start..]), right.slice(s![.., rows.start..]));
+        let (left, tiles) = (left.slice(s![.., rows]), strip.axis_chunks_iter_mut(Axis(1), width));
+        cx.each(tiles.zip(right.axis_chunks_iter(Axis(1), width)), |(tile, right)| {
+            gemm(tile, Update::Subtract, left.t(), right);
+            Ok(())
+        })
+    })
+}
+
+/// Returns `(A − U)·x`, followed by the first row of `−U`, which the next step needs.
+///
+/// The symmetric `A` is the upper triangle in the last `x.len()` columns of `entries`. `U` is the
+/// pending update `Σ v·wᵀ + w·vᵀ`, from the same columns of `pairs`. Rows are `stride` apart in
+/// both.
+fn trailing_product<T: Float>(
+    cx: &Ctx,
+    entries: &[T],
+    pairs: &[T],
+    stride: usize,
+    x: &[T],
+) -> Result<Vec<T>> {
+    let (order, first) = (x.len(), stride - x.len());
+    // Each task takes a band of equal area, and some of the pairs. Past 16, tasks grow before they
+    // multiply, since each adds a partial result of its own.
+    let affordable = order * order / 2 / BAND_ENTRIES;
+    let bands = 1 << affordable.min(16.max(affordable / 8)).clamp(1, 64).ilog2();
     let edge = |band: usize| {
         order - (order as f64 * (1.0 - band as f64 / bands as f64).sqrt()).round() as usize
     };
     let part = |band: Range<usize>| {
-        let mut y = vec![T::zero(); order];
-        add_band(entries, stride, edge(band.start)..edge(band.end), x, &mut y);
-        Ok(y)
+        let mut sums = vec![T::zero(); 2 * order];
+        let (image, first_row) = sums.split_at_mut(order);
+        add_band(&entries[first..], stride, edge(band.start)..edge(band.end), x, image);
+        vectorized(
+            #[inline(always)]
+            || {
+                for pair in pairs.chunks_exact(2 * stride).skip(band.start).step_by(bands) {
+                    let (v, w) = (&pair[first..stride], &pair[stride + first..]);
+                    subtract_pair(image, (dot(w, x), v), (dot(v, x), w));
+                    subtract_pair(first_row, (w[0], v), (v[0], w));
+                }
+            },
+        );
+        Ok(sums)
     };
-    cx.reduce(Split::sized(bands, 1), part, |mut y, other| {
-        axpy(&mut y, T::one(), &other);
-        Ok(y)
+    cx.reduce(Split::sized(bands, 1), part, |mut sums, other| {
+        vectorized(
+            #[inline(always)]
+            || axpy(&mut sums, T::one(), &other),
+        );
+        Ok(sums)
     })
 }
 
@@ -168,7 +190,8 @@ fn add_band_on<S: Simd, T: Float>(
             factors[i] = T::splat(simd, x[first + i]);
         }
         for at in (0..whole).map(|v| v * lanes::<T, S>()) {
-            // SAFETY: each pointer is that of a slice of `whole` vectors, and the accesses are unaligned.
+            // SAFETY: each pointer is that of a slice of `whole` vectors, and the accesses are
+            // unaligned.
             unsafe {
                 let (own, mut total) = (load::<T, S>(xs.add(at)), load::<T, S>(ys.add(at)));
                 for i in 0..ROWS {
@@ -186,10 +209,10 @@ fn add_band_on<S: Simd, T: Float>(
 }
 
 impl<T: Float> Reduced<T> {
-    /// Turns rows that are eigenvectors of `T` into eigenvectors of `A`.
-    pub fn restore(&self, cx: &Ctx, mut vectors: ArrayViewMut2<T>) -> Result<()> {
+    /// Transforms rows that are eigenvectors of `T` back into eigenvectors of `A`.
+    pub fn back_transform(&self, cx: &Ctx, mut vectors: ArrayViewMut2<T>) -> Result<()> {
         let (count, order) = vectors.dim();
-        let width = RESTORE_PANEL.min((count / 4).max(16));
+        let width = BACK_PANEL.min((count / 4).max(16));
         let mut panels: Vec<_> =
             steps(0..order - 1, width).map(|panel| (panel, Array2::zeros((0, 0)))).collect();
         let reflectors =
@@ -198,16 +221,21 @@ impl<T: Float> Reduced<T> {
             *factor = block_factor(reflectors(panel), &self.taus[panel.clone()]);
             Ok(())
         })?;
-        let split = Split::new(count, order * order, (count / 2).clamp(8, 160));
+        let split = Split::new(
+            count,
+            order * order,
+            (count / 16).clamp(width.min(32), 160).min((count / 2).max(8)),
+        );
         cx.each(vectors.axis_chunks_iter_mut(Axis(0), split.size), |mut part| {
             for (panel, factor) in panels.iter().rev() {
                 cx.check()?;
                 let tail = part.slice_mut(s![.., panel.start + 1..]);
-                let mut overlap = zeros(tail.nrows(), panel.len())?;
+                // With a column-major result, the kernel packs the vectors and not the reflectors.
+                let mut overlap = zeros(panel.len(), tail.nrows())?.reversed_axes();
                 let mut amounts = zeros(tail.nrows(), panel.len())?;
-                T::gemm(overlap.view_mut(), Update::Replace, tail.view(), reflectors(panel).t());
-                T::gemm(amounts.view_mut(), Update::Replace, overlap.view(), factor.t());
-                T::gemm(tail, Update::Subtract, amounts.view(), reflectors(panel));
+                gemm(overlap.view_mut(), Update::Replace, tail.view(), reflectors(panel).t());
+                gemm(amounts.view_mut(), Update::Replace, overlap.view(), factor.t());
+                gemm(tail, Update::Subtract, amounts.view(), reflectors(panel));
             }
             Ok(())
         })
@@ -249,29 +277,32 @@ mod tests {
     }
 
     #[test]
-    fn a_product_in_two_bands_is_whole() {
-        let (matrix, x) = (random_symmetric::<f64>(TWO_BANDS, 0), uniform((1, TWO_BANDS), 1));
-        let found = trailing_product(
-            &Ctx::default(),
-            &upper_entries(&matrix),
-            TWO_BANDS,
-            x.as_slice().unwrap(),
-        );
-        assert_close(&aview1(&found.unwrap()), &matrix.dot(&x.row(0)), 1e-13);
+    fn a_product_in_four_bands_allows_for_the_pending_update() {
+        let order = (8 * BAND_ENTRIES).isqrt() + 1;
+        let (matrix, x) = (random_symmetric::<f64>(order, 0), uniform((1, order), 1));
+        let pairs = uniform::<f64>((10, order), 2);
+        let half = pairs.slice(s![..;2, ..]).t().dot(&pairs.slice(s![1..;2, ..]));
+        let update = &half + &half.t();
+        let (entries, pairs) = (upper_entries(&matrix), pairs.as_slice().unwrap());
+        let found =
+            trailing_product(&Ctx::default(), &entries, pairs, order, x.as_slice().unwrap());
+        let (image, first_row) = found.as_ref().unwrap().split_at(order);
+        assert_close(&aview1(image), &(matrix - &update).dot(&x.row(0)), 1e-12);
+        assert_close(&aview1(first_row), &-&update.row(0), 1e-14);
     }
 
     #[test]
     fn the_reduction_is_an_orthogonal_change_of_basis() {
         // The larger order takes two panels before the fused rows.
-        for order in [2, 40, fused::MOST_ORDER + PANEL + 1] {
+        for order in [2, 40, FUSED_ORDER + PANEL + 1] {
             let (cx, matrix) = (&Ctx::default(), random_symmetric::<f64>(order, 0));
             let reduced = reduce(cx, matrix.clone()).unwrap();
             let restored = |mut rows: Array2<f64>| {
-                reduced.restore(cx, rows.view_mut()).unwrap();
+                reduced.back_transform(cx, rows.view_mut()).unwrap();
                 rows
             };
             let probes = orthonormal_rows(2, order);
-            let images = probes.dot(&tridiagonal(&reduced.diagonal, &reduced.beside));
+            let images = probes.dot(&tridiagonal(&reduced.diagonal, &reduced.off_diagonal));
             let probes = restored(probes);
             assert_orthonormal(&probes, 1e-14);
             assert_close(&restored(images), &probes.dot(&matrix), 5e-14);
