@@ -250,6 +250,43 @@ def rolling(n, d, window, k):
     )
 
 
+def long_windows(n, d, window, k):
+    """The peer has as many windows, a hundredth as long: a ratio near 1 is a flat cost."""
+    X = data.table(n + window, d)
+    X[:, 0], X[:, 1], X[n // 4, 2] = 0.1, 1e7 * X[:, 1], np.nan
+
+    def fit(length):
+        batch = pcakit.fit_rolling(X[: n + length], length, k, on_error="nan")
+        return batch.explained_variance_[-1, 0]
+
+    return Row(
+        f"fit_rolling, {n:,} windows of {window:,}×{d} with a NaN, a constant and a large column",
+        partial(fit, window),
+        {"pcakit, short windows": partial(fit, window // 100)},
+        relative_to(exact_variances(X[-window:], 1)[0]),
+    )
+
+
+def batch_distance(size, d):
+    rng, ridge = np.random.default_rng(0), 0.01
+    Xs = rng.standard_normal((size, 2 * d, d), np.float32) / np.arange(1, d + 1, dtype="f") ** 0.5
+    fits, rows = pcakit.fit_batch(Xs), rng.standard_normal((size, 1, d), np.float32)
+    means = Xs.mean(axis=1, keepdims=True, dtype=float)
+    precisions = np.linalg.inv([np.cov(X.T) + ridge * np.eye(d) for X in Xs])
+
+    def distances(means, precisions):
+        centred = rows - means
+        return np.sqrt((centred @ precisions * centred).sum(axis=2))
+
+    return Row(
+        f"PCABatch.mahalanobis(ridge={ridge}), one row for each of {size} fits of {d} columns",
+        lambda: fits.mahalanobis(rows, ridge=ridge),
+        {"NumPy": partial(distances, means.astype("f"), precisions.astype("f"))},
+        relative_to(distances(means, precisions)),
+        calls=20,
+    )
+
+
 def robust(n, d):
     """The error is the largest of the mean, whose true value is zero."""
     from sklearn.covariance import MinCovDet
@@ -413,6 +450,8 @@ ROWS = {
     "stream-rows": (2, stream, (4000, 1500, 10, 200), (3701, 1399, 13, 161)),
     "normals": (30, normals, (200_000, 30), (190_001, 27)),
     "rolling": (8, rolling, (5000, 30, 500, 3), (4703, 27, 471, 4)),
+    "rolling-long": (None, long_windows, (20_000, 8, 20_000, 3), (19_001, 7, 17_003, 4)),
+    "batch-distance": (1.2, batch_distance, (784, 100), (729, 93)),
     "robust": (20, robust, (10_000, 20), (9001, 23)),
     "bootstrap": (None, resamples, (1000, 20, 3, 1000), (1103, 23, 4, 900)),
     "factors": (30, factors, (20_000, 100, 10), (19_001, 93, 11)),
