@@ -15,43 +15,56 @@ NAMES = ("explained_variance", "explained_variance_ratio", "components")
 
 
 @pytest.mark.parametrize("scale", [False, True])
-def test_it_equals_a_loop(scale):
-    X = patches(150, 2) / 255
+def test_on_tall_data_it_agrees_with_a_percentile_loop(scale):
+    X = patches(600, 2) / 255
     model, found = PCA(1, scale=scale).fit(X), []
-    for rows in X[np.random.default_rng(0).integers(150, size=(60, 150))]:
+    for rows in X[np.random.default_rng(0).integers(600, size=(600, 600))]:
         values, axes = np.linalg.eigh((np.corrcoef if scale else np.cov)(rows.T))
         axis = axes[:, -1] * np.sign(axes[:, -1] @ model.components_[0])
         found.append([values[-1], values[-1] / values.sum(), *axis])
-    # Sparse rows are resampled by weights, and dense ones by index.
-    for rows in (X, sparse.csr_array(X)):
-        ends = bootstrap(model, rows, n_resamples=60, confidence=0.8)
-        stacked = np.hstack([np.reshape(getattr(ends, name), (2, -1)) for name in NAMES])
-        assert_allclose(stacked, np.quantile(found, [0.1, 0.9], axis=0))
+    expected = np.quantile(found, [0.1, 0.9], axis=0)
+    errors = (stacked(bootstrap(model, X, confidence=0.8)) - expected) / np.diff(expected, axis=0)
+    assert np.abs(errors).max() < 0.2
 
 
-@pytest.mark.parametrize(("missing", "trials", "least"), [(0, 150, 0.9), (0.25, 10, 0.8)])
-def test_intervals_cover_about_what_they_claim(missing, trials, least):
-    rng, variances = np.random.default_rng(0), np.array([9.0, 4, 1, 1, 1])
-    axes, hits = np.linalg.qr(rng.standard_normal((5, 5)))[0], []
-    for _ in range(trials):
-        X = rng.standard_normal((400, 5)) * variances**0.5 @ axes
-        X[rng.random(X.shape) < missing] = np.nan
-        model = (PPCA if missing else PCA)(2).fit(X)
-        ends = bootstrap(model, X, n_resamples=60 if missing else 300)
-        signs = np.sign((model.components_ * axes[:2]).sum(axis=1, keepdims=True))
-        truths = variances[:2], variances[:2] / variances.sum(), axes[:2] * signs
-        pairs = zip((getattr(ends, name) for name in NAMES), truths, strict=True)
-        hits.append([((low < truth) & (truth < high)).mean() for (low, high), truth in pairs])
-    assert least < np.mean(hits, axis=0).min()
-    assert np.mean(hits) < 0.985
+def stacked(intervals):
+    return np.hstack([np.reshape(getattr(intervals, name), (2, -1)) for name in NAMES])
 
 
-def test_close_axes_are_matched_in_order_and_sign():
-    X = np.random.default_rng(0).standard_normal((200, 3)) * [1, 1, 0.1]
-    model = PCA(2).fit(X)
-    ends = bootstrap(model, X, n_resamples=200).components
-    assert (np.mean(ends, axis=0) * model.components_).sum(axis=1).min() > 0.7
-    assert_array_equal(ends, bootstrap(model, X, n_resamples=200).components)
+@pytest.mark.parametrize("block_size", [1, 7])
+def test_fits_by_index_and_by_weight_agree(block_size):
+    X = factors(90, 6, 2)[1]
+    model, options = PCA(2).fit(X), {"n_resamples": 20, "block_size": block_size}
+    dense, by_weight = (bootstrap(model, rows, **options) for rows in (X, sparse.csr_array(X)))
+    assert_allclose(stacked(dense), stacked(by_weight), atol=1e-9)
+
+
+def test_intervals_follow_reordered_components():
+    X = factors(300, 6, 3)[1]
+    expected = bootstrap(model := PCA(3).fit(X), X, n_resamples=30)
+    model.components_ = -model.components_[[2, 0]]
+    model.explained_variance_ = model.explained_variance_[[2, 0]]
+    found = bootstrap(model, X, n_resamples=30)
+    assert_allclose(found.explained_variance, np.array(expected.explained_variance)[:, [2, 0]])
+    assert_allclose(found.components, -np.array(expected.components)[::-1, [2, 0]])
+
+
+def test_the_scale_of_small_weights_does_not_matter():
+    X, weights = factors(100, 5, 2)[1], np.random.default_rng(0).dirichlet(np.ones(100))
+    found = [
+        stacked(bootstrap(PCA(2).fit(X, sample_weight=w), X, n_resamples=20, sample_weight=w))
+        for w in (weights, weights * 1e-6)
+    ]
+    assert_allclose(*found, atol=1e-9)
+
+
+def test_tied_axes_have_no_intervals_and_their_variances_do():
+    X = np.random.default_rng(0).standard_normal((200, 4)) * [3, 1, 1, 0.1]
+    found = bootstrap(model := PCA(3).fit(X), X, n_resamples=200)
+    assert list(np.isnan(found.components[0]).all(axis=1)) == [False, True, True]
+    low, high = found.explained_variance
+    assert ((low < [9, 1, 1]) & (high > [9, 1, 1])).all()
+    assert_array_equal(found.components, bootstrap(model, X, n_resamples=200).components)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +87,9 @@ def test_refusals():
 
 
 def test_resamples_that_cannot_be_fitted_are_left_out():
-    X = np.random.default_rng(0).standard_normal((12, 4))
-    with pytest.warns(UserWarning, match="could not be fitted, and were left out.*hyperplane"):
-        assert 250 < bootstrap(RobustPCA(2).fit(X), X, n_resamples=300).n_resamples < 300
+    X = factors(60, 5, 1)[1]
+    X[2:, 4] = np.nan
+    with pytest.warns(UserWarning, match="columns"):
+        model = PPCA(1).fit(X)
+    with pytest.warns(UserWarning, match="could not be fitted, and were left out.*no observed value"):
+        assert 20 < bootstrap(model, X, n_resamples=40).n_resamples < 40

@@ -18,7 +18,7 @@ def test_tennessee_eastman():
         diagnostics.spe_contributions(model, fault)[160], r["test_row161_spe_contributions"]
     )
     assert_allclose(
-        diagnostics.control_limits(model, X),
+        diagnostics.control_limits(model, X, method="theory"),
         [r["t2_limit_99"], r["spe_limit_99_jackson_mudholkar"]],
     )
 
@@ -103,12 +103,10 @@ def test_choose_on_noise_and_gaps():
 
 def test_refusals():
     X = table(20, 3)
-    with pytest.raises(TypeError, match="IncrementalPCA or PPCA"):
+    with pytest.raises(TypeError, match="such as a PCA, not pcakit.Whitener"):
         diagnostics.spe(Whitener().fit(X), X)
     with pytest.raises(ValueError, match="alpha"):
         diagnostics.control_limits(PCA(1).fit(X), X, alpha=5)
-    with pytest.warns(UserWarning, match="too few"):
-        diagnostics.control_limits(PCA(1).fit(X), X, method="empirical")
 
 
 def test_summary_keeps_names_as_text():
@@ -133,8 +131,8 @@ def test_limits_count_rows_by_their_weights():
     X, weights = table(60, 5), np.arange(60) % 4
     repeated, weighted = np.repeat(X, weights, axis=0), PCA(2).fit(X, sample_weight=weights)
     assert_allclose(
-        diagnostics.control_limits(weighted, X, sample_weight=weights),
-        diagnostics.control_limits(PCA(2).fit(repeated), repeated),
+        diagnostics.control_limits(weighted, X, sample_weight=weights, method="theory"),
+        diagnostics.control_limits(PCA(2).fit(repeated), repeated, method="theory"),
     )
     with pytest.raises(ValueError, match="sample_weight"):
         diagnostics.control_limits(weighted, X)
@@ -169,19 +167,17 @@ def test_rounding_raises_no_alarm_but_a_step_off_the_components_does(n, d, rank,
 def test_limits_from_theory_need_the_training_rows():
     X = table(60, 5)
     with pytest.raises(ValueError, match="the 60 training rows"):
-        diagnostics.control_limits(PCA(2).fit(X), X[:5])
+        diagnostics.control_limits(PCA(2).fit(X), X[:5], method="theory")
 
 
-def test_gaps_point_to_the_way_out():
+def test_missing_values_point_to_the_way_out():
     X = pd.DataFrame(table(30, 3), columns=list("abc"))
     X.iloc[4, 1] = np.nan
-    with pytest.raises(ValueError, match=r"row 4, column 1 \('b'\).*'parallel' or 'cv'"):
+    with pytest.raises(ValueError, match=r"row 4, column 1 \('b'\).*method='auto'"):
         diagnostics.choose_n_components(X, "mle")
-    with pytest.raises(ValueError, match=r"\['c'\] are empty"):
-        diagnostics.choose_n_components(X.assign(c=np.nan))
 
 
-@pytest.mark.parametrize("method", ["theory", "empirical"])
+@pytest.mark.parametrize("method", ["auto", "theory", "empirical"])
 @pytest.mark.parametrize(
     ("dtype", "size"), [("d", 1e170), ("d", 1e-170), ("f", 1e22), ("f", 1e-26)]
 )

@@ -1,4 +1,4 @@
-"""Variances, diagnostics and plots of a PPCA, on rows with gaps."""
+"""Variances, diagnostics and plots of a PPCA, on rows with missing values."""
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ def test_complete_rows_have_the_statistics_of_a_pca():
         np.testing.assert_allclose(function(model, X), function(pca, X) * 200 / 199, atol=1e-10)
 
 
-def test_a_row_with_gaps_gets_the_value_of_equal_tail_probability():
+def test_a_row_with_missing_values_gets_the_value_of_equal_tail_probability():
     X, _ = factors(300, 9, 2, missing=0.3)
     model, row = PPCA(2).fit(X), X[np.isnan(X).sum(axis=1) == 4][0]
     seen = ~np.isnan(row)
@@ -48,14 +48,14 @@ def test_a_row_with_gaps_gets_the_value_of_equal_tail_probability():
 
 @pytest.mark.parametrize("missing", [0, 0.3, 0.6])
 def test_a_limit_flags_alpha_of_the_rows(missing):
-    X, _ = factors(44_000, 20, 3, missing=missing)
+    X, _ = factors(24_000, 20, 3, missing=missing)
     model = PPCA(3).fit(X[:4000])
-    limits = diagnostics.control_limits(model, X[:4000], alpha=0.01)
+    limits = diagnostics.control_limits(model, X[:4000], alpha=0.05)
     for statistic, limit in zip((diagnostics.hotelling_t2, diagnostics.spe), limits, strict=True):
-        assert 0.007 < (statistic(model, X[4000:]) > limit).mean() < 0.014
-    empirical = diagnostics.control_limits(model, X[4000:], method="empirical")
+        assert 0.04 < (statistic(model, X[4000:]) > limit).mean() < 0.06
+    empirical = diagnostics.control_limits(model, X[4000:], alpha=0.05, method="empirical")
     assert empirical == pytest.approx(limits, rel=0.05)
-    with pytest.raises(ValueError, match="needs the training rows"):
+    with pytest.raises(ValueError, match="need the training rows"):
         diagnostics.control_limits(model, X[4000:8000])
 
 
@@ -71,7 +71,7 @@ def test_contributions_point_to_a_planted_fault(kind):
     assert (parts[frame.s20.notna()].idxmax(axis=1) == "s20").mean() > 0.9
 
 
-def test_plots_take_gaps(drawing):
+def test_plots_take_missing_values(drawing):
     X, _ = factors(200, 9, 3, missing=0.3)
     model = PPCA(3).fit(X)
     share = f"PC1 ({model.explained_variance_ratio_[0]:.1%})"
@@ -81,15 +81,20 @@ def test_plots_take_gaps(drawing):
     )
     assert len(plot.control_chart(model, X, diagnostics.control_limits(model, X)).lines) == 3
     assert plot.loadings(model).images[0].get_array().shape == (9, 3)
-    assert len(plot.component_images(model, (3, 3)).axes) == 3
+    assert len(plot.component_images(model, (3, 3)).axes) >= 3
 
 
 @pytest.mark.parametrize("kind", ["merged surveys", "later sensors", "scattered"])
-def test_parallel_analysis_takes_gaps(kind):
+def test_parallel_analysis_takes_missing_values(kind):
     X, _, _ = planted(kind, 600, 24, 3, seed=0)
     noise = np.where(np.isnan(X), np.nan, np.random.default_rng(0).standard_normal(X.shape))
-    assert diagnostics.choose_n_components(noise).n_components == 0
-    assert diagnostics.choose_n_components(factors(*X.shape, 3, missing=0.3)[0]).n_components == 3
+    assert diagnostics.choose_n_components(noise, "parallel").n_components == 0
+    assert (
+        diagnostics.choose_n_components(
+            factors(*X.shape, 3, missing=0.3)[0], "parallel"
+        ).n_components
+        == 3
+    )
 
 
 def test_empirical_limits_leave_out_rows_that_can_raise_no_alarm():

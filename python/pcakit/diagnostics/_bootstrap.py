@@ -23,7 +23,7 @@ _DISTINCT = 0.9
 #: An axis gets intervals up to this mean squared sine of its angle with the true axis.
 _MOST_SQUARED_SINE = 0.06
 #: The bias of a tied variance grows like the inverse root of the rows. This is a margin on that.
-_TIE_MARGIN = 1.25
+_TIE_MARGIN = 1.6
 #: Variances, explained variance ratios and axes, each stacked over some resamples.
 _Fits = tuple[Array, Array, Array]
 

@@ -1,6 +1,8 @@
 """Control limits."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,11 +15,14 @@ from .._data.arrays import Array
 from .._runtime.warnings import warn_out_of_range
 from ._quadratic_form import upper_quantile
 from ._refits import Refits, distances
-from ._tail import effective_rows, order_statistic, upper_limit
+from ._tail import cautious_limit, effective_rows, order_statistic, upper_limit
 
-#: Each fold holds this fraction of the rows that the components leave spare.
-_FOLD_FRACTION = 0.1
-_MOST_FOLDS = 100
+#: The number of folds, where the components are few beside the rows, and the most.
+_FOLDS, _MOST_FOLDS = 10, 100
+#: Rows beside a fold are left out of its fit while they explain this much of its rows' variance.
+_LEAK = 0.03
+#: A margin takes at most this fraction of the rows, and a fold of so many rows needs none.
+_WIDEST_MARGIN, _LONG_FOLD = 0.15, 200
 #: Fewer rows say too little about the spread of a statistic.
 _FEWEST_ROWS = 6
 #: With this many rows for each column, new rows lie about as far from a fit as its training rows.
@@ -29,6 +34,8 @@ _OUTLIER_CHANCE = 0.05
 _RESIDUAL_ROUNDING = (1e-10, 3e-6)
 #: A T² this much above another is so by more than float32 rounding.
 _CLEAR = 1 + 1e-4
+#: A limit from values, their weights and `alpha`.
+_Rule = Callable[[Array, Array, float], float]
 
 
 class Limits(NamedTuple):
@@ -38,10 +45,10 @@ class Limits(NamedTuple):
     spe: float
 
 
-def _quantiles(roots: Array, weights: Array, alpha: float, rule: Any, **options: bool) -> Array:
-    """The roots of the limits that a `rule` gives, from the roots of each row's T² and SPE."""
+def _quantiles(roots: Array, weights: Array, alpha: float, *rules: _Rule) -> Array:
+    """The roots of the limits, from the roots of each row's T² and SPE. One rule can serve both."""
 
-    def limit(column: Array) -> float:
+    def limit(column: Array, rule: _Rule) -> float:
         # A row with too few observed entries has a statistic of 0, and can raise no alarm.
         used = (column > 0) & (weights > 0)
         if not used.any():
@@ -50,9 +57,9 @@ def _quantiles(roots: Array, weights: Array, alpha: float, rule: Any, **options:
         unit = float(column[used].max())
         if not math.isfinite(unit):
             raise ValueError("A row of X lies too far from the model for its distance to be held.")
-        return unit * math.sqrt(rule((column[used] / unit) ** 2, weights[used], alpha, **options))
+        return unit * math.sqrt(rule((column[used] / unit) ** 2, weights[used], alpha))
 
-    return np.array([limit(column) for column in roots.T])
+    return np.array([limit(roots[:, 0], rules[0]), limit(roots[:, 1], rules[-1])])
 
 
 def _without_outliers(roots: Array, weights: Array) -> Array:
@@ -83,33 +90,45 @@ def _require_rows(weights: Array, least: float, purpose: str) -> float:
 
 
 def _folds(weights: Array, rank: int) -> Array:
-    """The fold of each row. Folds are contiguous blocks of equal weight, and the more components
-    there are for the rows, the fewer rows a fit can do without."""
-    rows, positive = effective_rows(weights), np.count_nonzero(weights)
-    height = _FOLD_FRACTION * max(max(rows, 2 * rank if positive > 2 * rank else 0) - rank, 1)
-    count = min(round(rows / height), round(rows), _MOST_FOLDS)
-    count = max(count, min(round(1 / _FOLD_FRACTION), round(rows)))
-    if count < positive and rank >= positive * (1 - 2 / count):
+    """The fold of each row: contiguous blocks of equal weight.
+
+    The more components there are for the rows, the fewer rows a fit can do without.
+    """
+    rows, counted = effective_rows(weights), np.count_nonzero(weights)
+    wanted = _FOLDS * counted / max(counted - rank, 1)
+    count = min(round(wanted), round(rows), _MOST_FOLDS)
+    if count < counted and wanted > 5 * count:
         raise ValueError(
-            f"{rank} components leave too few of the {positive} rows to hold out. Keep fewer "
+            f"{rank} components leave too few of the {counted} rows to hold out. Keep fewer "
             "components, or pass other normal rows with method='empirical'."
         )
     middles = (weights.cumsum() - weights / 2) * (count / weights.sum())
     return np.unique(np.minimum(middles.astype(int), count - 1), return_inverse=True)[1]
 
 
+def _margin(refits: Refits, folds: Array, rank: int) -> int:
+    """How many rows on each side of a fold resemble it too much to be fitted."""
+    rows = len(folds)
+    if rows > _FOLDS * _LONG_FOLD or (correlation := refits.autocorrelation()) <= 0:
+        return 0
+    lag = math.log(_LEAK) / (2 * math.log(min(correlation, 0.999)))
+    margin = min(int(lag), int(_WIDEST_MARGIN * (np.count_nonzero(refits.weights) - 2 * rank)))
+    # Only the ends of a fold are touched, and they count for little in a long one.
+    return max(margin, 0) if 10 * margin > rows / (folds[-1] + 1) else 0
+
+
 def _calibrated(refits: Refits, alpha: float) -> Array:
     model, weights = refits.model, refits.weights
-    _require_rows(weights, _FEWEST_ROWS, "for limits from held-out rows")
-    folds = _folds(weights, model._spectrum().null.count(False))
-    fewest = np.count_nonzero(weights) - (
-        np.bincount(folds).max() if len(folds) > folds[-1] + 1 else 1
-    )
-    count = refits.count if refits.pca is not None else min(refits.count, max(fewest - 2, 1))
-    found = refits.cross_validated(folds, count)
+    rows = _require_rows(weights, _FEWEST_ROWS, "for limits from held-out rows")
+    rank = model._spectrum().null.count(False)
+    folds = _folds(weights, rank)
+    found = refits.cross_validated(folds, _margin(refits, folds, rank))
     if model._robust:
         weights = _without_outliers(found.held_out, weights)
-    own, refitted, held_out = (_quantiles(roots, weights, alpha, upper_limit) for roots in found)
+    # The SPE of a new Gaussian row varies by its noise, and by the error in each axis.
+    spe_freedom = 1 / (1 / max(refits.source.columns - rank, 1) + rank / rows**2)
+    rules = [partial(cautious_limit, freedom=freedom) for freedom in (rank, spe_freedom)]
+    own, refitted, held_out = (_quantiles(roots, weights, alpha, *rules) for roots in found)
     # An edited or approximate model differs from its refit. The held-out rows show what the fit
     # gained by seeing its rows, and the ratio carries that over to the model as it is.
     measured = refitted > [0, _rounding(model)]
@@ -158,7 +177,9 @@ def _from_training_rows(refits: Refits, alpha: float, new: bool) -> Array:
             f"method='theory' needs {least} rows for this model, and X has {rows:.6g}: new rows "
             "would lie farther from the fit than its training rows do. Use method='auto'."
         )
-    return _quantiles(own, _without_outliers(own, refits.weights), alpha, upper_limit, new=new)
+    return _quantiles(
+        own, _without_outliers(own, refits.weights), alpha, partial(upper_limit, new=new)
+    )
 
 
 def _empirical(model: Monitored, source: Source, alpha: float) -> Array:

@@ -18,6 +18,8 @@ _SCATTER_ENTRIES = 1 << 25
 _SAME_DISTANCES = 1e-3
 #: It gives the model's mean to these relative errors, in float64 and in float32.
 _SAME_MEAN = (1e-9, 1e-5)
+#: The autocorrelation is measured on this many rows, and not on a larger table on disk.
+_PAIRED_ROWS, _LOADED_ENTRIES = 200, 1 << 25
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 
 
@@ -134,20 +136,48 @@ class Refits:
         self._check_training(own, found[0][:, 2:], found[1:])
         return Distances(own, found[0][:, 2:], found[0][:, :2])
 
-    def cross_validated(self, folds: Array, count: int) -> Distances:
-        """Each row's distances. `folds` numbers its fold, whose fit has `count` components."""
-        if count == self.count and (found := self._by_merged_moments(folds)) is not None:
+    def autocorrelation(self) -> float:
+        """The correlation of consecutive rows, within the components or outside them.
+
+        The midpoints of consecutive rows have ``(1 + correlation) / 2`` of the rows' mean statistic.
+        The result is 0 unless it is more than chance.
+        """
+        (rows, columns), marker = self.source.shape, getattr(self.model, "missing_values", np.nan)
+        if rows * columns > _LOADED_ENTRIES and self.source.core is self.source:
+            return 0.0
+        table = self.rows[-_PAIRED_ROWS - 1 :].astype(float)
+        if not np.isnan(marker):
+            table = table.toarray() if arrays.is_sparse(table) else table
+            table[table == self.rows.dtype.type(marker)] = np.nan
+        unnamed = (source_of(part) for part in (table, table[1:] / 2 + table[:-1] / 2))
+        whole, middles = (distances(self.model, part) for part in unnamed)
+        with np.errstate(all="ignore"):
+            unit = whole.max(axis=0)
+            ratios = np.square(middles / unit).mean(axis=0) / np.square(whole / unit).mean(axis=0)
+        directions = np.maximum([self.count, columns - self.count], 1)
+        correlations = 2 * ratios - 1
+        return float(
+            correlations[correlations > 3 / np.sqrt(len(middles) * directions)].max(initial=0)
+        )
+
+    def cross_validated(self, folds: Array, margin: int) -> Distances:
+        """Each row's distances. The fit for a fold also leaves out a `margin` of rows on each side."""
+        if not margin and (found := self._by_merged_moments(folds)) is not None:
             return found
         own, refitted = self.in_sample()
-        held_out = np.full(own.shape, np.nan)
+        held_out, lost = np.full(own.shape, np.nan), 0.0
         for fold in range(folds[-1] + 1):
-            held = folds == fold
+            held, training = folds == fold, np.ones(len(folds), bool)
+            first, last = np.flatnonzero(held)[[0, -1]]
+            training[max(first - margin, 0) : last + margin + 1] = False
+            # A PCA takes null components where rows are lacking, and other models need some noise.
+            most = self.count if self.pca is not None else max(training.sum() - 2, 1)
             try:
-                fit = self.fit(~held, count)
+                fit = self.fit(training, min(self.count, most))
             except ValueError as error:
                 # A fold can hold all observed entries of a column.
-                folds = np.where(held, -1, folds)
-                if 2 * self.weights[folds < 0].sum() > self.weights.sum():
+                lost += self.weights[held].sum()
+                if 2 * lost > self.weights.sum():
                     raise ValueError(
                         "Limits for new rows come from fits that each leave out a block of rows, "
                         f"and most of those failed. The last one said: {error}"

@@ -14,6 +14,8 @@ _TAIL_ROWS, _TAIL_FRACTION = 20, 0.3
 _LEAST_SHAPE = 0.5
 #: Past this minus log probability, a gamma tail is continued as an exponential one.
 _DEEPEST = 600.0
+#: Once this many rows are expected above the limit, the sample's own tail is trusted alone.
+_TRUSTED_RANK = 3
 
 
 def effective_rows(weights: Array) -> float:
@@ -64,3 +66,24 @@ def upper_limit(values: Array, weights: Array, alpha: float, *, new: bool = True
     depth = depths[-1] + reach * (depths[:-1] - depths[-1]).mean()
     quantile = special.gammainccinv(shape, math.exp(-min(depth, _DEEPEST)))
     return float(origin + scale * (quantile + max(depth - _DEEPEST, 0)))
+
+
+def cautious_limit(values: Array, weights: Array, alpha: float, freedom: float) -> float:
+    """`upper_limit` for new rows, raised where a small sample's tail is short by chance.
+
+    The second opinion is a t limit of the cube roots, which are nearly Gaussian. Their spread is
+    raised toward that of χ²(`freedom`), as far as its own sampling error allows.
+    """
+    from scipy import special
+
+    limit, rows = upper_limit(values, weights, alpha), effective_rows(weights)
+    doubt = 1 - (rows + 1) * alpha / _TRUSTED_RANK
+    if doubt <= 0 or rows < 3:
+        return limit
+    roots, variance = np.cbrt(values), 2 / (9 * max(freedom, 1))
+    mean = float(np.average(roots, weights=weights))
+    spread = math.sqrt(np.average(np.square(roots - mean), weights=weights) * rows / (rows - 1))
+    expected = mean * math.sqrt(variance) / (1 - variance)
+    spread = min(max(spread, expected), spread * (1 + math.sqrt(2 / rows)))
+    second = (mean - special.stdtrit(rows - 1, alpha) * spread * math.sqrt(1 + 1 / rows)) ** 3
+    return float(limit + doubt * max(second - limit, 0))
