@@ -138,7 +138,8 @@ def test_the_outlier_map_shows_distances_and_cutoffs(kind):
     squares = np.c_[diagnostics.hotelling_t2(model, X), diagnostics.spe(model, X)]
     assert_allclose(ax.collections[0].get_offsets(), np.sqrt(squares))
     limits = diagnostics.control_limits(model, X, alpha=0.025, rows="training")
-    assert_allclose([ax.lines[0].get_xdata()[0], ax.lines[1].get_ydata()[0]], np.sqrt(limits))
+    cutoffs = getattr(model, "cutoffs_", np.sqrt(limits))
+    assert_allclose([ax.lines[0].get_xdata()[0], ax.lines[1].get_ydata()[0]], cutoffs)
     assert "$7" in texts(ax)
 
 
@@ -167,6 +168,14 @@ def test_an_outlier_map_takes_limits_for_new_rows():
         plot.outlier_map(model, X[100:])
     across, up = plot.outlier_map(model, X[100:], limits=(9, 4)).lines[:2]
     assert (across.get_xdata()[0], up.get_ydata()[0]) == (3, 2)
+
+
+def test_the_cutoffs_of_a_wide_robust_fit_are_refused_for_new_rows():
+    X = table(80, 200)
+    model = RobustPCA(2).fit(X[:40])
+    assert plot.outlier_map(model, X[:40]).lines[1].get_ydata()[0] == model.cutoffs_[1]
+    with pytest.raises(ValueError, match="hold only for those rows"):
+        plot.outlier_map(model, X[40:])
 
 
 def test_an_outlier_map_shows_a_row_of_fill_values():

@@ -1,10 +1,11 @@
-"""What plots ask of a model. They ask for attributes and methods, and never for a class."""
+"""What plots ask of a model. They ask for a capability or an attribute, never for a class."""
 
 from typing import Any
 
 import numpy as np
 
 from .. import diagnostics
+from .._base.capabilities import PrincipalAxes
 from .._data.arrays import Array
 
 
@@ -49,9 +50,13 @@ def scores_of(model: Any, X: Any) -> Array:
     """The scores of the rows of `X`, whitened only if the user asked the model for that."""
     if not hasattr(model, "transform"):
         raise lacking(model, "scores")
-    # The `transform` of a probabilistic PCA gives latent factors, which have no units.
-    if hasattr(model, "impute") and hasattr(model, "explained_variance_"):
-        return np.asarray(diagnostics.describe_rows(model, X).scores)
+    if isinstance(model, PrincipalAxes) and not getattr(model, "whiten", False):
+        scores = (
+            model._plain_scores(model._accept(X))
+            if hasattr(model, "whiten")
+            else diagnostics.describe_rows(model, X).scores
+        )
+        return np.asarray(scores)
     return np.asarray(model.transform(X))
 
 

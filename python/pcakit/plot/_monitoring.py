@@ -114,6 +114,22 @@ def control_chart(
     return canvas.finish()
 
 
+def _check_cutoffs_hold(model: Any, distances: Array) -> None:
+    """A model's `cutoffs_` are for its training rows, which lie nearer to it than new ones do.
+
+    A new row's SPE is larger by about 2(k + 1) / n of itself. That must be small beside the SPE's
+    relative standard deviation, √(2 / d).
+    """
+    count, columns = np.shape(model.components_)
+    beyond = (distances > model.cutoffs_).any(axis=1)
+    training = len(beyond) == model.n_samples_ and (beyond == model.outliers_).mean() > 0.95
+    if not training and model.n_samples_ < 7 * (count + 1) * math.sqrt(columns):
+        raise ValueError(
+            f"The cutoffs of a fit to {model.n_samples_} rows hold only for those rows. For new "
+            "rows, pass outlier_map the limits from control_limits."
+        )
+
+
 def outlier_map(
     model: Any,
     X: Any,
@@ -128,8 +144,9 @@ def outlier_map(
     ----------
     limits : pair of floats, optional
         The limits of T² and SPE, as `control_limits` gives them; the lines are their roots. By
-        default the lines are the model's `cutoffs_`, if it has any. Otherwise they come from its
-        training limits at 0.025, and `X` must be its training rows, unweighted.
+        default the lines are the model's `cutoffs_`, if it has any; new rows need `limits` unless
+        the training rows were many. Otherwise the lines come from the model's training limits at
+        0.025, and `X` must be its training rows, unweighted.
     labels : True, None, str or array of shape (n_samples,)
         The 15 rows that lie farthest beyond the lines are named: for True, by their index.
     """
@@ -140,6 +157,7 @@ def outlier_map(
     points = np.column_stack([np.asarray(distances, float) for distances in found])
     points = np.nan_to_num(points, posinf=float(np.finfo("f").max))
     if limits is None and hasattr(model, "cutoffs_"):
+        _check_cutoffs_hold(model, points)
         cutoffs = np.asarray(model.cutoffs_, float)
     else:
         cutoffs = np.sqrt(_limits(limits, model, rows, 0.025, "outlier_map"))

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 50
-_CURVES = {"parallel": "Variance", "mle": "Log evidence", "cv": "Held-out squared error"}
+_CURVES = {
+    "auto": "Variance / noise variance",
+    "parallel": "Variance",
+    "mle": "Log evidence",
+    "cv": "Held-out squared error",
+}
 
 
 def _draw_bars(canvas: Canvas, heights: Array, colour: str) -> None:
@@ -59,12 +64,14 @@ def _draw_model(canvas: Canvas, heights: Array, are_ratios: bool, choice: Choice
 def _draw_curve(canvas: Canvas, choice: Choice) -> None:
     # The far tail of a long curve would squeeze the part that decides.
     shown = slice(max(30, 3 * choice.n_components))
-    counts, name = choice.counts[shown], _CURVES.get(choice.method, "Criterion")
+    counts, name = choice.counts[shown], _CURVES[choice.method]
     own, other = canvas.colours(range(2), first=[BLUE, RED])
     _draw_line(canvas, counts, choice.curve[shown], "data", color=own)
     if choice.threshold is not None:
         threshold = choice.threshold[shown]
         _draw_line(canvas, counts, threshold, "threshold", color=other, linestyle="--", marker="")
+    if choice.method == "auto" and (choice.curve[shown] > 0).all():
+        canvas.ax.set_yscale("log")
     canvas.name_axes("Components" if choice.threshold is None else "Component", name)
 
 
