@@ -9,6 +9,12 @@ import lazy_loader as _lazy_loader
 from . import _pcakit
 from ._runtime import threads as _threads
 
-__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)
+# These modules need an extra, and ``import *`` would let them hide the libraries of their names.
+__all__ = [name for name in __all__ if name not in ("anndata", "onnx", "xarray")]
 __version__ = _pcakit.version
 _threads.connect()
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,7 +1,9 @@
 # The public names. lazy_loader reads this file at run time, so it is the only list of them.
+from . import anndata as anndata
 from . import diagnostics as diagnostics
 from . import linalg as linalg
 from . import plot as plot
+from . import xarray as xarray
 from ._batch import PCABatch as PCABatch
 from ._batch import fit_batch as fit_batch
 from ._batch import fit_rolling as fit_rolling
@@ -24,5 +26,7 @@ from ._robust_pca import RobustPCA as RobustPCA
 from ._rotated_pca import RotatedPCA as RotatedPCA
 from ._truncated_svd import TruncatedSVD as TruncatedSVD
 from ._whitener import Whitener as Whitener
+from .patch import patch_sklearn as patch_sklearn
+from .patch import unpatch_sklearn as unpatch_sklearn
 
 __version__: str

@@ -32,6 +32,8 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+#: The classes that are not at the top of the package, and their modules.
+_SUBMODULES = {"EOF": "xarray"}
 _REQUEST = re.compile(r"set_(\w+)_request")
 
 
@@ -110,6 +112,12 @@ def _build(cls: Any, header: dict[str, Any], arrays: archive.Reader | dict[str, 
     return model
 
 
+def _class_named(name: str, package: ModuleType) -> Any:
+    return getattr(
+        getattr(package, _SUBMODULES[name]) if name in _SUBMODULES else package, name, None
+    )
+
+
 def read(path: Place, package: ModuleType) -> Any:
     """The model in a file, which may name any class of `package` that can be saved."""
     name = os.fspath(path) if isinstance(path, str | os.PathLike) else "The file"
@@ -120,7 +128,7 @@ def read(path: Place, package: ModuleType) -> Any:
                 if (header := headers.read(arrays)) is None:
                     problem = "is not a pcakit model file"
                 elif header["version"] < 1 or not hasattr(
-                    cls := getattr(package, header["class"], None), "_format"
+                    cls := _class_named(header["class"], package), "_format"
                 ):
                     problem = (
                         f"is damaged, foreign or from a newer pcakit: it names the class "

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array, is_a, is_sparse, numbers
-from .._data.labels import as_series
 from .._data.source import Sparse
-from . import labels
+from . import dataarrays, labels
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -36,8 +35,10 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return {"dict": dict(zip(value, each(value.values()), strict=True))}
     if is_sparse(value):
         return {"csr": each([value.data, value.indices, value.indptr, value.shape])}
-    if is_a(series := as_series(value), "pandas", "Series"):
-        return {"series": each([numbers(series, name), series.index.to_numpy()])}
+    if is_a(value, "xarray", "DataArray"):
+        return {"DataArray": each(dataarrays.taken_apart(value))}
+    if is_a(value, "pandas", "Series"):
+        return {"series": each([numbers(value, name), value.index.to_numpy()])}
     if hasattr(value, "__array__"):
         return encode(np.asarray(value), name, arrays)
     if isinstance(value, np.random.RandomState):
@@ -80,6 +81,8 @@ def decode(value: Any, arrays: Any) -> Any:
         legacy.set_state(state)
         return legacy
     items = [decode(item, arrays) for item in content]
+    if kind == "DataArray":
+        return dataarrays.put_together(*items)
     if kind == "series":
         import pandas
 

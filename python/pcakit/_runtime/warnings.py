@@ -2,14 +2,31 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+_RAISING = ContextVar("raising", default=False)
+
+
+@contextmanager
+def as_errors() -> Iterator[None]:
+    """Inside, `warn` raises its warning, in this thread only. No filter is changed."""
+    token = _RAISING.set(True)
+    try:
+        yield
+    finally:
+        _RAISING.reset(token)
+
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first line outside this package."""
+    if _RAISING.get():
+        raise category(message)
     frame, level, home = inspect.currentframe(), 1, str(Path(__file__).parents[1])
     while frame is not None and frame.f_code.co_filename.startswith(home):
         frame, level = frame.f_back, level + 1
