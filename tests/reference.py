@@ -62,7 +62,7 @@ def centred(X, scale=False, center=True):
         Z = Z - Z.mean(axis=0)
     if scale:
         deviations = np.sqrt((Z * Z).sum(axis=0) / (len(Z) - 1))
-        eps = np.finfo(np.float32 if X.dtype == np.float32 else np.float64).eps
+        eps = np.finfo(np.float32 if X.dtype.char in "ef" else np.float64).eps
         sizes = np.sqrt(np.square(X, dtype=np.longdouble).mean(axis=0))
         rounding = 2 * eps * (1 + np.sqrt(Z.shape[1] / len(Z))) * sizes
         Z = Z / np.where(deviations > rounding, deviations, np.inf)
@@ -93,7 +93,7 @@ def assert_spectrum(Z, values, axes, slack=0.0):
 
 def assert_exact(model, X, slack=0.0):
     Z = centred(X, getattr(model, "scale", False), getattr(model, "center", True))
-    assert model.components_.dtype == (np.float32 if X.dtype == np.float32 else np.float64)
+    assert model.components_.dtype == (np.float32 if X.dtype.char in "ef" else np.float64)
     assert_spectrum(Z, model.singular_values_, model.components_, slack)
 
 

@@ -124,7 +124,7 @@ def test_showing_a_wide_whitener_builds_no_square_matrix():
 
 
 @pytest.mark.parametrize("slices", [True, False])
-def test_array_likes_with_plain_indexing_are_read(slices):
+def test_an_array_like_is_read_by_slices_or_refused(slices):
     class Rows:
         shape, dtype = FRAME.shape, np.dtype(float)
 
@@ -134,7 +134,28 @@ def test_array_likes_with_plain_indexing_are_read(slices):
         def __getitem__(self, at):
             return FRAME.to_numpy()[at if slices else int(at)].tolist()
 
-    assert_allclose(PCA(2).fit_transform(Rows()), PCA(2).fit_transform(FRAME))
+    if slices:
+        assert_allclose(PCA(2).fit_transform(Rows()), PCA(2).fit_transform(FRAME))
+    else:
+        with pytest.raises(TypeError, match=r"no slice of rows.*numpy.asarray"):
+            PCA(2).fit(Rows())
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ESTIMATORS if hasattr(ESTIMATORS[name](), "transform")]
+)
+@pytest.mark.parametrize(
+    "hold", [LABELLED["dask frame"], lambda frame: da.from_array(frame.values, 30)]
+)
+def test_polars_output_for_dask_input(name, hold):
+    expected = ESTIMATORS[name]().fit_transform(FRAME)
+    model = ESTIMATORS[name]().set_output(transform="polars")
+    found = [model.fit_transform(hold(FRAME))]
+    with sklearn.config_context(transform_output="polars"):
+        found.append(ESTIMATORS[name]().fit(hold(FRAME)).transform(hold(FRAME)))
+    for frame in found:
+        assert isinstance(frame, pl.DataFrame)
+        assert_allclose(frame.to_numpy(), expected, atol=1e-6)
 
 
 def test_a_dask_frame_keeps_its_row_labels():

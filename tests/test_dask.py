@@ -98,12 +98,14 @@ def test_sparse_chunks(shape, solver):
     assert_allclose(model.transform(chunked).compute(), model.transform(X), atol=1e-12)
 
 
-def test_a_frame_is_fitted_by_partitions_and_transformed_eagerly():
+def test_a_frame_is_fitted_by_partitions_and_transformed_lazily():
     frame = pd.DataFrame(table(300, 3), columns=list("abc")).assign(d=np.arange(300) % 7)
     lazy = dd.from_pandas(frame, npartitions=4)
     model = PCA(2).fit(lazy)
     assert_exact(model, frame.to_numpy())
-    assert_allclose(model.transform(lazy), model.transform(frame), atol=1e-12, strict=True)
+    assert_allclose(
+        model.transform(lazy).compute(), model.transform(frame), atol=1e-12, strict=True
+    )
     with pytest.raises(ValueError, match="same order"):
         model.transform(lazy[list("bacd")])
 

@@ -11,10 +11,11 @@ import pytest
 from catalogue import ANY_FACTORS, CALLS, ESTIMATORS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import DTYPES, layouts
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from pcakit import PCA, PPCA, correlation, covariance, fit_batch, mahalanobis, total_least_squares
+from pcakit.linalg import svd
 
 pytestmark = ANY_FACTORS
 TAKES_GAPS = ("PPCA", "PPCA em", "MixturePPCA", "FactorAnalysis")
@@ -38,9 +39,7 @@ def test_every_layout_gives_the_same_bits(name, dtype, d):
 def test_every_dtype_and_frame_gives_the_float64_result(name):
     X = np.round(np.clip(sources(150, 4) * 10 + 50, 0, 100))
     frame = pd.DataFrame(X, columns=list("abcd"))
-    held = [
-        X.astype(code) for code in ("u1", "i1", "u2", ">i2", "u4", "i4", "u8", "i8", "f2", "g", "O")
-    ]
+    held = [X.astype(code) for code in ("u1", "i1", "u2", ">i2", "u4", "i4", "u8", "i8", "g", "O")]
     mixed = frame.astype({"a": "Int64", "b": "double[pyarrow]", "c": "u1"}).assign(
         d=frame.d.map(Decimal)
     )
@@ -165,12 +164,11 @@ def test_small_polars_integers_with_nulls_give_float64():
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame])
-def test_integers_that_float64_cannot_tell_apart_warn(form):
+def test_large_integers_that_lie_far_apart_are_read_by_any_method(form):
     steps = np.random.default_rng(0).integers(1000, size=(50, 2))
-    with pytest.warns(ConvergenceWarning, match="subtract an offset"):
-        covariance(form(steps + 1_700_000_000_000_000_000))
-    apart = covariance(form(steps * 10**12 + 1_700_000_000_000_000_000))
-    assert_allclose(apart, np.cov(steps, rowvar=False) * 1e24, rtol=1e-9)
+    X = steps * 10**12 + 1_700_000_000_000_000_001
+    assert_allclose(covariance(form(X)), np.cov(steps, rowvar=False) * 1e24, rtol=1e-9)
+    assert_allclose(svd(form(X))[1], np.linalg.svd(X.astype(float))[1], rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["PCA", "IncrementalPCA", "Whitener", "PPCA", "FastICA"])
@@ -189,7 +187,7 @@ def test_errors_name_the_table_and_column():
         mahalanobis(X, X.assign(b=np.nan))
     with pytest.raises(ValueError, match=r"constant \('b'\)"):
         correlation(X.assign(b=1))
-    with pytest.raises(ValueError, match=r"member 1.*'b'"):
+    with pytest.raises(ValueError, match=r"data set 1.*'b'"):
         fit_batch([X.to_numpy(), X.assign(b=np.inf)])
 
 

@@ -16,7 +16,7 @@ from pcakit import PCA
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("pcakit._data.stores._BLOCK_BYTES", (1 << 16, 1 << 18))
+    monkeypatch.setattr("pcakit._data.forms.BLOCK_BYTES", (1 << 16, 1 << 18))
 
 
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_matrix, np.asarray])

@@ -3,6 +3,7 @@ import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
 from reference import DTYPES, assert_signs, assert_spectrum, table, with_spectrum
+from scipy import sparse
 
 from pcakit.linalg import eigh, svd
 
@@ -135,3 +136,17 @@ def test_eigh_of_steeply_graded_matrices(kind, decades, d):
         assert_allclose(values, np.linalg.eigvalsh(matrix), rtol=0, atol=1e-13 * top)
         assert_allclose(matrix @ vectors, vectors * values, rtol=0, atol=1e-13 * top)
         assert_allclose(vectors.T @ vectors, np.eye(d), rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("shape", [(150, 70), (70, 150), (1, 5), (5, 1)])
+@pytest.mark.parametrize("k", [None, 1])
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize("form", [np.asfortranarray, sparse.csr_array, sparse.csc_matrix])
+def test_svd_of_dense_and_sparse_input_with_and_without_vectors(shape, k, dtype, form):
+    X = (np.random.default_rng(0).poisson(0.7, shape) + np.eye(*shape)).astype(dtype)
+    expected, tolerance = np.linalg.svd(X.astype(float))[1][:k], 1e-4 if dtype == "f" else 1e-9
+    U, s, Vt = found = svd(form(X), k)
+    alone = svd(form(X), k, compute_uv=False)
+    assert all(part.flags.c_contiguous and part.dtype == dtype for part in (*found, alone))
+    assert_allclose([s, alone], [expected] * 2, rtol=tolerance)
+    assert_allclose(X @ Vt.T, U * s, atol=tolerance * s[0])

@@ -2,7 +2,6 @@
 
 import ctypes
 import signal
-import time
 
 import h5py
 import ml_dtypes
@@ -39,7 +38,7 @@ class Logged:
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("pcakit._data.stores._BLOCK_BYTES", (1 << 12, 1 << 15))
+    monkeypatch.setattr("pcakit._data.forms.BLOCK_BYTES", (1 << 12, 1 << 15))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -77,17 +76,17 @@ CALLS = {name: lambda X, make=make: use(make().fit(X), X) for name, make in ESTI
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("form", ["hdf5", "float16", "bfloat16"])
-def test_every_method_gives_the_result_of_a_float64_array(name, form, tmp_path):
-    X = sources(500, 4).astype(ml_dtypes.bfloat16 if form == "bfloat16" else "e")
+@pytest.mark.parametrize("dtype", ["e", "d"])
+def test_every_method_gives_the_result_of_an_array(name, dtype, tmp_path):
+    X = sources(500, 4).astype(dtype)
     with h5py.File(tmp_path / "X", "w") as file:
-        given = file.create_dataset("X", data=X, chunks=(9, 2)) if form == "hdf5" else X
-        found = np.asarray(CALLS[name](given))
-    assert_allclose(found, np.asarray(CALLS[name](X.astype(float))), 1e-6, 1e-9, strict=True)
+        found = np.asarray(CALLS[name](file.create_dataset("X", data=X, chunks=(9, 2))))
+    tolerances = (1e-6, 1e-9) if dtype == "d" else (2e-3, 2e-4)
+    assert_allclose(found, np.asarray(CALLS[name](X)), *tolerances, strict=True)
 
 
 def test_a_bfloat16_tensor_is_read_through_dlpack():
-    X = sources(50, 4).astype(ml_dtypes.bfloat16)
+    X = sources(50, 8).astype(ml_dtypes.bfloat16)[3:, ::2]
 
     class Tensor:
         __dlpack_device__ = X.__dlpack_device__
@@ -99,7 +98,7 @@ def test_a_bfloat16_tensor_is_read_through_dlpack():
             ctypes.c_uint8.from_address(address + 20).value = 4
             return capsule
 
-    assert_array_equal(PCA().fit_transform(Tensor()), PCA().fit_transform(X.astype(float)))
+    assert_array_equal(PCA().fit_transform(Tensor()), PCA().fit_transform(X.astype("f")))
 
 
 def in_pieces(frame):
@@ -117,7 +116,7 @@ def in_pieces(frame):
     ],
 )
 def test_a_frame_is_read_by_its_buffers(form, monkeypatch):
-    monkeypatch.setattr("pcakit._data.frames._FEW_CELLS", 1)
+    monkeypatch.setattr("pcakit._data.forms.SMALL_FRAME", 1)
     frame = pd.DataFrame(patches(30_000, 4)).rename(columns=str)
     frame = frame.astype({"1": "f", "2": "u1", "30": "d", "40": "i8"})
     frame.loc[29_000, "1"] = np.float32(-999.9)
@@ -170,11 +169,15 @@ def test_ctrl_c_stops_the_reading():
     def interrupt(rows):
         if rows.start > 1000:
             signal.raise_signal(signal.SIGINT)
-            time.sleep(5)
 
     store = Logged(sources(9000, 4), hook=interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        PCA().fit(store)
+    # A shell starts a background job with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            PCA().fit(store)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert store.reads[-1][0] < 1300
 
 

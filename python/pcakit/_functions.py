@@ -7,9 +7,8 @@ import numpy as np
 
 from . import _pcakit
 from ._base.parameters import BOOL, check, integer, number
-from ._data import Source, arrays, labels, source_of
+from ._data import Source, arrays, centred_source, labels
 from ._data.arrays import Array
-from ._data.errors import explained
 from ._runtime.warnings import review_distances, review_robust_rows, warn_out_of_range
 
 
@@ -43,7 +42,7 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
            [ 8., 16.]])
     """
     check("covariance", "ddof", ddof, number(0))
-    source = source_of(X, sample_weight)
+    source = centred_source(X, sample_weight)
     matrix, in_range = source.call(_pcakit.scatter, source.weights, ddof)
     if not in_range:
         warn_out_of_range(matrix.dtype)
@@ -55,7 +54,7 @@ def correlation(X: Any, *, sample_weight: Any = None) -> Array:
 
     The arguments are those of `covariance`.
     """
-    source = source_of(X, sample_weight)
+    source = centred_source(X, sample_weight)
     matrix: Array = source.call(_pcakit.scatter, source.weights, None)[0]
     return matrix
 
@@ -85,14 +84,12 @@ def mahalanobis(
     """
     check("mahalanobis", "squared", squared, BOOL)
     check("mahalanobis", "robust", robust, BOOL)
-    source = source_of(X, sparse=False)
-    basis = source if reference is None else source_of(reference, sparse=False, name="reference")
+    basis = centred_source(X) if reference is None else centred_source(reference, name="reference")
     labels.check_same_columns(basis.labels and list(map(str, basis.labels)), X)
-    try:
-        fitted = SimpleNamespace(**_pcakit.gaussian_fit(basis.core, 1.0, 0.0, robust))
-    except _pcakit.Refusal as refusal:
-        where = "" if reference is None else "In reference: "
-        raise explained(refusal, basis.given, where=where) from None
+    where = "" if reference is None else "In reference: "
+    state = basis.call(_pcakit.gaussian_fit, 1.0, 0.0, robust, where=where)
+    fitted = SimpleNamespace(**basis.restored(state))
+    source = basis if reference is None else centred_source(X, mean=fitted.mean_)
     if robust:
         review_robust_rows(*basis.shape)
     return review_distances(source.map(_pcakit.gaussian_distances, fitted, squared))
@@ -121,7 +118,7 @@ def total_least_squares(X: Any, y: Any) -> tuple[Array, float]:
     (array([2.]), 1.0)
     """
     labels.check_same_rows(X, y, "y")
-    rows = arrays.matrix(arrays.numbers(X, "X")[:, None] if len(np.shape(X)) == 1 else X)
+    rows = arrays.as_columns(X)
     target = arrays.vector(y, "y", len(rows))
     table = np.empty((len(rows), rows.shape[1] + 1), arrays.result_type([rows.dtype, target.dtype]))
     table[:, :-1], table[:, -1] = rows, target

@@ -278,6 +278,15 @@ class PCA(Principal):
         "center": BOOL,
         "verbose": BOOL | integer(0),
     }
+    n_components: int | float | str | None
+    svd_solver: str
+    tol: float
+    iterated_power: int | str
+    n_oversamples: int
+    random_state: Seed
+    scale: Any
+    center: bool
+
     _optional = frozenset({"_fills", "_signatures", *_FROM_SAMPLES})
     n_samples_, singular_values_ = _FromSamples(), _FromSamples()
     # scikit-learn's PCA takes no weights, so a pipeline routes them here only on request.
@@ -301,20 +310,28 @@ class PCA(Principal):
         missing: str = "error",
         missing_values: float = np.nan,
     ) -> None:
-        self.n_components = n_components
-        self.copy = copy
-        self.whiten = whiten
-        self.svd_solver = svd_solver
-        self.tol = tol
-        self.iterated_power = iterated_power
-        self.n_oversamples = n_oversamples
-        self.power_iteration_normalizer = power_iteration_normalizer
-        self.random_state = random_state
-        self.scale = scale
-        self.center = center
-        self.verbose = verbose
-        self.missing = missing
-        self.missing_values = missing_values
+        # Assigning one at a time, through `__setattr__`, would take a tenth of a small fit.
+        self.__dict__.update(
+            n_components=n_components,
+            copy=copy,
+            whiten=whiten,
+            svd_solver=svd_solver,
+            tol=tol,
+            iterated_power=iterated_power,
+            n_oversamples=n_oversamples,
+            power_iteration_normalizer=power_iteration_normalizer,
+            random_state=random_state,
+            scale=scale,
+            center=center,
+            verbose=verbose,
+            missing=missing,
+            missing_values=missing_values,
+        )
+
+    @property
+    def _shift_invariant(self) -> bool:
+        binomial = isinstance(self.scale, str) and self.scale == "binomial"
+        return bool(self.center and not binomial and self.missing_values != self.missing_values)
 
     def _check_fitted(self) -> None:
         if "components_" not in self.__dict__ or "mean_" not in self.__dict__:

@@ -56,6 +56,7 @@ class Whitener(Transformer):
         "ridge": number(0),
     }
     _takes_sparse = True
+    _shift_invariant = True
 
     whitening_matrix_: Array
     mean_: Array

@@ -17,7 +17,11 @@ pub(crate) fn gather_on<S: Simd, T: Float>(
     assert_eq!((block.lines, block.len), (entries.rows(), entries.columns()));
     let (lines, len, line_stride) = (block.lines, block.len, block.line_stride);
     let width = width::<T, S>();
-    let [done_lines, done_len] = transpose_squares::<S, T>(block, entries);
+    let [done_lines, done_len] = match widen_halves::<S, T>(block, entries) {
+        0 => transpose_squares::<S, T>(block, entries),
+        covered if covered == len => return,
+        covered => [lines, covered],
+    };
     let target = block.first_mut();
     let group = if entries.is_row_major() { 8 } else { lines.max(1) };
     let adjacent = entries.strides[1] == entries.kind.size() as isize;
@@ -45,6 +49,72 @@ pub(crate) fn gather_on<S: Simd, T: Float>(
             }
         })
     }
+}
+
+/// Converts row-major 16-bit floats to float32 by the processor's own instructions, a whole number of
+/// panels at a time. Returns how many elements of each line that covered.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn widen_halves<S: Simd, T: Float>(block: &mut Block<T>, entries: MatrixView) -> usize {
+    use std::arch::x86_64::*;
+
+    use super::Kind;
+
+    /// Each panel is written this many lines at a time, and each line is read as a stream.
+    const GROUP: usize = 8;
+
+    #[target_feature(enable = "avx2,f16c")]
+    unsafe fn convert<S: Simd, T: Float>(
+        block: &mut Block<T>,
+        entries: MatrixView,
+        covered: usize,
+    ) {
+        let (target, stride) = (block.first_mut().cast::<f32>(), block.line_stride);
+        for first in (0..block.lines).step_by(GROUP) {
+            for element in (0..covered).step_by(width::<T, S>()) {
+                for line in first..(first + GROUP).min(block.lines) {
+                    for lane in (0..width::<T, S>()).step_by(8) {
+                        // SAFETY: these eight entries are adjacent and within the shape, and their
+                        // places lie in one panel of the block. The load and the store are unaligned.
+                        unsafe {
+                            let bits =
+                                _mm_loadu_si128(entries.address(line, element + lane).cast());
+                            let values = if entries.kind == Kind::F16 {
+                                _mm256_cvtph_ps(bits)
+                            } else {
+                                _mm256_castsi256_ps(_mm256_slli_epi32(
+                                    _mm256_cvtepu16_epi32(bits),
+                                    16,
+                                ))
+                            };
+                            let place = block.offset::<S>(element) + line * stride + lane;
+                            _mm256_storeu_ps(target.add(place), values);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    let suitable = matches!(entries.kind, Kind::F16 | Kind::BF16)
+        && size_of::<T>() == size_of::<f32>()
+        && entries.strides[1] == 2
+        && width::<T, S>().is_multiple_of(8)
+        && is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("f16c");
+    if !suitable {
+        return 0;
+    }
+    let covered = block.len / width::<T, S>() * width::<T, S>();
+    // SAFETY: AVX2 and F16C were detected, `T` is `f32`, and the block has the entries' shape.
+    unsafe { convert::<S, T>(block, entries, covered) };
+    covered
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn widen_halves<S: Simd, T: Float>(_: &mut Block<T>, _: MatrixView) -> usize {
+    0
 }
 
 /// Moves column-major entries of the block's own type by register shuffles, in squares of 32 bytes

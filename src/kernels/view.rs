@@ -66,7 +66,8 @@ impl Kind {
 
     /// The precision of results for entries of this kind.
     pub fn precision(self) -> Precision {
-        if self == Self::F32 { Precision::Single } else { Precision::Double }
+        let narrow = matches!(self, Self::F16 | Self::BF16 | Self::F32);
+        if narrow { Precision::Single } else { Precision::Double }
     }
 
     /// `value` as a float of this kind. For an integer kind, `value` is returned unchanged.

@@ -6,14 +6,16 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Element, if_converged, narrowed, run_fit};
 use crate::error::{Result, require};
-use crate::kernels::{Block, Conversion, Float, Floats, MatrixView, Symmetric};
-use crate::memory::{ensure, tabulate};
+use crate::kernels::{Block, Conversion, Float, Floats, MatrixView, Symmetric, with_precision};
+use crate::memory::{ensure, tabulate, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{ByPrecision, Precision, largest, unit_for};
 use crate::solvers::Pairs;
 use crate::solvers::lanczos::Accuracy;
-use crate::sources::refuse_non_finite;
-use crate::spectrum::{Count, INDEFINITE, eigh_bytes, leading_pairs, rules};
+use crate::sources::{Source, refuse_non_finite};
+use crate::spectrum::{
+    Count, INDEFINITE, Request, Spectrum, all_values, eigh_bytes, leading_pairs, rules,
+};
 
 /// Half the difference across the diagonal, as a share of the largest entry, that products in float32
 /// and in float64 can leave in a matrix that is meant to be symmetric.
@@ -43,6 +45,50 @@ pub fn svd<T: Element>(
     let found = run_fit(matrix, |cx, matrix| crate::spectrum::svd(cx, matrix, count))?;
     let left = found.left.into_array()?.reversed_axes();
     if_converged(found.converged, (left, narrowed(found.values), found.right.into_array()?))
+}
+
+/// The singular values of a table as it is, falling: all, or the `count` largest. The second result
+/// says whether they converged.
+pub fn singular_values(
+    cx: &Ctx,
+    source: &dyn Source,
+    count: Option<usize>,
+) -> Result<(Vec<f64>, bool)> {
+    let wanted = count.map_or(Count::All, Count::Fixed);
+    let request = Request { center: false, ddof: 0.0, ..Request::centred(wanted) };
+    let (unit, squares, converged) = match count {
+        Some(_) => Spectrum::of(cx, source, &request)
+            .map(|found| (found.data.unit, found.values, found.converged))?,
+        None => all_values(cx, source, &request).map(|(data, values)| (data.unit, values, true))?,
+    };
+    let (rows, columns) = source.shape();
+    let kept = squares.iter().take(count.unwrap_or(rows.min(columns)));
+    Ok((kept.map(|square| square.sqrt() / unit).collect(), converged))
+}
+
+/// The transpose of a matrix, in row-major order.
+pub fn transposed(cx: &Ctx, matrix: &Floats) -> Result<Floats> {
+    fn copy<T: Float>(cx: &Ctx, entries: MatrixView) -> Result<Array2<T>> {
+        const SIDE: usize = 64;
+        let (rows, columns) = (entries.rows(), entries.columns());
+        let (mut out, split) = (zeros(rows, columns)?, Split::new(rows, 16 * columns, SIDE));
+        let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size));
+        cx.each(parts, |(part, mut out)| {
+            let mut tile = Block::<T>::flat(SIDE, SIDE)?;
+            for some in steps(0..part.len(), SIDE) {
+                for across in steps(0..columns, SIDE) {
+                    let from = part.start + some.start..part.start + some.end;
+                    tile.load(entries.part(from, across.clone()), Conversion::Copy);
+                    out.slice_mut(s![some.clone(), across]).assign(&tile.view());
+                }
+                cx.check()?;
+            }
+            Ok(())
+        })?;
+        Ok(out)
+    }
+    let entries = matrix.entries().t();
+    with_precision!(entries.precision(), T => Ok(copy::<T>(cx, entries)?.into()))
 }
 
 /// Copies the lower triangle of a square matrix, times the power of two that brings its largest entry

@@ -9,7 +9,8 @@ use super::job::{run, work};
 use super::record::Object;
 use crate::models::whiten::Whitener;
 use crate::models::{covariance, eigen, rotation, total_least_squares as hyperplane};
-use crate::sources::{Dense, Side};
+use crate::parallel::Ctx;
+use crate::sources::{Side, Source};
 use crate::spectrum::{self, Count, Request, all_values, evidence};
 use crate::state::Purpose;
 
@@ -22,6 +23,7 @@ super::exports!(
     scatter,
     eigh,
     svd,
+    singular_values,
     all_variances,
     total_least_squares,
     whitener_matrix,
@@ -76,18 +78,27 @@ fn eigh(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, 
     Ok((Out::Vector(found.values, entries.precision()), found.vectors.into(), found.converged))
 }
 
-/// Both sets of vectors are in rows.
+/// `U`, the singular values and `Vᵀ`, all row-major, and whether they converged.
 #[pyfunction]
-fn svd(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, Out, bool)> {
-    let (entries, count) = (matrix.entries(), count.map_or(Count::All, Count::Fixed));
-    let work = work(entries, 8 * entries.rows().min(entries.columns()));
-    let found = run(py, work, |cx| spectrum::svd(cx, &Dense::from(entries), count))?;
-    Ok((
-        found.left.into(),
-        Out::Vector(found.values, entries.precision()),
-        found.right.into(),
-        found.converged,
-    ))
+fn svd(py: Python, rows: Input, count: Option<usize>) -> PyResult<(Out, Out, Out, bool)> {
+    let count = count.map_or(Count::All, Count::Fixed);
+    let job = |cx: &Ctx, rows: &dyn Source| {
+        let found = spectrum::svd(cx, rows, count)?;
+        let left = eigen::transposed(cx, &found.left)?;
+        let values = Out::Vector(found.values, rows.precision());
+        Ok((left.into(), values, found.right.into(), found.converged))
+    };
+    run(py, 4.0 * rows.work(), |cx| rows.source(|rows| job(cx, rows)))
+}
+
+/// The singular values, and whether they converged.
+#[pyfunction]
+fn singular_values(py: Python, rows: Input, count: Option<usize>) -> PyResult<(Out, bool)> {
+    let job = |cx: &Ctx, rows: &dyn Source| {
+        let (values, converged) = eigen::singular_values(cx, rows, count)?;
+        Ok((Out::Vector(values, rows.precision()), converged))
+    };
+    run(py, rows.work(), |cx| rows.source(|rows| job(cx, rows)))
 }
 
 /// Every principal variance over the square of the unit that is returned next and, if asked, the log

@@ -4,41 +4,35 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
 use super::arrays::Array;
+use super::in_memory::InMemory;
 use super::job::{run, work};
+use super::on_disk::OnDisk;
 use super::remote::Remote;
-use super::store::Store;
 use crate::error::Result;
 use crate::memory::Reserve;
 use crate::parallel::Ctx;
-use crate::sources::{Columns, Dense, Side, Source, Sparse, Storage, Streamed};
-
-/// The shape, whether it is compressed by columns, and indptr, indices and data.
-type Compressed = ((usize, usize), bool, [Array; 3]);
+use crate::sources::{Columns, Side, Source, Storage, Streamed};
 
 pub enum Input {
-    Dense(Array),
-    Sparse(Box<Compressed>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
+    InMemory(InMemory),
     /// Each column's buffers.
     Columns(Vec<Vec<Array>>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
-    /// With its number of stored entries.
-    Store(Store, usize),
-    Remote(Store),
+    /// An on-disk array, and its number of stored entries.
+    OnDisk(OnDisk, usize),
+    Remote(OnDisk),
 }
 
 impl FromPyObject<'_, '_> for Input {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        if object.is_instance_of::<numpy::PyUntypedArray>() {
-            Ok(Self::Dense(object.extract()?))
-        } else if object.is_instance_of::<PyTuple>() {
-            let reserve = Reserve::covering(object.get_item(0)?.get_item(1)?.extract()?)?;
-            Ok(Self::Sparse(Box::new(object.extract()?), reserve))
+        if object.is_instance_of::<numpy::PyUntypedArray>() || object.is_instance_of::<PyTuple>() {
+            object.extract().map(Self::InMemory)
         } else if object.is_instance_of::<PyList>() {
             let reserve = Reserve::covering(object.len()?)?;
             Ok(Self::Columns(object.extract()?, reserve))
         } else if let Some(stored) = object.getattr_opt("stored")? {
-            Ok(Self::Store(object.extract()?, stored.extract()?))
+            Ok(Self::OnDisk(object.extract()?, stored.extract()?))
         } else {
             object.extract().map(Self::Remote)
         }
@@ -48,24 +42,20 @@ impl FromPyObject<'_, '_> for Input {
 impl Input {
     /// `work(rows, columns)` for an array. No other source is brief enough to run inline.
     pub fn work_by(&self, work: impl FnOnce(usize, usize) -> f64) -> f64 {
-        match self {
-            Self::Dense(array) => work(array.entries().rows(), array.entries().columns()),
-            Self::Sparse(..) | Self::Columns(..) | Self::Store(..) | Self::Remote(_) => {
-                f64::INFINITY
-            }
-        }
+        let Self::InMemory(InMemory::Dense(array)) = self else { return f64::INFINITY };
+        work(array.entries().rows(), array.entries().columns())
     }
 
     /// About the work of a full decomposition.
     pub fn work(&self) -> f64 {
-        let Self::Dense(array) = self else { return f64::INFINITY };
+        let Self::InMemory(InMemory::Dense(array)) = self else { return f64::INFINITY };
         let (rows, columns) = (array.entries().rows(), array.entries().columns());
         // A wide table is read once more for its means, and again for its axes.
         let passes = if rows < columns { 2 * rows + 48 } else { 3 * columns / 5 + 16 };
         work(array.entries(), passes) + 4.0 * (rows.min(columns) as f64).powi(3)
     }
 
-    /// The same where a square matrix is formed on `side`, even if that is the long one.
+    /// About the work of a decomposition that forms a square matrix on `side`, even the long one.
     pub fn work_on(&self, side: Side) -> f64 {
         self.work()
             + self.work_by(|rows, columns| 4.0 * (side.orient((rows, columns)).1 as f64).powi(3))
@@ -79,14 +69,7 @@ impl Input {
         let weights = weights.map(Array::vector).transpose()?;
         let weights = weights.as_deref();
         match self {
-            Self::Dense(array) => {
-                job(&Dense { entries: array.entries(), weights, missing_values: None })
-            }
-            Self::Sparse(parts, _) => {
-                let (shape, by_columns, arrays) = &**parts;
-                job(&Sparse::new(*shape, *by_columns, arrays.each_ref().map(Array::entries))?
-                    .with(weights, None))
-            }
+            Self::InMemory(rows) => rows.source(weights, job),
             Self::Columns(columns, _) => {
                 let columns =
                     Columns::new(columns.iter().map(|buffers| buffers.iter().map(Array::entries)))?;
@@ -97,7 +80,7 @@ impl Input {
                     storage: Storage::Dense,
                 })
             }
-            Self::Store(blocks, stored) => job(&Streamed {
+            Self::OnDisk(blocks, stored) => job(&Streamed {
                 blocks,
                 weights,
                 missing_values: None,

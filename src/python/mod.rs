@@ -5,14 +5,17 @@
 
 mod arrays;
 mod attributes;
+mod dlpack;
 mod errors;
 mod generic;
+mod in_memory;
 mod input;
 mod job;
 mod models;
+mod on_disk;
 mod record;
 mod remote;
-mod store;
+mod workers;
 
 mod batch;
 mod factor;
@@ -44,7 +47,8 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("Refusal", module.py().get_type::<errors::Refusal>())?;
     [
         attributes::register,
-        remote::register,
+        dlpack::register,
+        workers::register,
         batch::register,
         factor::register,
         functions::register,

@@ -1,29 +1,23 @@
-//! A table on other machines: the passes that the core asks of it, and those that its workers run on
-//! their blocks.
+//! A table on other machines, and the passes that the core asks of it.
 
 use ndarray::{Array2, ArrayView2};
 use pyo3::prelude::*;
 
-use super::arrays::{Array, Out, precision};
+use super::arrays::{Array, Out};
 use super::errors::as_gap;
-use super::input::Input;
-use super::job::{run, work};
-use super::store::Store;
+use super::on_disk::OnDisk;
 use crate::error::{Error, Result, require};
 use crate::kernels::{Floats, Kind, Scatter, worst_rounding_error};
 use crate::memory::copy;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::real::Precision;
-use crate::solvers::triangular_factor_of;
 use crate::sources::{Blocks, Detail, Operator, Side, Source, Storage, Visit, cross_of_moments};
 
-super::exports!(block_moments, merge_moments, block_pass, block_factor);
-
 /// [`Moments`] in transit: the two weights, the rows, the four vectors, and the scatter matrix.
-type Packed<A> = ([f64; 2], usize, [A; 4], Option<A>);
+pub type Packed<A> = ([f64; 2], usize, [A; 4], Option<A>);
 
-fn vectors(arrays: [Array; 4]) -> Result<[Vec<f64>; 4]> {
+pub fn vectors(arrays: [Array; 4]) -> Result<[Vec<f64>; 4]> {
     let [a, b, c, d] = arrays.map(|array| array.vector());
     let all = [a?, b?, c?, d?];
     require!(all.iter().all(|v| v.len() == all[0].len()), "the vectors differ in length");
@@ -48,7 +42,7 @@ impl FromPyObject<'_, '_> for Moments {
     }
 }
 
-fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
+pub fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
     let Moments { weight, pair_weight, rows, unit, mean, mean_low, squares, scatter } = moments;
     let scatter = scatter.map(|scatter| scatter.into_matrix(cx)).transpose()?;
     Ok((
@@ -61,7 +55,7 @@ fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
 
 /// A table whose passes a Python object hands out to other machines. That object has the weights too.
 pub struct Remote<'a> {
-    pub blocks: &'a Store,
+    pub blocks: &'a OnDisk,
     pub weights: Option<&'a [f64]>,
 }
 
@@ -181,72 +175,4 @@ impl Operator for RemoteOperator<'_> {
     fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
         Ok(self.pass(cx, "remainder", Precision::Double, Some(vectors))?.sum())
     }
-}
-
-#[pyfunction]
-fn block_moments(
-    py: Python,
-    block: Input,
-    weights: Option<Array>,
-    full: bool,
-    single: bool,
-) -> PyResult<Packed<Out>> {
-    let detail = Detail { full, compute: precision(single), ..Detail::COLUMNS };
-    let work = if full { block.work_on(Side::Columns) } else { block.work() };
-    run(py, work, |cx| {
-        block.weighted(weights.as_ref(), |block| packed(cx, block.moments(cx, detail)?))
-    })
-}
-
-#[pyfunction]
-fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>> {
-    let entries = a.scatter.as_ref().map_or(0, |scatter| scatter.order().pow(2));
-    run(py, 8.0 * entries as f64, |cx| packed(cx, a.merge(cx, b)?))
-}
-
-/// One method of [`Operator`], by name, on one block.
-#[pyfunction]
-fn block_pass(
-    py: Python,
-    block: Input,
-    weights: Option<Array>,
-    task: (String, [Array; 4], bool, bool, Option<Array>),
-) -> PyResult<Out> {
-    let (name, standardizer, by_rows, single, vectors) = task;
-    let (side, compute) = (if by_rows { Side::Rows } else { Side::Columns }, precision(single));
-    let [unit, mean, mean_low, inverse_scale] = self::vectors(standardizer)?;
-    let standardizer = Standardizer { unit, mean, mean_low, inverse_scale };
-    let vectors = vectors.map(|v| v.matrix()).transpose()?;
-    let pass = |cx: &Ctx, block: &dyn Source| {
-        let (rows, columns) = block.shape();
-        require!(
-            standardizer.columns() == columns
-                && block.weights().is_none_or(|weights| weights.len() == rows)
-                && vectors
-                    .as_ref()
-                    .is_none_or(|vectors| vectors.ncols() == side.orient((rows, columns)).1)
-                && rows * columns > 0,
-            "a block is {rows} by {columns}, which is not the shape that its Dask array declares"
-        );
-        let matrix = block.operator(cx, &standardizer, side)?;
-        Ok(match (name.as_str(), vectors.as_ref().map(|vectors| vectors.view())) {
-            ("normal", Some(vectors)) => matrix.normal(cx, compute, vectors)?.into(),
-            ("back_project", Some(vectors)) => matrix.back_project(cx, compute, vectors)?.into(),
-            ("remainder", Some(vectors)) => vec![matrix.remainder(cx, vectors)?].into(),
-            ("factor", vectors) => matrix.factor(cx, vectors)?.into(),
-            _ => matrix.cross(cx, compute)?.into_matrix(cx)?.into(),
-        })
-    };
-    run(py, block.work_on(side), |cx| block.weighted(weights.as_ref(), |block| pass(cx, block)))
-}
-
-/// The `R` of the QR decomposition of some blocks' own, one below another.
-#[pyfunction]
-fn block_factor(py: Python, stack: Array) -> PyResult<Out> {
-    let entries = stack.entries();
-    run(
-        py,
-        work(entries, 2 * entries.columns()),
-        |cx| Ok(triangular_factor_of(cx, entries)?.into()),
-    )
 }

@@ -170,7 +170,7 @@ pub fn map_blocks(
     Ok(results.whole.expect("there was a block"))
 }
 
-/// The same for a function of dense rows.
+/// [`map_blocks`] for a function of dense rows.
 pub fn map_dense(
     cx: &Ctx,
     table: &dyn Blocks,
@@ -206,7 +206,7 @@ impl Loaded<'_> {
     }
 }
 
-/// For a method that needs all rows at once. They are copied only if they do not lie in one array.
+/// All rows at once, for a method that needs that. They are copied only if they do not lie in one array.
 pub fn load<'a>(cx: &Ctx, source: &'a dyn Source) -> Result<Loaded<'a>> {
     if let Some(Rows::Dense(entries)) = source.in_memory() {
         return Ok(Loaded::InPlace(entries));

@@ -102,7 +102,8 @@ impl Blocks for Columns<'_> {
     }
 
     fn precision(&self) -> Precision {
-        let single = (0..self.buffers.len()).all(|column| self.kind(column) == Kind::F32);
+        let single = (0..self.buffers.len())
+            .all(|column| self.kind(column).precision() == Precision::Single);
         if single { Precision::Single } else { Precision::Double }
     }
 

@@ -96,7 +96,7 @@ impl Source for Streamed<'_> {
         if detail.full {
             ensure_scatter(columns)?;
         }
-        // Float64 products of float32 entries need no care.
+        // Float64 products of float32 entries need no error tracking.
         let ample = (detail.compute, self.precision()) == (Precision::Double, Precision::Single);
         let detail = Detail {
             tracking: if ample { ErrorTracking::Assume } else { detail.tracking },

@@ -1,8 +1,9 @@
 """What every estimator shares: checked parameters and columns, atomic fits, and model files."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn import get_config
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _pcakit
-from .._data import Source, arrays, errors, labels, source_of
+from .._data import Source, arrays, attributes, centred_source, errors, labels, source_of
 from .._data.arrays import Array
 from .._files import model_file
 from .._files.archive import Place
@@ -36,7 +37,9 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
     _rules: ClassVar[dict[str, Rule]]
     #: The fields, among those that Python declares, that a fit may leave out.
     _optional: ClassVar[frozenset[str]] = frozenset()
-    _takes_sparse: ClassVar[bool] = False
+    #: Whether adding a constant to a column changes the model's mean and nothing else. Such a model
+    #: reads 64-bit integers past 2**53 exactly.
+    _shift_invariant: Any = False
     _defaults: ClassVar[dict[str, Any]] = {}
     #: Each parameter's name, and its keyword default or else a value that it cannot have.
     _sound: ClassVar[list[tuple[str, Any]]]
@@ -53,10 +56,32 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         """A parameter that is newer than the pickle gets its default."""
         super().__setstate__(self._defaults | state)
 
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """A labelled value of a fitted attribute is matched to the model by its labels."""
+            if name[-1:] == "_" and type(value) is not np.ndarray:
+                value = attributes.assigned(self, name, value)
+            object.__setattr__(self, name, value)
+
+    def __dir__(self) -> list[str]:
+        """The attributes that can be read. An edit can leave a derived one without a value."""
+        names = []
+        for name in object.__dir__(self):
+            with suppress(AttributeError, ValueError):
+                getattr(self, name)
+                names.append(name)
+        return names
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.sparse = self._fits_sparse()
         return tags
+
+    @classmethod
+    def _fits_sparse(cls) -> bool:
+        """scikit-learn's checks let only a classifier give probabilities after a sparse fit."""
+        return not hasattr(cls, "predict_proba")
 
     def _check_parameters(self) -> None:
         parameters = self.__dict__
@@ -68,7 +93,10 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
     def _training(self, X: Any, sample_weight: Any = None) -> Source:
         """The start of a fit."""
         self._check_parameters()
-        return source_of(X, sample_weight, sparse=self._takes_sparse)
+        if type(X) is not np.ndarray and arrays.is_sparse(X) and not self._fits_sparse():
+            raise TypeError("X is sparse, and this fit needs dense data; use .toarray().")
+        read = centred_source if self._shift_invariant else source_of
+        return read(X, sample_weight)
 
     def _solve(
         self, core: "_pcakit.Core[_Options, _Notes]", source: Source, options: _Options
@@ -80,6 +108,7 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, state: dict[str, Any], source: Source | None = None) -> Self:
         """Take on a finished fit. Nothing before this changes the estimator."""
+        state = state if source is None else source.restored(state)
         state.setdefault("_labels", None)
         if source is not None and source.labels is not None:
             if arrays.is_frame(source.given):
@@ -109,6 +138,7 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
             seen = arrays.is_frame(X)
             expected = self._feature_labels() if named and not seen else self._labels
             labels.check_same_columns(expected, X)
+            attributes.check_assigned(self, source.labels)
             if seen:
                 validate_data(self, X, skip_check_array=True, reset=False)
                 return source
@@ -121,7 +151,7 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
     def _accept(self, X: Any, sample_weight: Any = None) -> Source:
         """Check that there is a fit, and that `X` suits it."""
         self._check_fitted()
-        return self._check_columns(source_of(X, sample_weight, sparse=self._takes_sparse))
+        return self._check_columns(source_of(X, sample_weight))
 
     def _map(self, X: Any, function: Callable[..., Any], *arguments: Any) -> Any:
         """The core's `function` of the rows of `X` and this model."""
@@ -138,7 +168,11 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
                 return function(X, self, *arguments)
             except _pcakit.Refusal as refusal:
                 raise errors.explained(refusal, X, self) from None
-        return self._accept(X).map(function, self, *arguments)
+        if not self._shift_invariant:
+            return self._accept(X).map(function, self, *arguments)
+        self._check_fitted()
+        source = centred_source(X, mean=own.get("mean_"))
+        return self._check_columns(source).map(function, self, *arguments)
 
     def _derive(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """A function of the core on the fitted model alone."""
@@ -146,7 +180,7 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         return errors.call(function, self, *arguments, model=self)
 
     def _square(self, function: Callable[..., Any], *arguments: Any) -> Array:
-        """The same for a covariance or its inverse."""
+        """A covariance or its inverse from the core, with a warning if it is out of range."""
         matrix, in_range = self._derive(function, *arguments)
         if not in_range:
             warn_out_of_range(matrix.dtype, "A diagonal entry")
@@ -168,14 +202,32 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         model_file.write(self, path)
 
 
+def _output_of(model: Any) -> Any:
+    """The container that `set_output`, or else scikit-learn's configuration, asks for."""
+    own = model.__dict__.get("_sklearn_output_config")
+    return (own and own.get("transform")) or get_config()["transform_output"]
+
+
+def _computing(plain: Any) -> Any:
+    """Computes a lazy result that `set_output` is about to put into a data frame."""
+
+    @wraps(plain)
+    def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        result = plain(self, X, *args, **kwargs)
+        return (
+            result.compute() if arrays.is_dask(result) and _output_of(self) != "default" else result
+        )
+
+    return method
+
+
 def _with_output(wrapped: Any, plain: Any = None) -> Any:
     """Adds to scikit-learn's `set_output` the row labels of containers that it does not know. Where
     no container is asked for, it calls the `plain` method: the wrapper costs as much as one row."""
 
     @wraps(wrapped)
     def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        asked = "_sklearn_output_config" in self.__dict__
-        if plain and not asked and get_config()["transform_output"] == "default":
+        if plain and _output_of(self) == "default":
             return plain(self, X, *args, **kwargs)
         result = wrapped(self, X, *args, **kwargs)
         framed = arrays.is_a(result, "pandas", "DataFrame")
@@ -189,6 +241,8 @@ def _with_output(wrapped: Any, plain: Any = None) -> Any:
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     def __init_subclass__(cls, **kwargs: Any) -> None:
         plain = vars(cls).get("transform")
+        for name in vars(cls).keys() & {"transform", "fit_transform"}:
+            setattr(cls, name, _computing(vars(cls)[name]))
         super().__init_subclass__(**kwargs)
         if plain is not None:
             cls.transform = _with_output(cls.transform, plain)
@@ -217,18 +271,15 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 return function(X, self, *arguments)
             except _pcakit.Refusal as refusal:
                 raise errors.explained(refusal, X, self) from None
-        if (given := arrays.labels_of(X)) is not None:
-            names = list(self.get_feature_names_out())
-            if sorted(map(str, given)) == sorted(names):
-                labels.check_same_columns(names, X)
-        X = arrays.numbers(X, "X") if isinstance(X, list | tuple) else X
-        if len(shape := np.shape(X)) == 2 and shape[1] == 0:
+        X = attributes.ordered_scores(self, X)
+        if len(getattr(X, "shape", ())) != 2:
+            X = arrays.numbers(X, "X")
+        if len(X.shape) == 1:
+            return self._restore(X[None], function, *arguments)[0]
+        if len(X.shape) == 2 and X.shape[1] == 0:
             # A model of no components has scores of no columns.
-            return self._restore(
-                np.empty(shape, getattr(X, "dtype", "d")) * 1.0, function, *arguments
-            )
-        if len(shape) == 1 and not arrays.is_dask(X):
-            return self._restore(arrays.numbers(X, "X")[None], function, *arguments)[0]
+            empty = np.empty(X.shape, arrays.result_type([getattr(X, "dtype", "d")]))
+            return self._restore(empty, function, *arguments)
         return source_of(X).map(function, self, *arguments)
 
     def __sklearn_tags__(self) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import arrays
 
-_TABLE_MARKS = ("shape", "__array__", "__array_interface__", "__dlpack__")
+_TABLE_MARKS = ("__array__", "__array_interface__", "__dlpack__", "shape")
 _ENDED = object()
 
 

@@ -11,6 +11,7 @@ from .. import _pcakit
 from . import loaded
 from .arrays import Array, as_array, is_a, labels_of, matrix, numbers, result_type
 from .errors import Fault, explained, moved
+from .integers import STRICT
 from .labels import check_same_columns, check_same_rows, listing
 
 SPOILED = "With on_error='nan', a missing value spoils only the data sets that hold it"
@@ -51,12 +52,12 @@ class DataSets:
             self.labels, self.order, self.starts = _group(groups, len(rows))
             self.arrays = [rows if self.order is None else rows[self.order]]
         elif isinstance(Xs, list | tuple):
-            self.arrays = [matrix(rows, f"data set {i}") for i, rows in enumerate(Xs)]
+            self.arrays = [matrix(rows, f"data set {i}", rule=STRICT) for i, rows in enumerate(Xs)]
             self.frames = list(Xs)
         elif is_a(Xs, "pandas.core.groupby", "GroupBy"):
             raise TypeError("Xs is a pandas groupby: pass the table, and its labels as groups.")
         elif len(np.shape(Xs)) == 3:
-            self.arrays = [numbers(Xs, "Xs")]
+            self.arrays = [numbers(Xs, "Xs", rule=STRICT)]
         else:
             raise ValueError(
                 "Xs must be a 3-D array, a list of 2-D arrays, or one 2-D table with groups "
@@ -117,7 +118,7 @@ def _picked(indices: Any) -> tuple[Array, Array | None]:
                 f"indices must have a list of row numbers, as integers, for each data set: {error}."
             ) from None
     else:
-        positions = np.ma.filled(indices, -1) if np.ma.isMA(indices) else np.asarray(indices)
+        positions = np.ma.filled(as_array(indices, "indices"), -1)
         if positions.ndim != 2 or positions.dtype.kind not in "iu":
             raise ValueError(
                 "indices must be a 2-D array of integers with a row for each data set, or a list "
@@ -164,13 +165,13 @@ def places_of(labels: Array, known: Array) -> Array:
 
 def _group(groups: Any, rows: int) -> tuple[Array, Array | None, Array]:
     """The sorted labels, any order that the rows need, and where each group's rows then start."""
-    labels = as_array(groups)
+    labels = as_array(groups, "groups")
     if labels.shape != (rows,):
         raise ValueError(
             f"groups must have one label for each of {rows} rows, but has the shape {labels.shape}."
         )
     try:
-        if (labels != labels).any() or np.ma.is_masked(groups):
+        if np.ma.isMA(labels) or (labels != labels).any():
             raise TypeError("a label is missing")
         # Records can be sorted, but not compared.
         in_order = labels.dtype.names is None and not (labels[1:] < labels[:-1]).any()

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _pcakit
-from .arrays import is_a, is_dask, is_frame, is_sparse, labels_of, matrix
+from .adapters import unwrap
+from .arrays import from_form, is_dask, labels_of, matrix
+from .forms import ColumnBuffers
+from .integers import ROUNDED
 from .labels import named
 
-_IMPUTE = "PPCA can fit and impute data with missing or masked cells, and PCA takes missing='mean'"
+_IMPUTE = "PPCA can fit and impute data with missing or masked values, and PCA takes missing='mean'"
 #: The matrices that the core multiplies by without looking at them.
 _UNCHECKED = ("components_", "mixing_", "whitening_matrix_")
 
@@ -21,6 +24,7 @@ class Fault(NamedTuple):
     text: str
     row: int | None
     columns: list[int]
+    #: The position of the data set in a batch.
     member: int | None
 
 
@@ -31,24 +35,19 @@ def moved(refusal: Exception, place: Callable[[int], int], column: int = 0) -> E
     return _pcakit.Refusal(*fault._replace(row=row if row is None else place(row), columns=columns))
 
 
-def _dense(rows: Any) -> Any:
-    rows = rows.compute() if is_dask(rows) else rows
-    return matrix(rows.toarray() if is_sparse(rows) else rows)
-
-
-def _advice_on_gaps(X: Any, remedy: str) -> str:
-    """`remedy`, unless some columns of `X` are empty. No store is read again to tell."""
-    table = X.variable._data if is_a(X, "xarray", "DataArray") else X
-    if not (isinstance(table, np.ndarray | list) or is_dask(table) or is_frame(table)):
+def _advice_on_missing(X: Any, remedy: str) -> str:
+    """`remedy`, unless some columns of `X` are empty. No on-disk array is read again to tell."""
+    table = unwrap(X, "X")
+    if isinstance(table, ColumnBuffers):
+        table = from_form(table, "X", rule=ROUNDED)
+    if not (isinstance(table, np.ndarray) or is_dask(table)):
         return remedy
-    if len(np.shape(table)) != 2 or not np.shape(table)[0] > 1:
+    if table.ndim != 2 or not table.shape[0] > 1:
         return remedy
-    table = matrix(table) if isinstance(table, list) else table
-    # Only a column that starts with a gap can be empty.
-    suspects = np.flatnonzero(np.isnan(_dense(table[:1])).all(axis=0))
+    # Only a column that starts with a missing value can be empty.
+    suspects = np.flatnonzero(np.isnan(matrix(table[:1], rule=ROUNDED)).all(axis=0))
     if len(suspects):
-        table = matrix(table) if is_frame(table) else table
-        suspects = suspects[np.isnan(_dense(table[:, suspects])).all(axis=0)]
+        suspects = suspects[np.isnan(matrix(table[:, suspects], rule=ROUNDED)).all(axis=0)]
     if not len(suspects):
         return remedy
     return (
@@ -82,14 +81,14 @@ def explained(
     elif columns and labels_of(X):
         text += f" ({named(columns, X)})"
     if kind == "NaN":
-        text += f". {_advice_on_gaps(X, remedy)}"
+        text += f". {_advice_on_missing(X, remedy)}"
     elif kind == "marked":
-        text += ". Set missing='mean' or 'project' to allow gaps"
+        text += ". Set missing='mean' or 'project' to allow missing values"
     elif kind == "mostly constant":
         text += ". Drop it, as any column of flags, or use RobustPCA"
     elif kind == "genotype":
-        text += ". With scale='binomial', cells must lie in [0, 2]; name a gap by missing_values"
-    return ValueError(f"{where}{'' if member is None else f'member {member}: '}{text}.")
+        text += ". With scale='binomial', values must lie in [0, 2]; set missing_values to a marker"
+    return ValueError(f"{where}{'' if member is None else f'data set {member}: '}{text}.")
 
 
 def call(function: Callable[..., Any], *arguments: Any, model: Any = None) -> Any:

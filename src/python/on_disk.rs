@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::arrays::Array;
-use super::input::Input;
+use super::in_memory::InMemory;
 use super::job::Callback;
 use crate::error::{Result, require};
 use crate::kernels::Kind;
@@ -12,9 +12,9 @@ use crate::parallel::Ctx;
 use crate::real::Precision;
 use crate::sources::{Blocks, Visit};
 
-/// From an object with `shape`, `block(index)`, and an array `like` its entries. Where blocks
+/// It is made from an object with `shape`, `block(index)`, and an array `like` its entries. Where blocks
 /// are widened from columns of several dtypes, `column_likes` has such an array for each column.
-pub struct Store {
+pub struct OnDisk {
     pub object: Callback,
     shape: (usize, usize),
     kind: Kind,
@@ -22,7 +22,7 @@ pub struct Store {
     _reserve: Reserve,
 }
 
-impl FromPyObject<'_, '_> for Store {
+impl FromPyObject<'_, '_> for OnDisk {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
@@ -40,7 +40,7 @@ impl FromPyObject<'_, '_> for Store {
     }
 }
 
-impl Blocks for Store {
+impl Blocks for OnDisk {
     fn shape(&self) -> (usize, usize) {
         self.shape
     }
@@ -56,21 +56,23 @@ impl Blocks for Store {
     /// The caller's thread reads each block while the pool works on the one before.
     fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
         let read = |index: usize| {
-            self.object
-                .ask(cx, move |object| object.call_method1("block", (index,))?.extract::<Input>())
+            self.object.ask(cx, move |object| {
+                object.call_method1("block", (index,))?.extract::<InMemory>()
+            })
         };
         let ((rows, columns), mut first, mut next) = (self.shape, 0, read(0));
         cx.begin("reading", rows);
         for index in 1.. {
             let block = next.wait()??;
-            let (height, width) = block.source(|block| Ok(block.shape()))?;
+            let (height, width) = block.source(None, |block| Ok(block.shape()))?;
             require!(
                 width == columns && first + height <= rows && (height > 0 || rows == 0),
                 "a block of X is {height} by {width}, which does not suit the shape that X declares"
             );
             let later = (first + height < rows).then(|| read(index));
-            block
-                .source(|block| block.each_block(cx, &mut |at, block| visit(first + at, block)))?;
+            block.source(None, |block| {
+                block.each_block(cx, &mut |at, block| visit(first + at, block))
+            })?;
             first += height;
             cx.advance(height)?;
             match later {

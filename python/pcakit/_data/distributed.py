@@ -4,9 +4,9 @@ The array is recut into strips that are whole along the side a pass works in. On
 matrices of that side, and a few vectors ever leave a worker.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -16,9 +16,11 @@ from dask.base import compute
 from dask.delayed import delayed
 
 from .. import _pcakit
-from . import arrays
+from . import arrays, numeric
 from .arrays import Array
 from .errors import explained, moved
+from .forms import column_name
+from .integers import CHECKED, Rule, is_wide, origin_near
 from .source import Source, core_of
 
 _FAN_IN = 4
@@ -69,7 +71,7 @@ def _tree(parts: list[Any], combine: Callable[..., Any]) -> Any:
 def _with_known_sizes(X: Any, axes: tuple[int, ...]) -> Any:
     if len(X.shape) == 2 and any(np.isnan(X.shape[axis]) for axis in axes):
         X = X.copy().compute_chunk_sizes()
-    arrays.check_shape(X.shape)
+    numeric.check_shape(X.shape)
     return X
 
 
@@ -80,30 +82,57 @@ def _whole_along(X: Any, axis: int) -> Any:
     if np.isnan(X.shape[1 - axis]):
         return X.rechunk({axis: -1})
     most = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
-    cells = max(X.chunksize[0] * X.chunksize[1], most // 32)
+    entries = max(X.chunksize[0] * X.chunksize[1], most // 32)
     return X.rechunk(
-        {axis: -1, 1 - axis: max(min(cells // X.shape[axis], X.chunksize[1 - axis]), 1)}
+        {axis: -1, 1 - axis: max(min(entries // X.shape[axis], X.chunksize[1 - axis]), 1)}
     )
 
 
-def _partition(frame: Any, dtype: Any) -> Array:
-    return arrays.matrix(frame).astype(dtype, copy=False)
+def _partition(frame: Any, dtype: Any, rule: Rule) -> Array:
+    return arrays.matrix(frame, rule=rule).astype(dtype, copy=False)
 
 
-class Lazy(Source):
+def _widen_marker(block: Array, marker: float, column_likes: Sequence[Array]) -> Array:
+    """`block`, with `marker` wherever a column held it in a narrower float."""
+    narrow = [(j, like.dtype.type) for j, like in enumerate(column_likes) if like.dtype.kind == "f"]
+    block = block.copy()
+    with np.errstate(over="ignore"):
+        for j, rounded in narrow:
+            block[block[:, j] == rounded(marker), j] = marker
+    return block
+
+
+class Distributed(Source):
     """A Dask array or frame. The core calls back for each pass, and for blocks of rows."""
 
-    def __init__(self, given: Any, table: Any) -> None:
+    def __init__(self, given: Any, table: Any, rule: Rule) -> None:
         super().__init__(given, self)
-        if not arrays.is_dask(table):
-            names = list(table.columns)
-            self.column_likes = [parts[0] for parts in arrays.buffers(table._meta, names, "X")]
-            dtype = arrays.result_type(like.dtype for like in self.column_likes)
-            none = np.empty((0, len(names)), dtype)
-            table = table.map_partitions(_partition, none.dtype, meta=none)
-        #: Only a Dask array's own results are lazy.
-        self.lazy, self._rows = given is table, _with_known_sizes(table, (1,))
-        self.like = arrays.numbers(np.empty(0, table.dtype), "X", in_place=True)
+        #: The results of a container that only holds a Dask array are computed.
+        self.lazy = given is table
+        if arrays.is_dask(table):
+            table = _with_known_sizes(table, (1,))
+            self.like = numeric.real(np.empty(0, table.dtype), "X", in_place=True)
+            self._wide = is_wide(table.dtype)
+            if self._wide and rule is not CHECKED:
+                table = _whole_along(table, 1).map_blocks(
+                    partial(_partition, dtype=float, rule=rule), meta=np.empty((0, 0))
+                )
+        else:
+            dtypes = table._meta.dtypes
+            self._wide = any(
+                getattr(dtype, "itemsize", 8) >= 8 and dtype.kind in "iuO" for dtype in dtypes
+            )
+            self.column_likes = [
+                arrays.numbers(column, column_name(label, "X"), in_place=True)
+                for label, column in table._meta.items()
+            ]
+            self.like = np.empty(
+                (0, len(dtypes)), arrays.result_type(c.dtype for c in self.column_likes)
+            )
+            table = table.map_partitions(
+                partial(_partition, dtype=self.like.dtype, rule=rule), meta=self.like
+            )
+        self._rows = _with_known_sizes(table, (1,))
         self._strips: dict[bool, list[Strip]] = {}
 
     @cached_property
@@ -171,12 +200,17 @@ class Lazy(Source):
 
     def map(self, function: Callable[..., Any], model: Any, *arguments: Any) -> Any:
         """`function` of each strip of rows, on the workers."""
-        if self.column_likes and not np.isnan(getattr(model, "missing_values", np.nan)):
-            # Only blocks that are read here know their columns' own dtypes.
-            return super().map(function, model, *arguments)
+        # A lazy result cannot be tried again, so large integers are shifted from the start.
+        if self._wide and self.shifted and origin_near([model.mean_]).any():
+            return self.shifted().map(function, model, *arguments)
         # The result belongs to the model as it is now, whatever happens to that meanwhile.
-        X, model = _whole_along(self._rows if self.lazy else self.array, 1), deepcopy(model)
-        none = np.empty((0, self.columns), arrays.result_type([X.dtype]))
+        X = _whole_along(self._rows if self.lazy else self.array, 1)
+        model, marker = deepcopy(self.moved(model)), getattr(model, "missing_values", np.nan)
+        if self.column_likes and not np.isnan(marker):
+            X = X.map_blocks(
+                partial(_widen_marker, marker=marker, column_likes=self.column_likes), meta=X._meta
+            )
+        none = np.empty((0, self.columns), arrays.result_type([self.like.dtype]))
         meta = Source(None, none).map(function, model, *arguments)
         shape = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (X.chunks[0], meta.shape[1:])}
         starts = list(accumulate(X.chunks[0], initial=0))

@@ -1,0 +1,48 @@
+//! Dense or sparse rows that Python holds in memory.
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::arrays::Array;
+use crate::error::Result;
+use crate::memory::Reserve;
+use crate::sources::{Dense, Source, Sparse};
+
+/// The shape, whether it is compressed by columns, and indptr, indices and data.
+type Compressed = ((usize, usize), bool, [Array; 3]);
+
+pub enum InMemory {
+    Dense(Array),
+    Sparse(Box<Compressed>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
+}
+
+impl FromPyObject<'_, '_> for InMemory {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if !object.is_instance_of::<PyTuple>() {
+            return object.extract().map(Self::Dense);
+        }
+        let reserve = Reserve::covering(object.get_item(0)?.get_item(1)?.extract()?)?;
+        Ok(Self::Sparse(Box::new(object.extract()?), reserve))
+    }
+}
+
+impl InMemory {
+    pub fn source<R>(
+        &self,
+        weights: Option<&[f64]>,
+        job: impl FnOnce(&dyn Source) -> Result<R>,
+    ) -> Result<R> {
+        match self {
+            Self::Dense(array) => {
+                job(&Dense { entries: array.entries(), weights, missing_values: None })
+            }
+            Self::Sparse(parts, _) => {
+                let (shape, by_columns, arrays) = &**parts;
+                let arrays = arrays.each_ref().map(Array::entries);
+                job(&Sparse::new(*shape, *by_columns, arrays)?.with(weights, None))
+            }
+        }
+    }
+}
