@@ -49,5 +49,7 @@ fn main() {
         pcakit::covariance(noise(2000, 1000).view(), 1.0, None).expect("the input is valid");
     time("eigh 1000×1000", 7 * 1000usize.pow(3) / 3, || pcakit::eigh(matrix.view(), None));
     let sets = noise(2_000_000, 8).into_shape_with_order((20_000, 100, 8)).expect("row-major");
-    time("batch 20000 of 100×8", 4 * sets.len(), || pcakit::fit_batch(sets.view(), 3));
+    time("batch 20000 of 100×8", 4 * sets.len(), || {
+        pcakit::PcaBatch::fit_stack(sets.view(), &Default::default())
+    });
 }
