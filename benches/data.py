@@ -1,5 +1,7 @@
 """The data that the benchmarks run on: generated, or cut from photographs."""
 
+import os
+
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_sample_images
@@ -67,6 +69,17 @@ def mixed_units(n, d):
     X = table(n, d, np.float32)
     X[:, 0] *= 1e4
     return X
+
+
+def embeddings(n, d):
+    """Unit rows like those of all-MiniLM-L6-v2, or the real ones in the file PCAKIT_EMBEDDINGS."""
+    if path := os.environ.get("PCAKIT_EMBEDDINGS"):
+        return np.load(path)[:n, :d].copy()
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.standard_normal((d, d)))[0] * np.arange(1, d + 1) ** -0.3
+    X = rng.standard_normal((n, d)) @ axes.T + 0.15 * rng.standard_normal(d)
+    X[:, [d // 3, d // 2]] *= 1e-30
+    return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32)
 
 
 def low_rank(n, d, rank=40):

@@ -110,6 +110,22 @@ def transform(n, d, k):
     )
 
 
+def serve(count, d, k, frozen=False):
+    """Whitened scores, beside a product with the matrix transposed and scaled beforehand."""
+    X = data.embeddings(5000, d)
+    model, x = pcakit.PCA(k, whiten=True).fit(X), X[:count].copy()
+    matrix = model.components_.T / np.sqrt(model.explained_variance_.astype(float))
+    exact = (x - X.mean(axis=0, dtype=float)) @ matrix
+    W, b = np.ascontiguousarray(matrix, "f"), (model.mean_ @ matrix).astype("f")
+    return Row(
+        f"whitened {'projection' if frozen else 'transform'} to {k}, {count}×{d} float32",
+        partial((model.projection() if frozen else model).transform, x),
+        {"NumPy": lambda: x @ W - b},
+        lambda found: np.abs(found - exact).max(),
+        calls=40_000 // (count + 8),
+    )
+
+
 def one_row(call, side, k):
     """A call on one float32 patch, beside the bare expression on the model's own arrays."""
     X = data.patches(20_000, side)
@@ -420,6 +436,7 @@ def dask(n, d, k):
     )
 
 
+SERVED = (8, 0.6), (64, 0.8), (1024, 1)
 F32 = {"dtype": np.float32}
 
 
@@ -440,6 +457,11 @@ ROWS = {
     **{
         f"row-{call}": (0.7, one_row, (call, 16, 50), (call, 15, 43))
         for call in ("scores", "back", "zca", "distance")
+    },
+    **{f"serve-{n}": (goal, serve, (n, 384, 128), (n + 1, 371, 121)) for n, goal in SERVED},
+    **{
+        f"frozen-{n}": (1.2, partial(serve, frozen=True), (n, 384, 128), (n + n // 8, 371, 121))
+        for n in (1, 8, 64)
     },
     "svd-square": (1.3, partial(svd, make=data.noise), (1200, 1200), (1103, 1103)),
     "svd-low-rank": (1.5, partial(svd, make=data.low_rank), (5000, 600), (4703, 571)),

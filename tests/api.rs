@@ -2,8 +2,8 @@
 
 use pcakit::ndarray::{Array2, Array3, ArrayView2, Axis, array};
 use pcakit::{
-    Count, Error, FastIca, Fit, Gaussian, IcaOptions, Kernel, KernelPca, MixturePpca, Pca, Ppca,
-    Scores, Shrinkage, Whitener, WhitenerOptions, Whitening,
+    Count, Error, FastIca, Fit, Gaussian, IcaOptions, KernelPca, MixturePpca, Pca, Ppca, Scores,
+    Shrinkage, Whitener, WhitenerOptions, Whitening,
 };
 
 /// Uniform noise, with column `j` times `j + 1`.
@@ -97,11 +97,8 @@ fn latent_models_fill_a_gap_on_a_line() {
 fn the_linear_kernel_is_pca_and_ica_unmixes() {
     let rows = table(3000, 2).dot(&array![[1.0, 0.5], [0.0, 1.0]]);
     let variances = Pca::fit(rows.view(), Count::All).unwrap().explained_variance();
-    assert_close(
-        &(&KernelPca::fit(rows.view(), Kernel::Linear, 2).unwrap().eigenvalues() / 2999.0),
-        &variances,
-        1e-9,
-    );
+    let kernel = KernelPca::fit(rows.view(), &Default::default()).unwrap();
+    assert_close(&(&kernel.eigenvalues() / 2999.0), &variances, 1e-9);
     let mixing =
         &FastIca::fit(rows.view(), &IcaOptions::default()).unwrap().mixing() * 12f64.sqrt();
     assert_close(&mixing, &array![[0.0, 1.0], [2.0, 0.5]], 0.06);

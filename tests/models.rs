@@ -168,11 +168,12 @@ fn latent_models_are_their_parameters() -> Result<(), Error> {
 
 #[test]
 fn kernel_pca_takes_landmarks_and_learns_the_way_back() -> Result<(), Error> {
-    let (rows, kernel, mut options) =
-        (table(120, 2), Kernel::Rbf { gamma: 0.5 }, KernelPcaOptions::default());
-    (options.count, options.landmarks, options.inverse_ridge) = (Some(4), Some(60), Some(1e-6));
-    let model = KernelPca::fit_with(rows.view(), kernel, options)?;
-    assert_close(model.eigenvalues(), KernelPca::fit(rows.view(), kernel, 4)?.eigenvalues(), 1e-4);
+    let (rows, mut options) = (table(120, 2), KernelPcaOptions::default());
+    (options.kernel, options.count) = (Kernel::Rbf { gamma: 0.5 }, Some(4));
+    let exact = KernelPca::fit(rows.view(), &options)?;
+    (options.landmarks, options.inverse_ridge) = (Some(60), Some(1e-6));
+    let model = KernelPca::fit(rows.view(), &options)?;
+    assert_close(&model.eigenvalues(), &exact.eigenvalues(), 1e-4);
     let scores = model.transform(rows.view())?;
     assert_close(&scores, &(&model.eigenvectors() * &model.eigenvalues().sqrt()), 1e-6);
     assert_close(&model.inverse_transform(scores.view())?, &rows, 0.02);

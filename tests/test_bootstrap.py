@@ -91,5 +91,7 @@ def test_resamples_that_cannot_be_fitted_are_left_out():
     X[2:, 4] = np.nan
     with pytest.warns(UserWarning, match="columns"):
         model = PPCA(1).fit(X)
-    with pytest.warns(UserWarning, match="could not be fitted, and were left out.*no observed value"):
+    with pytest.warns(
+        UserWarning, match="could not be fitted, and were left out.*no observed value"
+    ):
         assert 20 < bootstrap(model, X, n_resamples=40).n_resamples < 40

@@ -22,6 +22,7 @@ from ._load import load as load
 from ._mixture import MixturePPCA as MixturePPCA
 from ._pca import PCA as PCA
 from ._ppca import PPCA as PPCA
+from ._projection import Projection as Projection
 from ._robust_pca import RobustPCA as RobustPCA
 from ._rotated_pca import RotatedPCA as RotatedPCA
 from ._truncated_svd import TruncatedSVD as TruncatedSVD

@@ -1,38 +1,68 @@
 """Kernel PCA."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from . import _pcakit
+from ._base.capabilities import Monitored, Statistic
 from ._base.estimator import Transformer
 from ._base.parameters import (
     BOOL,
     CALLABLE,
     NONE,
     SEED,
+    Integer,
+    Real,
     Rule,
     Seed,
     instance,
     integer,
+    literal,
     number,
     one_of,
     seed_of,
 )
+from ._base.summary import Spectrum
 from ._data import Source, arrays, source_of
 from ._data.arrays import Array
 from ._data.kernels import kernel_values
-from ._files.fields import Flag, Indices, Matrix, Number, Table, Vector
-from ._runtime.progress import reported
+from ._files.fields import Number, Table
+from ._projection import Projection
 from ._runtime.warnings import warn, warn_out_of_range, warn_search_stopped
 
-#: A linear kernel's axes may always take this many cells.
-_AXIS_CELLS = 10**7
+Kernel: TypeAlias = Literal["linear", "poly", "rbf", "sigmoid", "cosine", "precomputed"]
+EigenSolver: TypeAlias = Literal["auto", "dense", "arpack", "randomized"]
+_Result = TypeVar("_Result")
 
 
-def _review(notes: dict[str, Any], state: dict[str, Any]) -> None:
+def _table(rows: Any) -> Any:
+    """The array or the sparse matrix behind a `Source.core`, with every entry checked."""
+    _pcakit.check_entries(rows)
+    if not isinstance(rows, tuple):
+        return _pcakit.load(rows)
+    shape, by_columns, parts = rows
+    kind = sparse.csc_array if by_columns else sparse.csr_array
+    table = sparse.csr_array(kind(parts[::-1], shape, copy=True))
+    table.sum_duplicates()
+    return table
+
+
+def _loaded(source: Source, rows: Any) -> Source:
+    """The loaded `rows` of `source`, whose errors still name its columns."""
+    loaded = source_of(rows)
+    loaded.given = source.given
+    return loaded
+
+
+def _kernel_scores(rows: Any, model: "KernelPCA") -> Array:
+    return model._with_basis(_pcakit.kernel_transform, rows)
+
+
+def _review(notes: "_pcakit.KernelNotes", state: dict[str, Any]) -> None:
     rank, kept = notes["rank"], len(state["eigenvalues_"])
     if not notes["converged"]:
         warn_search_stopped()
@@ -53,7 +83,7 @@ def _review(notes: dict[str, Any], state: dict[str, Any]) -> None:
         warn_out_of_range(state["eigenvalues_"].dtype, "An eigenvalue")
 
 
-class KernelPCA(Transformer):
+class KernelPCA(Transformer, Monitored):
     """PCA in the feature space of a kernel, with scikit-learn's arguments.
 
     Parameters
@@ -70,18 +100,18 @@ class KernelPCA(Transformer):
     fit_inverse_transform : bool
         Learn the map back to rows, by kernel ridge regression with the penalty `alpha`.
     eigen_solver : {"auto", "dense", "arpack", "randomized"}
-        All four are exact. "dense" rules out a Krylov search in the kernel matrix, and "arpack"
-        with ``tol=0`` takes one on to rounding.
+        All four solvers are exact. "dense" rules out the Lanczos solver, and "arpack" with
+        ``tol=0`` continues that solver until only rounding error is left.
     remove_zero_eig : bool
         Drop components whose eigenvalue is zero.
     copy_X : bool
         Keep a copy of the rows in `X_fit_`, not a reference.
     n_jobs : int or None
-        For callable kernels and sparse rows only.
+        The number of jobs for a callable kernel, or for sparse rows.
     verbose : bool
         Show the progress of a Nyström fit.
     max_iter, iterated_power
-        Accepted for scikit-learn's sake; they change nothing.
+        Accepted for compatibility with scikit-learn. These parameters change nothing.
 
     Attributes
     ----------
@@ -92,24 +122,25 @@ class KernelPCA(Transformer):
     landmark_indices_ : array of shape (n_landmarks,) or None
     gamma_ : float
     dual_coef_, X_transformed_fit_ : array
-        With `fit_inverse_transform`.
+        The map back to rows, which only a fit with `fit_inverse_transform` has.
 
     Notes
     -----
-    An exact fit's `transform` reads `eigenvectors_` and `eigenvalues_`. One with landmarks has
+    An exact fit's `transform` reads `eigenvectors_` and `eigenvalues_`. A fit with landmarks has
     coefficients of its own. `inverse_transform` reads `dual_coef_` and `X_transformed_fit_`.
     """
 
+    _core = _pcakit.KERNEL_PCA
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": integer(1) | NONE,
-        "kernel": one_of("linear", "poly", "rbf", "sigmoid", "cosine", "precomputed") | CALLABLE,
+        "kernel": literal(Kernel) | CALLABLE,
         "gamma": number(0) | NONE,
         "degree": number(0),
         "coef0": number(),
         "kernel_params": instance(dict) | NONE,
         "alpha": number(0),
         "fit_inverse_transform": BOOL,
-        "eigen_solver": one_of("auto", "dense", "arpack", "randomized"),
+        "eigen_solver": literal(EigenSolver),
         "tol": number(0),
         "max_iter": integer(1) | NONE,
         "iterated_power": integer(0) | one_of("auto"),
@@ -120,50 +151,39 @@ class KernelPCA(Transformer):
         "n_landmarks": NONE | integer(1),
         "verbose": BOOL | integer(0),
     }
-    _optional = frozenset({"dual_coef_", "X_transformed_fit_", "_restored_mean"})
-    _takes_sparse = True
+    _prefix = "KPC"
 
-    eigenvalues_: Vector
-    eigenvectors_: Matrix
+    eigenvalues_: Array
+    eigenvectors_: Array
     X_fit_: Table
-    landmark_indices_: Indices
+    landmark_indices_: Array | None
     gamma_: Number
-    dual_coef_: Matrix
-    X_transformed_fit_: Matrix
-    _restored_mean: Vector
-    _single: Flag
-    #: Of the fitted components: the eigenvalues' roots, and the eigenvectors' signatures.
-    _roots: Vector
-    _signatures: Vector
-    #: Their scores are ``kernel(X, X_fit_) @ _coefficients - _offsets``, unless there are `_axes`.
-    _coefficients: Matrix
-    _offsets: Vector
-    #: The principal axes, where a linear kernel was solved from the rows themselves.
-    _axes: Matrix
-    #: That of the core's kernels, in two terms; None where kernel values come from outside it.
-    _origin: Vector
-    _origin_low: Vector
+    dual_coef_: Array
+    X_transformed_fit_: Array
+    _roots: Array
+    #: None where kernel values come from outside the core.
+    _origin: Array | None
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: Integer | None = None,
         *,
-        kernel: str | Callable[..., float] = "linear",
-        gamma: float | None = None,
-        degree: float = 3,
-        coef0: float = 1,
+        kernel: Kernel | Callable[..., float] = "linear",
+        gamma: Real | None = None,
+        degree: Real = 3,
+        coef0: Real = 1,
         kernel_params: dict[str, Any] | None = None,
-        alpha: float = 1.0,
+        alpha: Real = 1.0,
         fit_inverse_transform: bool = False,
-        eigen_solver: str = "auto",
-        tol: float = 0,
-        max_iter: int | None = None,
-        iterated_power: int | str = "auto",
+        eigen_solver: EigenSolver = "auto",
+        tol: Real = 0,
+        max_iter: Integer | None = None,
+        iterated_power: Integer | Literal["auto"] = "auto",
         remove_zero_eig: bool = False,
         random_state: Seed = None,
         copy_X: bool = True,
-        n_jobs: int | None = None,
-        n_landmarks: int | None = None,
+        n_jobs: Integer | None = None,
+        n_landmarks: Integer | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -185,127 +205,115 @@ class KernelPCA(Transformer):
         self.n_landmarks = n_landmarks
         self.verbose = verbose
 
-    def _constants(self, gamma: float) -> tuple[Any, float, float, float]:
-        return self.kernel, gamma, self.degree, self.coef0
-
-    def _pairwise(self, rows: Any, basis: Any, gamma: float) -> Array:
-        own = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
-        parameters = (self.kernel_params or {}) if callable(self.kernel) else own
-        return kernel_values(rows, basis, self.kernel, parameters | {"n_jobs": self.n_jobs})
-
-    def _values(self, rows: Any, basis: Any, gamma: float, chosen: Any, own: bool) -> Any:
-        """The kernel between `rows` and `basis`, as the core takes it: one of its `own`, or a
-        function of a range of rows."""
+    def _kernel(self, gamma: Real, rows: Any = None, basis: Any = None) -> "_pcakit.KernelOptions":
+        """The options that tell the core the kernel. With a `basis`, Python computes its values
+        for `rows` and for the basis itself."""
         if self.kernel == "precomputed":
-            columns = slice(None) if chosen is None else chosen
-            return lambda start, end: rows[start:end, columns]
-        if own:
-            return self._constants(gamma), basis
-        return lambda start, end: self._pairwise(rows[start:end], basis, gamma)
+            return {"precomputed": True}
+        constants = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
+        parameters = (self.kernel_params or {}) if callable(self.kernel) else constants
 
-    def _whole(self, source: Source) -> Any:
-        rows = source.whole()
-        if arrays.is_sparse(rows):
-            return rows.toarray() if self.kernel == "precomputed" else rows
-        if callable(self.kernel) or self.kernel == "precomputed":
-            # The core would meet these cells late, or only some of them.
-            source.call(_pcakit.check_entries)
-        return rows
+        def between(left: Any, right: Any) -> tuple[Array]:
+            return (kernel_values(left, right, self.kernel, parameters | {"n_jobs": self.n_jobs}),)
 
-    def _decompose(self, source: Source, rows: Any, chosen: Array | None, gamma: float) -> Any:
-        sparse, columns = arrays.is_sparse(rows), rows.shape[1]
-        options = {
-            "count": self.n_components,
-            "direct": self.eigen_solver == "dense",
-            "to_rounding": self.eigen_solver == "arpack" and self.tol == 0,
-            "single": rows.dtype == np.float32,
-            "keep_null": not self.remove_zero_eig and self.n_components is not None,
-        }
-        size = rows.shape[0] if chosen is None else len(chosen)
-        most, call = min(self.n_components or size, size), Source(source.given, rows).call
-        # The axes of very wide sparse rows could dwarf both the rows and their kernel matrix.
-        small = min(most, columns) * columns <= max(size**2, _AXIS_CELLS)
-        if self.kernel == "linear" and (small or not sparse):
-            return source.call(_pcakit.kernel_fit_linear, options | {"count": most})
-        own = not (sparse or callable(self.kernel) or self.kernel == "precomputed")
-        if chosen is not None:
-            basis = rows[chosen]
-            values = self._values(rows, basis, gamma, chosen, own)
-            if own:
-                return reported(self, call, _pcakit.kernel_fit_landmarks, values, options)
-            given = (self._values(basis, basis, gamma, chosen, own)(0, size), values)
-            return reported(self, source.call, _pcakit.kernel_fit_given_landmarks, given, options)
-        if own or self.kernel == "precomputed":
-            return call(_pcakit.kernel_fit, self._constants(gamma) if own else None, options)
-        _pcakit.kernel_ensure(size, self.n_components)
-        return Source(None, self._pairwise(None, rows, gamma)).call(
-            _pcakit.kernel_fit, None, options
+        options: _pcakit.KernelOptions = (
+            {"between": between}
+            if callable(self.kernel)
+            else {
+                "kernel": self.kernel,
+                "gamma": gamma,
+                "degree": self.degree,
+                "offset": self.coef0,
+            }
         )
+        if basis is not None:
+            options["row_values"] = lambda start, end: between(rows[start:end], basis)
+            # The whole kernel of the basis is symmetric, which halves the calls of a callable.
+            options["basis_values"] = lambda start, end: between(
+                None if end - start == basis.shape[0] else basis[start:end], basis
+            )
+        return options
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decompose the centred kernel of `X`, which for "precomputed" is the kernel matrix."""
         source = self._training(X)
-        if self.fit_inverse_transform and self.kernel == "precomputed":
-            raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
-        rows, (count, columns) = self._whole(source), source.shape
-        if count < 2:
-            raise ValueError(f"Found {count} sample(s) (n_samples = {count}), and 2 are needed.")
-        if self.kernel == "precomputed" and count != columns:
-            raise ValueError(
-                f"A precomputed kernel must be a square matrix, but is {count} by {columns}."
-            )
+        if callable(self.kernel):
+            source.call(_pcakit.check_entries)
+        rows, (count, columns) = source.whole(), source.shape
+        if self.kernel == "precomputed" and arrays.is_sparse(rows):
+            rows = rows.toarray()
         gamma, chosen = 1 / columns if self.gamma is None else self.gamma, None
         if self.n_landmarks is not None and self.n_landmarks < count:
             generator = np.random.default_rng(seed_of(self.random_state))
-            chosen = np.sort(generator.choice(count, self.n_landmarks, replace=False))
-        state, notes = self._decompose(source, rows, chosen, gamma)
+            chosen = np.sort(generator.choice(count, int(self.n_landmarks), replace=False))
+        basis = rows if chosen is None else rows[chosen]
+        computed_here = arrays.is_sparse(rows) or callable(self.kernel)
+        options: _pcakit.KernelOptions = {
+            **self._kernel(gamma, rows, basis if computed_here else None),
+            "count": self.n_components,
+            "drop_null": self.remove_zero_eig,
+            "landmark_indices": chosen,
+            "inverse_ridge": self.alpha if self.fit_inverse_transform else None,
+            "direct": self.eigen_solver == "dense",
+            "to_rounding": bool(self.eigen_solver == "arpack" and self.tol == 0),
+            "basis_is_kept": True,
+        }
+        state, notes = self._solve(_pcakit.KERNEL_PCA, _loaded(source, rows), options)
         _review(notes, state)
-        basis = rows[chosen] if chosen is not None else rows.copy() if self.copy_X else rows
+        basis = rows.copy() if chosen is None and self.copy_X else basis
         state.update(X_fit_=basis, landmark_indices_=chosen, gamma_=gamma, n_features_in_=columns)
-        if self.fit_inverse_transform:
-            vectors = state["eigenvectors_"] if chosen is None else state["eigenvectors_"][chosen]
-            scores = _pcakit.kernel_training_scores(vectors, state["_roots"])
-            values = self._values(scores, scores, gamma, None, not callable(self.kernel))
-            weights, mean = source_of(basis).call(
-                _pcakit.kernel_fit_inverse, scores, values, self.alpha
-            )
-            state.update(dual_coef_=weights, X_transformed_fit_=scores, _restored_mean=mean)
         return self._adopt(state, source)
 
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Array:
         """`fit`, and return the scores of the same rows."""
-        self.fit(X, **params)
-        return _pcakit.kernel_training_scores(self.eigenvectors_, self._roots)
+        return _pcakit.kernel_training_scores(self.fit(X, **params))
 
-    def _scores(self, core: Any, rows: Any) -> Any:
-        """`rows` are those of `core` again, for a kernel that the core cannot compute."""
-        chosen, training = self.landmark_indices_, None
-        own = self._origin is not None and not arrays.is_sparse(self.X_fit_)
-        how = (self.X_fit_, self.gamma_, chosen, own)
-        if chosen is None:
-            training = (source_of(self.X_fit_).core, self._values(self.X_fit_, *how))
-        return _pcakit.kernel_transform(core, self, self._values(rows, *how), training)
+    def _with_basis(self, function: Callable[..., _Result], rows: Any, *more: Any) -> _Result:
+        """A function of the core on the `rows` of a `Source.core`, this model and its basis."""
+        options = self._kernel(self.gamma_)
+        if self._origin is None and self.kernel != "precomputed":
+            options = self._kernel(self.gamma_, _table(rows), self.X_fit_)
+        return function(rows, self, source_of(self.X_fit_).core, options, *more)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Array:
         """The scores of the rows of `X`. For "precomputed", pass their kernel with the training
         rows."""
         source = self._accept(X)
-        if self._origin is not None:
-            return source.map(lambda core, model: model._scores(core, None), self)
-        return source.call(self._scores, self._whole(source))
+        if self._origin is None:
+            source = _loaded(source, source.whole())
+        scores: Array = source.map(_kernel_scores, self)
+        return scores
 
-    def _pre_image(self, scores: Any) -> Any:
-        basis = arrays.matrix(self.X_transformed_fit_, "X_transformed_fit_")
-        rows = _pcakit.load(scores) if callable(self.kernel) else None
-        values = self._values(rows, basis, self.gamma_, None, not callable(self.kernel))
-        return _pcakit.kernel_inverse_transform(scores, self, values)
+    def _plain_scores(self, source: Source) -> Array:
+        return np.asarray(source.map(_kernel_scores, self))
 
-    def inverse_transform(self, X: Any) -> Any:
+    def _spectrum(self) -> Spectrum:
+        deviations, ratios = self._derive(_pcakit.kernel_spectrum)
+        return Spectrum(deviations, ratios, (deviations == 0).tolist())
+
+    def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        return self._with_basis(_pcakit.kernel_statistic, rows, which)
+
+    def _contributions(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
+        raise TypeError(
+            "A KernelPCA has no contributions: its statistics lie in the kernel's feature space, "
+            "and do not split among the columns."
+        )
+
+    def inverse_transform(self, X: Any) -> Array:
         """The learned pre-image of the scores `X`."""
         self._check_fitted()
         if not hasattr(self, "dual_coef_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
-        return self._restore(X, lambda scores, model: model._pre_image(scores))
+        rows: Array = self._restore(X, _pcakit.kernel_inverse_transform, self._kernel(self.gamma_))
+        return rows
+
+    def projection(self) -> Projection:
+        """A frozen copy of `transform` for serving. Only a linear kernel has one."""
+        self._check_fitted()
+        options = self._kernel(self.gamma_)
+        state, _ = source_of(self.X_fit_).call(_pcakit.kernel_projection, self, options)
+        return Projection._of(self, state)
 
     @property
     def _n_features_out(self) -> int:

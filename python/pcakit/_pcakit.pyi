@@ -36,6 +36,7 @@ class Core(Generic[_Options, _Notes]):
 
 def transform(rows: _Rows, model: object) -> _Array: ...
 def inverse_transform(scores: _Rows, model: object) -> _Array: ...
+def projection(model: object) -> tuple[_Attributes, object]: ...
 def log_density(rows: _Rows, model: object) -> _Array: ...
 def model_covariance(model: object, inverse: bool) -> tuple[_Array, bool]: ...
 def statistic(rows: _Rows, model: object, which: Literal["t2", "spe"]) -> tuple[_Array, bool]: ...
@@ -130,6 +131,55 @@ class IcaNotes(Notes):
     doubtful: int
 
 FAST_ICA: Core[IcaOptions, IcaNotes]
+
+# KernelPCA. Python keeps the `basis`, which is the training rows or the landmarks.
+
+@type_check_only
+class KernelOptions(TypedDict, total=False):
+    kernel: Literal["linear", "poly", "rbf", "sigmoid", "cosine"]
+    gamma: _Real
+    degree: _Real
+    offset: _Real
+    precomputed: bool
+    count: _Integer | None
+    drop_null: bool
+    landmark_indices: _Array | None
+    inverse_ridge: _Real | None
+    direct: bool
+    to_rounding: bool
+    basis_is_kept: bool
+    row_values: Callable[[int, int], tuple[_Array]]
+    basis_values: Callable[[int, int], tuple[_Array]]
+    between: Callable[[_Array, _Array], tuple[_Array]]
+
+@type_check_only
+class KernelNotes(RangeNotes):
+    rank: int
+    indefinite: bool
+
+KERNEL_PCA: Core[KernelOptions, KernelNotes]
+
+def kernel_training_scores(model: object) -> _Array: ...
+def kernel_transform(
+    rows: _Rows, model: object, basis: _Rows, options: KernelOptions
+) -> _Array: ...
+def kernel_inverse_transform(scores: _Rows, model: object, options: KernelOptions) -> _Array: ...
+def kernel_projection(
+    basis: _Rows, model: object, options: KernelOptions
+) -> tuple[_Attributes, object]: ...
+def kernel_statistic(
+    rows: _Rows, model: object, basis: _Rows, options: KernelOptions, which: Literal["t2", "spe"]
+) -> tuple[_Array, bool]: ...
+def kernel_spectrum(model: object) -> tuple[_Array, _Array]: ...
+
+# Projection
+
+PROJECTION: Core[None, Notes]
+
+@final
+class PackedProjection:
+    def __new__(cls, projection: object) -> PackedProjection: ...
+    def transform(self, rows: _Rows, normalize: bool) -> _Array: ...
 
 # TruncatedSVD
 

@@ -3,16 +3,18 @@
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
-use super::Standardizer;
+use super::{Standardizer, inverse_or_zero};
 use crate::error::{Result, require};
 use crate::kernels::{Floats, Kind, MatrixView, dot, times_vector, vectorized};
 use crate::memory::{tabulate, zeros};
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real};
-use crate::sources::{Blocks, Rows, all_finite, distances, map_blocks, map_dense, project};
+use crate::sources::{Blocks, Finish, Rows, all_finite, distances, map_blocks, map_dense, project};
 
-/// Up to this many rows, reading the matrix once for each costs less than packing it.
-const FEW_ROWS: usize = 4;
+/// Up to this many rows, reading the matrix once for each costs less than preparing a block.
+const FEW_ROWS: usize = 2;
+/// A factor in this range can be applied after a product, whose result then stays in range.
+const MODERATE_FACTOR: std::ops::Range<f64> = 1e-10..1e10;
 /// A vector whose squared length is within this range loses nothing in float32 products.
 const MODERATE: std::ops::Range<f64> = 1e-30..1e30;
 
@@ -89,6 +91,10 @@ fn few_floats(
     })
 }
 
+fn are_moderate(factors: &[f64]) -> bool {
+    factors.iter().all(|factor| *factor == 0.0 || MODERATE_FACTOR.contains(&factor.abs()))
+}
+
 impl<'a> LinearMap<'a> {
     pub fn new(standardizer: &'a Standardizer, matrix: MatrixView<'a>) -> Self {
         Self { standardizer, matrix, factors: None }
@@ -134,12 +140,20 @@ impl<'a> LinearMap<'a> {
             {
                 return Ok(scores);
             }
+            if let Rows::Dense(entries) = block
+                && self.factors.is_none_or(are_moderate)
+            {
+                let finish = Finish { gains: self.factors, offsets: None };
+                return project(cx, entries, self.standardizer, self.matrix, finish);
+            }
             if self.factors.is_some() && weighted.is_none() {
                 weighted = Some(self.weighted_matrix()?);
             }
             let matrix = weighted.as_ref().map_or(self.matrix, |matrix| matrix.view().into());
             match block {
-                Rows::Dense(entries) => project(cx, entries, self.standardizer, matrix, None),
+                Rows::Dense(entries) => {
+                    project(cx, entries, self.standardizer, matrix, Finish::default())
+                }
                 Rows::Sparse(sparse) => sparse.project(cx, self.standardizer, matrix),
             }
         })
@@ -164,9 +178,15 @@ impl<'a> LinearMap<'a> {
             if let Some(rows) = few_floats(entries, self.matrix.t(), |t| self.weigh(t), restore)? {
                 return Ok(rows);
             }
-            let matrix = self.weighted_matrix()?
-                * ArrayView1::from(inverse_scale).mapv(|f| if f != 0.0 { f.recip() } else { 0.0 });
-            project(cx, entries, &Standardizer::identity(count), matrix.t().into(), Some(mean))
+            let scales = ArrayView1::from(inverse_scale).mapv(inverse_or_zero);
+            let (mut weights, offsets) = (Standardizer::identity(count), Some(&mean[..]));
+            let gains = scales.as_slice().filter(|scales| scales.iter().any(|&scale| scale != 1.0));
+            if gains.is_none_or(are_moderate) && self.factors.is_none_or(are_moderate) {
+                self.weigh(&mut weights.inverse_scale);
+                return project(cx, entries, &weights, self.matrix.t(), Finish { gains, offsets });
+            }
+            let matrix = self.weighted_matrix()? * &scales;
+            project(cx, entries, &weights, matrix.t().into(), Finish { gains: None, offsets })
         })
     }
 

@@ -18,6 +18,7 @@ use crate::state::{Column, Field, Purpose, Record};
 super::exports!(
     transform,
     inverse_transform,
+    projection,
     log_density,
     model_covariance,
     statistic,
@@ -128,6 +129,13 @@ fn transform(rows: Input, model: Object) -> PyResult<Out> {
 fn inverse_transform(scores: Input, model: Object) -> PyResult<Out> {
     let fitted = capability!(model, Scores, Purpose::Inverse);
     scores.map(model.py(), fitted.size(), |cx, scores| fitted.rows_of(cx, scores)).map(Out::Matrix)
+}
+
+/// The attributes of the model's projection.
+#[pyfunction]
+fn projection(model: Object) -> PyResult<State> {
+    let (py, fitted) = (model.py(), capability!(model, Scores, Purpose::Transform));
+    written(py, run(py, 8.0 * fitted.size() as f64, |cx| fitted.affine(cx))?)
 }
 
 #[pyfunction]

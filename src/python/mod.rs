@@ -26,6 +26,7 @@ mod kernel;
 mod latent;
 mod monitoring;
 mod pca;
+mod projection;
 mod robust;
 
 use pyo3::prelude::*;
@@ -45,6 +46,7 @@ use exports;
 fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("version", env!("CARGO_PKG_VERSION"))?;
     module.add("Refusal", module.py().get_type::<errors::Refusal>())?;
+    module.add_class::<projection::PackedProjection>()?;
     [
         attributes::register,
         dlpack::register,

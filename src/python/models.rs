@@ -24,7 +24,9 @@ macro_rules! models {
 
 models! {
     FAST_ICA = m::ica::FastIca: Fit, Scores;
+    KERNEL_PCA = m::kernel::KernelPca: Fit;
     PCA_BATCH = m::batch::PcaBatch: ;
+    PROJECTION = m::projection::Projection: ;
     STREAM = m::incremental::Stream: ;
     TRUNCATED_SVD = m::truncated_svd::TruncatedSvd: Fit, Scores;
     WHITENER = m::whiten::Whitener: Fit, Scores;

@@ -22,7 +22,8 @@ pub use blocks::{
 };
 pub use columns::Columns;
 pub use dense::{
-    Dense, Loader, all_finite, distances, project, refuse_non_finite, stored_precisions,
+    Dense, Finish, Loader, PackedMap, all_finite, distances, fits_single, project,
+    refuse_non_finite, stored_precisions,
 };
 pub use groups::{GroupMoments, each_group};
 pub use missing::{MissingValues, first_entry, is_missing, markers, observed_means};

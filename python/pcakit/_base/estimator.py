@@ -17,6 +17,7 @@ from .._files import model_file
 from .._files.archive import Place
 from .._files.fields import Count, Labels, Names, fields_of
 from .._files.migrations import Pickled
+from .._projection import Projection
 from .._runtime.progress import reported
 from .._runtime.warnings import warn_out_of_range
 from .parameters import Rule, check
@@ -252,6 +253,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+    def projection(self) -> Projection:
+        """A frozen copy of `transform` for complete rows, which serves a few rows quickly."""
+        return Projection._of(self, self._derive(_pcakit.projection)[0])
 
     def _scores(self, X: Any) -> Array:
         """The core's `transform`."""

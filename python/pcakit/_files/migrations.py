@@ -134,6 +134,14 @@ def _kernel_3(state: State) -> None:
     state.update(_signatures=_pcakit.column_signatures(vectors), _single=_is_single(vectors))
 
 
+def _kernel_5(state: State) -> None:
+    state.update(dict.fromkeys(("_kernel_mean", "_total", "_restored_mean")) | state)
+
+
+def _truncated_svd_5(state: State) -> None:
+    state["_single"] = _is_single(state["components_"])
+
+
 def _ppca_3(state: State) -> None:
     unit = float(_name_the_mean(state, "components_")[0]) * float(state["scale_"][0])
     state["_noise_deviation"] = float(np.sqrt(state.pop("_noises")[0])) / unit
@@ -177,12 +185,13 @@ _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
     "FastICA": {3: _ica_3},
     "Gaussian": {3: _gaussian_3},
     "IncrementalPCA": {2: _stream_2, 3: _stream_3, 4: _stream_4, 5: _stream_5},
-    "KernelPCA": {2: _kernel_2, 3: _kernel_3},
+    "KernelPCA": {2: _kernel_2, 3: _kernel_3, 5: _kernel_5},
     "MixturePPCA": {3: _mixture_3},
     "PCA": {3: _pca_3, 5: _pca_5},
     "PCABatch": {3: _batch_3, 5: _batch_5},
     "PPCA": {3: _ppca_3, 4: _ppca_4},
     "RobustPCA": {5: _pca_5},
+    "TruncatedSVD": {5: _truncated_svd_5},
     "Whitener": {3: _whitener_3},
 }
 

@@ -9,7 +9,7 @@ use crate::memory::{collect, resize};
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real, largest, unit_for};
-use crate::sources::{Dense, distances, project};
+use crate::sources::{Dense, Finish, distances, project};
 use crate::spectrum::{Count, rules, svd};
 
 /// Above this many multiply-adds, a data set is worth the blocked product's set-up.
@@ -269,12 +269,13 @@ impl<'a> SetMap<'a> {
         let results = match self.method {
             Method::Transform => {
                 let matrix = axes * factors.insert_axis(Axis(1));
-                project(cx, entries, standardizer, matrix.view().into(), None)?
+                project(cx, entries, standardizer, matrix.view().into(), Finish::default())?
             }
             Method::Inverse => {
                 let matrix = axes * factors.insert_axis(Axis(1)) * aview1(&self.fit.scale);
                 let as_given = Standardizer::identity(shape.0);
-                project(cx, entries, &as_given, matrix.t().into(), Some(&standardizer.mean))?
+                let finish = Finish { gains: None, offsets: Some(&standardizer.mean) };
+                project(cx, entries, &as_given, matrix.t().into(), finish)?
             }
             Method::Distance { squared, .. } => {
                 let form = (axes.view(), &self.factors[..]);

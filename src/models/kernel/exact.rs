@@ -1,12 +1,12 @@
 //! The leading eigenpairs of the whole, doubly centred kernel matrix.
 //!
-//! The linear kernel's come from the SVD of the rows themselves, which keeps the small ones.
+//! The linear kernel's eigenpairs come from the SVD of the rows themselves, which keeps the small ones.
 
 use ndarray::{Axis, s};
 
-use super::{
-    Eigenmap, Evaluator, Kernel, KernelMap, Search, clear_null, inverse_roots, is_indefinite,
-    null_share,
+use super::function::{Evaluator, Kernel};
+use super::map::{
+    Eigenmap, KernelMap, Wanted, clear_null, inverse_roots, is_indefinite, null_fraction,
 };
 use crate::error::{Result, require};
 use crate::kernels::{MatrixView, Symmetric};
@@ -28,7 +28,7 @@ pub fn ensure_exact(rows: usize, count: Option<usize>, given_matrix: bool) -> Re
     let vectors = count.map_or(rows, |count| count.min(rows)) as f64;
     let extra = rows as f64
         * ((60.0 * vectors).min(44.0 * rows as f64)
-            + if given_matrix { 8.0 * rows as f64 } else { 0.0 });
+            + if given_matrix { 16.0 * rows as f64 } else { 0.0 });
     ensure(Symmetric::bytes(rows) + extra, ADVICE)
 }
 
@@ -54,7 +54,7 @@ impl Eigenmap {
         cx: &Ctx,
         evaluator: &Evaluator,
         entries: MatrixView,
-        options: Search,
+        options: Wanted,
     ) -> Result<Self> {
         ensure_exact(entries.rows(), options.count, false)?;
         let points = evaluator.points(entries)?;
@@ -64,10 +64,16 @@ impl Eigenmap {
             |range| points.columns(range),
             |rows, columns, tile| evaluator.tile(&points, rows, columns, tile),
         )?;
-        Self::of_matrix(cx, (&matrix, 1.0), Precision::Double, options)
+        Self::of_matrix(
+            cx,
+            (&matrix, 1.0),
+            evaluator.diagonal(cx, entries)?.sum(),
+            Precision::Double,
+            options,
+        )
     }
 
-    pub fn fit_linear(cx: &Ctx, source: &dyn Source, options: Search) -> Result<Self> {
+    pub fn fit_linear(cx: &Ctx, source: &dyn Source, options: Wanted) -> Result<Self> {
         let (rows, columns) = source.shape();
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
         let count = Count::Fixed(options.count.unwrap_or(rows).min(rows).min(columns));
@@ -97,23 +103,28 @@ impl Eigenmap {
             roots,
             vectors: copy(vectors.t())?,
             map: KernelMap::Primal { mean: found.data.moments.mean_terms(), axes },
+            kernel_mean: None,
+            total: found.data.total / found.data.unit / found.data.unit,
             indefinite: false,
             converged: found.converged,
         })
     }
 
-    pub fn fit_precomputed(cx: &Ctx, entries: MatrixView, options: Search) -> Result<Self> {
+    pub fn fit_precomputed(cx: &Ctx, entries: MatrixView, options: Wanted) -> Result<Self> {
         ensure_exact(entries.rows(), options.count, false)?;
         let (matrix, unit) = read_symmetric(cx, entries)?;
-        Self::of_matrix(cx, (&matrix, unit), entries.precision(), options)
+        let trace = (0..entries.rows()).map(|i| entries.get(i, i)).sum();
+        Self::of_matrix(cx, (&matrix, unit), trace, entries.precision(), options)
     }
 
-    /// `matrix` is the kernel times `stored`, and its entries are good to `known`.
+    /// `matrix` is the kernel times `stored`, and its entries are good to `known`. `trace` is the
+    /// kernel's own.
     fn of_matrix(
         cx: &Ctx,
         (matrix, stored): (&Symmetric, f64),
+        trace: f64,
         known: Precision,
-        options: Search,
+        options: Wanted,
     ) -> Result<Self> {
         let order = matrix.order;
         require!(order > 1, "found {order} sample(s) (n_samples = {order}), and 2 are needed");
@@ -127,7 +138,7 @@ impl Eigenmap {
         let accuracy = Accuracy { precision: options.precision, to_rounding: options.to_rounding };
         let mut found = leading_pairs(cx, (matrix, unit), count, accuracy, [true, options.direct])?;
         let top = largest(&found.pairs.values);
-        let noise = (null_share(known) * top).max(4.0 * known.epsilon() * order as f64);
+        let noise = (null_fraction(known) * top).max(4.0 * known.epsilon() * order as f64);
         let indefinite = found.lowest < -noise && is_indefinite(found.lowest, top, known);
         let kept = clear_null(&mut found.pairs.values, noise, options.count);
         found.pairs.keep_vectors(kept)?;
@@ -141,6 +152,8 @@ impl Eigenmap {
         let (roots, converged) =
             (values.iter().map(|value| value.sqrt()).collect(), found.converged);
         let map = KernelMap::Dual { coefficients, offsets };
-        Ok(Self { values, roots, vectors, map, indefinite, converged })
+        let mean = images.row(0).sum() / order as f64 / stored;
+        let (kernel_mean, total) = (Some(mean), trace - order as f64 * mean);
+        Ok(Self { values, roots, vectors, map, kernel_mean, total, indefinite, converged })
     }
 }

@@ -13,12 +13,14 @@ use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, largest, unit_for};
 use crate::sources::refuse_non_finite;
+use crate::state::{Field, Item, Reader, Slot, slot};
 
 /// A measure of likeness between two rows `x` and `y`.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
 #[non_exhaustive]
 pub enum Kernel {
     /// `x·y`.
+    #[default]
     Linear,
     /// `(gamma·x·y + offset)^degree`.
     Polynomial {
@@ -43,6 +45,24 @@ pub enum Kernel {
     },
     /// `x·y / (‖x‖·‖y‖)`, or 0 for a row of zeros.
     Cosine,
+}
+
+/// A kernel is given by its name, beside the options `gamma`, `degree` and `offset`.
+impl Field<'_> for Kernel {
+    fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
+        let name = from.require(slot)?;
+        let gamma = from.field(slot!(gamma; ; finite))?;
+        let degree = from.field(slot!(degree; ; finite))?;
+        let offset = from.field(slot!(offset; ; finite))?;
+        match name {
+            Item::Text("linear") => Ok(Self::Linear),
+            Item::Text("poly") => Ok(Self::Polynomial { gamma, degree, offset }),
+            Item::Text("rbf") => Ok(Self::Rbf { gamma }),
+            Item::Text("sigmoid") => Ok(Self::Sigmoid { gamma, offset }),
+            Item::Text("cosine") => Ok(Self::Cosine),
+            _ => Err(slot.refuse("is not the name of a kernel")),
+        }
+    }
 }
 
 /// Rows in float64, moved and scaled so that the kernel is a function of their dot products.
@@ -78,9 +98,9 @@ impl Points<'_> {
 const SHORT: f64 = 256.0;
 /// Below this exponent, an RBF kernel is under the rounding of its constant.
 const VANISHING: f64 = -40.0;
-/// A bound on the rounding of an exponent, as a share of the two squared lengths.
+/// A bound on the rounding of an exponent, as a fraction of the two squared lengths.
 const DOT_ROUNDING: f64 = 1e-12;
-/// An exponent within this share of a squared length is that of a row meeting its own copy.
+/// An exponent within this fraction of a squared length is that of a row meeting its own copy.
 const OWN_COPY: f64 = 1e-15;
 
 /// The RBF exponent from the rows' differences, for a pair that is close but far from the origin.
@@ -259,7 +279,21 @@ impl Evaluator {
         })
     }
 
-    /// That matrix times `coefficients`, without forming it.
+    /// Each row's kernel with itself, less the constant, as one column.
+    pub fn diagonal(&self, cx: &Ctx, entries: MatrixView) -> Result<Array2<f64>> {
+        const BLOCK: usize = 8;
+        let mut diagonal = zeros(entries.rows(), 1)?;
+        for part in steps(0..entries.rows(), BLOCK) {
+            let (points, mut tile) =
+                (self.points(entries.row_range(part.clone()))?, zeros(part.len(), part.len())?);
+            self.tile(&points, 0..part.len(), &points.columns(0..part.len())?, tile.view_mut())?;
+            diagonal.slice_mut(s![part, 0]).assign(&tile.diag());
+            cx.check()?;
+        }
+        Ok(diagonal)
+    }
+
+    /// The result of [`Self::matrix`] times `coefficients`, without forming it.
     pub fn times(
         &self,
         cx: &Ctx,

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
-use super::{
-    Against, Eigenmap, Evaluator, Kernel, KernelMap, Search, clear_null, inverse_roots,
-    is_indefinite, null_share,
+use super::function::{Evaluator, Kernel};
+use super::map::{
+    Against, Eigenmap, KernelMap, Wanted, clear_null, inverse_roots, is_indefinite, null_fraction,
 };
 use crate::error::{Result, require};
 use crate::kernels::{MatrixView, product};
@@ -48,7 +48,7 @@ impl Among {
         let mut basis = eigh(cx, matrix, &|all| all.len())?;
         let top = largest(&basis.values).max(if split { largest(&self.matrix) } else { 0.0 });
         let indefinite = is_indefinite(basis.values[order - 1], top, self.known);
-        let rank = clear_null(&mut basis.values, null_share(self.known) * top, None);
+        let rank = clear_null(&mut basis.values, null_fraction(self.known) * top, None);
         let mut map = zeros(rank + 1, order)?;
         for ((mut row, vector), root) in map
             .outer_iter_mut()
@@ -68,13 +68,13 @@ impl Among {
 }
 
 impl Eigenmap {
-    /// For one of our own kernels.
+    /// The Nyström fit of a kernel that the core computes.
     pub fn fit_landmarks(
         cx: &Ctx,
         kernel: Kernel,
         entries: MatrixView,
         landmarks: MatrixView,
-        options: Search,
+        options: Wanted,
     ) -> Result<(Self, Evaluator)> {
         ensure(64.0 * (landmarks.rows() as f64).powi(2), "use fewer landmarks (n_landmarks)")?;
         let evaluator = Evaluator::for_data(cx, kernel, entries)?;
@@ -90,7 +90,7 @@ impl Eigenmap {
         rows: usize,
         among: Among,
         against: Against,
-        options: Search,
+        options: Wanted,
     ) -> Result<Self> {
         let (landmarks, quiet) = (among.matrix.nrows(), &cx.silent());
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
@@ -118,9 +118,10 @@ impl Eigenmap {
             features =
                 product(cx, product(cx, whitening.view(), features.view())?.view(), whitening.t())?;
         }
+        let total = features.diag().sum() / unit / unit;
         let mut pairs = eigh(cx, symmetrized(features.view())?, &|all| outputs.min(all.len()))?;
         pairs.values.iter_mut().for_each(|value| *value = *value / unit / unit);
-        let noise = null_share(among.known) * largest(&pairs.values);
+        let noise = null_fraction(among.known) * largest(&pairs.values);
         let rank = clear_null(&mut pairs.values, noise, None).min(outputs);
         let mut values = pairs.values[..rank].to_vec();
         values.resize(options.count.map_or(rank, |_| outputs), 0.0);
@@ -149,6 +150,15 @@ impl Eigenmap {
             values.iter().map(|value| value.sqrt()).collect(),
             KernelMap::Dual { coefficients, offsets },
         );
-        Ok(Self { values, roots, vectors, map, indefinite, converged: true })
+        Ok(Self {
+            values,
+            roots,
+            vectors,
+            map,
+            kernel_mean: None,
+            total,
+            indefinite,
+            converged: true,
+        })
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-pub use scores::{all_finite, distances, fits_single, project};
+pub use scores::{Finish, PackedMap, all_finite, distances, fits_single, project};
 
 use super::{MissingValues, Operator, Side, allowing_for, remainder_by_blocks};
 use crate::error::{Error, Result};

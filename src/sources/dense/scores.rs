@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{Loader, refuse_non_finite};
+use super::refuse_non_finite;
 use crate::error::{Error, Result, require};
-use crate::kernels::{Block, Float, Floats, Lookahead, MatrixView, Product, multiply, vectorized};
+use crate::kernels::{
+    Affine, Block, Conversion, Float, Floats, Lookahead, MatrixView, Product, add_dots, multiply,
+    vectorized,
+};
 use crate::memory::{zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
@@ -15,55 +18,139 @@ use crate::real::{Precision, Real, largest};
 /// Columns loaded at once.
 const WIDTH: usize = 768;
 
+/// Up to this many rows, reading a matrix as it lies costs less than packing it.
+const UNPACKED_ROWS: usize = 48;
+/// Up to this many rows, a packed matrix would fill only part of a register tile.
+const PART_OF_A_TILE: usize = 3;
+
+/// The matrix of a map, which has a row for each output.
+#[derive(Clone, Copy)]
+enum Operand<'a, T> {
+    /// The transpose in panels, and whether that is upper triangular.
+    Packed(&'a Block<T>, bool),
+    Rows(ArrayView2<'a, T>),
+}
+
 /// Multiplies standardized rows by a matrix.
 struct Projector<'a, T> {
     entries: MatrixView<'a>,
-    loader: Loader<'a, T>,
-    matrix: Block<T>,
-    upper: bool,
+    affine: &'a Affine<T>,
+    matrix: Operand<'a, T>,
+    outputs: usize,
     height: usize,
+}
+
+/// Runs `job` with a projector, whose matrix is packed only if that pays. The zeros of `axes` are
+/// skipped where `is_lower` finds it triangular.
+fn with_projector<T: Float, R>(
+    entries: MatrixView,
+    standardizer: &Standardizer,
+    (axes, is_lower): (MatrixView, &dyn Fn() -> bool),
+    job: impl FnOnce(Projector<T>) -> Result<R>,
+) -> Result<R> {
+    let columns = entries.columns();
+    require!(
+        standardizer.columns() == columns && axes.columns() == columns,
+        "X has {columns} columns, but the model has {}",
+        axes.columns()
+    );
+    let packed;
+    let matrix = match axes.view::<T>().filter(|axes| axes.strides()[1] == 1) {
+        Some(rows) if entries.rows() <= UNPACKED_ROWS => Operand::Rows(rows),
+        _ => {
+            packed = Block::of(axes.t())?;
+            Operand::Packed(&packed, is_lower())
+        }
+    };
+    job(Projector::new(entries, &standardizer.affine()?, matrix, axes.rows()))
 }
 
 impl<'a, T: Float> Projector<'a, T> {
     fn new(
         entries: MatrixView<'a>,
-        standardizer: &Standardizer,
-        axes: MatrixView,
-        upper: bool,
-    ) -> Result<Self> {
-        let columns = entries.columns();
-        require!(
-            standardizer.columns() == columns && axes.columns() == columns,
-            "X has {columns} columns, but the model has {}",
-            axes.columns()
-        );
-        let bytes = columns.clamp(1, WIDTH) * size_of::<T>();
-        let height = match entries.is_row_major() && axes.rows() <= 64 {
+        affine: &'a Affine<T>,
+        matrix: Operand<'a, T>,
+        outputs: usize,
+    ) -> Self {
+        let bytes = entries.columns().clamp(1, WIDTH) * size_of::<T>();
+        let height = match entries.is_row_major() && outputs <= 64 {
             true => ((24 << 10) / bytes / 24).clamp(1, 16) * 24,
             false => ((192 << 10) / bytes / 48).clamp(1, 4) * 48,
         };
-        let (loader, matrix) = (Loader::new(entries.into(), standardizer)?, Block::of(axes.t())?);
-        Ok(Self { entries, loader, matrix, upper, height: height.min(entries.rows().max(1)) })
+        Self { entries, affine, matrix, outputs, height: height.min(entries.rows().max(1)) }
+    }
+
+    /// Whether a block has a line for each row. Otherwise it follows the layout of the entries.
+    fn by_rows(&self) -> bool {
+        self.entries.is_row_major() || matches!(self.matrix, Operand::Rows(_))
     }
 
     fn block(&self) -> Result<Block<T>> {
-        self.loader.flat((self.height, self.entries.columns().min(WIDTH)))
+        let (rows, columns) = (self.height, self.entries.columns().min(WIDTH));
+        if self.by_rows() { Block::flat(rows, columns) } else { Block::flat(columns, rows) }
+    }
+
+    fn load_rows(&self, rows: Range<usize>, columns: Range<usize>, block: &mut Block<T>) {
+        let conversion = Conversion::Elements(self.affine, columns.start);
+        block.load(self.entries.part(rows, columns), conversion);
     }
 
     fn apply<O: Real>(&self, rows: Range<usize>, block: &mut Block<T>, mut out: ArrayViewMut2<O>) {
         let all = self.entries.columns();
         for columns in steps(0..all, WIDTH) {
-            let ahead = if columns.end < all {
-                self.entries.part(rows.clone(), columns.end..(columns.end + WIDTH).min(all))
+            let z = if self.by_rows() {
+                self.load_rows(rows.clone(), columns.clone(), block);
+                block.view()
             } else {
-                let next = self.entries.row_range(rows.end..rows.end + rows.len());
-                next.part(0..next.rows(), 0..all.min(WIDTH))
+                let conversion = Conversion::Lines(self.affine, columns.start);
+                block.load(self.entries.part(rows.clone(), columns.clone()).t(), conversion);
+                block.view().reversed_axes()
             };
-            let how =
-                Product { add: columns.start > 0, first_line: columns.start, upper: self.upper };
-            let z = self.loader.view((rows.clone(), columns), block);
-            multiply(z.view(), &self.matrix, out.view_mut(), how, Lookahead::over(ahead));
+            match self.matrix {
+                Operand::Rows(matrix) => {
+                    if columns.start == 0 {
+                        out.fill(O::zero());
+                    }
+                    add_dots(z, matrix.slice(s![.., columns]), out.view_mut());
+                }
+                Operand::Packed(matrix, upper) => {
+                    let ahead = if columns.end < all {
+                        self.entries.part(rows.clone(), columns.end..(columns.end + WIDTH).min(all))
+                    } else {
+                        let next = self.entries.row_range(rows.end..rows.end + rows.len());
+                        next.part(0..next.rows(), 0..all.min(WIDTH))
+                    };
+                    let how = Product { add: columns.start > 0, first_line: columns.start, upper };
+                    multiply(z, matrix, out.view_mut(), how, Lookahead::over(ahead));
+                }
+            }
         }
+    }
+
+    /// The product for all rows, as `O`.
+    fn project<O: Real>(&self, cx: &Ctx, finish: Finish) -> Result<Floats> {
+        let mut out = zeros::<O>(self.entries.rows(), self.outputs)?;
+        let task = |(rows, mut out): (Range<usize>, ArrayViewMut2<O>)| {
+            let mut block = self.block()?;
+            let pieces = out.axis_chunks_iter_mut(Axis(0), self.height);
+            for (piece, mut out) in steps(rows, self.height).zip(pieces) {
+                self.apply(piece, &mut block, out.view_mut());
+                let values = out.as_slice_mut().expect("row-major");
+                finish.apply(values, self.outputs);
+                if !all_finite(values) {
+                    return Err(Error::Overflow);
+                }
+                cx.check()?;
+            }
+            Ok(())
+        };
+        if self.entries.rows() <= self.height {
+            task((0..self.entries.rows(), out.view_mut()))?;
+        } else {
+            let split = self.split(self.outputs);
+            cx.each(split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)), task)?;
+        }
+        Ok(out.into())
     }
 
     fn split(&self, outputs: usize) -> Split {
@@ -101,56 +188,83 @@ pub fn fits_single(standardizer: &Standardizer, axes: MatrixView) -> bool {
         && standardizer.inverse_scale.iter().all(|&g| moderate(g))
 }
 
-/// `Z·axesᵀ + offset` for the standardized entries `Z`, in the entries' precision.
+/// What happens to each output of a product: it is multiplied by its gain, and its offset is added.
+#[derive(Clone, Copy, Default)]
+pub struct Finish<'a> {
+    pub gains: Option<&'a [f64]>,
+    pub offsets: Option<&'a [f64]>,
+}
+
+impl Finish<'_> {
+    fn apply<O: Real>(self, values: &mut [O], width: usize) {
+        if self.gains.or(self.offsets).is_none_or(<[f64]>::is_empty) {
+            return;
+        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for row in values.chunks_exact_mut(width) {
+                    let gains = row.iter_mut().zip(self.gains.unwrap_or(&[]));
+                    gains.for_each(|(x, gain)| *x = O::of(x.wide() * gain));
+                    let offsets = row.iter_mut().zip(self.offsets.unwrap_or(&[]));
+                    offsets.for_each(|(x, offset)| *x = O::of(x.wide() + offset));
+                }
+            },
+        );
+    }
+}
+
+/// `Z·axesᵀ` for the standardized entries `Z`, finished, in the entries' precision.
 pub fn project(
     cx: &Ctx,
     entries: MatrixView,
     standardizer: &Standardizer,
     axes: MatrixView,
-    offset: Option<&[f64]>,
+    finish: Finish,
 ) -> Result<Floats> {
-    require!(offset.is_none_or(|o| o.len() == axes.rows()), "the offset has the wrong length");
+    let lengths = [finish.gains, finish.offsets].into_iter().flatten().map(<[f64]>::len);
+    require!(
+        lengths.into_iter().all(|len| len == axes.rows()),
+        "the model's arrays do not fit each other"
+    );
+    macro_rules! computed_in {
+        ($T:ty, $O:ty) => {
+            with_projector::<$T, _>(entries, standardizer, (axes, &|| false), |projector| {
+                projector.project::<$O>(cx, finish)
+            })
+        };
+    }
     let result = match entries.precision() {
-        Precision::Double => project_in::<f64, f64>(cx, entries, standardizer, axes, offset),
-        Precision::Single if fits_single(standardizer, axes) => {
-            project_in::<f32, f32>(cx, entries, standardizer, axes, offset)
-        }
-        Precision::Single => project_in::<f64, f32>(cx, entries, standardizer, axes, offset),
+        Precision::Double => computed_in!(f64, f64),
+        Precision::Single if fits_single(standardizer, axes) => computed_in!(f32, f32),
+        Precision::Single => computed_in!(f64, f32),
     };
     blame(cx, entries, axes.rows(), result)
 }
 
-fn project_in<T: Float, O: Real>(
-    cx: &Ctx,
-    entries: MatrixView,
-    standardizer: &Standardizer,
-    axes: MatrixView,
-    offset: Option<&[f64]>,
-) -> Result<Floats> {
-    let projector = Projector::<T>::new(entries, standardizer, axes, false)?;
-    let (mut out, split) = (zeros::<O>(entries.rows(), axes.rows())?, projector.split(axes.rows()));
-    cx.each(
-        split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),
-        |(rows, mut out)| {
-            let mut block = projector.block()?;
-            let pieces = out.axis_chunks_iter_mut(Axis(0), projector.height);
-            for (piece, mut out) in steps(rows, projector.height).zip(pieces) {
-                projector.apply(piece, &mut block, out.view_mut());
-                let values = out.as_slice_mut().expect("row-major");
-                if let Some(offset) = offset.filter(|offset| !offset.is_empty()) {
-                    for row in values.chunks_exact_mut(offset.len()) {
-                        row.iter_mut().zip(offset).for_each(|(x, add)| *x = O::of(x.wide() + add));
-                    }
-                }
-                if !all_finite(values) {
-                    return Err(Error::Overflow);
-                }
-                cx.check()?;
-            }
-            Ok(())
-        },
-    )?;
-    Ok(out.into())
+/// A map that is converted and packed once, for many products in `T`.
+pub struct PackedMap<T> {
+    affine: Affine<T>,
+    rows: Block<T>,
+    panels: Block<T>,
+}
+
+impl<T: Float> PackedMap<T> {
+    pub fn new(standardizer: &Standardizer, axes: MatrixView) -> Result<Self> {
+        let mut rows = Block::flat(axes.rows(), axes.columns())?;
+        rows.load(axes, Conversion::Copy);
+        Ok(Self { affine: standardizer.affine()?, rows, panels: Block::of(axes.t())? })
+    }
+
+    /// The result of [`project`] as `O`, for entries with the map's number of columns.
+    pub fn project<O: Real>(&self, cx: &Ctx, entries: MatrixView) -> Result<Floats> {
+        let rows = self.rows.view();
+        assert_eq!(entries.columns(), rows.ncols());
+        let few = entries.rows() <= PART_OF_A_TILE;
+        let matrix = if few { Operand::Rows(rows) } else { Operand::Packed(&self.panels, false) };
+        let projector = Projector::new(entries, &self.affine, matrix, rows.nrows());
+        blame(cx, entries, rows.nrows(), projector.project::<O>(cx, Finish::default()))
+    }
 }
 
 /// Two squared lengths for each row `z`, with scores `t = axes·z`.
@@ -169,10 +283,24 @@ pub fn distances(
     (axes, factors): (ArrayView2<f64>, &[f64]),
     with_outside: bool,
 ) -> Result<Distances> {
-    let (count, columns) = axes.dim();
-    require!(factors.len() == count, "there must be one factor for each axis");
-    let triangular = axes.indexed_iter().all(|((i, j), &value)| j <= i || value == 0.0);
-    let projector = Projector::<f64>::new(entries, standardizer, axes.into(), triangular)?;
+    require!(factors.len() == axes.nrows(), "there must be one factor for each axis");
+    let is_lower = || {
+        let past_diagonal =
+            |(i, row): (usize, ArrayView1<f64>)| row.iter().skip(i + 1).all(|&x| x == 0.0);
+        axes.outer_iter().enumerate().all(past_diagonal)
+    };
+    with_projector(entries, standardizer, (axes.into(), &is_lower), |projector| {
+        distances_by(cx, &projector, (axes, factors), with_outside)
+    })
+}
+
+fn distances_by(
+    cx: &Ctx,
+    projector: &Projector<f64>,
+    (axes, factors): (ArrayView2<f64>, &[f64]),
+    with_outside: bool,
+) -> Result<Distances> {
+    let ((count, columns), entries) = (axes.dim(), projector.entries);
     let back = |part: Range<usize>| Block::<f64>::of(axes.slice(s![.., part]).into());
     let backward = steps(0..if with_outside { columns } else { 0 }, WIDTH).map(back);
     let backward = backward.collect::<Result<Vec<_>>>()?;
@@ -192,7 +320,7 @@ pub fn distances(
                 scores.mapv_inplace(|score| -score);
             }
             for (part, axes) in steps(0..columns, WIDTH).zip(&backward) {
-                projector.loader.rows(piece.clone(), part, &mut residuals);
+                projector.load_rows(piece.clone(), part, &mut residuals);
                 let add = Product { add: true, ..Product::default() };
                 multiply(scores.view(), axes, residuals.view_mut(), add, Lookahead::none());
                 add_squares(residuals.view(), None, outside);
