@@ -182,7 +182,7 @@ def test_limits_that_the_rows_cannot_support_are_refused():
         control_limits(PCA(1).fit(X[:5]), X[:5])
     with pytest.raises(ValueError, match="Use method='auto'"):
         theory(PPCA(2).fit(X), X)
-    with pytest.raises(ValueError, match="98 rows are too few.*needs 99"):
+    with pytest.raises(ValueError, match=r"98 rows are too few.*needs 99"):
         control_limits(PCA(2).fit(X), X[:98], method="empirical")
 
 

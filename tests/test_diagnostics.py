@@ -103,7 +103,7 @@ def test_choose_on_noise_and_gaps():
 
 def test_refusals():
     X = table(20, 3)
-    with pytest.raises(TypeError, match="such as a PCA, not pcakit.Whitener"):
+    with pytest.raises(TypeError, match=r"such as a PCA, not pcakit\.Whitener"):
         diagnostics.spe(Whitener().fit(X), X)
     with pytest.raises(ValueError, match="alpha"):
         diagnostics.control_limits(PCA(1).fit(X), X, alpha=5)

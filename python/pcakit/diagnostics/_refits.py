@@ -139,7 +139,7 @@ class Refits:
     def autocorrelation(self) -> float:
         """The correlation of consecutive rows, within the components or outside them.
 
-        The midpoints of consecutive rows have ``(1 + correlation) / 2`` of the rows' mean statistic.
+        Midpoints of consecutive rows have ``(1 + correlation) / 2`` of the rows' mean statistic.
         The result is 0 unless it is more than chance.
         """
         (rows, columns), marker = self.source.shape, getattr(self.model, "missing_values", np.nan)
@@ -161,7 +161,7 @@ class Refits:
         )
 
     def cross_validated(self, folds: Array, margin: int) -> Distances:
-        """Each row's distances. The fit for a fold also leaves out a `margin` of rows on each side."""
+        """Each row's distances. A fold's fit also leaves out a `margin` of rows on each side."""
         if not margin and (found := self._by_merged_moments(folds)) is not None:
             return found
         own, refitted = self.in_sample()
