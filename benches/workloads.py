@@ -57,6 +57,16 @@ def pca(n, d, k, dtype=np.float64, order="C", peer="scikit-learn", calls=1):
     )
 
 
+def halves(n, d, k):
+    X = data.table(n, d, np.float32).astype(np.float16)
+    return Row(
+        f"PCA({k}), {n:,}×{d:,} float16",
+        variances(pcakit.PCA, X, k),
+        {"pcakit on a float32 copy": variances(pcakit.PCA, X.astype(np.float32), k)},
+        relative_to(exact_variances(X, k)),
+    )
+
+
 def real(make, n, size, k, calls=1):
     """A fit of `make(n, size)`. The peers get integers as float32, converted beforehand."""
     X = make(n, size)
@@ -484,6 +494,7 @@ ROWS = {
     "images": (1.5, partial(pca, **F32), (70_000, 784, 50), (61_001, 811, 37)),
     "wide": (1.5, partial(pca, peer="gram", **F32), (400, 200_000, 50), (371, 190_001, 41)),
     "square": (3, partial(pca, peer="arpack"), (8000, 4000, 20), (7001, 4303, 15)),
+    "halves": (0.9, halves, (6144, 2048, 50), (5701, 1901, 41)),
     "small": (12, partial(pca, calls=200), (150, 4, 2), (131, 5, 3)),
     "transform": (2, transform, (500_000, 64, 10), (470_003, 67, 7)),
     "eigh": (1, eigh, (1500, None), (1399, None)),

@@ -95,7 +95,7 @@ EXACT = {
     "covariance": pcakit.covariance,
     "mahalanobis": lambda X: pcakit.mahalanobis(X, X),
     "one row": lambda X: PCA(2).fit(X).transform((STEPS if X is STEPS else LARGE)[:1]),
-    **{name: FUNCTIONS[name] for name in ("PCA", "Whitener")},
+    **{name: FUNCTIONS[name] for name in ("PCA", "Whitener", "FastICA")},
 }
 
 

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pickle
+import re
 import stat
 import subprocess
 import sys
@@ -24,7 +25,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import pcakit
-from pcakit import PCA, KernelPCA
+from pcakit import PCA, KernelPCA, diagnostics
 
 pytestmark = ANY_FACTORS
 VERSION_1 = Path(__file__).parent / "model_files" / "1"
@@ -406,3 +407,43 @@ def test_a_write_protected_file_is_kept():
         finally:
             os.seteuid(user)
         assert pcakit.load(path).n_components == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "shown"),
+    [
+        ("1/summary", b"pcakit._summary", "PC2"),
+        ("4/summary", b"pcakit._base.summary", "PC2"),
+        ("4/factor_summary", b"pcakit._factor_analysis", "factors suffice"),
+        ("4/choice", b"pcakit._choose", "method='mle'"),
+    ],
+)
+def test_pickles_that_name_a_private_module_still_open(name, module, shown):
+    content = (VERSION_1.parent / f"{name}.pkl").read_bytes()
+    assert module in content
+    assert shown in repr(pickle.loads(content))
+
+
+def test_an_old_summary_opens_before_pcakit_is_imported():
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')))"
+    command = [sys.executable, "-c", code, VERSION_1 / "summary.pkl"]
+    assert "PC2" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_new_pickles_name_only_public_modules():
+    X = pd.DataFrame(sources(200, 4), columns=list("abcd"))
+    models = [make().fit(X) for make in ESTIMATORS.values()]
+    pca = models[0]
+    for value in [
+        *models,
+        *(model.summary() for model in models if hasattr(model, "summary")),
+        pcakit.fit_batch([X]),
+        diagnostics.choose_n_components(X),
+        diagnostics.control_limits(pca, X),
+        diagnostics.describe_rows(pca, X),
+        diagnostics.describe_variables(pca, X),
+        diagnostics.bootstrap(pca, X),
+    ]:
+        content = pickle.dumps(value)
+        assert not re.search(rb"pcakit[.a-z]*\._", content), type(value)
+        assert type(pickle.loads(content)) is type(value)

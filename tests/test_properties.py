@@ -4,11 +4,12 @@
 """
 
 import os
+import re
 import warnings
 
 import numpy as np
 import pytest
-from catalogue import ANY_FACTORS, CALLS
+from catalogue import CALLS
 from gaps import PATTERNS, planted
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -18,7 +19,6 @@ from scipy import sparse
 
 from pcakit import PCA, PPCA, IncrementalPCA, MixturePPCA, fit_batch
 
-pytestmark = ANY_FACTORS
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*outside the range")
 seeded = settings(
     max_examples=int(os.environ.get("PCAKIT_EXAMPLES", 100)),
@@ -107,14 +107,30 @@ def test_identities(X, share):
     assert max(gram.rank_, covariance.rank_) <= n - 1
 
 
-@seeded
-@given(tables(), st.sampled_from(sorted(CALLS)))
-def test_a_result_is_a_number_or_a_value_error(X, name):
-    try:
-        result = CALLS[name](X)
-    except ValueError:
-        return
-    assert not np.isnan(result).any()
+#: What a generated table can lack: variance, rank, rows, columns, or the range for its covariance.
+CAUSES = (
+    r"constant|equal|singular|rank|hyperplane|dependent|n_components|rows|"
+    r"sample|columns|infinity"
+)
+
+
+def test_a_result_is_a_number_or_a_refusal_that_names_a_cause():
+    answered, refusals = [], []
+
+    @seeded
+    @given(tables(), st.sampled_from(sorted(CALLS)))
+    def attempt(X, name):
+        try:
+            result = CALLS[name](X)
+        except ValueError as error:
+            refusals.append(str(error))
+        else:
+            assert not np.isnan(result).any()
+            answered.append(name)
+
+    attempt()
+    assert [text for text in refusals if not re.search(CAUSES, text)] == []
+    assert len(answered) > 1.5 * len(refusals)
 
 
 @seeded
@@ -145,7 +161,7 @@ def test_any_pattern_of_gaps(X, missing, k, mixed):
 @given(st.sampled_from(PATTERNS), st.integers(0, 2**32), st.integers(1, 4), st.booleans())
 def test_structured_gaps_reach_the_maximum_in_any_units(kind, seed, k, scale):
     X, _, attainable = planted(kind, 240, 24, k, seed)
-    with warnings.catch_warnings(record=True, action="always") as said:
-        model = PPCA(k).fit(X * 1e-7 + 3 if scale else X)
+    model = PPCA(k).fit(X * 1e-7 + 3 if scale else X)
     found = model.log_likelihood_ + scale * np.log(1e-7) * np.isfinite(X).sum()
-    assert found > attainable - 0.5 or said
+    assert model.converged_
+    assert found > attainable - 0.5

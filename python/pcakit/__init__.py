@@ -4,6 +4,8 @@ The public names are listed in ``__init__.pyi``, and each is imported when it is
 functions therefore run without importing scikit-learn.
 """
 
+import sys as _sys
+
 import lazy_loader as _lazy_loader
 
 from . import _pcakit
@@ -14,6 +16,8 @@ __getattr__, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in __all__ if name not in ("anndata", "onnx", "xarray")]
 __version__ = _pcakit.version
 _threads.connect()
+# A summary that 0.1.0 pickled names this module.
+_sys.modules[f"{__name__}._summary"] = _sys.modules[__name__]
 
 
 def __dir__() -> list[str]:

@@ -4,10 +4,12 @@ from . import diagnostics as diagnostics
 from . import linalg as linalg
 from . import plot as plot
 from . import xarray as xarray
+from ._base.summary import Summary as Summary
 from ._batch import PCABatch as PCABatch
 from ._batch import fit_batch as fit_batch
 from ._batch import fit_rolling as fit_rolling
 from ._factor_analysis import FactorAnalysis as FactorAnalysis
+from ._factor_analysis import FactorSummary as FactorSummary
 from ._functions import correlation as correlation
 from ._functions import covariance as covariance
 from ._functions import get_num_threads as get_num_threads

@@ -155,6 +155,11 @@ class FastICA(Transformer):
             warn(f"n_components is too large: it will be set to {most}")
         return min(int(self.n_components or most), most)
 
+    @property
+    def _shift_invariant(self) -> bool:
+        """Without whitening, the columns are not centred."""
+        return bool(self.whiten)
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the unmixing matrix of `X`."""
         source = self._training(X)

@@ -49,7 +49,6 @@ class TruncatedSVD(Transformer):
         "random_state": SEED,
         "tol": number(0),
     }
-    _takes_sparse = True
 
     components_: Array
     singular_values_: Array

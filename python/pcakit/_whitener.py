@@ -55,7 +55,6 @@ class Whitener(Transformer):
         "n_components": NONE | integer(1) | FRACTION,
         "ridge": number(0),
     }
-    _takes_sparse = True
     _shift_invariant = True
 
     whitening_matrix_: Array

@@ -10,7 +10,7 @@ from .._data.arrays import Array
 _MOST_ROWS = 20
 _VARIABLES = 3
 _LONGEST_NAME = 24
-_HEADINGS = ("", "Deviation", "Share", "Cumulative", "Leading variables")
+_HEADINGS = ("", "Std. deviation", "Explained variance", "Cumulative", "Leading variables")
 
 
 def short_label(name: str) -> str:
@@ -20,7 +20,7 @@ def short_label(name: str) -> str:
 
 
 class Spectrum(NamedTuple):
-    """Each component's deviation, its share of the variance, and whether it is null."""
+    """Each component's standard deviation and explained variance ratio, and whether it is null."""
 
     deviations: Array
     shares: Array
@@ -30,13 +30,20 @@ class Spectrum(NamedTuple):
 class Summary:
     """Prints as a table, in a terminal or a notebook. Past 20 components, it skips the middle."""
 
+    # Pickles name the public module, and so outlive any move of this one.
+    __module__ = "pcakit"
     _prefix = "PC"
     _footer = ""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("pcakit._"):
+            cls.__module__ = "pcakit"
 
     def __init__(
         self, title: str, names: list[str], axes: Array, spectrum: Spectrum, prefix: str = "PC"
     ) -> None:
-        self._spectrum, self._prefix = spectrum, prefix
+        self._prefix = prefix
+        self._spectrum: tuple[Any, ...] = tuple(spectrum)
         (deviations, shares, null), count = spectrum, len(axes)
         self._title, cumulative = title, np.cumsum(shares)
         self._rows: list[tuple[str, ...]] = []
@@ -57,7 +64,11 @@ class Summary:
             )
 
     def to_frame(self) -> Any:
-        """A pandas frame of every component's `deviation`, `variance`, `share` and `cumulative`."""
+        """A pandas frame with a row for every component.
+
+        Its columns are `deviation` (the standard deviation), `variance`, `share` (the explained
+        variance ratio) and `cumulative`.
+        """
         import pandas
 
         deviations, shares, _ = self._spectrum

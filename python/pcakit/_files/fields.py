@@ -28,9 +28,9 @@ def _texts(container: type) -> Callable[[Any], bool]:
 
 _NUMBERS = "?bBhHiIlLqQefd"
 Vector: TypeAlias = Annotated[Array, _array(1, _NUMBERS)]
-#: NaN is a column with no observed cell.
+#: NaN marks a column with no observed value.
 Means: TypeAlias = Annotated[Array, _array(1, _NUMBERS, nan=True)]
-#: A value, or a matrix, for each member of a batch. NaN is one that failed.
+#: A value, or a matrix, for each data set of a batch. NaN marks one whose fit failed.
 ByMember: TypeAlias = Annotated[Array, _array(2, _NUMBERS, nan=True)]
 MatrixByMember: TypeAlias = Annotated[Array, _array(3, _NUMBERS, nan=True)]
 Groups: TypeAlias = Annotated[

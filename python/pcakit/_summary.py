@@ -1,5 +1,0 @@
-"""Where stored pickles look for `Summary`."""
-
-from ._base.summary import Summary
-
-__all__ = ["Summary"]
