@@ -183,3 +183,19 @@ def test_an_outlier_map_shows_a_row_of_fill_values():
     X[7] = np.finfo("f").min
     with pytest.warns(RuntimeWarning, match="outside the range"):
         assert "7" in texts(plot.outlier_map(RobustPCA(scale=True).fit(X), X))
+
+
+def test_names_in_a_crowd_cover_no_point():
+    X = load_breast_cancer(as_frame=True).data
+    ax = plot.scores(PCA(2, scale=True).fit(X), X, labels=[f"patient {i}" for i in X.index])
+    ax.figure.savefig(io.BytesIO())
+    points = ax.transData.transform(ax.collections[0].get_offsets())
+    assert len(ax.texts) > 15
+    assert not any(Text.get_window_extent(text).count_contains(points) for text in ax.texts)
+
+
+def test_a_heat_map_can_show_its_numbers():
+    model = PCA(2, scale=True).fit(table(60, 4))
+    ax = plot.loadings(PCA(3).fit(table(60, 5)), annotate=True)
+    plot.loadings(model, annotate=True, ax=ax)
+    assert_allclose([float(t.get_text()) for t in ax.texts], model.loadings_.ravel(), atol=0.005)

@@ -189,7 +189,7 @@ def test_second_calls_of_the_other_plots():
     assert first.isdisjoint(second)
     assert ax.get_xlim()[1] > ax.collections[0].get_offsets()[:, 0].max()
     ax = plot.scree(PCA(2, scale=True).fit(X), ax=plot.scree(MODEL, ax=bare()))
-    assert legend(ax) == ["each", "cumulative", "each (2)", "cumulative (2)"]
+    assert legend(ax) == ["per component", "cumulative", "per component (2)", "cumulative (2)"]
     assert ax.patches[0].get_x() + ax.patches[0].get_width() == pytest.approx(ax.patches[2].get_x())
     ax = plot.loadings(MODEL, ax=plot.loadings(PCA(3).fit(9 * X), ax=bare()))
     assert (len(ax.images), len(ax.figure.axes)) == (1, 2)
@@ -217,7 +217,7 @@ def test_a_biplot_has_a_scale_and_its_labels_cover_no_point():
     ax.figure.draw_without_rendering()
     points = ax.transData.transform(model.transform(wine.data))
     named = {text.get_text(): text for text in ax.texts if text.get_text()}
-    assert len(named) == 12
+    assert len(named) == 13
     for name, text in named.items():
         assert Text.get_window_extent(text).count_contains(points) == 0
         tip = ax.transData.transform(text.xy)

@@ -241,6 +241,10 @@ class Canvas:
         )
         for text, (label, handle) in zip(box.get_texts(), rows, strict=True):
             text.set(text=label, weight="normal" if handle else "bold", **AS_TYPED)
+            if not handle:
+                # A heading starts where the markers do.
+                left = ScaledTranslation(-1.5 * size / 72, 0, self.figure.dpi_scale_trans)
+                text.set_transform(text.get_transform() + left)
         box.get_title().set(**AS_TYPED)
         return float(box.get_window_extent().width / self.figure.dpi)
 

@@ -30,6 +30,7 @@ _MOST_VARIABLES = 30
 _MOST_COLUMNS = 12
 _MOST_LINES = 6
 _MOST_IMAGES = 16
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline"}
 #: Loadings are a curve if those of neighbouring variables are this strongly correlated.
 _SMOOTH = 0.85
 _NUMBERED = re.compile(r"(\D*?)(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)(\D*)")
@@ -87,7 +88,9 @@ def _draw_lines(
     canvas.name_axes(title, "Loading")
 
 
-def _draw_heat_map(canvas: Canvas, values: Array, titles: list[str], names: list[str]) -> None:
+def _draw_heat_map(
+    canvas: Canvas, values: Array, titles: list[str], names: list[str], annotate: bool
+) -> None:
     """A second heat map would hide the first, so it takes its place."""
     # Variables are ranked within each component, so that the first does not take every place.
     ranks = np.argsort(np.argsort(-np.abs(values), axis=0, kind="stable"), axis=0).min(axis=1)
@@ -100,6 +103,13 @@ def _draw_heat_map(canvas: Canvas, values: Array, titles: list[str], names: list
         older.mappable = image
     else:
         canvas.memory["heat map"] = canvas.add_bar(image, "Loading")
+    for text in canvas.memory.pop("numbers", ()):
+        text.remove()
+    digits = ".2f" if 0.1 <= top < 100 else ".2g"
+    for (i, j), value in np.ndenumerate(values[shown] if annotate else np.empty((0, 0))):
+        ink = "white" if abs(value) > 0.6 * top else "black"
+        text = ax.text(j, i, f"{value:z{digits}}", color=ink, size="x-small", **_CENTRED)
+        canvas.memory.setdefault("numbers", []).append(text)
     few = len(titles) <= 6
     titles = [title.replace(" (", "\n(") if few else title for title in titles]
     ax.set_xticks(range(len(titles)), titles, rotation=0 if few else 90, size="small")
@@ -117,6 +127,7 @@ def loadings(
     components: Sequence[int] | None = None,
     kind: Literal["auto", "heatmap", "lines"] = "auto",
     positions: Any = None,
+    annotate: bool = False,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A model's `loadings_`: as lines for spectra and other curves, and else as a heat map.
@@ -132,6 +143,8 @@ def loadings(
         wavelengths, or whose loadings vary smoothly. A heat map shows the 30 leading variables.
     positions : array of shape (n_features,), optional
         Where each variable lies along the lines. By default the numbers in their names.
+    annotate : bool
+        Write each loading on a heat map, as a table in a paper would.
     """
     check("loadings", "kind", kind, one_of("auto", "heatmap", "lines"))
     values = loadings_of(model)
@@ -148,7 +161,7 @@ def loadings(
     if lines:
         _draw_lines(canvas, values[:, chosen], titles, names, positions)
     else:
-        _draw_heat_map(canvas, values[:, chosen], titles, names)
+        _draw_heat_map(canvas, values[:, chosen], titles, names, annotate)
     return canvas.finish()
 
 

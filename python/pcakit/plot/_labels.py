@@ -21,6 +21,8 @@ _LONGEST_NAME = 40
 _MARKER = 3
 #: A line that crosses a label counts as much as this many points of distance.
 _CROSSING = 40
+#: Where only some rows can be named, no name lies farther than this from its point.
+_NEAR = 26
 
 
 class Names(NamedTuple):
@@ -88,10 +90,12 @@ class Placer:
             boxes = np.c_[at + offsets - half, at + offsets + half]
             inside = (boxes[:, :2] >= self.frame[:2]) & (boxes[:, 2:] <= self.frame[2:])
             taken = np.reshape(self.taken, (-1, 4))
-            free = inside.all(axis=1) & ~_overlaps(boxes, taken)
+            free, covered = inside.all(axis=1) & ~_overlaps(boxes, taken), self._covered(boxes)
+            if request.rows > len(request.points):
+                free &= (covered == 0) & (reach <= _NEAR)
             if not free.any():
                 continue
-            cost = reach + 2 * abs(turn) + request.covering * self._covered(boxes) ** 0.25
+            cost = reach + 2 * abs(turn) + request.covering * covered**0.25
             lines = at + (way * reach[:, None])[:, None] * np.linspace(0.2, 1, 12)[:, None]
             crossing = _overlaps(np.tile(lines.reshape(-1, 2), 2), taken).reshape(len(boxes), -1)
             cost += _CROSSING * (crossing.any(axis=1) | _overlaps(boxes, self.lines))

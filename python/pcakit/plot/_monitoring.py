@@ -109,6 +109,7 @@ def control_chart(
     name = printable(getattr(index, "name", None) or "Row")
     canvas.name_axes(name if run == 1 else f"{name} (largest of each {run:,})", "Statistic / limit")
     ax.set_yscale("log")
+    ax.yaxis.set_major_formatter("{x:g}")
     # A statistic that is only rounding would squeeze the other into a line.
     ax.set_ylim(bottom=max(ax.get_ylim()[0], 1e-4), auto=None)
     return canvas.finish()

@@ -294,10 +294,12 @@ class Points:
             reach = np.quantile(np.hypot(*rotated.T), 0.95, method="inverted_cdf") * (1 + _THIN)
             angle = math.degrees(math.atan2(axes[0, 1], axes[0, 0]))
             width, height = 2 * reach * lengths
-            shade = {"edgecolor": colour, "facecolor": (colour, 0.08), "linewidth": 0.8}
+            # Many overlapping fills would hide the points' colours.
+            tint = 0.08 if self.groups is None or len(self.groups[0]) <= 5 else 0.02
+            shade = {"edgecolor": colour, "facecolor": (colour, tint), "linewidth": 0.8}
             self.canvas.ax.add_patch(Ellipse(tuple(centre), width, height, angle=angle, **shade))
 
 
 def default_area(count: int) -> float:
     """The area of a marker, in points², among `count` of them."""
-    return float(np.clip(6000 / max(count, 1), 3, 24))
+    return float(np.clip(400 / math.sqrt(max(count, 1)), 3, 24))

@@ -36,7 +36,7 @@ class ScorePlot:
         if self.names is not None:
             outer = np.argsort(-np.hypot(*self.scores.T), kind="stable")[:_MOST_LABELS]
             names = [self.names[i] for i in outer]
-            canvas.names.append(Names(self.scores[outer], names, {}, 12, len(self.scores)))
+            canvas.names.append(Names(self.scores[outer], names, {}, 25, len(self.scores)))
             canvas.memory.setdefault("room", 1.2)
 
 
@@ -68,8 +68,8 @@ def scores(
         Text, categories and up to 20 whole numbers are groups, and get a legend in the categories'
         own order. Other numbers and dates get a colour bar. Missing values are grey.
     labels : True, str or array of shape (n_samples,), optional
-        A name for each row, or True for the index. Up to 80 are shown, the outer ones first, where
-        they cover no other.
+        A name for each row, or True for the index. Up to 80 names are shown, the outer rows first,
+        where there is room for them.
     ellipses : bool
         Around each colour group of five rows or more, an ellipse that holds 95% of them.
     palette : colour, list of colours, dict or colour map, optional

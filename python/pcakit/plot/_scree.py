@@ -24,7 +24,7 @@ _CURVES = {
 
 def _draw_bars(canvas: Canvas, heights: Array, colour: str) -> None:
     """The bars of several calls stand side by side."""
-    numbers, name = np.arange(1, len(heights) + 1), canvas.numbered("each")
+    numbers, name = np.arange(1, len(heights) + 1), canvas.numbered("per component")
     if len(heights) > _MOST_BARS:
         shade = {"color": colour, "alpha": 0.6 if canvas.calls else 1, "linewidth": 0}
         canvas.add_entry("", name, canvas.ax.fill_between(numbers, heights, step="mid", **shade))

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_ARROWS = 12
+#: A biplot of up to this many variables shows them all.
+_FEW_VARIABLES = 16
 _MOST_IN_CIRCLE = 30
 #: No group of rows has this colour by default.
 _BROWN = "#7A2E0E"
@@ -38,7 +40,7 @@ def _draw_arrows(
     if not len(tips) or tips.tobytes() in drawn:
         return
     drawn.add(tips.tobytes())
-    (colour,), few = canvas.colours([None], first=[colour]), len(tips) <= _MOST_ARROWS
+    (colour,), few = canvas.colours([None], first=[colour]), len(tips) <= _FEW_VARIABLES
     style = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 0}
     for tip in tips:
         canvas.ax.annotate("", tip, (0, 0), arrowprops=style | {"linewidth": 1 if few else 0.6})
@@ -83,15 +85,17 @@ def biplot(
     marker: Any = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """`scores`, with an arrow along the loadings of each of the 12 leading variables.
+    """`scores`, with an arrow along each variable's loadings.
 
-    The top and right axes are the arrows' scale. Both directions have one scale, so angles between
-    arrows are true. The arguments are those of `scores`.
+    Of more than 16 variables, the 12 with the longest arrows are shown. The top and right axes are
+    the arrows' scale. Both directions have one scale, so angles between arrows are true. The
+    arguments are those of `scores`.
     """
     values = loadings_of(model)
     plot = ScorePlot(model, X, components, labels, Look(color, palette, size, marker, ellipses))
     arrows, names = values[:, plot.components].astype(float), variable_names(model, len(values))
-    leading, canvas = _leading(arrows, _MOST_ARROWS), Canvas.of(ax, (7, 5.6))
+    leading = _leading(arrows, len(arrows) if len(arrows) <= _FEW_VARIABLES else _MOST_ARROWS)
+    canvas = Canvas.of(ax, (7, 5.6))
     if "arrow scale" not in canvas.memory:
         canvas.memory["arrow scale"] = _add_arrow_scale(canvas, arrows[leading], plot.scores)
     canvas.memory["room"] = 1.3
