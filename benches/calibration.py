@@ -13,7 +13,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal
 
-from pcakit import PCA, PPCA, IncrementalPCA, RobustPCA, diagnostics
+from pcakit import (
+    PCA,
+    PPCA,
+    FactorAnalysis,
+    IncrementalPCA,
+    KernelPCA,
+    RobustPCA,
+    RotatedPCA,
+    diagnostics,
+)
 
 SHAPES = {"tall": (400, 12), "square": (80, 80), "wide": (40, 300)}
 #: The standard deviation that each component gives a typical column.
@@ -71,6 +80,9 @@ MODELS = {
     "IncrementalPCA, half-life n/3": lambda n: IncrementalPCA(3, halflife=n / 3),
     "PPCA": lambda n: PPCA(3),
     "RobustPCA": lambda n: RobustPCA(3),
+    "FactorAnalysis": lambda n: FactorAnalysis(3),
+    "RotatedPCA": lambda n: RotatedPCA(3, rotation="oblimin"),
+    "KernelPCA, RBF": lambda n: KernelPCA(5, kernel="rbf", gamma=n / 60_000),
 }
 NOISES = ("Gaussian", "unequal noise", "heavy tails", "autocorrelated")
 #: Each model and condition, with its trials. Slow fits get fewer.
@@ -137,9 +149,8 @@ def coverage(name, condition, shape, trials):
     """The fractions of 95% intervals that hold the truth: for variances, ratios, and the entries of
     axes that have intervals. The last figure is the fraction of axes that have them."""
     held = [[], [], [], []]
-    block_size = min(20, shape[0] // 5) if condition == "autocorrelated" else 1
     for population, X, model, weights in _trials(name, condition, shape, trials):
-        found = diagnostics.bootstrap(model, X, n_resamples=40, block_size=block_size, **weights)
+        found = diagnostics.bootstrap(model, X, n_resamples=40, **weights)
         values, vectors = np.linalg.eigh(population.covariance())
         count = len(model.components_)
         variances, axes = values[::-1][:count], vectors.T[::-1][:count]

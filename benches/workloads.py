@@ -326,6 +326,25 @@ def robust(n, d):
     )
 
 
+def choose(n, d):
+    """The error is the explained variance ratio that the chosen count leaves out."""
+    X = data.table(n, d)
+    route = peers.covariance_pca if n >= d else peers.gram_pca
+    spectrum = route(X, min(n - 1, d))[0]
+
+    def shuffled():
+        rng = np.random.default_rng(0)
+        found = [route(rng.permuted(X, axis=0) if i else X, len(spectrum))[0] for i in range(40)]
+        return np.argmin(np.r_[found[0] > np.quantile(found[1:], 0.95, axis=0), False])
+
+    return Row(
+        f"choose_n_components, {n:,}×{d}",
+        lambda: pcakit.diagnostics.choose_n_components(X).n_components,
+        {"40 shuffled NumPy fits": shuffled},
+        lambda count: spectrum[count:].sum() / spectrum.sum(),
+    )
+
+
 def resamples(n, d, k, count):
     """The error is that of the intervals' middles, which chance alone puts near 1e-2."""
     X = data.table(n, d)
@@ -485,6 +504,8 @@ ROWS = {
     "rolling-long": (None, long_windows, (20_000, 8, 20_000, 3), (19_001, 7, 17_003, 4)),
     "batch-distance": (1.2, batch_distance, (784, 100), (729, 93)),
     "robust": (20, robust, (10_000, 20), (9001, 23)),
+    "choose-tall": (1, choose, (20_000, 100), (19_001, 93)),
+    "choose-wide": (0.3, choose, (60, 400), (57, 431)),
     "bootstrap": (None, resamples, (1000, 20, 3, 1000), (1103, 23, 4, 900)),
     "factors": (30, factors, (20_000, 100, 10), (19_001, 93, 11)),
     "factors-gaps": (None, partial(factors, missing=0.2), (20_000, 100, 10), (19_001, 93, 11)),

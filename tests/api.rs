@@ -2,8 +2,8 @@
 
 use pcakit::ndarray::{Array2, Array3, ArrayView2, Axis, array};
 use pcakit::{
-    Count, Error, FastIca, Fit, Gaussian, IcaOptions, KernelPca, MixturePpca, Pca, Ppca, Scores,
-    Shrinkage, Whitener, WhitenerOptions, Whitening,
+    Count, Error, FastIca, Fit, Gaussian, IcaOptions, KernelPca, Latent, MixtureOptions,
+    MixturePpca, Pca, Ppca, PpcaOptions, Scores, Shrinkage, Whitener, WhitenerOptions, Whitening,
 };
 
 /// Uniform noise, with column `j` times `j + 1`.
@@ -88,8 +88,14 @@ fn distances_are_norms_after_any_whitening() {
 fn latent_models_fill_a_gap_on_a_line() {
     let mut rows = table(200, 1).dot(&array![[10.0, 20.0, 30.0]]) + table(200, 3) * 1e-3;
     let hidden = std::mem::replace(&mut rows[[7, 1]], f64::NAN);
-    let single = Ppca::fit(rows.view(), Count::Fixed(1)).unwrap().impute(rows.view()).unwrap();
-    let mixed = MixturePpca::fit(rows.view(), 2, 1, 0).unwrap().impute(rows.view()).unwrap();
+    let mut options = PpcaOptions::default();
+    options.count = Count::Fixed(1);
+    let single = Ppca::fit(rows.view(), &options).unwrap();
+    let single = single.impute(rows.view()).unwrap();
+    let mixed = MixturePpca::fit(rows.view(), &MixtureOptions::default())
+        .unwrap()
+        .impute(rows.view())
+        .unwrap();
     assert_close([&single[[7, 1]], &mixed[[7, 1]]], [&hidden; 2], 1e-2);
 }
 

@@ -2,10 +2,11 @@
 
 use pcakit::ndarray::{Array1, Array2, ArrayView2, Axis, array, s};
 use pcakit::{
-    BatchOptions, Count, Error, FactorAnalysis, FactorOptions, FastIca, Fit, Gaussian,
-    GaussianOptions, IcaOptions, IncrementalOptions, IncrementalPca, Kernel, KernelPca,
-    KernelPcaOptions, MixturePpca, Pca, PcaBatch, PcaOptions, Ppca, RobustPca, RotatedPca,
-    Rotation, Scores, Shrinkage, Solver, Whitener, WhitenerOptions, Whitening,
+    BatchOptions, Count, Covariance, Density, Error, FactorAnalysis, FactorOptions, FastIca, Fit,
+    Gaussian, GaussianOptions, IcaOptions, IncrementalOptions, IncrementalPca, Kernel, KernelPca,
+    KernelPcaOptions, Latent, MixtureOptions, MixturePpca, Pca, PcaBatch, PcaOptions, Ppca,
+    PpcaOptions, RobustPca, RotatedPca, Rotation, Scores, Shrinkage, Solver, Whitener,
+    WhitenerOptions, Whitening,
 };
 
 /// Correlated uniform noise, away from the origin.
@@ -141,7 +142,9 @@ fn a_gaussian_is_conditioned_and_sampled() -> Result<(), Error> {
 #[test]
 fn latent_models_are_their_parameters() -> Result<(), Error> {
     let rows = table(300, 4);
-    let ppca = Ppca::fit(rows.view(), Count::Fixed(2))?;
+    let mut options = PpcaOptions::default();
+    options.count = Count::Fixed(2);
+    let ppca = Ppca::fit(rows.view(), &options)?;
     let matrix =
         ppca.loadings().dot(&ppca.loadings().t()) + Array2::<f64>::eye(4) * ppca.noise_variance();
     assert_close(&ppca.covariance()?, &matrix, 1e-12);
@@ -156,11 +159,12 @@ fn latent_models_are_their_parameters() -> Result<(), Error> {
         1e-12,
     );
     assert_close(&covariance(ppca.sample(20_000, 0)?.view()), &matrix, 0.02);
-    let mixture = MixturePpca::fit(rows.view(), 2, 1, 0)?;
+    let mixture = MixturePpca::fit(rows.view(), &MixtureOptions::default())?;
     let density = |m: usize| {
-        let (loadings, noise) = (mixture.loadings()[m], mixture.noise_variances()[m]);
+        let (loadings, noise) =
+            (mixture.loadings().index_axis_move(Axis(0), m), mixture.noise_variances()[m]);
         let matrix = loadings.dot(&loadings.t()) + Array2::<f64>::eye(4) * noise;
-        log_density(&(&rows - &mixture.means()[m]), &matrix).exp() * mixture.weights()[m]
+        log_density(&(&rows - &mixture.means().row(m)), &matrix).exp() * mixture.weights()[m]
     };
     assert_close(&mixture.log_density(rows.view())?, &(density(0) + density(1)).ln(), 1e-9);
     Ok(())

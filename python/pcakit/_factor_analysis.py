@@ -243,6 +243,11 @@ class FactorAnalysis(Transformer, Latent):
         """The regression scores: the mean of the factors, given each row's observed cells."""
         return self._map(X, _pcakit.factor_transform)
 
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row's observed entries, in the input's units."""
+        densities: Array = self._map(X, _pcakit.factor_log_density)
+        return densities
+
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on `X`; lower is better."""
         return float(self._accept(X).call(_pcakit.factor_bic, self))

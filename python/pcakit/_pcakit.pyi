@@ -200,6 +200,53 @@ class PackedProjection:
     def __new__(cls, projection: object) -> PackedProjection: ...
     def transform(self, rows: _Rows, normalize: bool) -> _Array: ...
 
+# Latent models
+
+def impute(rows: _Rows, model: object, spread: bool) -> tuple[_Array, _Array]: ...
+def bic(rows: _Rows, model: object) -> float: ...
+def sample(model: object, count: _Integer, generator: np.random.Generator) -> _Array: ...
+def component_count(rows: _Rows, seed: int) -> tuple[int, _Array, float]: ...
+
+@type_check_only
+class EmOptions(TypedDict):
+    tolerance: _Real
+    most_steps: _Integer
+    seed: int
+
+@type_check_only
+class EmNotes(RangeNotes):
+    settled: bool
+    floored: _Array
+
+@type_check_only
+class PpcaOptions(EmOptions):
+    count: _Count
+    solver: Literal["auto", "closed_form", "em"]
+    scale: bool
+
+@type_check_only
+class PpcaNotes(EmNotes):
+    overfit: bool
+    unconfirmed: bool
+    scarce: _Array
+    unlinked: _Array
+
+PPCA: Core[PpcaOptions, PpcaNotes]
+
+def ppca_spectrum(model: object) -> tuple[_Array, _Array, list[bool]]: ...
+def ppca_distances(rows: _Rows, model: object, which: Literal["t2", "spe"]) -> _Array: ...
+def ppca_coordinates(rows: _Rows, model: object, axes: _Array) -> _Array: ...
+
+@type_check_only
+class MixtureOptions(EmOptions):
+    clusters: _Integer
+    latent: _Integer
+    starts: _Integer
+
+MIXTURE_PPCA: Core[MixtureOptions, EmNotes]
+
+def mixture_probabilities(rows: _Rows, model: object) -> _Array: ...
+
 # TruncatedSVD
 
 @type_check_only

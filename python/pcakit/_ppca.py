@@ -1,6 +1,6 @@
 """Probabilistic PCA."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -8,27 +8,28 @@ from . import _pcakit
 from ._base.capabilities import PrincipalAxes, Statistic, has_missing
 from ._base.estimator import Transformer
 from ._base.latent import RULES, FittedByEm, review_links
-from ._base.parameters import BOOL, NONE, Rule, Seed, integer, one_of
+from ._base.parameters import BOOL, NONE, Integer, Real, Rule, Seed, integer, literal, one_of
 from ._base.summary import Spectrum, Summary
 from ._data import Source
 from ._data.arrays import Array
 from ._data.labels import named
-from ._files.fields import Count, Matrix, Number, Vector
 from ._runtime.warnings import warn, warn_unconverged
 
+Solver: TypeAlias = Literal["auto", "closed_form", "em"]
 
-def _review_support(X: Any, count: int, notes: dict[str, Any]) -> None:
+
+def _review_support(X: Any, count: int, notes: "_pcakit.PpcaNotes") -> None:
     """Warn where the data cannot support the fit."""
-    overfit, floored = notes["overfit"], notes["floored"]
+    overfit, floored = notes["overfit"], notes["floored"].tolist()
     if overfit:
         warn(
-            f"{count} components overfit: there are too few rows or observed cells for them, so "
+            f"{count} components overfit: there are too few rows or observed entries for them, so "
             "noise_variance_ is far too low, and imputations are unreliable. Use fewer components, "
             "or n_components='auto'."
         )
-    elif scarce := notes["scarce"]:
+    elif scarce := notes["scarce"].tolist():
         warn(
-            f"The columns [{named(scarce, X)}] have too few observed cells for {count} "
+            f"The columns [{named(scarce, X)}] have too few observed entries for {count} "
             "components, which overfit them. Drop them, or use fewer components."
         )
     if floored:
@@ -36,7 +37,7 @@ def _review_support(X: Any, count: int, notes: dict[str, Any]) -> None:
             f"{count} components leave no measurable noise, so the likelihood has no maximum and "
             "noise_variance_ is a floor. Use fewer components, or scale=True if units differ."
         )
-    review_links(X, count, notes["unlinked"])
+    review_links(X, count, notes["unlinked"].tolist())
     if notes["unconfirmed"] and not (overfit or floored):
         warn_unconverged(
             "The likelihood has several local maxima, and only one of the starts reached this one, "
@@ -47,9 +48,9 @@ def _review_support(X: Any, count: int, notes: dict[str, Any]) -> None:
 class PPCA(Transformer, FittedByEm, PrincipalAxes):
     """Probabilistic PCA, ``x = mean + W z + noise``, by maximum likelihood.
 
-    NaN, null and masked cells are missing cells, in every method. They are integrated out, never
-    filled in. An empty row gets the prior, and an empty column is an error. Gaps in blocks or bands
-    take several starts, and a fit that the data cannot support warns.
+    NaN, null and masked entries are missing values, in every method. They are integrated out,
+    never filled in. An empty row gets the prior, and an empty column is an error. Missing values in
+    blocks or bands take several starts, and a fit that the data cannot support warns.
 
     Parameters
     ----------
@@ -58,16 +59,17 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
         ``min(n_samples - 1, n_features) - 1``. With missing values both take the count of
         `choose_n_components`. A chosen count is at least 1, and is lowered if it would overfit.
     solver : {"auto", "closed_form", "em"}
-        "auto" uses the closed form unless a cell is missing.
+        "auto" uses the closed form unless a value is missing.
     scale : bool
         Fit the standardised columns, as is needed when their units differ. `loadings_` and
         `noise_variance_` are then in those units, and all else stays in the input's.
     tol : float
         EM stops when the mean log-likelihood per row gains less than this.
     max_iter : int
+        The most steps of EM from each start.
     random_state : int, RandomState, Generator or None
-        The start of EM on complete data, and further starts where gaps need them. None is a
-        fixed seed.
+        Seed for the start of EM on complete data, and for the further starts that missing values
+        may need. None is a fixed seed.
     verbose : bool
         Show progress.
 
@@ -75,10 +77,10 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
     ----------
     mean_, scale_ : array of shape (n_features,)
     loadings_ : array of shape (n_features, n_components)
-        W: each axis times ``sqrt(variance - noise_variance_)``.
+        The matrix W: each axis times ``sqrt(variance - noise_variance_)``.
     components_ : array of shape (n_components, n_features)
     explained_variance_, explained_variance_ratio_ : array of shape (n_components,)
-        The model's variance along each axis, and its share of the model's total.
+        The model's variance along each axis, and its ratio to the model's total variance.
     noise_variance_, log_likelihood_ : float
         The log-likelihood is summed over rows.
     log_likelihood_history_ : array of shape (n_iter_,)
@@ -98,32 +100,28 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
     array([4. , 3.9])
     """
 
+    _core = _pcakit.PPCA
     _rules: ClassVar[dict[str, Rule]] = RULES | {
         "n_components": integer(0) | NONE | one_of("auto"),
-        "solver": one_of("auto", "closed_form", "em"),
+        "solver": literal(Solver),
         "scale": BOOL,
     }
 
-    mean_: Vector
-    scale_: Vector
-    loadings_: Matrix
-    components_: Matrix
-    noise_variance_: Number
-    n_components_: Count
-    _mean: Vector
-    _mean_low: Vector
-    _noise_deviation: Number
-    #: For each axis, the root of the imputed training rows' sum of squared scores, if known.
-    _score_lengths: Vector
+    mean_: Array
+    scale_: Array
+    loadings_: Array
+    components_: Array
+    noise_variance_: float
+    n_components_: int
 
     def __init__(
         self,
-        n_components: int | str | None = None,
+        n_components: Integer | Literal["auto"] | None = None,
         *,
-        solver: str = "auto",
+        solver: Solver = "auto",
         scale: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
+        tol: Real = 1e-6,
+        max_iter: Integer = 1000,
         random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
@@ -136,9 +134,16 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Maximise the likelihood of the observed cells of `X`."""
-        source, method = self._training(X), (self.n_components, self.solver, self.scale)
-        state, notes = self._maximise(source, _pcakit.ppca_fit, method)
+        """Maximise the likelihood of the observed entries of `X`."""
+        source = self._training(X)
+        options: _pcakit.PpcaOptions = {
+            **self._iteration(),
+            "count": "mle" if isinstance(self.n_components, str) else self.n_components,
+            "solver": self.solver,
+            "scale": self.scale,
+        }
+        state, notes = self._solve(_pcakit.PPCA, source, options)
+        self._review_iteration(state, notes)
         _review_support(X, state["n_components_"], notes)
         return self._adopt(state, source)
 
@@ -146,31 +151,44 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
     def _n_features_out(self) -> int:
         return int(np.shape(self.loadings_)[1])
 
-    @property
-    def explained_variance_(self) -> Any:
-        return self._derive(_pcakit.ppca_variances)[0]
+    def _rounded(self, values: Array) -> Array:
+        return values.astype(np.float32 if getattr(self, "_single", False) else float)
 
     @property
-    def explained_variance_ratio_(self) -> Any:
-        return self._derive(_pcakit.ppca_variances)[1]
+    def explained_variance_(self) -> Array:
+        with np.errstate(over="ignore", under="ignore"):
+            return self._rounded(self._spectrum()[0] ** 2)
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self._rounded(self._spectrum()[1])
 
     def _spectrum(self) -> Spectrum:
         return Spectrum(*self._derive(_pcakit.ppca_spectrum))
 
-    def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
-        return _pcakit.ppca_statistic(rows, self, which)  # type: ignore[no-any-return]
-
-    def _contributions(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
-        return _pcakit.ppca_contributions(rows, self, which)  # type: ignore[no-any-return]
-
     def _distance(self, rows: Any, which: Statistic) -> Array:
-        return _pcakit.ppca_distances(rows, self, which)  # type: ignore[no-any-return]
+        return _pcakit.ppca_distances(rows, self, which)
+
+    def _coordinates(self, source: Source) -> tuple[Array, Array]:
+        axes = np.asarray(self.components_, float)
+        found = np.asarray(source.map(_pcakit.ppca_coordinates, self, axes))
+        return np.ascontiguousarray(found[:, :-1]), found[:, -1]
+
+    def _plain_scores(self, source: Source) -> Array:
+        return self._coordinates(source)[0]
+
+    def _score_lengths_for(self, deviations: Array) -> Array:
+        lengths = getattr(self, "_score_lengths", None)
+        if np.shape(lengths) != deviations.shape:
+            return np.full(deviations.shape, np.nan)
+        # Components that were reordered are known by the order of their variances.
+        return np.asarray(lengths)[np.argsort(np.argsort(-deviations, kind="stable"))]
 
     def _equivalent_pca(self, source: Source) -> dict[str, Any] | None:
         return None if has_missing(source) else {"scale": self.scale}
 
     def summary(self) -> Summary:
-        """A table of each component's deviation, share of the variance and leading variables."""
+        """A table of each component's standard deviation, explained variance and top variables."""
         spectrum, axes = self._spectrum(), np.asarray(self.components_)
         title = (
             f"PPCA of {axes.shape[1]:,} columns: {len(axes)} components, noise variance "
@@ -178,14 +196,18 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
         )
         return Summary(title, self._feature_labels(axes.shape[1]), axes, spectrum)
 
-    def transform(self, X: Any) -> Any:
-        """The posterior mean of `z` for each row. A row with no observed cell gets 0."""
-        return self._map(X, _pcakit.ppca_transform)
+    def transform(self, X: Any) -> Array:
+        """The posterior mean of `z` for each row. A row with no observed entry gets 0."""
+        return self._scores(X)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any) -> Array:
         """``mean + W z`` for each row `z` of `X`, in the input's units."""
-        return self._restore(X, _pcakit.ppca_inverse_transform)
+        return self._rows(X)
 
     def get_covariance(self) -> Array:
         """``W @ W.T + noise_variance_ * I``, in the input's units."""
-        return self._square(_pcakit.ppca_covariance)
+        return self._square(_pcakit.model_covariance, False)
+
+    def get_precision(self) -> Array:
+        """The inverse of `get_covariance`."""
+        return self._square(_pcakit.model_covariance, True)

@@ -21,6 +21,7 @@ super::exports!(
     factor_from_covariance,
     factor_transform,
     factor_bic,
+    factor_log_density,
     factor_matrix,
     factor_spectrum,
     rotate,
@@ -139,7 +140,16 @@ pub fn view(model: &Model) -> PyResult<Factors> {
     } else {
         get!(model.factor_correlation_).matrix_of(count, count)?;
     }
-    Ok(Factors::new(&Ctx::default(), model.mean(columns)?, components, &noises, correlation)?)
+    let mut view =
+        Factors::new(&Ctx::default(), model.mean(columns)?, components, &noises, correlation)?;
+    view.fitted_precision = precision;
+    Ok(view)
+}
+
+#[pyfunction]
+fn factor_log_density(rows: Input, model: Model) -> PyResult<Out> {
+    let view = view(&model)?.model;
+    rows.map(model.py(), view.size(), |cx, rows| view.log_density(cx, rows)).map(Out::Column)
 }
 
 #[pyfunction]

@@ -9,6 +9,7 @@ use super::input::Input;
 use super::job::{run, run_with};
 use super::record::{Object, State, written};
 use crate::error::Result;
+use crate::models::latent::Latent;
 use crate::models::pca::Statistic;
 use crate::models::traits::{Covariance, Density, Fit, Model, Monitor, Scores};
 use crate::parallel::Ctx;
@@ -46,9 +47,10 @@ pub struct Core {
     pub Density: reader!(Density),
     pub Covariance: reader!(Covariance),
     pub Monitor: reader!(Monitor),
+    pub Latent: reader!(Latent),
 }
 
-fn lacks(what: &str) -> PyErr {
+pub fn lacks(what: &str) -> PyErr {
     PyTypeError::new_err(format!("This model does not implement {what}."))
 }
 

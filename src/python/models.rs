@@ -25,7 +25,9 @@ macro_rules! models {
 models! {
     FAST_ICA = m::ica::FastIca: Fit, Scores;
     KERNEL_PCA = m::kernel::KernelPca: Fit;
+    MIXTURE_PPCA = m::latent::mixture::MixturePpca: Fit, Density, Latent;
     PCA_BATCH = m::batch::PcaBatch: ;
+    PPCA = m::latent::ppca::Ppca: Fit, Scores, Density, Covariance, Monitor, Latent;
     PROJECTION = m::projection::Projection: ;
     STREAM = m::incremental::Stream: ;
     TRUNCATED_SVD = m::truncated_svd::TruncatedSvd: Fit, Scores;

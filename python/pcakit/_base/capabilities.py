@@ -38,6 +38,15 @@ class Scored(Estimator):
         """The scores of rows for tables and plots. An option such as `whiten` does not apply."""
         return np.asarray(source.map(_pcakit.transform, self))
 
+    def _row_masses(self, source: Source) -> Array | None:
+        """The weight that each row has by its own values, as the total of a row of counts does."""
+        return None
+
+    def _patterns(self) -> Array | None:
+        """A column for each component, with the part that each variable has in it, in any scale."""
+        loadings = getattr(self, "loadings_", None)
+        return None if loadings is None else np.asarray(loadings)
+
 
 class Monitored(Scored):
     """A model that measures how far a row lies along its components, and how far from them.
@@ -100,15 +109,39 @@ class Monitored(Scored):
         return fresh
 
 
-class PrincipalAxes(Monitored):
-    """A model whose `components_` are orthonormal axes, in the order of `explained_variance_`.
+class Orthogonal(Monitored):
+    """A model whose scores are coordinates along orthonormal axes. It gets `describe_rows`."""
 
-    It also gets `describe_rows` and `bootstrap`.
-    """
+    _description = "orthonormal axes"
 
-    _description = "orthonormal principal axes"
+    def _coordinates(self, source: Source) -> tuple[Array, Array]:
+        """Each row's plain scores, and its distance from the span of the axes."""
+        outside = source.map(lambda rows, model: model._distance(rows, "spe"), self)
+        return self._plain_scores(source), np.asarray(outside)
+
+    def _score_lengths_for(self, deviations: Array) -> Array:
+        """The root of each component's sum of squared training scores; NaN if it is unknown."""
+        if (stored := getattr(self, "_score_lengths", None)) is not None:
+            # A component that was moved is known by its variance.
+            same = np.isclose(deviations[:, None], getattr(self, "_deviations", ()), 1e-6, 0)
+            if (same.sum(axis=1) == 1).all():
+                return np.asarray(stored[same.argmax(axis=1)])
+            if stored.shape == deviations.shape:
+                return np.asarray(stored)
+        rows = getattr(self, "_effective_rows", getattr(self, "n_samples_", np.nan))
+        lengths: Array = deviations * np.sqrt(getattr(self, "_total_weight", rows) * (1 - 1 / rows))
+        return lengths
+
+
+class PrincipalAxes(Orthogonal):
+    """A model whose `components_` are its axes, by falling variance. It gets `bootstrap`."""
+
+    _description = "principal axes among the columns"
 
     components_: Any
+
+    def _patterns(self) -> Array | None:
+        return np.asarray(self.components_).T
 
 
 def has_missing(source: Source, marker: float = np.nan) -> bool:

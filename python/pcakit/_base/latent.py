@@ -1,16 +1,24 @@
-"""What probabilistic PCA, its mixtures and factor analysis share. NaN is a missing cell."""
+"""The base classes of probabilistic PCA, its mixtures and factor analysis."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, overload
 
 from .. import _pcakit
-from .._data import Source, labels
+from .._data import labels
 from .._data.arrays import Array
-from .._files.fields import Count, Flag, Number, Vector
-from .._runtime.progress import reported
 from .._runtime.warnings import warn, warn_out_of_range, warn_unconverged
 from .estimator import Estimator, mean_of
-from .parameters import BOOL, SEED, Seed, check, generator_of, integer, number, seed_of
+from .parameters import (
+    BOOL,
+    SEED,
+    Integer,
+    Real,
+    Seed,
+    check,
+    generator_of,
+    integer,
+    number,
+    seed_of,
+)
 
 RULES = {
     "tol": number(0),
@@ -31,11 +39,12 @@ def review_links(X: Any, count: int, unlinked: list[int]) -> None:
 
 
 class Latent(Estimator):
-    """A distribution over rows that may have gaps."""
+    """A distribution of rows, whose `_core` has the trait `Latent`. NaN is a missing value."""
 
-    def score_samples(self, X: Any) -> Any:
-        """The log density of each row's observed cells, in the input's units."""
-        return self._map(X, _pcakit.latent_log_density)
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row's observed entries, in the input's units."""
+        densities: Array = self._map(X, _pcakit.log_density)
+        return densities
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -43,26 +52,29 @@ class Latent(Estimator):
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on `X`; lower is better."""
-        return float(self._accept(X).call(_pcakit.latent_bic, self))
+        return float(self._accept(X).call(_pcakit.bic, self))
 
-    def impute(self, X: Any, return_std: bool = False) -> Any:
-        """`X` with each missing cell replaced by its mean, given the observed cells of its row.
+    @overload
+    def impute(self, X: Any, return_std: Literal[False] = False) -> Array: ...
+    @overload
+    def impute(self, X: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
+    @overload
+    def impute(self, X: Any, return_std: bool) -> Array | tuple[Array, Array]: ...
 
-        A data frame gives a data frame. With `return_std`, the conditional deviations follow, which
-        are 0 for observed cells.
+    def impute(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """`X` with each missing value replaced by its mean, given the observed entries of its row.
+
+        A data frame gives a data frame. With `return_std`, the conditional standard deviations
+        follow, which are 0 for observed entries.
         """
-        filled, spread = self._accept(X).call(_pcakit.latent_impute, self, bool(return_std))
-        filled = labels.like(X, filled)
+        values, spread = self._accept(X).call(_pcakit.impute, self, bool(return_std))
+        filled: Array = labels.like(X, values)
         return (filled, labels.like(X, spread)) if return_std else filled
 
-    def sample(self, n: int = 1, random_state: Seed = None) -> Array:
+    def sample(self, n: Integer = 1, random_state: Seed = None) -> Array:
         """Draw `n` rows. Without a `random_state` every call differs."""
-        weights, latent, columns = self._derive(_pcakit.latent_shape)
         check("sample", "n", n, integer(0))
-        generator = generator_of(random_state)
-        clusters = generator.choice(len(weights), n, p=weights)
-        noise, factors = (generator.standard_normal((n, width)) for width in (columns, latent))
-        rows: Array = self._derive(_pcakit.latent_sample, clusters, noise, factors)
+        rows: Array = self._derive(_pcakit.sample, n, generator_of(random_state))
         return rows
 
     def __sklearn_tags__(self) -> Any:
@@ -72,24 +84,28 @@ class Latent(Estimator):
 
 
 class FittedByEm(Latent):
-    tol: float
-    max_iter: int
+    """A latent model whose fit is an iteration of EM."""
+
+    tol: Real
+    max_iter: Integer
     random_state: Seed
 
-    n_iter_: Count
-    converged_: Flag
-    log_likelihood_: Number
-    log_likelihood_history_: Vector
-    _single: Flag
+    n_iter_: int
+    converged_: bool
+    log_likelihood_: float
+    log_likelihood_history_: Array
 
-    def _maximise(self, source: Source, function: Callable[..., Any], method: Any) -> Any:
-        """The attributes of a fit, and its notes."""
-        iteration = self.tol, self.max_iter, seed_of(self.random_state)
-        state, notes = reported(self, source.call, function, method, iteration)
+    def _iteration(self) -> "_pcakit.EmOptions":
+        return {
+            "tolerance": self.tol,
+            "most_steps": self.max_iter,
+            "seed": seed_of(self.random_state),
+        }
+
+    def _review_iteration(self, state: dict[str, Any], notes: "_pcakit.EmNotes") -> None:
         if not notes["settled"]:
             warn_unconverged(
                 f"EM did not converge in max_iter={self.max_iter} steps; raise max_iter or tol."
             )
         if not notes["in_range"]:
             warn_out_of_range(state["loadings_"].dtype, "noise_variance_")
-        return state, notes

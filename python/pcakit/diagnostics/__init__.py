@@ -1,18 +1,20 @@
 """Which rows do not belong, what the components mean, and how many to keep.
 
-A `model` is a fitted `PCA`, `IncrementalPCA`, `RobustPCA` or `PPCA`; the last takes rows with gaps.
-A data frame gives labelled results.
+A function takes any fitted model that has what it measures: scores, T² and SPE, or principal
+axes. A data frame gives labelled results.
 """
 
 from .._choose import Choice, choose_n_components
 from ._bootstrap import Intervals, bootstrap
 from ._describe import Rows, Variables, describe_rows, describe_variables
+from ._groups import Groups, describe_groups
 from ._limits import Limits, control_limits
 from ._monitoring import hotelling_t2, spe, spe_contributions, t2_contributions
 from ._rotation import rotate, varimax
 
 __all__ = [
     "Choice",
+    "Groups",
     "Intervals",
     "Limits",
     "Rows",
@@ -20,6 +22,7 @@ __all__ = [
     "bootstrap",
     "choose_n_components",
     "control_limits",
+    "describe_groups",
     "describe_rows",
     "describe_variables",
     "hotelling_t2",
@@ -31,4 +34,5 @@ __all__ = [
 ]
 
 # Pickles then name the public module.
-Intervals.__module__ = Limits.__module__ = Rows.__module__ = Variables.__module__ = __name__
+for _result in (Groups, Intervals, Limits, Rows, Variables):
+    _result.__module__ = __name__

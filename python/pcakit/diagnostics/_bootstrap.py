@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .._base.capabilities import PrincipalAxes, require
-from .._base.parameters import BOOL, FRACTION, SEED, Seed, check, integer, seed_of
+from .._base.parameters import BOOL, FRACTION, SEED, Integer, Seed, check, integer, one_of, seed_of
 from .._batch import fit_batch
 from .._data.arrays import Array
 from .._runtime.warnings import warn
@@ -24,6 +24,12 @@ _DISTINCT = 0.9
 _MOST_SQUARED_SINE = 0.06
 #: The bias of a tied variance grows like the inverse root of the rows. This is a margin on that.
 _TIE_MARGIN = 1.6
+#: The autocorrelation is measured on this many leading components, and this many last rows.
+_SERIES, _SERIES_ROWS = 5, 1 << 16
+#: An autocorrelation counts from this many standard errors.
+_CHANCE = 2.8
+#: A block spans this many correlation lengths, as long as the rows give this many blocks.
+_BLOCK_SPAN, _FEWEST_BLOCKS = 6, 5
 #: Variances, explained variance ratios and axes, each stacked over some resamples.
 _Fits = tuple[Array, Array, Array]
 
@@ -122,6 +128,27 @@ def _variance_interval(
     return np.clip(np.where(distinct, (low, high), widest), 0, most)
 
 
+def _block_size(refits: Refits, count: int) -> int:
+    """How many consecutive rows must be drawn together for the draws to be nearly independent."""
+    from scipy import fft
+
+    scores = refits.model._plain_scores(refits.source)[refits.weights > 0, :_SERIES]
+    rows, real = len(scores), ~np.array(refits.model._spectrum().null[:_SERIES])
+    # Signs about the median ignore outliers, and give a Gaussian's correlation through a sine.
+    scores = scores[-_SERIES_ROWS:, real]
+    signs, length = np.sign(scores - np.median(scores, axis=0)), 1.0
+    sums = fft.irfft(np.abs(fft.rfft(signs, 2 * len(signs), axis=0)) ** 2, axis=0)
+    for series in sums[: max(len(signs) // 10, 4) + 1].T:
+        if len(signs) < 2 * _FEWEST_BLOCKS or series[1] <= _CHANCE * math.sqrt(len(signs)):
+            continue
+        correlations = np.sin(np.pi / 2 * series / series[0])
+        faded = np.flatnonzero(correlations < correlations[1] / 2)
+        if len(faded) and (correlations[faded[0] :].mean() < correlations[1] / 2):
+            length = max(length, 2 * correlations[: faded[0]].sum() - 1)
+    longest = min(rows // _FEWEST_BLOCKS, (rows - count - 2) // 2)
+    return 1 if length == 1 else max(min(math.ceil(_BLOCK_SPAN * length), longest), 1)
+
+
 def _draws(
     refits: Refits, block_size: int, count: int, resamples: int, seed: int
 ) -> tuple[Iterator[Array], float, float]:
@@ -155,11 +182,11 @@ def bootstrap(
     model: PrincipalAxes,
     X: Any,
     *,
-    n_resamples: int = 1000,
+    n_resamples: Integer = 1000,
     confidence: float = 0.95,
     random_state: Seed = None,
     sample_weight: Any = None,
-    block_size: int = 1,
+    block_size: Integer | Literal["auto"] = "auto",
 ) -> Intervals:
     """Confidence intervals for a model's variances, explained variance ratios and axes.
 
@@ -179,16 +206,17 @@ def bootstrap(
     sample_weight : array of shape (n_samples,), optional
         The weights of the fit, if it had any. A row is drawn with its weight, as one row; to
         resample counts, repeat the rows instead.
-    block_size : int
-        Draw runs of this many consecutive rows. For a time series, use several times the lag at
-        which its autocorrelation dies out.
+    block_size : int or "auto"
+        Draw runs of this many consecutive rows. "auto" draws single rows, unless the scores have an
+        autocorrelation that dies out within a tenth of the rows. A longer one is taken for the
+        order of a sorted table, so remove any trend from a time series, or give a number.
     """
     from scipy import optimize, stats
 
     check("bootstrap", "n_resamples", n_resamples, integer(2))
     check("bootstrap", "confidence", confidence, FRACTION)
     check("bootstrap", "random_state", random_state, SEED)
-    check("bootstrap", "block_size", block_size, integer(1))
+    check("bootstrap", "block_size", block_size, integer(1) | one_of("auto"))
     refits = Refits(model, require(model, PrincipalAxes)._accept(X, sample_weight))
     if not model._textbook_limits:
         # A PCA with the same distances can still have other variances.
@@ -198,7 +226,9 @@ def bootstrap(
         raise ValueError("A bootstrap needs a model with a component, and this one has none.")
     # Components that were dropped or reordered after the fit are found again among those fitted.
     count = max(len(own), len(getattr(model, "_deviations", ())))
-    draws, odds, units = _draws(refits, block_size, count, n_resamples, seed_of(random_state))
+    size = _block_size(refits, count) if isinstance(block_size, str) else int(block_size)
+    n_resamples = int(n_resamples)
+    draws, odds, units = _draws(refits, size, count, n_resamples, seed_of(random_state))
     summary, failure = _Summary(_stacked(refits.fit(None, count))), None
     for fits in _resampled(refits, draws, count):
         if isinstance(fits, ValueError):

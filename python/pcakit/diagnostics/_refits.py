@@ -80,7 +80,14 @@ class Refits:
             if chosen is None:
                 return self.model._refitted(self.rows, weights, count)
             weights = None if weights is None else weights[chosen]
-            return self.model._refitted(self.rows[np.flatnonzero(chosen)], weights, count)
+            return self.model._refitted(self._part(chosen, chosen), weights, count)
+
+    def _part(self, chosen: Array, training: Array) -> Any:
+        """The `chosen` rows, as a fit of the `training` rows takes them."""
+        rows = self.rows[np.flatnonzero(chosen)]
+        # A precomputed kernel has a column for each training row.
+        pairwise = self.model.__sklearn_tags__().input_tags.pairwise
+        return rows[:, np.flatnonzero(training)] if pairwise else rows
 
     def _check_training(self, own: Array, refitted: Array, fingerprint: tuple[Any, Any]) -> None:
         """Refuses rows that give neither the model's distances nor its fitted mean."""
@@ -184,7 +191,7 @@ class Refits:
                     ) from None
                 continue
             if self.pca is None:
-                held_out[held] = distances(fit, source_of(self.rows[np.flatnonzero(held)]))
+                held_out[held] = distances(fit, source_of(self._part(held, training)))
             else:
                 held_out[held] = distances(fit, self.source)[held]
         return Distances(own, refitted, held_out)

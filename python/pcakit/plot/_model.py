@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import diagnostics
 from .._base.capabilities import PrincipalAxes
 from .._data.arrays import Array
 
@@ -51,12 +50,7 @@ def scores_of(model: Any, X: Any) -> Array:
     if not hasattr(model, "transform"):
         raise lacking(model, "scores")
     if isinstance(model, PrincipalAxes) and not getattr(model, "whiten", False):
-        scores = (
-            model._plain_scores(model._accept(X))
-            if hasattr(model, "whiten")
-            else diagnostics.describe_rows(model, X).scores
-        )
-        return np.asarray(scores)
+        return model._plain_scores(model._accept(X))
     return np.asarray(model.transform(X))
 
 

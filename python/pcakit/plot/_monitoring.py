@@ -9,11 +9,11 @@ import numpy as np
 from .. import diagnostics
 from .._data.arrays import Array, is_a, vector
 from .._data.labels import aligned, index_of
+from .._data.row_values import features, row_names
 from ._canvas import Canvas
 from ._labels import Names, shortened
 from ._points import default_area
 from ._style import AS_TYPED, BLUE, RED, printable, swatch
-from ._values import features, row_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

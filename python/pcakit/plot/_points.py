@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import Array
+from .._data.row_values import Values, names_column, row_values
 from ..linalg import svd
 from ._canvas import Canvas
 from ._style import GREY, MARKERS, Palette, colour_map, edge_width, printable, swatch
-from ._values import Values, names_column, row_values
 
 _MOST_POINTS = 20_000
 #: A sample of the rows keeps at least this many of each group.
@@ -55,16 +55,25 @@ def _is_symbol(marker: Any) -> bool:
     return text or isinstance(marker, MarkerStyle)
 
 
+def _drawn_values(given: Any, X: Any, name: str, count: int) -> Values:
+    """`row_values` with a title that can be printed, and with dates as matplotlib counts them."""
+    from matplotlib.dates import date2num
+
+    found = row_values(given, X, name, count)
+    values = date2num(found.values) if found.kind == "dates" else found.values  # type: ignore[no-untyped-call]
+    return found._replace(title=printable(found.title), values=values)
+
+
 class Points:
     """Rows and their look. Making one checks every argument, and draws nothing."""
 
     def __init__(self, points: Array, X: Any, look: Look) -> None:
         self.points, self.look, count = points, look, len(points)
-        self.color = None if look.color is None else row_values(look.color, X, "color", count)
+        self.color = None if look.color is None else _drawn_values(look.color, X, "color", count)
         self.groups = self._groups(self.color) if self.color else None
         self.size = None
         if not (look.size is None or isinstance(look.size, Real)):
-            self.size = row_values(look.size, X, "size", count)
+            self.size = _drawn_values(look.size, X, "size", count)
             if self.size.kind not in ("integers", "floats"):
                 raise ValueError(f"size must hold numbers, but holds {self.size.kind}.")
         elif look.size is not None and not 0 < float(look.size) < math.inf:
@@ -87,7 +96,7 @@ class Points:
             return None
         if _is_symbol(marker) and not names_column(X, marker):
             return None
-        values = row_values(marker, X, "marker", len(self.points))
+        values = _drawn_values(marker, X, "marker", len(self.points))
         if (count := len(values.groups()[0])) <= len(MARKERS):
             return values
         if _is_symbol(marker):

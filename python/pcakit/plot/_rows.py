@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._data.arrays import Array
+from .._data.row_values import features, row_names
 from ._canvas import Canvas
 from ._labels import Names
 from ._model import check_components, component_name, scores_of
 from ._points import Look, Points
 from ._style import Palette
-from ._values import features, row_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

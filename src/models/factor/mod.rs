@@ -2,7 +2,7 @@
 //! likelihood.
 //!
 //! In units of each column's noise it is probabilistic PCA with a noise of 1. So a fitted model is a
-//! [`latent::Model`], and with missing values it is fitted by the same EM.
+//! [`latent::Distribution`], and with missing values it is fitted by the same EM.
 
 mod profile;
 
@@ -12,7 +12,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::eigen::read_covariance;
 use super::gaussian::Gaussian;
-use super::latent::{self, Parameters, ppca::Doubts};
+use super::latent::{self, Doubts, Parameters};
 use super::rotation::{Rotation, rotated};
 use super::{Element, only_column, run_fit, run_map};
 use crate::error::{Error, Result, require};
@@ -306,9 +306,10 @@ impl FactorAnalysis {
 /// A factor analysis in use.
 pub(crate) struct Factors {
     /// That of uncorrelated factors.
-    pub model: latent::Model,
+    pub model: latent::Distribution,
     /// The symmetric root of the factors' correlations, which mixes those into them.
     root: Array2<f64>,
+    pub fitted_precision: Precision,
 }
 
 impl Factors {
@@ -331,7 +332,11 @@ impl Factors {
         }
         let loadings = product(cx, root.view(), components.view())? / ArrayView1::from(noises);
         let only = Parameters { weight: 1.0, mean, loadings, noise: 1.0 };
-        Ok(Self { model: latent::Model::new(vec![only], Some(noises))?, root })
+        Ok(Self {
+            model: latent::Distribution::new(vec![only], Some(noises))?,
+            root,
+            fitted_precision: Precision::Double,
+        })
     }
 
     pub fn scores(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
@@ -357,5 +362,21 @@ impl Factors {
         Gaussian::of_covariance(cx, vec![0.0; columns], covariance.entries(), false)?
             .view()
             .precision(cx, precision)
+    }
+}
+
+impl super::traits::Model for Factors {
+    fn size(&self) -> usize {
+        self.model.size()
+    }
+}
+
+impl latent::Latent for Factors {
+    fn distribution(&self, _: &Ctx) -> Result<latent::Distribution> {
+        Ok(self.model.clone())
+    }
+
+    fn fitted_precision(&self) -> Precision {
+        self.fitted_precision
     }
 }

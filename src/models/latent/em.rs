@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, Axis, s};
 
+use super::distribution::{Cluster, Distribution, Fitted, Stopping};
 use super::posterior::{Evaluator, HEIGHT, Rows};
-use super::{Cluster, Fitted, Model, Stopping};
 use crate::error::Result;
 use crate::kernels::lanes::{self, LANES, Lanes, packed, per_lane};
 use crate::kernels::{
@@ -21,19 +21,19 @@ use crate::solvers::eigh;
 
 /// A cluster's weight stays above this, so that its logarithm is finite.
 const LEAST_WEIGHT: f64 = 1e-100;
-/// A cluster with a smaller share of one row has nothing to be estimated from.
+/// A cluster with a smaller total responsibility has nothing to be estimated from.
 const LEAST_ROWS: f64 = 1e-6;
-/// A bound on the rounding of a log-likelihood, as a share of its terms.
+/// A bound on the rounding of a log-likelihood, as a fraction of its terms.
 const SUM_ROUNDING: f64 = 1e-10;
 
-/// One cluster's sums over rows, each weighted by its share.
+/// One cluster's sums over rows, each weighted by its responsibility.
 struct Sums {
     /// Per column, over the rows that observe it: packed `E[(z, 1)·(z, 1)ᵀ]`. Then over all rows.
     second: Array2<f64>,
     /// Per column: `r·E[(z, 1)]`.
     cross: Array2<f64>,
     squares: f64,
-    /// The same for each column, if those have noises of their own.
+    /// Each column's sum of squares, if the columns have noise variances of their own.
     column_squares: Array1<f64>,
     /// `E[z]·E[z]ᵀ`, in the lower triangle.
     mean_products: Array2<f64>,
@@ -54,8 +54,8 @@ struct Buffers {
 impl Sums {
     fn add(&mut self, rows: &Rows, index: usize, buffers: &mut Buffers) {
         let (post, (columns, order)) = (&rows.clusters[index], self.cross.dim());
-        let shares: [f64; HEIGHT] =
-            std::array::from_fn(|i| if rows.is_empty(i) { 0.0 } else { post.shares[i] });
+        let responsibilities: [f64; HEIGHT] =
+            std::array::from_fn(|i| if rows.is_empty(i) { 0.0 } else { post.responsibilities[i] });
         let second = buffers.second.as_slice_mut().expect("row-major").as_chunks_mut::<HEIGHT>().0;
         let covariances = post.covariances.as_slice().expect("row-major").as_chunks::<HEIGHT>().0;
         let (mut overall, latent) = (self.second.row_mut(columns), order - 1);
@@ -67,14 +67,15 @@ impl Sums {
                     for q in 0..=p {
                         let (other, at) = (&post.means.line(q)[..HEIGHT], packed(p) + q);
                         for i in 0..HEIGHT {
-                            second[at][i] = shares[i] * (covariances[at][i] + z[i] * other[i]);
+                            second[at][i] =
+                                responsibilities[i] * (covariances[at][i] + z[i] * other[i]);
                         }
                     }
                     for i in 0..HEIGHT {
-                        second[packed(latent) + p][i] = shares[i] * z[i];
+                        second[packed(latent) + p][i] = responsibilities[i] * z[i];
                     }
                 }
-                second[packed(order) - 1] = shares;
+                second[packed(order) - 1] = responsibilities;
                 for (p, mut sums) in self.mean_products.outer_iter_mut().enumerate() {
                     for q in 0..=p {
                         sums[q] += dot(&second[packed(latent) + p], &post.means.line(q)[..HEIGHT]);
@@ -98,15 +99,15 @@ impl Sums {
         let out = self.second.slice_mut(s![..columns, ..]);
         multiply(rows.pattern.view(), &buffers.by_row, out, add, Lookahead::none());
         multiply(
-            post.deviations.view(),
+            post.centred.view(),
             &buffers.first_by_row,
             self.cross.view_mut(),
             add,
             Lookahead::none(),
         );
-        self.squares += dot(&shares, &post.squares);
+        self.squares += dot(&responsibilities, &post.squares);
         for (j, sum) in self.column_squares.iter_mut().enumerate() {
-            *sum += dot(post.deviations.line(j), post.deviations.line(j));
+            *sum += dot(post.centred.line(j), post.centred.line(j));
         }
     }
 
@@ -191,7 +192,7 @@ impl Sums {
 }
 
 /// Columns with noises of their own are measured in units of those.
-fn expect(cx: &Ctx, entries: MatrixView, model: &Model) -> Result<Totals> {
+fn expect(cx: &Ctx, entries: MatrixView, model: &Distribution) -> Result<Totals> {
     let only = &model.clusters[0];
     let Some(noises) = &only.noises else { return expect_even(cx, entries, model, false) };
     let (roots, mut standardizer) = (noises.sqrt(), model.standardizer.clone());
@@ -202,7 +203,8 @@ fn expect(cx: &Ctx, entries: MatrixView, model: &Model) -> Result<Totals> {
         noises: None,
         ..*only
     };
-    let mut totals = expect_even(cx, entries, &Model { standardizer, clusters: vec![even] }, true)?;
+    let mut totals =
+        expect_even(cx, entries, &Distribution { standardizer, clusters: vec![even] }, true)?;
     let sums = &mut totals.clusters[0];
     let counts = sums.second.column(sums.second.ncols() - 1);
     totals.log_likelihood -=
@@ -214,7 +216,11 @@ fn expect(cx: &Ctx, entries: MatrixView, model: &Model) -> Result<Totals> {
 
 /// For one cluster with noises of its own: the log-likelihood, and for each column its slopes in the
 /// loadings, the mean and the logarithm of the noise variance. They are those of the expected sums.
-pub(super) fn slopes(cx: &Ctx, entries: MatrixView, model: &Model) -> Result<(f64, Array2<f64>)> {
+pub(super) fn slopes(
+    cx: &Ctx,
+    entries: MatrixView,
+    model: &Distribution,
+) -> Result<(f64, Array2<f64>)> {
     let (totals, only, latent) = (expect(cx, entries, model)?, &model.clusters[0], model.latent());
     let (sums, mut slopes) = (&totals.clusters[0], zeros(entries.columns(), latent + 2)?);
     for (j, (mut out, noise)) in
@@ -232,7 +238,12 @@ pub(super) fn slopes(cx: &Ctx, entries: MatrixView, model: &Model) -> Result<(f6
     Ok((totals.log_likelihood, slopes))
 }
 
-fn expect_even(cx: &Ctx, entries: MatrixView, model: &Model, by_column: bool) -> Result<Totals> {
+fn expect_even(
+    cx: &Ctx,
+    entries: MatrixView,
+    model: &Distribution,
+    by_column: bool,
+) -> Result<Totals> {
     let evaluator = Evaluator::new(entries, model)?;
     let (columns, order) = (entries.columns(), model.latent() + 1);
     let part = |range: Range<usize>| {
@@ -278,27 +289,28 @@ fn expect_even(cx: &Ctx, entries: MatrixView, model: &Model, by_column: bool) ->
 /// The point `a + 2t·(b − a) + t²·(c − 2b + a)` beyond three successive models, with the `t` of
 /// Varadhan and Roland's SQUAREM. `None` if that is no further than `c`.
 fn extrapolate([a, b, c]: [&[Cluster]; 3], floor: f64) -> Result<Option<Vec<Cluster>>> {
-    fn flat(clusters: &[Cluster]) -> impl Iterator<Item = f64> {
+    fn terms(clusters: &[Cluster]) -> impl Iterator<Item = f64> {
         clusters.iter().flat_map(|cluster| {
             let arrays = cluster.mean.iter().chain(&cluster.loadings).copied();
             let noises = cluster.noises.iter().flatten().map(|noise| noise.sqrt());
             [cluster.weight.sqrt(), cluster.noise.sqrt()].into_iter().chain(arrays).chain(noises)
         })
     }
-    let moves = || flat(a).zip(flat(b)).zip(flat(c)).map(|((a, b), c)| (a, b - a, c - 2.0 * b + a));
+    let moves =
+        || terms(a).zip(terms(b)).zip(terms(c)).map(|((a, b), c)| (a, b - a, c - 2.0 * b + a));
     let squares = moves().fold((0.0, 0.0), |sum, (_, step, curvature)| {
         (sum.0 + step * step, sum.1 + curvature * curvature)
     });
     let t = f64::min(f64::sqrt(squares.0 / squares.1), 64.0);
-    let mut terms =
+    let mut leap =
         moves().map(|(start, step, curvature)| start + step * (2.0 * t) + curvature * (t * t));
     let mut clusters = c.iter().map(Cluster::copy).collect::<Result<Vec<_>>>()?;
     for cluster in &mut clusters {
-        let [weight, noise] = [(); 2].map(|()| terms.next().expect("one shape").powi(2));
+        let [weight, noise] = [(); 2].map(|()| leap.next().expect("one shape").powi(2));
         let arrays = cluster.mean.iter_mut().chain(&mut cluster.loadings);
-        arrays.zip(&mut terms).for_each(|(to, from)| *to = from);
+        arrays.zip(&mut leap).for_each(|(to, from)| *to = from);
         let noises = cluster.noises.iter_mut().flatten();
-        noises.zip(&mut terms).for_each(|(to, root)| *to = (root * root).max(floor));
+        noises.zip(&mut leap).for_each(|(to, root)| *to = (root * root).max(floor));
         (cluster.weight, cluster.noise) =
             (weight.max(LEAST_WEIGHT), noise.max(cluster.floor(floor)));
     }
@@ -319,7 +331,7 @@ pub struct Bounds {
 pub fn run_em(
     cx: &Ctx,
     entries: MatrixView,
-    mut model: Model,
+    mut model: Distribution,
     stop: Stopping,
     Bounds { offset, floor }: Bounds,
 ) -> Result<Fitted> {
@@ -339,7 +351,7 @@ pub fn run_em(
             None => earlier = Some(present),
             Some(first) => {
                 if let Some(clusters) = extrapolate([&first, &present, &model.clusters], floor)? {
-                    let leap = Model { standardizer: model.standardizer.clone(), clusters };
+                    let leap = Distribution { standardizer: model.standardizer.clone(), clusters };
                     let found = expect(quiet, entries, &leap)?;
                     if found.log_likelihood - before > stop.tolerance * rows {
                         (model, totals, leapt) = (leap, found, true);

@@ -1,21 +1,21 @@
-//! What a fitted latent model says about rows: densities, shares, latent means and missing entries.
+//! What a fitted latent model says about rows: densities, responsibilities, latent means and missing entries.
 
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
-use super::Model;
+use super::distribution::Distribution;
 use super::posterior::{Evaluator, HEIGHT, Rows};
 use crate::error::{Result, require};
 use crate::kernels::lanes::packed;
 use crate::kernels::{
     Block, Conversion, Floats, Lookahead, MatrixView, Product, multiply, with_precision,
 };
-use crate::maps::{LinearMap, LowRankGaussian, Ranged};
+use crate::maps::{LowRankGaussian, Ranged};
 use crate::memory::{copy, zeros};
 use crate::parallel::{Ctx, steps};
 use crate::real::{Precision, Real};
 use crate::sources::{Blocks, Dense, Source, load, map_dense};
 
-impl Model {
+impl Distribution {
     /// The first cluster, for complete rows.
     pub fn gaussian(&self, cx: &Ctx) -> Result<LowRankGaussian> {
         self.check(self.standardizer.columns())?;
@@ -67,12 +67,6 @@ impl Model {
         })
     }
 
-    /// `mean + W·z` under the only cluster.
-    pub fn reconstruct(&self, cx: &Ctx, scores: &dyn Blocks) -> Result<Floats> {
-        LinearMap::new(&self.standardizer, self.clusters[0].loadings.view().into())
-            .backward(cx, scores)
-    }
-
     /// [`LowRankGaussian::monitor`] of the only cluster.
     pub fn monitor(
         &self,
@@ -86,13 +80,13 @@ impl Model {
             .into_array()
     }
 
-    /// That of the only cluster, in the input's units.
+    /// The covariance of the only cluster, in the input's units.
     pub fn covariance(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
         self.gaussian(cx)?.covariance(cx, precision)
     }
 
     /// The rows with conditional means in their missing values and, if `spread` is wanted, each entry's
-    /// conditional deviation.
+    /// conditional standard deviation.
     pub fn impute(&self, cx: &Ctx, rows: &dyn Source, spread: bool) -> Result<[Floats; 2]> {
         let (all, wanted) = (load(cx, rows)?, Wanted { latent: false, filled: true, spread });
         with_precision!(rows.precision(), T => {
@@ -112,7 +106,7 @@ impl Model {
     }
 }
 
-/// Which results to compute beside the densities and shares.
+/// Which results to compute beside the densities and responsibilities.
 #[derive(Clone, Copy, Default)]
 struct Wanted {
     latent: bool,
@@ -122,20 +116,20 @@ struct Wanted {
 
 /// A row per row of data. What was not wanted has no columns.
 struct Inferred<T> {
-    /// The log density of the observed entries, and then each cluster's share in the row.
+    /// The log density of the observed entries, and then each cluster's responsibility for the row.
     scores: Array2<f64>,
     /// The posterior mean of `z` under the first cluster.
     latent: Array2<T>,
     /// The data, with conditional means in the missing entries.
     filled: Array2<T>,
-    /// The conditional deviation of each entry; 0 where it is observed.
+    /// The conditional standard deviation of each entry; 0 where it is observed.
     spread: Array2<T>,
 }
 
 fn infer<T: Real>(
     cx: &Ctx,
     entries: MatrixView,
-    model: &Model,
+    model: &Distribution,
     wanted: Wanted,
 ) -> Result<Inferred<T>> {
     let evaluator = Evaluator::new(entries, model)?;
@@ -172,7 +166,7 @@ fn infer<T: Real>(
                     rows.clusters
                         .iter()
                         .enumerate()
-                        .for_each(|(m, cluster)| scores[[at, 1 + m]] = cluster.shares[i]);
+                        .for_each(|(m, cluster)| scores[[at, 1 + m]] = cluster.responsibilities[i]);
                     let means = &rows.clusters[0].means;
                     latent
                         .row_mut(at)
@@ -192,7 +186,7 @@ fn infer<T: Real>(
     Ok(out)
 }
 
-/// Mixes the clusters' conditional means and variances by their shares.
+/// Mixes the clusters' conditional means and variances by their responsibilities.
 fn fill<T: Real>(
     evaluator: &Evaluator,
     rows: &mut Rows,
@@ -230,15 +224,20 @@ fn fill<T: Real>(
                 Lookahead::none(),
             );
         }
-        for (i, &share) in post.shares.iter().enumerate().filter(|(_, share)| **share > 0.0) {
-            let earlier = weights[i] / (weights[i] + share);
-            weights[i] += share;
+        for (i, &responsibility) in post
+            .responsibilities
+            .iter()
+            .enumerate()
+            .filter(|(_, responsibility)| **responsibility > 0.0)
+        {
+            let earlier = weights[i] / (weights[i] + responsibility);
+            weights[i] += responsibility;
             for j in 0..columns {
                 let value = cluster.mean[j] + rows.fitted[[j, i]];
                 let step = value - means[[j, i]];
-                means[[j, i]] += step * (share / weights[i]);
+                means[[j, i]] += step * (responsibility / weights[i]);
                 variances[[j, i]] +=
-                    share * (own[[j, i]].max(0.0) + cluster.noise + earlier * step * step);
+                    responsibility * (own[[j, i]].max(0.0) + cluster.noise + earlier * step * step);
             }
         }
     }

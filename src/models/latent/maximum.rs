@@ -1,15 +1,12 @@
 //! The maximum of one cluster's likelihood: in closed form, by EM on complete data, or with missing values.
 
-use std::f64::consts::TAU;
-
 use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use super::count::ComponentCount;
-use super::observed::{Observed, standardized_variance, standardizer};
-use super::ppca::{Doubts, PpcaOptions, PpcaSolver};
+use super::distribution::{Cluster, Distribution, EM_FLOOR, Fitted, Stopping};
+use super::observed::{Observed, closed_form, standardized_variance, standardizer};
 use super::restart::Search;
-use super::support::{Counts, Freedom};
-use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
+use super::support::{Counts, Doubts, Freedom};
 use crate::error::{Error, Result, require};
 use crate::kernels::{MatrixView, product};
 use crate::maps::inverse_or_zero;
@@ -20,39 +17,52 @@ use crate::random::Random;
 use crate::real::Precision;
 use crate::solvers::{eigh, orthonormalize};
 use crate::sources::{Dense, Detail, Side, Source, load};
-use crate::spectrum::{Count, Request, Spectrum, rules, svd};
+use crate::spectrum::{Count, Request, Spectrum, rules};
+use crate::state::{choices, options};
 
-/// A noise variance under this share of the data's is on its way to zero.
+/// A noise variance under this fraction of the data's is on its way to zero.
 const COLLAPSED: f64 = 1e-7;
 
+choices! {
+    /// The way to the maximum of the likelihood.
+    pub enum PpcaSolver {
+        /// The closed form, unless a value is missing.
+        #[default]
+        Auto = "auto",
+        /// The closed form, from a PCA. A missing value is an error.
+        ClosedForm = "closed_form",
+        /// Expectation and maximisation.
+        Em = "em",
+    }
+}
+
+options! {
+    /// The options of a [`Ppca`](super::ppca::Ppca).
+    #[derive(Copy)]
+    pub struct PpcaOptions {
+        /// The number of components. [`Count::All`] keeps one dimension for the noise, and with missing
+        /// values is a [`ComponentCount`]. An explained variance ratio is an error.
+        pub count: Count = Count::All,
+        /// The way to the maximum.
+        pub solver: PpcaSolver = PpcaSolver::Auto,
+        /// Whether to fit the standardised columns.
+        pub scale: bool = false,
+        /// EM stops when the mean log-likelihood per row gains less than this; 1e-6 by default.
+        pub tolerance: f64 = 1e-6,
+        /// The most steps of EM; 1000 by default.
+        pub most_steps: usize = 1000,
+        /// The seed of the random starts.
+        pub seed: u64 = 0,
+    }
+}
+
 pub struct Maximum {
-    /// Its one cluster has orthogonal loadings, falling in length, and a mean of zero.
+    /// The fit, whose one cluster has orthogonal loadings, falling in length, and a mean of zero.
     pub fitted: Fitted,
     pub axes: Array2<f64>,
     pub doubts: Doubts,
     /// With missing values, the root of the sum of the rows' squared posterior means along each axis.
     pub mean_lengths: Option<Vec<f64>>,
-}
-
-/// The best loading lengths and noise variance for axes with these variances, when `outside` is the
-/// variance off them; and the mean log-likelihood of a row.
-pub fn closed_form(
-    variances: Vec<f64>,
-    mut outside: f64,
-    columns: usize,
-    floor: f64,
-) -> (Vec<f64>, f64, f64) {
-    let mut used = variances.len();
-    let noise = |outside: f64, used: usize| (outside / (columns - used).max(1) as f64).max(floor);
-    // An axis with less variance than the noise joins it.
-    while used > 0 && variances[used - 1] < noise(outside, used) {
-        (outside, used) = (outside + variances[used - 1], used - 1);
-    }
-    let noise = noise(outside, used);
-    let along: f64 = variances[..used].iter().map(|variance| variance.ln() + 1.0).sum();
-    let off = (columns - used) as f64 * noise.ln() + outside / noise;
-    let lengths = variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
-    (lengths, noise, -0.5 * (columns as f64 * TAU.ln() + along + off))
 }
 
 impl Maximum {
@@ -111,7 +121,7 @@ impl Maximum {
         let (lengths, noise, per_row) = closed_form(variances, outside, columns, floor);
         let mut loadings = copy(axes.view())?;
         loadings *= &Array1::from(lengths).insert_axis(Axis(1));
-        let model = Model {
+        let model = Distribution {
             standardizer,
             clusters: vec![Cluster {
                 weight: 1.0,
@@ -258,22 +268,5 @@ impl Maximum {
 
 /// Whether the noise variance is on its way to zero only because the entries can be interpolated.
 fn collapsed(fitted: &Fitted, freedom: Freedom, variance: f64) -> bool {
-    freedom.share <= 0.0 && fitted.model.clusters[0].noise < COLLAPSED * variance
-}
-
-impl Cluster {
-    /// Rotates `z`, which changes no density, so that the loadings are orthogonal and fall in
-    /// length. Returns their directions.
-    pub(super) fn straighten(&mut self, cx: &Ctx, precision: Precision) -> Result<Array2<f64>> {
-        if self.loadings.is_empty() {
-            return Ok(self.loadings.clone());
-        }
-        let found =
-            svd(&cx.silent(), &Dense::from(MatrixView::from(self.loadings.view())), Count::All)?;
-        let mut axes = found.right.into_array::<f64>()?;
-        rules::fix_signs(cx, axes.view_mut(), precision)?;
-        self.loadings.assign(&axes);
-        self.loadings *= &ArrayView1::from(&found.values).insert_axis(Axis(1));
-        Ok(axes)
-    }
+    freedom.spare_fraction <= 0.0 && fitted.model.clusters[0].noise < COLLAPSED * variance
 }

@@ -1,11 +1,11 @@
 //! What a table with missing entries says about its columns, and a first guess at a cluster from it.
 
+use std::f64::consts::TAU;
 use std::ops::Range;
 
 use ndarray::{Array2, Axis};
 
-use super::Cluster;
-use super::maximum::closed_form;
+use super::distribution::Cluster;
 use crate::error::{Error, Result, require};
 use crate::kernels::{MatrixView, vectorized};
 use crate::memory::zeros;
@@ -16,11 +16,11 @@ use crate::sources::{Dense, refuse_non_finite};
 use crate::spectrum::{Count, Request, Spectrum};
 
 pub struct Observed {
-    /// Centres on the observed means. Unlike the others, it does not zero constant columns.
+    /// Centres on the observed means. Unlike other standardizers, it does not zero constant columns.
     pub standardizer: Standardizer,
     /// The observed entries of each column.
     pub counts: Vec<f64>,
-    /// The share of entries that are observed.
+    /// The fraction of entries that are observed.
     pub density: f64,
     /// The mean variance of the standardized columns.
     pub variance: f64,
@@ -159,6 +159,27 @@ impl Observed {
     }
 }
 
+/// The best loading lengths and noise variance for axes with these variances, when `outside` is the
+/// variance off them; and the mean log-likelihood of a row.
+pub fn closed_form(
+    variances: Vec<f64>,
+    mut outside: f64,
+    columns: usize,
+    floor: f64,
+) -> (Vec<f64>, f64, f64) {
+    let mut used = variances.len();
+    let noise = |outside: f64, used: usize| (outside / (columns - used).max(1) as f64).max(floor);
+    // An axis with less variance than the noise joins it.
+    while used > 0 && variances[used - 1] < noise(outside, used) {
+        (outside, used) = (outside + variances[used - 1], used - 1);
+    }
+    let noise = noise(outside, used);
+    let along: f64 = variances[..used].iter().map(|variance| variance.ln() + 1.0).sum();
+    let off = (columns - used) as f64 * noise.ln() + outside / noise;
+    let lengths = variances.iter().map(|variance| (variance - noise).max(0.0).sqrt()).collect();
+    (lengths, noise, -0.5 * (columns as f64 * TAU.ln() + along + off))
+}
+
 /// The closed form for rows with zeros in their missing values, corrected for those.
 pub fn guess(
     cx: &Ctx,
@@ -191,8 +212,8 @@ pub fn standardized_variance(moments: &Moments, standardizer: &Standardizer, j: 
         .powi(2)
 }
 
-/// That of a latent model: unit deviations (divisor n − 1) with `scale`, and else one power of
-/// two for all columns. Means are in the data's units.
+/// The standardizer of a latent model. It gives unit variances (divisor n − 1) with `scale`, and else
+/// multiplies all columns by one power of two. Means are in the data's units.
 pub fn standardizer(moments: &Moments, scale: bool) -> Result<Standardizer> {
     require!(
         moments.squares.iter().any(|&sum| sum > 0.0),

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
-use super::{Cluster, Model};
+use super::distribution::{Cluster, Distribution};
 use crate::error::{Error, Result};
 use crate::kernels::lanes::{self, LANES, Lanes, packed, per_lane};
 use crate::kernels::{Block, Lookahead, MatrixView, Product, multiply, vectorized};
@@ -16,8 +16,8 @@ use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split};
 use crate::sources::{Loader, refuse_non_finite};
 
-/// Smaller shares count as zero: subnormal ones would slow every product that they enter.
-const LEAST_SHARE: f64 = 1e-100;
+/// Smaller responsibilities count as zero: subnormal ones would slow every product that they enter.
+const LEAST_RESPONSIBILITY: f64 = 1e-100;
 
 /// Rows in a block: two register tiles.
 pub const HEIGHT: usize = 48;
@@ -32,23 +32,23 @@ fn groups(line: &[f64]) -> &[[f64; LANES]] {
 pub struct Evaluator<'a> {
     entries: MatrixView<'a>,
     loader: Loader<'a, f64>,
-    pub model: &'a Model,
+    pub model: &'a Distribution,
     /// For each cluster, the packed outer product of each column's loadings.
     pub outers: Vec<Array2<f64>>,
 }
 
 /// One cluster's view of a block. Every matrix has a column per row of data.
 pub struct Posterior {
-    /// `r`, with zeros in missing entries.
-    pub deviations: Block<f64>,
+    /// The centred entries `r`, with zeros in missing entries.
+    pub centred: Block<f64>,
     /// `‖r‖²`.
     pub squares: [f64; HEIGHT],
     /// The posterior means.
     pub means: Block<f64>,
     /// The packed posterior covariances.
     pub covariances: Array2<f64>,
-    /// The log density of each row, with the cluster's weight; then the cluster's share in each row.
-    pub shares: [f64; HEIGHT],
+    /// The log density of each row, with the cluster's weight; then the cluster's responsibility for each row.
+    pub responsibilities: [f64; HEIGHT],
 }
 
 /// A block of rows, transposed, and what the model makes of it.
@@ -59,14 +59,14 @@ pub struct Rows {
     /// `W·z` for the cluster last worked on.
     pub fitted: Array2<f64>,
     pub clusters: Vec<Posterior>,
-    /// In standardized units.
+    /// Each row's log density, in standardized units.
     pub log_density: [f64; HEIGHT],
     counts: [f64; HEIGHT],
     system: Vec<Lanes>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(entries: MatrixView<'a>, model: &'a Model) -> Result<Self> {
+    pub fn new(entries: MatrixView<'a>, model: &'a Distribution) -> Result<Self> {
         model.check(entries.columns())?;
         let (latent, columns) = (model.latent(), entries.columns());
         let size = (model.clusters.len() * packed(latent + 1)) as f64 * (columns + HEIGHT) as f64;
@@ -100,11 +100,11 @@ impl<'a> Evaluator<'a> {
         let (latent, columns) = (self.model.latent(), self.entries.columns());
         let cluster = |_| {
             Ok(Posterior {
-                deviations: Block::flat(columns, HEIGHT)?,
+                centred: Block::flat(columns, HEIGHT)?,
                 squares: [0.0; HEIGHT],
                 means: Block::flat(latent, HEIGHT)?,
                 covariances: zeros(packed(latent), HEIGHT)?,
-                shares: [0.0; HEIGHT],
+                responsibilities: [0.0; HEIGHT],
             })
         };
         Ok(Rows {
@@ -118,7 +118,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// Works out up to [`HEIGHT`] rows. The block is filled up with empty rows that have no share.
+    /// Works out up to [`HEIGHT`] rows. The block is filled up with empty rows that have no responsibility.
     pub fn evaluate(&self, cx: &Ctx, range: Range<usize>, rows: &mut Rows) -> Result<()> {
         let columns = self.entries.columns();
         self.loader.columns(range.clone(), 0..columns, &mut rows.values);
@@ -131,7 +131,7 @@ impl<'a> Evaluator<'a> {
             rows.condition(index, cluster, outer.view(), Lookahead::over(next));
             cx.check()?;
         }
-        rows.share_out(range.len());
+        rows.normalize(range.len());
         if rows.log_density.iter().any(|density| !density.is_finite()) {
             refuse_non_finite(cx, self.entries, f64::is_infinite)?;
             return Err(Error::Invalid("a row is too far from the model to be scored".into()));
@@ -177,7 +177,7 @@ impl Rows {
                 let mut squares = [Lanes::ZERO; HEIGHT / LANES];
                 for (j, &mean) in cluster.mean.iter().enumerate() {
                     let values = groups(&self.values.line(j)[..HEIGHT]);
-                    let out = post.deviations.line_mut(j)[..HEIGHT].as_chunks_mut().0;
+                    let out = post.centred.line_mut(j)[..HEIGHT].as_chunks_mut().0;
                     for group in 0..HEIGHT / LANES {
                         let r = Lanes(values[group]) - Lanes::all(mean);
                         let r = r.abs().if_above(Lanes::ZERO, r, Lanes::ZERO);
@@ -188,7 +188,7 @@ impl Rows {
                 bytemuck::cast(squares)
             },
         );
-        times(cluster.loadings.view(), &post.deviations, post.means.view_mut());
+        times(cluster.loadings.view(), &post.centred, post.means.view_mut());
         multiply(outer, &self.pattern, post.covariances.view_mut(), Product::default(), ahead);
         // `log det(M / σ²) + ‖z‖²`.
         let mut penalties = [0.0; HEIGHT];
@@ -212,7 +212,7 @@ impl Rows {
                     lanes::cholesky(matrix, latent, noise);
                     lanes::solve(matrix, z);
                     let mut penalty = lanes::dot(z, z);
-                    // Sixteen pivots at a time share a logarithm without leaving the range.
+                    // Sixteen pivots at a time have one logarithm without leaving the range.
                     for run in crate::parallel::steps(0..latent, 16) {
                         let mut ratio = Lanes::ONE;
                         for i in run {
@@ -239,7 +239,7 @@ impl Rows {
             || {
                 for j in 0..columns {
                     let (r, pattern) =
-                        (&post.deviations.line(j)[..HEIGHT], &self.pattern.line(j)[..HEIGHT]);
+                        (&post.centred.line(j)[..HEIGHT], &self.pattern.line(j)[..HEIGHT]);
                     let fitted = &fitted[j * HEIGHT..][..HEIGHT];
                     for i in 0..HEIGHT {
                         misfit[i] += (r[i] - pattern[i] * fitted[i]).powi(2);
@@ -250,31 +250,36 @@ impl Rows {
         let (log_weight, per_entry) =
             (cluster.weight.ln(), (std::f64::consts::TAU * cluster.noise).ln());
         for i in 0..HEIGHT {
-            post.shares[i] = log_weight
+            post.responsibilities[i] = log_weight
                 - 0.5 * (self.counts[i] * per_entry + penalties[i] + misfit[i] / cluster.noise);
         }
     }
 
-    fn share_out(&mut self, count: usize) {
+    fn normalize(&mut self, count: usize) {
         if let [only] = &mut self.clusters[..] {
-            self.log_density = std::mem::replace(&mut only.shares, [1.0; HEIGHT]);
+            self.log_density = std::mem::replace(&mut only.responsibilities, [1.0; HEIGHT]);
         } else {
             for (i, density) in self.log_density.iter_mut().enumerate() {
-                let top =
-                    self.clusters.iter().map(|cluster| cluster.shares[i]).fold(f64::MIN, f64::max);
-                self.clusters
-                    .iter_mut()
-                    .for_each(|cluster| cluster.shares[i] = (cluster.shares[i] - top).exp());
-                let sum: f64 = self.clusters.iter().map(|cluster| cluster.shares[i]).sum();
-                let share = |value: f64| if value > LEAST_SHARE { value / sum } else { 0.0 };
-                self.clusters
-                    .iter_mut()
-                    .for_each(|cluster| cluster.shares[i] = share(cluster.shares[i]));
+                let top = self
+                    .clusters
+                    .iter()
+                    .map(|cluster| cluster.responsibilities[i])
+                    .fold(f64::MIN, f64::max);
+                self.clusters.iter_mut().for_each(|cluster| {
+                    cluster.responsibilities[i] = (cluster.responsibilities[i] - top).exp()
+                });
+                let sum: f64 =
+                    self.clusters.iter().map(|cluster| cluster.responsibilities[i]).sum();
+                let responsibility =
+                    |value: f64| if value > LEAST_RESPONSIBILITY { value / sum } else { 0.0 };
+                self.clusters.iter_mut().for_each(|cluster| {
+                    cluster.responsibilities[i] = responsibility(cluster.responsibilities[i])
+                });
                 *density = top + sum.ln();
             }
         }
         self.log_density[count..].fill(0.0);
-        self.clusters.iter_mut().for_each(|cluster| cluster.shares[count..].fill(0.0));
+        self.clusters.iter_mut().for_each(|cluster| cluster.responsibilities[count..].fill(0.0));
     }
 
     /// Whether row `i` has no observed entry.

@@ -1,14 +1,14 @@
 //! The highest maximum of PPCA's likelihood, where missing values give it several.
 //!
-//! At a lower maximum, groups of columns that are seldom seen together have loadings that are turned
-//! against each other. Spare dimensions let them turn back, so each new start climbs with two more
-//! components, drops the weakest two, and climbs again.
+//! At a lower maximum, groups of columns that are seldom seen together have loadings that are rotated
+//! against each other. Spare dimensions let them rotate back, so each new start runs EM with two more
+//! components, drops the weakest two, and runs EM again.
 
 use ndarray::{Array1, Array2, s};
 
+use super::distribution::{Cluster, Distribution, Fitted, Stopping};
 use super::em::{Bounds, run_em};
 use super::observed::{Observed, guess};
-use super::{Cluster, Fitted, Model, Stopping};
 use crate::error::Result;
 use crate::kernels::MatrixView;
 use crate::memory::{copy, tabulate, zeros};
@@ -26,7 +26,7 @@ const SPARE: usize = 2;
 const AGREEING: [usize; 2] = [8, 3];
 const SMALL_TABLE: usize = 20_000;
 const MOST_STARTS: usize = 16;
-/// The run_em with spare components only has to show the way.
+/// The fit with spare components only has to show the way.
 const ROUGH: Stopping = Stopping { tolerance: 1e-4, most_steps: 150 };
 
 pub struct Search<'a> {
@@ -51,8 +51,10 @@ impl<'a> Search<'a> {
     }
 
     fn run_em(&self, start: Cluster, stop: Stopping) -> Result<Fitted> {
-        let model =
-            Model { standardizer: self.observed.standardizer.clone(), clusters: vec![start] };
+        let model = Distribution {
+            standardizer: self.observed.standardizer.clone(),
+            clusters: vec![start],
+        };
         run_em(self.cx, self.entries, model, stop, self.bounds)
     }
 
@@ -60,7 +62,7 @@ impl<'a> Search<'a> {
         guess(self.cx, self.filled.view().into(), self.observed.density, count, self.bounds.floor)
     }
 
-    /// A cluster with random loadings of about this deviation below its own, up to `count` in all.
+    /// A cluster with random loadings of about this standard deviation below its own, up to `count` in all.
     fn widened(
         cluster: &Cluster,
         count: usize,

@@ -1,12 +1,12 @@
 //! Starts for a mixture.
 //!
 //! A start fits each cluster to the neighbours of a seed row. There are two kinds of seed: far from the
-//! flats so far, with few neighbours, which finds flats that cross; and far from their means, with
+//! subspaces so far, with few neighbours, which finds subspaces that cross; and far from their means, with
 //! many, which finds clusters. All of it is local, so distant clusters and outliers cost no digits.
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 
-use super::Cluster;
+use super::distribution::Cluster;
 use super::observed::{Observed, guess};
 use crate::error::Result;
 use crate::kernels::MatrixView;
@@ -14,7 +14,7 @@ use crate::memory::{select, zeros};
 use crate::parallel::Ctx;
 use crate::random::{Random, spread};
 
-/// A start has at least this share of its rows' variance as noise: a few can lie on a flat by chance.
+/// A start has at least this fraction of its rows' variance as noise: a few can lie on a subspace by chance.
 const LEAST_NOISE: f64 = 1e-4;
 
 /// Starts are drawn from at most this many rows.
@@ -44,7 +44,7 @@ impl Sample {
         Ok(Self(rows))
     }
 
-    /// Each row's mean squared distance, over the entries it shares with `centre`, from the flat through
+    /// Each row's mean squared distance, over the entries it shares with `centre`, from the subspace through
     /// that along unit `axes`. It is NaN where they share none.
     fn distances(
         &self,
@@ -104,12 +104,13 @@ impl Sample {
         &self,
         cx: &Ctx,
         [count, latent]: [usize; 2],
-        flats: bool,
+        subspaces: bool,
         floor: f64,
         random: &mut Random,
     ) -> Result<Vec<Cluster>> {
         let (rows, columns) = self.0.dim();
-        let neighbours = (rows / count / if flats { 8 } else { 2 }).max(2 * latent + 3).min(rows);
+        let neighbours =
+            (rows / count / if subspaces { 8 } else { 2 }).max(2 * latent + 3).min(rows);
         let known =
             |distances: Vec<f64>| distances.into_iter().map(|d| d.max(0.0)).collect::<Vec<_>>();
         let mut unexplained = known(self.distances(cx, Array1::zeros(columns).view(), &[])?);
@@ -131,7 +132,7 @@ impl Sample {
                 let unit =
                     |axis: ArrayView1<f64>| &axis / axis.dot(&axis).sqrt().max(f64::MIN_POSITIVE);
                 let axes: Vec<_> =
-                    cluster.loadings.outer_iter().filter(|_| flats).map(unit).collect();
+                    cluster.loadings.outer_iter().filter(|_| subspaces).map(unit).collect();
                 let mut after = known(self.distances(cx, cluster.mean.view(), &axes)?);
                 if !clusters.is_empty() {
                     after.iter_mut().zip(&unexplained).for_each(|(new, old)| *new = new.min(*old));
@@ -143,8 +144,8 @@ impl Sample {
                 }
             }
             let (_, after, mut cluster) = best.expect("there was a candidate");
-            // The neighbours show a flat's direction, but not how far it reaches.
-            cluster.loadings *= if flats { 3.0 } else { 1.0 };
+            // The neighbours show a subspace's direction, but not how far it reaches.
+            cluster.loadings *= if subspaces { 3.0 } else { 1.0 };
             unexplained = after;
             clusters.push(Cluster { weight: (count as f64).recip(), ..cluster });
         }

@@ -16,6 +16,20 @@ const AMPLE: f64 = 10.0;
 const SAMPLE: [usize; 2] = [2000, 200];
 const FEW_ROWS: usize = 256;
 
+/// Where the data does not support a fit.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Doubts {
+    /// There are too few entries for this many components.
+    pub overfit: bool,
+    /// The likelihood has several maxima, and only one start reached this one.
+    pub unconfirmed: bool,
+    /// Columns that are fitted exactly, since they have so few entries.
+    pub scarce: Vec<usize>,
+    /// Columns that are too seldom seen together with the others.
+    pub unlinked: Vec<usize>,
+}
+
 /// How many entries each row and each column has.
 pub struct Counts {
     pub rows: Vec<usize>,
@@ -25,9 +39,9 @@ pub struct Counts {
 /// How a rank fits the counts.
 #[derive(Clone, Copy)]
 pub struct Freedom {
-    /// Of the entries that the rows' scores leave over, the share that the loadings leave over too.
-    /// The noise variance comes out at about this share of the true one.
-    pub share: f64,
+    /// Of the entries that the rows' scores leave over, the fraction that the loadings leave over too.
+    /// The noise variance comes out at about this fraction of the true one.
+    pub spare_fraction: f64,
     entries_per_parameter: f64,
 }
 
@@ -36,7 +50,7 @@ impl Freedom {
         let parameters = ((count + 1) * columns - count * count.saturating_sub(1) / 2) as f64;
         let spare = entries - in_scores;
         let left = spare - (in_loadings - (count * (count + 1)) as f64).max(0.0);
-        Self { share: left / spare.max(1.0), entries_per_parameter: entries / parameters }
+        Self { spare_fraction: left / spare.max(1.0), entries_per_parameter: entries / parameters }
     }
 
     pub fn of_complete((rows, columns): (usize, usize), count: usize) -> Self {
@@ -46,7 +60,7 @@ impl Freedom {
 
     /// Whether the loadings would take up more than half of the noise.
     pub fn overfits(self) -> bool {
-        self.share < 0.5 && self.entries_per_parameter < AMPLE
+        self.spare_fraction < 0.5 && self.entries_per_parameter < AMPLE
     }
 }
 
@@ -97,7 +111,7 @@ impl Counts {
             missing_values
                 .iter_mut()
                 .zip(&picked)
-                .for_each(|(gap, &j)| *gap = row[j].is_nan().into());
+                .for_each(|(flag, &j)| *flag = row[j].is_nan().into());
         }
         independent(cx, &missing_values)
     }
@@ -153,7 +167,7 @@ impl Counts {
 /// Pastur's edge, with a margin).
 fn independent(cx: &Ctx, missing_values: &Array2<u8>) -> Result<bool> {
     let (rows, columns) = missing_values.dim();
-    // SAFETY: the shape and strides are those of `missing values`, which is row-major and outlives the entries.
+    // SAFETY: the shape and strides are those of `missing_values`, which is row-major and outlives the entries.
     let entries = unsafe {
         MatrixView::new(missing_values.as_ptr(), Kind::U8, [rows, columns], [columns as isize, 1])
     };

@@ -37,6 +37,10 @@ const LEAST_AUTOCORRELATION: f64 = 0.15;
 const RUN_SPAN: f64 = 12.0;
 /// A column is cut into at least this many runs.
 const FEWEST_RUNS: usize = 20;
+/// With more rows than this for each column, runs of signs allow for autocorrelation by themselves.
+const TALL: usize = 20;
+/// Prewhitening is tried at most this many times, and ends once the residuals are this white.
+const PREWHITENING: (usize, f64) = (4, 0.04);
 
 /// A number of components, and the evidence for it.
 #[derive(Debug, Clone, Default)]
@@ -67,18 +71,25 @@ fn leading(cx: &Ctx, matrix: MatrixView, count: usize) -> Result<(Vec<f64>, Arra
     Ok((values, found.axes.into_array()?))
 }
 
-/// How many consecutive rows share a sign, so that copies keep the columns' autocorrelation.
-fn run_length(residuals: &Array2<f64>, lengths: &Array1<f64>) -> usize {
-    let mut lagged = Array1::<f64>::zeros(residuals.ncols());
-    for (row, next) in residuals.outer_iter().zip(residuals.outer_iter().skip(1)) {
+/// The median over the columns of the correlation between consecutive rows.
+fn autocorrelation(matrix: &Array2<f64>) -> f64 {
+    let mut lagged = Array1::<f64>::zeros(matrix.ncols());
+    for (row, next) in matrix.outer_iter().zip(matrix.outer_iter().skip(1)) {
         ndarray::azip!((sum in &mut lagged, a in row, b in next) *sum += a * b);
     }
-    let mut correlations = (lagged * lengths.mapv(inverse_or_zero).pow2()).to_vec();
+    let mut correlations = (lagged * column_squares(matrix).mapv(inverse_or_zero)).to_vec();
     let middle = (correlations.len() - 1) / 2;
-    let median = *correlations.select_nth_unstable_by(middle, f64::total_cmp).1;
-    let length =
-        if median < LEAST_AUTOCORRELATION { 0.0 } else { RUN_SPAN * median / (1.0 - median) };
-    (length as usize).min(residuals.nrows() / FEWEST_RUNS).max(1)
+    *correlations.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
+/// How many consecutive rows get the same sign, so that copies keep this autocorrelation.
+fn run_length(correlation: f64, rows: usize) -> usize {
+    let length = RUN_SPAN * correlation / (1.0 - correlation);
+    if correlation < LEAST_AUTOCORRELATION {
+        1
+    } else {
+        (length as usize).min(rows / FEWEST_RUNS).max(1)
+    }
 }
 
 /// A copy with its columns times `factors`, and a random sign for every `run` entries of a column.
@@ -109,6 +120,8 @@ struct Trial {
     values: Vec<f64>,
     axes: Array2<f64>,
     threshold: f64,
+    /// The autocorrelation of the residuals, beyond what centring them causes.
+    autocorrelation: f64,
 }
 
 impl Trial {
@@ -131,8 +144,9 @@ impl Trial {
         let complete = table.observed.is_none();
         let correction =
             edge / noise_edge(entries, if complete { columns as f64 } else { spare })[0];
-        let lengths = column_squares(&residuals).sqrt();
-        let (run, to_unit) = (run_length(&residuals, &lengths), lengths.mapv(inverse_or_zero));
+        let autocorrelation = autocorrelation(&residuals) + (rows as f64).recip();
+        let run = run_length(autocorrelation, rows);
+        let to_unit = column_squares(&residuals).sqrt().mapv(inverse_or_zero);
         let largest = |_| {
             if complete {
                 let copy = with_random_signs::<f32>(&residuals, &to_unit, run, random)?;
@@ -150,12 +164,58 @@ impl Trial {
         // A few copies can agree by chance, so then the spread is at least that of Gaussian noise.
         let spread = tops.std(1.0).max(if copies < COPIES[1] { edge_spread } else { 0.0 });
         let threshold = tops.sum() / copies as f64 + MARGIN * spread;
-        Ok(Self { model, values, axes, threshold })
+        Ok(Self { model, values, axes, threshold, autocorrelation })
     }
 
     /// How many more factors the residuals call for.
     fn excess(&self) -> usize {
         self.values.partition_point(|&value| value > self.threshold)
+    }
+
+    /// The fit with the fewest factors that leave only noise.
+    fn fewest(cx: &Ctx, table: &Table, random: &mut Random) -> Result<Self> {
+        let (rows, columns) = table.values.dim();
+        let most = (rows - 1 - LEAST_FREEDOM).min(columns - 1);
+        let mut trial = Self::new(cx, table, Factors::none(columns), random)?;
+        while let more @ 1.. = trial.excess().min(most - trial.model.count()) {
+            // A factor of no length could never grow.
+            let lengths = trial.values[..more].iter().map(|value| (value - 1.0).max(0.1).sqrt());
+            let added = &trial.axes.slice(s![..more, ..])
+                * &Array1::from_iter(lengths).insert_axis(Axis(1));
+            trial = Self::new(cx, table, trial.model.extended(added), random)?;
+        }
+        // The search may have overshot, or have met a local maximum on its way up.
+        while trial.model.count() > 1 {
+            let fewer = Self::new(cx, table, trial.model.reduced(cx)?, random)?;
+            if fewer.excess() > 0 {
+                break;
+            }
+            trial = fewer;
+        }
+        Ok(trial)
+    }
+
+    /// Slow noise in a wide table has large eigenvalues of its own. So the search is repeated on
+    /// prewhitened rows, and a lower count is taken if its residuals are free of autocorrelation.
+    fn without_slow_noise(self, cx: &Ctx, table: &Table, random: &mut Random) -> Result<Self> {
+        let ((rows, columns), raw) = (table.values.dim(), autocorrelation(&table.values));
+        let suspect = raw.max(self.autocorrelation.abs()) > LEAST_AUTOCORRELATION;
+        if !suspect || table.observed.is_some() || rows > TALL * columns || self.model.count() == 0
+        {
+            return Ok(self);
+        }
+        let mut correlation = raw.max(0.5);
+        for _ in 0..PREWHITENING.0 {
+            let Some(table) = table.prewhitened(cx, correlation)? else { break };
+            let trial = Self::fewest(cx, &table, random)?;
+            if trial.autocorrelation.abs() < PREWHITENING.1 {
+                let better =
+                    correlation > LEAST_AUTOCORRELATION && trial.model.count() < self.model.count();
+                return Ok(if better { trial } else { self });
+            }
+            correlation = (correlation + trial.autocorrelation).clamp(0.0, 1.0);
+        }
+        Ok(self)
     }
 }
 
@@ -163,25 +223,8 @@ impl ComponentCount {
     pub(crate) fn solve(cx: &Ctx, source: &dyn Blocks, seed: u64) -> Result<Self> {
         let (cx, random) = (&cx.silent(), &mut Random::new(seed));
         let Some(table) = Table::of(cx, source)? else { return Ok(Self::default()) };
-        let (rows, columns) = table.values.dim();
-        let most = (rows - 1 - LEAST_FREEDOM).min(columns - 1);
-        let mut trial = Trial::new(cx, &table, Factors::none(columns), random)?;
-        while let more @ 1.. = trial.excess().min(most - trial.model.count()) {
-            // A factor of no length could never grow.
-            let lengths = trial.values[..more].iter().map(|value| (value - 1.0).max(0.1).sqrt());
-            let added = &trial.axes.slice(s![..more, ..])
-                * &Array1::from_iter(lengths).insert_axis(Axis(1));
-            trial = Trial::new(cx, &table, trial.model.extended(added), random)?;
-        }
-        // The search may have overshot, or have met a local maximum on its way up.
-        while trial.model.count() > 1 {
-            let fewer = Trial::new(cx, &table, trial.model.reduced(cx)?, random)?;
-            if fewer.excess() > 0 {
-                break;
-            }
-            trial = fewer;
-        }
-        let count = trial.model.count();
+        let trial = Trial::fewest(cx, &table, random)?.without_slow_noise(cx, &table, random)?;
+        let ((rows, columns), count) = (table.values.dim(), trial.model.count());
         let strengths = if count > 0 { trial.model.strengths(cx)?.0 } else { Vec::new() };
         let variances = strengths.iter().map(|strength| 1.0 + strength).chain(trial.values);
         let variances = variances.take((count + 8).min(columns).min(rows - 1)).collect();

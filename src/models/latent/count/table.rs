@@ -85,7 +85,19 @@ fn informative(sample: Array2<f64>) -> Result<Array2<f64>> {
 impl Table {
     /// `None` if fewer than two columns vary, so that there is nothing for columns to have in common.
     pub fn of(cx: &Ctx, source: &dyn Blocks) -> Result<Option<Self>> {
-        let mut values = informative(read(cx, source)?)?;
+        Self::standardized(cx, read(cx, source)?)
+    }
+
+    /// Each complete row less `correlation` times the one before it. The rows keep their components,
+    /// and noise with that autocorrelation becomes independent.
+    pub fn prewhitened(&self, cx: &Ctx, correlation: f64) -> Result<Option<Self>> {
+        let (values, (rows, columns)) = (&self.values, self.values.dim());
+        let innovation = |(i, j): (usize, usize)| values[[i + 1, j]] - correlation * values[[i, j]];
+        Self::standardized(cx, tabulate((rows - 1, columns), innovation)?)
+    }
+
+    fn standardized(cx: &Ctx, sample: Array2<f64>) -> Result<Option<Self>> {
+        let mut values = informative(sample)?;
         let (rows, columns) = values.dim();
         if columns < 2 {
             return Ok(None);

@@ -2,12 +2,11 @@
 
 use ndarray::{Array1, Array2, s};
 
+use super::distribution::{Cluster, Distribution, EM_FLOOR, Fitted, Stopping};
 use super::em::{Bounds, run_em, slopes};
 use super::observed::Observed;
-use super::ppca::Doubts;
 use super::restart::Search;
-use super::support::Counts;
-use super::{Cluster, EM_FLOOR, Fitted, Model, Stopping};
+use super::support::{Counts, Doubts};
 use crate::error::Result;
 use crate::kernels::MatrixView;
 use crate::memory::{copy, tabulate};
@@ -22,7 +21,7 @@ const FLOOR: f64 = 1e-7;
 /// Where a noise is small or hardly determined EM crawls, so it takes at most this many steps.
 const EM_STEPS: usize = 40;
 /// A slope of the log-likelihood per row under this is a maximum.
-const FLAT: f64 = 1e-6;
+const LEAST_SLOPE: f64 = 1e-6;
 
 /// Goes on from where EM stopped by a quasi-Newton search, with the slopes that its sums give.
 fn finish(
@@ -49,12 +48,14 @@ fn finish(
             noises: Some(at.column(count + 1).exp()),
             ..*only
         };
-        let model =
-            Model { standardizer: fitted.model.standardizer.clone(), clusters: vec![cluster] };
+        let model = Distribution {
+            standardizer: fitted.model.standardizer.clone(),
+            clusters: vec![cluster],
+        };
         let (value, slopes) = slopes(&cx.silent(), entries, &model)?;
         Ok((-value / rows, Array1::from_iter(slopes / -rows), model))
     };
-    let minimum = lbfgs(cx, (Array1::from_iter(start), &floors), (FLAT, most_steps), probe)?;
+    let minimum = lbfgs(cx, (Array1::from_iter(start), &floors), (LEAST_SLOPE, most_steps), probe)?;
     fitted.history.extend(minimum.history.iter().map(|value| offset - value * rows));
     Ok(Fitted { model: minimum.found, settled: minimum.settled, mean_products: None, ..fitted })
 }
@@ -93,7 +94,8 @@ pub fn with_own_noises(
     }
     let mut best: Option<Fitted> = None;
     for start in starts {
-        let model = Model { standardizer: observed.standardizer.clone(), clusters: vec![start] };
+        let model =
+            Distribution { standardizer: observed.standardizer.clone(), clusters: vec![start] };
         let first = Stopping { most_steps: most_steps.min(EM_STEPS), ..stop };
         let found =
             run_em(cx, entries, model, first, Bounds { offset: observed.offset, floor: FLOOR })?;

@@ -1,4 +1,4 @@
-"""A value for each row, as `color`, `size`, `marker` and `labels` take it, from any container."""
+"""A value for each row, as `groups` and a plot's `color` take it, from any container."""
 
 import datetime
 import re
@@ -7,13 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._data.arrays import Array, is_a, is_sparse, labels_of
-from .._data.labels import check_same_rows, index_of, listing
-from ._style import printable
+from .arrays import Array, is_a, is_sparse, labels_of
+from .labels import check_same_rows, index_of, listing
 
 
 class Values(NamedTuple):
-    """One value for each row. Dates are days as matplotlib counts them."""
+    """One value for each row."""
 
     title: str
     kind: Literal["labels", "integers", "floats", "dates"]
@@ -146,8 +145,6 @@ def _typed(objects: Array, missing: Array) -> Array:
 
 
 def _classified(title: str, array: Array, missing: Array, order: list[Any] | None) -> Values:
-    from matplotlib.dates import date2num
-
     if array.dtype.kind in "OT":
         array = array.astype(object, copy=False)
         missing = missing | np.fromiter(map(_is_missing, array), bool, len(array))
@@ -160,7 +157,7 @@ def _classified(title: str, array: Array, missing: Array, order: list[Any] | Non
         title = f"{title} ({'days' if days else 's'})".strip()
         return Values(title, "floats", seconds / (86_400 if days else 1), missing)
     if array.dtype.kind == "M":
-        return Values(title, "dates", date2num(array), missing)  # type: ignore[no-untyped-call]
+        return Values(title, "dates", array, missing)
     if array.dtype.kind in "iuf":
         return Values(title, "floats" if array.dtype.kind == "f" else "integers", array, missing)
     return Values(title, "labels", array, missing, order)
@@ -200,7 +197,7 @@ def row_values(given: Any, X: Any, name: str, count: int) -> Values:
         values = values[:]
     masked = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else np.zeros(count, bool)
     array, order = _unpacked(values)
-    return _classified("" if title is None else printable(title), array, masked, order)
+    return _classified("" if title is None else str(title), array, masked, order)
 
 
 def row_names(labels: Any, X: Any, count: int) -> Any:
