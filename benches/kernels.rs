@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use pcakit::ndarray::Array2;
-use pcakit::{Count, Pca};
+use pcakit::{Count, Fit, Pca, PcaOptions, Scores};
 
 fn noise(rows: usize, columns: usize) -> Array2<f64> {
     Array2::from_shape_fn((rows, columns), |(i, j)| {
@@ -43,7 +43,9 @@ fn main() {
         });
     }
     let rows = noise(500_000, 64);
-    let pca = Pca::fit(rows.view(), Count::Fixed(10)).expect("the input is valid");
+    let mut options = PcaOptions::default();
+    options.count = Count::Fixed(10);
+    let pca = Pca::fit(rows.view(), &options).expect("the input is valid");
     time("projection 500000×64 to 10", 10 * rows.len(), || pca.transform(rows.view()));
     let matrix =
         pcakit::covariance(noise(2000, 1000).view(), 1.0, None).expect("the input is valid");

@@ -5,10 +5,12 @@
 //!
 //! ```
 //! use pcakit::ndarray::array;
-//! use pcakit::{Count, Pca};
+//! use pcakit::{Count, Fit, Pca, PcaOptions, Scores};
 //!
 //! let rows = array![[0.0_f64, 0.0], [3.0, 4.0], [6.0, 8.0]];
-//! let pca = Pca::fit(rows.view(), Count::Fixed(1))?;
+//! let mut options = PcaOptions::default();
+//! options.count = Count::Fixed(1);
+//! let pca = Pca::fit(rows.view(), &options)?;
 //! assert!((pca.explained_variance()[0] - 25.0).abs() < 1e-12);
 //! assert!((pca.transform(rows.view())?[[2, 0]] - 5.0).abs() < 1e-12);
 //! # Ok::<(), pcakit::Error>(())
@@ -62,7 +64,7 @@ pub use models::latent::count::ComponentCount;
 pub use models::latent::mixture::{MixtureOptions, MixturePpca};
 pub use models::latent::ppca::Ppca;
 pub use models::latent::{Doubts, Latent, PpcaOptions, PpcaSolver};
-pub use models::pca::{Missing, Pca, PcaOptions, Scaling, Solver};
+pub use models::pca::{Missing, Pca, PcaOptions, Scaling, Solver, Statistic};
 pub use models::projection::Projection;
 pub use models::robust::pca::{RobustPca, RobustPcaOptions};
 pub use models::rotated_pca::RotatedPca;

@@ -3,7 +3,8 @@
 use pcakit::ndarray::{Array2, Array3, ArrayView2, Axis, array};
 use pcakit::{
     Count, Error, FastIca, Fit, Gaussian, IcaOptions, KernelPca, Latent, MixtureOptions,
-    MixturePpca, Pca, Ppca, PpcaOptions, Scores, Shrinkage, Whitener, WhitenerOptions, Whitening,
+    MixturePpca, Pca, PcaOptions, Ppca, PpcaOptions, Scaling, Scores, Shrinkage, Whitener,
+    WhitenerOptions, Whitening,
 };
 
 /// Uniform noise, with column `j` times `j + 1`.
@@ -33,6 +34,13 @@ fn assert_close<'a>(
     }
 }
 
+/// The options of a PCA of `count` components.
+fn keeping(count: Count, scale: Scaling) -> PcaOptions {
+    let mut options = PcaOptions::default();
+    (options.count, options.scale) = (count, scale);
+    options
+}
+
 #[test]
 fn pca_and_eigh_match_nalgebra() {
     let rows = table(500, 60);
@@ -42,9 +50,9 @@ fn pca_and_eigh_match_nalgebra() {
     let mut values: Vec<_> = matrix.symmetric_eigenvalues().iter().copied().collect();
     values.sort_by(f64::total_cmp);
     assert_close(&pcakit::eigh(expected.view(), None).unwrap().0, &values, 1e-10);
-    let pca = Pca::fit(rows.view(), Count::All).unwrap();
+    let pca = Pca::fit(rows.view(), &keeping(Count::All, Scaling::None)).unwrap();
     assert_close(&pca.explained_variance(), values.iter().rev(), 1e-10);
-    let scaled = Pca::fit_scaled(rows.view(), Count::All).unwrap();
+    let scaled = Pca::fit(rows.view(), &keeping(Count::All, Scaling::Standard)).unwrap();
     assert_close(
         &scaled.inverse_transform(scaled.transform(rows.view()).unwrap().view()).unwrap(),
         &rows,
@@ -64,7 +72,11 @@ fn a_batch_agrees_with_single_fits() {
     let sets: Array3<f64> = table(220, 3).into_shape_with_order((11, 20, 3)).unwrap();
     let batch = pcakit::PcaBatch::fit_stack(sets.view(), &Default::default()).unwrap();
     for (rows, axes) in sets.outer_iter().zip(batch.components().outer_iter()) {
-        assert_close(Pca::fit(rows, Count::All).unwrap().components(), axes, 1e-12);
+        assert_close(
+            Pca::fit(rows, &keeping(Count::All, Scaling::None)).unwrap().components(),
+            axes,
+            1e-12,
+        );
     }
 }
 
@@ -102,7 +114,7 @@ fn latent_models_fill_a_gap_on_a_line() {
 #[test]
 fn the_linear_kernel_is_pca_and_ica_unmixes() {
     let rows = table(3000, 2).dot(&array![[1.0, 0.5], [0.0, 1.0]]);
-    let variances = Pca::fit(rows.view(), Count::All).unwrap().explained_variance();
+    let variances = Pca::fit(rows.view(), &Default::default()).unwrap().explained_variance();
     let kernel = KernelPca::fit(rows.view(), &Default::default()).unwrap();
     assert_close(&(&kernel.eigenvalues() / 2999.0), &variances, 1e-9);
     let mixing =
@@ -113,10 +125,13 @@ fn the_linear_kernel_is_pca_and_ica_unmixes() {
 #[test]
 fn errors_name_their_cause() {
     let mut rows = table(9, 3);
-    assert!(matches!(Pca::fit(rows.view(), Count::Fraction(f64::NAN)), Err(Error::Invalid(_))));
+    assert!(matches!(
+        Pca::fit(rows.view(), &keeping(Count::Fraction(f64::NAN), Scaling::None)),
+        Err(Error::Invalid(_))
+    ));
     rows[[4, 2]] = f64::INFINITY;
     assert!(matches!(
-        Pca::fit(rows.view(), Count::All),
+        Pca::fit(rows.view(), &keeping(Count::All, Scaling::None)),
         Err(Error::NonFinite { row: 4, column: 2, .. })
     ));
 }

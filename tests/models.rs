@@ -3,10 +3,10 @@
 use pcakit::ndarray::{Array1, Array2, ArrayView2, Axis, array, s};
 use pcakit::{
     BatchOptions, Count, Covariance, Density, Error, FactorAnalysis, FactorOptions, FastIca, Fit,
-    Gaussian, GaussianOptions, IcaOptions, IncrementalOptions, IncrementalPca, Kernel, KernelPca,
-    KernelPcaOptions, Latent, MixtureOptions, MixturePpca, Pca, PcaBatch, PcaOptions, Ppca,
-    PpcaOptions, RobustPca, RotatedPca, Rotation, Scores, Shrinkage, Solver, Whitener,
-    WhitenerOptions, Whitening,
+    FitWeighted, Gaussian, GaussianOptions, IcaOptions, IncrementalOptions, IncrementalPca, Kernel,
+    KernelPca, KernelPcaOptions, Latent, MixtureOptions, MixturePpca, Monitor, Pca, PcaBatch,
+    PcaOptions, Ppca, PpcaOptions, RobustPca, RotatedPca, Rotation, Scaling, Scores, Shrinkage,
+    Solver, Statistic, Whitener, WhitenerOptions, Whitening,
 };
 
 /// Correlated uniform noise, away from the origin.
@@ -51,13 +51,20 @@ fn assert_close<'a>(
     }
 }
 
+/// The options of a PCA of `count` components.
+fn keeping(count: Count, scale: Scaling) -> PcaOptions {
+    let mut options = PcaOptions::default();
+    (options.count, options.scale) = (count, scale);
+    options
+}
+
 #[test]
 fn pca_takes_weights_a_solver_and_whitening() -> Result<(), Error> {
     let (rows, mut options) = (table(50, 5), PcaOptions::default());
     (options.count, options.solver, options.whiten) = (Count::Fixed(3), Solver::Qr, true);
     let weights: Vec<_> = (0..50).map(|row| f64::from(row < 40)).collect();
     let (pca, kept) =
-        (Pca::fit_with(rows.view(), Some(&weights), &options)?, rows.slice(s![..40, ..]));
+        (Pca::fit_weighted(rows.view(), &weights, &options)?, rows.slice(s![..40, ..]));
     assert_close(&covariance(pca.transform(kept)?.view()), &Array2::eye(3), 1e-12);
     let loadings = pca.loadings()?;
     assert_close(
@@ -73,14 +80,14 @@ fn pca_takes_weights_a_solver_and_whitening() -> Result<(), Error> {
 #[test]
 fn monitoring_splits_a_row_in_two() -> Result<(), Error> {
     let rows = table(50, 5);
-    let pca = Pca::fit(rows.view(), Count::Fixed(2))?;
+    let pca = Pca::fit(rows.view(), &keeping(Count::Fixed(2), Scaling::None))?;
     let scores = centred(rows.view()).dot(&pca.components().t());
     let residuals = (centred(rows.view()) - scores.dot(&pca.components())).pow2();
     let t2 = (scores.pow2() / pca.explained_variance()).sum_axis(Axis(1));
-    assert_close(&pca.hotelling_t2(rows.view())?, &t2, 1e-11);
-    assert_close(&pca.t2_contributions(rows.view())?.sum_axis(Axis(1)), &t2, 1e-11);
-    assert_close(&pca.spe_contributions(rows.view())?, &residuals, 1e-12);
-    assert_close(&pca.spe(rows.view())?, &residuals.sum_axis(Axis(1)), 1e-12);
+    assert_close(&pca.statistic(rows.view(), Statistic::T2)?, &t2, 1e-11);
+    assert_close(&pca.contributions(rows.view(), Statistic::T2)?.sum_axis(Axis(1)), &t2, 1e-11);
+    assert_close(&pca.contributions(rows.view(), Statistic::Spe)?, &residuals, 1e-12);
+    assert_close(&pca.statistic(rows.view(), Statistic::Spe)?, &residuals.sum_axis(Axis(1)), 1e-12);
     Ok(())
 }
 
@@ -99,7 +106,7 @@ fn streams_give_the_whole_fit_and_survive_a_bad_batch() -> Result<(), Error> {
     assert_close(&stream.variances()?, &rows.var_axis(Axis(0), 0.0), 1e-12);
     assert_close(
         stream.pca()?.components(),
-        Pca::fit(rows.view(), Count::Fixed(3))?.components(),
+        Pca::fit(rows.view(), &keeping(Count::Fixed(3), Scaling::None))?.components(),
         1e-8,
     );
     Ok(())
@@ -199,8 +206,10 @@ fn a_ragged_batch_is_its_data_sets() -> Result<(), Error> {
     let (rows, mut options) = (table(50, 3), BatchOptions::default());
     (options.count, options.scale) = (Some(2), true);
     let sets = [rows.slice(s![..20, ..]), rows.slice(s![20.., ..])];
-    let (batch, single) =
-        (PcaBatch::fit(&sets, &options)?, Pca::fit_scaled(sets[1], Count::Fixed(2))?);
+    let (batch, single) = (
+        PcaBatch::fit(&sets, &options)?,
+        Pca::fit(sets[1], &keeping(Count::Fixed(2), Scaling::Standard))?,
+    );
     assert_close(batch.transform(&sets)?.slice(s![20.., ..]), &single.transform(sets[1])?, 1e-11);
     assert_close(&batch.member(1)?.log_density(sets[1])?, &single.log_density(sets[1])?, 1e-10);
     Ok(())
@@ -223,10 +232,13 @@ fn picked_data_sets_and_windows_are_their_rows() -> Result<(), Error> {
     let (rows, mut options) = (table(300, 3), BatchOptions::default());
     options.count = Some(2);
     let picked = PcaBatch::fit_picked(rows.view(), array![[7, -1, 2, 300, 9, 4]].view(), &options)?;
-    let single = Pca::fit(rows.select(Axis(0), &[7, 2, 9, 4]).view(), Count::Fixed(2))?;
+    let single = Pca::fit(
+        rows.select(Axis(0), &[7, 2, 9, 4]).view(),
+        &keeping(Count::Fixed(2), Scaling::None),
+    )?;
     assert_close(picked.member(0)?.singular_values(), single.singular_values(), 1e-12);
     let windows = PcaBatch::fit_rolling(rows.view(), (100, 2), &options)?;
-    let single = Pca::fit(rows.slice(s![150..250, ..]), Count::Fixed(2))?;
+    let single = Pca::fit(rows.slice(s![150..250, ..]), &keeping(Count::Fixed(2), Scaling::None))?;
     assert_close(windows.member(75)?.components(), single.components(), 1e-10);
     let turned = windows.align(Some(array![[[-1.0, 0.0, 0.0]]].view()))?;
     assert!(turned.components().slice(s![.., .., 0]).iter().all(|&entry| entry <= 0.0));
@@ -240,7 +252,7 @@ fn a_fading_stream_is_a_weighted_pca() -> Result<(), Error> {
     let (rows, mut stream) = (table(60, 3), IncrementalPca::new(&options));
     rows.axis_chunks_iter(Axis(0), 7).try_for_each(|batch| stream.partial_fit(batch))?;
     let weights: Vec<_> = (0..60).rev().map(|age| 0.5f64.powf(f64::from(age) / 9.0)).collect();
-    let whole = Pca::fit_with(rows.view(), Some(&weights), &PcaOptions::default())?;
+    let whole = Pca::fit_weighted(rows.view(), &weights, &PcaOptions::default())?;
     assert_close(&stream.pca()?.explained_variance(), &whole.explained_variance(), 1e-12);
     Ok(())
 }

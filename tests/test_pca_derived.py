@@ -57,9 +57,9 @@ def test_what_needs_n_samples_names_it():
     assert_allclose(model.transform(X), PCA(3).fit_transform(X), atol=1e-9)
     assert_allclose(model.truncate(2).noise_variance_, PCA(2).fit(X).noise_variance_)
     assert "PC3" in repr(model.summary())
+    assert_allclose(*(diagnostics.control_limits(fit, X) for fit in (model, PCA(3).fit(X))))
     for call in (
         lambda: model.singular_values_,
-        lambda: diagnostics.control_limits(model, X),
         lambda: PCA.from_covariance(np.eye(3), "mle"),
     ):
         with pytest.raises(ValueError, match="n_samples"):

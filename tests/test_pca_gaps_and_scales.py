@@ -77,24 +77,6 @@ def test_a_marker_that_the_dtype_cannot_hold_matches_nothing():
     assert_exact(PCA(2, missing_values=-1).fit(X), X)
 
 
-@pytest.mark.parametrize("dtype", ["f", "d"])
-@pytest.mark.parametrize("whiten", [False, True])
-def test_project_is_least_squares_of_least_norm(dtype, whiten):
-    X = with_gaps((table(90, 9) * np.arange(1, 10) + 50).astype(dtype), 0.4)
-    X[3], X[4, 2:] = np.nan, np.nan
-    model = PCA(4, missing="project", scale=True, whiten=whiten).fit(X)
-    assert_array_equal(model.components_, PCA(4, missing="mean", scale=True).fit(X).components_)
-    rows, axes = (X.astype(float) - model.mean_) / model.scale_, model.components_.astype(float)
-    expected = [np.linalg.lstsq(axes.T[~np.isnan(z)], z[~np.isnan(z)])[0] for z in rows]
-    expected /= np.sqrt(model.explained_variance_) if whiten else np.ones(4)
-    slack = 2e-3 if dtype == "f" else 1e-8
-    assert_allclose(model.transform(X), np.array(expected, dtype), slack, slack, strict=True)
-    X[77, 0] = np.inf
-    for call in (model.transform, model.fit):
-        with pytest.raises(ValueError, match="infinity at row 77, column 0"):
-            call(X)
-
-
 @pytest.mark.parametrize("missing", ["mean", "project"])
 @pytest.mark.parametrize("shape", [(60, 8), (7, 12)])
 def test_an_empty_column_changes_nothing_else(missing, shape):

@@ -114,7 +114,7 @@ class PCABatch(Pickled):
             if self._named
             else {"_labels": self._labels}
         )
-        return model._adopt(state | names | {"solver_": "batch"})
+        return model._adopt(state | names)
 
     def _apply(self, sets: DataSets, **method: Any) -> Any:
         fits = None

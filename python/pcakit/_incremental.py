@@ -146,7 +146,8 @@ class IncrementalPCA(Principal):
 
     def _step(self, columns: Source, step: Callable[..., dict[str, Any]]) -> dict[str, Any]:
         """The attributes that `step` makes of the stream (or of its width) and the options."""
-        count, _, center, scale, *_ = self._options(columns, count_of(self.n_components))
+        count, center = count_of(self.n_components), self.center
+        scale = self._options(columns)["scale"]
         options = {"count": count, "center": center, "scale": scale}
         options |= {"halflife": self.halflife, "memory": self._memory_limit}
         state = step(self if self._has_begun() else columns.columns, options)
@@ -209,7 +210,7 @@ class IncrementalPCA(Principal):
                 "fit_transform takes one table, since an iterable of batches may not give the same "
                 "rows twice. Call fit(X), and then transform each batch."
             )
-        return self.fit(X, y, sample_weight)._map(X, _pcakit.pca_transform)
+        return self.fit(X, y, sample_weight)._scores(X)
 
     def partial_fit(
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None

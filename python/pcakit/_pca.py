@@ -1,8 +1,8 @@
 """Principal component analysis."""
 
+import numbers
 from copy import copy, deepcopy
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -15,11 +15,13 @@ from ._base.parameters import (
     FRACTION,
     NONE,
     SEED,
+    Integer,
+    Real,
     Rule,
     Seed,
     check,
-    count_of,
     integer,
+    literal,
     number,
     one_of,
     seed_of,
@@ -27,9 +29,17 @@ from ._base.parameters import (
 from ._base.summary import Spectrum, Summary
 from ._data import Source, arrays, given_covariance, labels
 from ._data.arrays import Array
-from ._files.fields import Count, Flag, Flags, Matrix, Means, Number, Text, Vector
-from ._runtime.progress import reported
 from ._runtime.warnings import warn, warn_out_of_range, warn_search_stopped
+
+if TYPE_CHECKING:
+    from ._pcakit import PcaOptions, RangeNotes
+
+Components: TypeAlias = Real | Literal["mle"] | None
+Solver: TypeAlias = Literal[
+    "auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"
+]
+Normalizer: TypeAlias = Literal["auto", "QR", "LU", "none"]
+Missing: TypeAlias = Literal["error", "mean", "project"]
 
 _FROM_SAMPLES = ("n_samples_", "singular_values_", "_total_weight", "_effective_rows")
 _NAMED_SCALE = BOOL | one_of("pareto", "binomial")
@@ -49,73 +59,60 @@ def review_rank(rank: int, count: int, whiten: bool) -> None:
 class Principal(Transformer, PrincipalAxes):
     """What fitted principal axes can do, however they were fitted."""
 
+    _core = _pcakit.PCA
     whiten: bool
-    missing = "error"
-    missing_values = np.nan
-    _takes_sparse = True
+    missing: Missing = "error"
+    missing_values: Real = np.nan
     _textbook_limits = True
 
-    components_: Matrix
-    explained_variance_: Vector
-    explained_variance_ratio_: Vector
-    singular_values_: Vector
-    mean_: Means
-    scale_: Vector
-    noise_variance_: Number
-    n_components_: Count
-    n_samples_: Count
-    rank_: Count
-    solver_: Text
-    #: The mean in two float64 terms, and the roots of the variances, which stay in range.
-    _mean: Means
-    _mean_low: Vector
-    _deviations: Vector
-    _noise_deviation: Number
-    _total_deviation: Number
-    _null: Flags
-    _total_weight: Number
-    #: The sample size for formulas: the total weight, or Kish's effective size for small weights.
-    _effective_rows: Number
-    _single: Flag
-    #: The observed means that fill gaps, where the fit did not centre.
-    _fills: Vector
-    #: Those of the axes, where variances are out of range and cannot tell them apart.
-    _signatures: Vector
+    components_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    singular_values_: Array
+    mean_: Array
+    scale_: Array
+    noise_variance_: float
+    n_components_: int
+    n_samples_: int
+    rank_: int
+    solver_: str
 
-    def _reviewed(self, state: dict[str, Any], converged: bool, in_range: bool) -> dict[str, Any]:
-        """The attributes that the core returned, after any warnings that they call for."""
-        if not converged:
+    def _reviewed(self, state: dict[str, Any], notes: "RangeNotes") -> dict[str, Any]:
+        """The attributes that the core returned, after any warnings that its notes call for."""
+        if not notes["converged"]:
             warn_search_stopped()
-        if not in_range:
+        if not notes["in_range"]:
             unharmed = " Singular values, axes, ratios and whitened scores are not affected."
             warn_out_of_range(state["mean_"].dtype, more=unharmed)
         review_rank(state["rank_"], state["n_components_"], self.whiten)
         return state
 
     @property
-    def loadings_(self) -> Any:
+    def loadings_(self) -> Array:
         """Each axis times its standard deviation, of shape (n_features, n_components)."""
-        return self._derive(_pcakit.pca_loadings)
+        loadings: Array = self._derive(_pcakit.pca_loadings)
+        return loadings
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Array:
         """The scores of the rows of `X`, of shape (n_samples, n_components); lazy for Dask."""
-        return self._map(X, _pcakit.pca_transform)
+        return self._scores(X)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any) -> Array:
         """The rows, in the input's units, that have the scores `X`."""
-        return self._restore(X, _pcakit.pca_inverse_transform)
+        return self._rows(X)
 
     def get_covariance(self) -> Array:
         """The covariance of the probabilistic model, in the input's units."""
-        return self._square(_pcakit.pca_covariance)
+        return self._square(_pcakit.model_covariance, False)
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance`, which must not be singular."""
-        return self._square(_pcakit.pca_precision)
+        return self._square(_pcakit.model_covariance, True)
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Any) -> Array:
         """The log density of each row under the probabilistic model."""
-        return self._map(X, _pcakit.pca_log_density)
+        densities: Array = self._map(X, _pcakit.log_density)
+        return densities
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -135,8 +132,8 @@ class Principal(Transformer, PrincipalAxes):
         deviations, _, null = self._spectrum() if self.whiten else (None, None, [])
         return exchange.to_sklearn(self, deviations, null)
 
-    def _options(self, source: Source, count: Any = None, solver: Any = None) -> tuple[Any, ...]:
-        """Those of a fit of `source`, as the core takes them."""
+    def _options(self, source: Source) -> "PcaOptions":
+        """The options that say how a fit centres, scales and fills the columns of `source`."""
         scale = getattr(self, "scale", False)
         if scale is not False and not _NAMED_SCALE.allows(scale):
             scale = arrays.numbers(labels.aligned(scale, source.labels, "scale"), "scale")
@@ -147,25 +144,26 @@ class Principal(Transformer, PrincipalAxes):
                     f"scale has {scale[j]} for column {labels.named([j], source.given)}; "
                     "a divisor must be positive and finite."
                 )
-        center = getattr(self, "center", True)
-        return count, solver, center, scale, self.missing, self.missing_values
+        options: PcaOptions = {"center": bool(getattr(self, "center", True)), "scale": scale}
+        options["missing"], marker = self.missing, float(self.missing_values)
+        if marker == marker:
+            options["marker"] = marker
+        return options
 
     def _spectrum(self) -> Spectrum:
         return Spectrum(*self._derive(_pcakit.pca_spectrum))
 
-    def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
-        return _pcakit.pca_statistic(rows, self, which)  # type: ignore[no-any-return]
-
-    def _contributions(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
-        return _pcakit.pca_contributions(rows, self, which)  # type: ignore[no-any-return]
-
     def _distance(self, rows: Any, which: Statistic) -> Array:
-        return _pcakit.pca_distances(rows, self, which)  # type: ignore[no-any-return]
+        return _pcakit.pca_distances(rows, self, which)
 
     def _plain_scores(self, source: Source) -> Array:
         plain = copy(self)
         plain.whiten = False
-        return np.asarray(source.map(_pcakit.pca_transform, plain))
+        return np.asarray(source.map(_pcakit.transform, plain))
+
+    def _coordinates(self, source: Source) -> tuple[Array, Array]:
+        outside = source.map(_pcakit.pca_residual_lengths, self)
+        return self._plain_scores(source), np.asarray(outside)
 
     def _equivalent_pca(self, source: Source) -> dict[str, Any] | None:
         names = ("scale", "center", "missing", "missing_values")
@@ -215,11 +213,13 @@ class PCA(Principal):
         rounding counts as constant, and is divided by 1. Positive divisors are used as given, and
         a Series of them is matched by label.
     missing : {"error", "mean", "project"}
-        With "mean", each gap stands for its column's observed mean. "project" fits so too, but a
-        row's scores are the least-squares fit to its observed cells. A column with none is 0 in
-        every axis, and NaN in `mean_` and in reconstructions.
+        With "mean", each missing value stands for its column's observed mean. "project" fits in the
+        same way, but then scores a row with its missing values at their conditional means under
+        the model's covariance. A column with no observed value is 0 in every axis, and NaN in
+        `mean_` and in reconstructions.
     missing_values : float
-        A number that marks a gap beside NaN, such as -1. It is compared in the data's dtype.
+        A number that marks a missing value beside NaN, such as -1. It is compared in the data's
+        dtype. With 0, the unstored zeros of a sparse matrix are missing too.
     center : bool
         Subtract the mean. Without it, `scale` uses the root mean square.
     iterated_power, n_oversamples, random_state
@@ -264,51 +264,49 @@ class PCA(Principal):
         "n_components": integer(0) | NONE | FRACTION | one_of("mle"),
         "copy": BOOL,
         "whiten": BOOL,
-        "svd_solver": one_of(
-            "auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"
-        ),
+        "svd_solver": literal(Solver),
         "tol": number(0),
         "iterated_power": one_of("auto") | integer(0),
         "n_oversamples": integer(1),
-        "power_iteration_normalizer": one_of("auto", "QR", "LU", "none"),
+        "power_iteration_normalizer": literal(Normalizer),
         "random_state": SEED,
         "scale": _SCALE,
-        "missing": one_of("error", "mean", "project"),
-        "missing_values": Rule("a number", lambda v: isinstance(v, Real)),
+        "missing": literal(Missing),
+        "missing_values": Rule("a number", lambda v: isinstance(v, numbers.Real)),
         "center": BOOL,
         "verbose": BOOL | integer(0),
     }
-    n_components: int | float | str | None
-    svd_solver: str
-    tol: float
-    iterated_power: int | str
-    n_oversamples: int
+    n_components: Components
+    svd_solver: Solver
+    tol: Real
+    iterated_power: Integer | Literal["auto"]
+    n_oversamples: Integer
     random_state: Seed
     scale: Any
     center: bool
 
-    _optional = frozenset({"_fills", "_signatures", *_FROM_SAMPLES})
-    n_samples_, singular_values_ = _FromSamples(), _FromSamples()
+    if not TYPE_CHECKING:
+        n_samples_, singular_values_ = _FromSamples(), _FromSamples()
     # scikit-learn's PCA takes no weights, so a pipeline routes them here only on request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
     def __init__(
         self,
-        n_components: int | float | str | None = None,
+        n_components: Components = None,
         *,
         copy: bool = True,
         whiten: bool = False,
-        svd_solver: str = "auto",
-        tol: float = 0.0,
-        iterated_power: int | str = "auto",
-        n_oversamples: int = 10,
-        power_iteration_normalizer: str = "auto",
+        svd_solver: Solver = "auto",
+        tol: Real = 0.0,
+        iterated_power: Integer | Literal["auto"] = "auto",
+        n_oversamples: Integer = 10,
+        power_iteration_normalizer: Normalizer = "auto",
         random_state: Seed = None,
         scale: Any = False,
         center: bool = True,
         verbose: bool = False,
-        missing: str = "error",
-        missing_values: float = np.nan,
+        missing: Missing = "error",
+        missing_values: Real = np.nan,
     ) -> None:
         # Assigning one at a time, through `__setattr__`, would take a tenth of a small fit.
         self.__dict__.update(
@@ -344,24 +342,20 @@ class PCA(Principal):
         ``aweights``: variances have the divisor ``sum(w) - min(1, sum(w**2) / sum(w))``.
         """
         source = self._training(X, sample_weight)
-        count, name, solver = count_of(self.n_components), self.svd_solver, None
-        if name != "auto":
-            count = self._count_for_solver(count, min(source.shape))
-            steps = None if isinstance(self.iterated_power, str) else self.iterated_power
-            seed = seed_of(self.random_state) if name == "randomized" else 0
-            solver = (name, name == "arpack" and self.tol == 0, self.n_oversamples, steps, seed)
-        options = self._options(source, count, solver)
-        found = reported(self, source.call, _pcakit.pca_fit, source.weights, options)
-        if source.weights is not None and np.isinf(found[0]["singular_values_"]).any():
-            warn_out_of_range(found[0]["mean_"].dtype, "A weighted singular value")
-        return self._adopt(self._reviewed(*found), source)
+        options = self._options(source)
+        options["count"] = self.n_components
+        if self.svd_solver != "auto":
+            options |= self._solver_options(min(source.shape))
+        state, notes = self._solve(_pcakit.PCA, source, options)
+        if source.weights is not None and np.isinf(state["singular_values_"]).any():
+            warn_out_of_range(state["mean_"].dtype, "A weighted singular value")
+        return self._adopt(self._reviewed(state, notes), source)
 
-    def _count_for_solver(
-        self, count: int | float | str | None, most: int
-    ) -> int | float | str | None:
-        solver = self.svd_solver
+    def _solver_options(self, most: int) -> "PcaOptions":
+        """The options of a solver that is asked for by name, with scikit-learn's limits."""
+        solver, count = self.svd_solver, self.n_components
         least = int(solver in ("arpack", "krylov", "randomized"))
-        if solver == "randomized" and isinstance(count, str | float):
+        if solver == "randomized" and isinstance(count, str | float | np.floating):
             raise ValueError(
                 f"n_components={count!r} cannot be a "
                 f"{'string' if isinstance(count, str) else 'fraction'} with "
@@ -372,44 +366,54 @@ class PCA(Principal):
                 f"n_components={count} must be between {least} and "
                 f"min(n_samples, n_features)={most} with svd_solver={solver!r}"
             )
-        return max(most - 1, 1) if count is None and solver == "arpack" else count
+        return {
+            "count": max(most - 1, 1) if count is None and solver == "arpack" else count,
+            "solver": solver,
+            "to_rounding": bool(solver == "arpack" and self.tol == 0),
+            "oversamples": self.n_oversamples,
+            "iterations": None if isinstance(self.iterated_power, str) else self.iterated_power,
+            "seed": seed_of(self.random_state) if solver == "randomized" else 0,
+        }
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """`fit`, then `transform` the same rows."""
-        return self.fit(X, y, sample_weight)._map(X, _pcakit.pca_transform)
+        return self.fit(X, y, sample_weight)._scores(X)
 
     @classmethod
     def from_covariance(
         cls,
         C: Any,
-        n_components: int | float | str | None = None,
+        n_components: Components = None,
         *,
-        n_samples: int | None = None,
+        n_samples: Integer | None = None,
         mean: Any = None,
         scale: Any = False,
     ) -> Self:
         """The fitted model of data with the covariance `C`, whose divisor is n - 1.
 
         The labels of `C` are kept, and align `mean`, which is zero by default. Without `n_samples`
-        there are no `singular_values_`, no "mle" and no theoretical control limits.
+        there are no `singular_values_` and no "mle".
+
+        A matrix that rounding or pairwise deletion made slightly indefinite gives its positive
+        part. It is refused only where a negative eigenvalue rivals one that is kept.
         """
         model = cls(n_components, scale=scale)
         model._check_parameters()
         check("from_covariance", "n_samples", n_samples, NONE | integer(2))
         source, mean = given_covariance(C, mean)
-        options = model._options(source, count_of(n_components))
+        options = model._options(source)
+        options["count"] = n_components
         state = model._reviewed(*source.call(_pcakit.pca_from_covariance, mean, n_samples, options))
         lacking = _FROM_SAMPLES if n_samples is None else ()
         return model._adopt({k: v for k, v in state.items() if k not in lacking}, source)
 
-    def truncate(self, k: int) -> Self:
+    def truncate(self, k: Integer) -> Self:
         """A new model that equals a fit with `k` components. It cannot have more than this one."""
         check("truncate", "k", k, integer(0))
-        state = vars(self) | self._derive(_pcakit.pca_truncated, k) | {"n_components": k}
-        sliced = ("explained_variance_", "explained_variance_ratio_", "singular_values_")
-        state |= {n: state[n][:k] for n in ("components_", "_signatures", *sliced) if n in state}
+        own, found = vars(self), self._derive(_pcakit.pca_truncated, k)[0]
         model = type(self).__new__(type(self))
-        model.__dict__ = deepcopy(state)
+        model.__dict__ = {n: found[n] if n in found else deepcopy(own[n]) for n in own}
+        model.n_components = k
         return model
 
     @classmethod
@@ -421,9 +425,7 @@ class PCA(Principal):
         from ._base import exchange
 
         parameters, state = exchange.from_sklearn(model)
-        found = cls(**parameters)
-        found.__dict__.update(state)
-        return found
+        return cls(**parameters)._adopt(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

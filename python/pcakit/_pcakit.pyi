@@ -12,6 +12,7 @@ _Integer: TypeAlias = int | np.integer
 _Real: TypeAlias = float | np.floating | _Integer
 #: A count of components, an explained variance ratio, "mle", or None for all.
 _Count: TypeAlias = _Real | Literal["mle"] | None
+_Scaling: TypeAlias = bool | Literal["pareto", "binomial"] | _Array
 #: What a `Source` holds as its `core`.
 _Rows: TypeAlias = object
 _Attributes: TypeAlias = dict[str, Any]
@@ -71,6 +72,33 @@ def eigh(matrix: _Array, count: _Integer | None) -> tuple[_Array, _Array, bool]:
 def svd(rows: _Rows, count: _Integer | None) -> tuple[_Array, _Array, _Array, bool]: ...
 def singular_values(rows: _Rows, count: _Integer | None) -> tuple[_Array, bool]: ...
 
+# PCA
+
+@type_check_only
+class PcaOptions(TypedDict, total=False):
+    count: _Count
+    solver: Literal["auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"]
+    to_rounding: bool
+    oversamples: _Integer
+    iterations: _Integer | None
+    seed: int
+    center: bool
+    scale: _Scaling
+    whiten: bool
+    missing: Literal["error", "mean", "project"]
+    marker: float
+
+PCA: Core[PcaOptions, RangeNotes]
+
+def pca_from_covariance(
+    covariance: _Array, mean: _Array | None, rows: _Integer | None, options: PcaOptions
+) -> tuple[_Attributes, RangeNotes]: ...
+def pca_truncated(model: object, count: _Integer) -> tuple[_Attributes, RangeNotes]: ...
+def pca_loadings(model: object) -> _Array: ...
+def pca_spectrum(model: object) -> tuple[_Array, _Array, list[bool]]: ...
+def pca_distances(rows: _Rows, model: object, which: Literal["t2", "spe"]) -> _Array: ...
+def pca_residual_lengths(rows: _Rows, model: object) -> _Array: ...
+
 # Batches
 
 @type_check_only
@@ -114,7 +142,7 @@ def batch_single(model: object, index: int) -> _Attributes: ...
 class IncrementalOptions(TypedDict, total=False):
     count: _Count
     center: bool
-    scale: bool | Literal["pareto", "binomial"] | _Array
+    scale: _Scaling
     halflife: _Real | None
     memory: float
 
@@ -126,7 +154,7 @@ def stream_extend(
 def stream_merge(newer: object, before: object, options: IncrementalOptions) -> _Attributes: ...
 def stream_decompose(
     model: object, options: IncrementalOptions
-) -> tuple[_Attributes, tuple[_Attributes, bool, bool]]: ...
+) -> tuple[_Attributes, tuple[_Attributes, RangeNotes]]: ...
 def stream_condense(model: object) -> _Attributes: ...
 def stream_variances(model: object) -> _Array: ...
 

@@ -54,14 +54,10 @@ class RobustPCA(Principal):
         "support_fraction": number(0.5, 1),
         "random_state": SEED,
     }
-    _takes_sparse = False
-    _optional = frozenset({"_fills", "_signatures"})
     whiten = False
 
     cutoffs_: Vector
     outliers_: Flags
-    #: For each component, the root of the training rows' sum of squared scores.
-    _score_lengths: Vector
 
     def __init__(
         self,

@@ -60,7 +60,6 @@ class RotatedPCA(Transformer):
         "scale": BOOL,
         "normalize": BOOL,
     }
-    _takes_sparse = True
     _prefix = "RC"
 
     loadings_: Matrix

@@ -59,9 +59,9 @@ pub fn below(value: f64, freedom: usize) -> f64 {
     (1.0 + (-log_odds(0.5 * freedom as f64, 0.5 * value).0).exp()).recip()
 }
 
-/// The value that this `share` lies below.
-pub fn quantile(share: f64, freedom: usize) -> f64 {
-    2.0 * with_odds(0.5 * freedom as f64, (share / (1.0 - share)).ln(), 0.5 * freedom as f64)
+/// The value that this `fraction` lies below.
+pub fn quantile(fraction: f64, freedom: usize) -> f64 {
+    2.0 * with_odds(0.5 * freedom as f64, (fraction / (1.0 - fraction)).ln(), 0.5 * freedom as f64)
 }
 
 /// The gamma value of shape `b` with these log odds, by Newton's method from `y`.

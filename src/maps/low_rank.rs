@@ -1,7 +1,7 @@
 //! The Gaussian of standardized rows `x = Wᵀz + noise·ε`, for standard normal `z` and `ε`. Its
 //! covariance is `WᵀW + noise²·I`.
 //!
-//! It is held as the SVD `W = turn·diag(lengths)·axes`, with deviations and never variances, so that
+//! It is held as the SVD `W = rotation·diag(lengths)·axes`, with standard deviations, so that
 //! it stays in range whenever the data does.
 
 use std::f64::consts::TAU;
@@ -15,7 +15,7 @@ use crate::memory::{copy, ensure};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::{ByPrecision, Precision, largest};
-use crate::sources::{Blocks, Dense, map_dense};
+use crate::sources::{Blocks, Dense, map_blocks};
 use crate::spectrum::{Count, svd};
 
 /// Axes count as orthonormal within ten times what a fit promises, in float32 and in float64.
@@ -26,9 +26,9 @@ pub struct LowRankGaussian {
     /// Orthonormal, or zero where the length is.
     pub(super) axes: Array2<f64>,
     pub(super) lengths: Vec<f64>,
-    /// Transposed; `None` is the identity.
-    turn: Option<Array2<f64>>,
-    /// The deviation along each axis, with the noise.
+    /// The transposed rotation; `None` is the identity.
+    rotation: Option<Array2<f64>>,
+    /// The standard deviation along each axis, with the noise.
     pub(super) deviations: Vec<f64>,
     pub(super) noise: f64,
 }
@@ -43,7 +43,7 @@ fn orthonormal(axes: &Array2<f64>, precision: Precision) -> bool {
 }
 
 impl LowRankGaussian {
-    /// From the deviation along each axis. One below the noise counts as the noise.
+    /// From the standard deviation along each axis. One below the noise counts as the noise.
     pub fn on_axes(
         cx: &Ctx,
         standardizer: Standardizer,
@@ -54,7 +54,7 @@ impl LowRankGaussian {
         let length =
             |&along: &f64| along * (1.0 - (noise * inverse_or_zero(along)).powi(2)).max(0.0).sqrt();
         let lengths = deviations.iter().map(length).collect();
-        Self { standardizer, axes: axes.to_array()?, lengths, turn: None, deviations, noise }
+        Self { standardizer, axes: axes.to_array()?, lengths, rotation: None, deviations, noise }
             .straightened(cx, axes.precision())
     }
 
@@ -68,11 +68,11 @@ impl LowRankGaussian {
         let lengths = loadings.map_axis(Axis(1), |row| row.dot(&row).sqrt());
         let axes = copy(loadings.view())? * lengths.mapv(inverse_or_zero).insert_axis(Axis(1));
         let deviations = lengths.iter().map(|length| length.hypot(noise)).collect();
-        Self { standardizer, axes, lengths: lengths.to_vec(), turn: None, deviations, noise }
+        Self { standardizer, axes, lengths: lengths.to_vec(), rotation: None, deviations, noise }
             .straightened(cx, Precision::Double)
     }
 
-    /// The same distribution on orthonormal axes.
+    /// This distribution, on orthonormal axes.
     fn straightened(self, cx: &Ctx, precision: Precision) -> Result<Self> {
         if self.axes.is_empty() || orthonormal(&self.axes, precision) {
             return Ok(self);
@@ -81,14 +81,14 @@ impl LowRankGaussian {
         let found = svd(&cx.silent(), &Dense::from(MatrixView::from(loadings.view())), Count::All)?;
         Ok(Self {
             axes: found.right.into_array()?,
-            turn: Some(found.left.into_array()?),
+            rotation: Some(found.left.into_array()?),
             deviations: found.values.iter().map(|length| length.hypot(self.noise)).collect(),
             lengths: found.values,
             ..self
         })
     }
 
-    /// The deviation along each axis over that of the noise, and its share of the total variance.
+    /// The standard deviation along each axis over that of the noise, and its explained variance ratio.
     pub fn spectrum(&self) -> (Vec<f64>, Vec<f64>) {
         let total = self.lengths.iter().map(|length| length * length).sum::<f64>()
             + self.axes.ncols() as f64 * self.noise * self.noise;
@@ -96,17 +96,17 @@ impl LowRankGaussian {
     }
 
     /// The dimensions in which there is only noise.
-    fn others(&self) -> usize {
+    pub(super) fn others(&self) -> usize {
         self.standardizer.known().saturating_sub(self.axes.nrows())
     }
 
-    /// Whether some direction has the noise's deviation.
+    /// Whether some direction has the noise's standard deviation.
     fn is_noisy(&self) -> bool {
         self.others() > 0 || self.deviations.contains(&self.noise)
     }
 
-    /// The least deviation in any direction.
-    fn least(&self) -> f64 {
+    /// The least standard deviation in any direction.
+    pub(super) fn least(&self) -> f64 {
         let along = self.deviations.iter().copied().fold(f64::INFINITY, f64::min);
         if self.others() > 0 { self.noise } else { along }
     }
@@ -124,14 +124,9 @@ impl LowRankGaussian {
         let standardizer = self.standardizer.in_units_of(size);
         let factors: Vec<_> = self.deviations.iter().map(|along| size / along).collect();
         let map = LinearMap::new(&standardizer, self.axes.view().into()).times(&factors);
-        map_dense(cx, rows, |entries| {
-            let squares = match self.is_noisy() {
-                true => map
-                    .lengths_and_residuals(cx, entries)
-                    .map(|(within, outside)| within + outside)?,
-                false => map.squared_lengths(cx, entries, false)?,
-            };
-            column(peak - 0.5 * squares, entries.precision())
+        map_blocks(cx, rows, |block| {
+            let squares = map.squared_distances(cx, block, [true, self.is_noisy()])?;
+            column(peak - 0.5 * squares, rows.precision())
         })
     }
 
@@ -140,8 +135,8 @@ impl LowRankGaussian {
         let shrunk = |(length, along): (&f64, &f64)| length / along / along;
         let factors: Vec<_> = self.lengths.iter().zip(&self.deviations).map(shrunk).collect();
         let map = LinearMap::new(&self.standardizer, self.axes.view().into()).times(&factors);
-        let Some(turn) = &self.turn else { return map.forward(cx, rows) };
-        let matrix = product(cx, turn.t(), map.weighted_matrix()?.view())?;
+        let Some(rotation) = &self.rotation else { return map.forward(cx, rows) };
+        let matrix = product(cx, rotation.t(), map.weighted_matrix()?.view())?;
         LinearMap::new(&self.standardizer, matrix.view().into()).forward(cx, rows)
     }
 
@@ -159,7 +154,7 @@ impl LowRankGaussian {
         Ok(matrix)
     }
 
-    /// In the input's units.
+    /// The covariance, in the input's units.
     pub fn covariance(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
         let size = Some(largest(&self.deviations).max(self.noise))
             .filter(|&size| size > 0.0)

@@ -1,7 +1,7 @@
 //! T² and SPE of rows with missing values, under a [`LowRankGaussian`].
 //!
 //! A row's `m` observed entries split into a part within the span of the axes, of some rank `r`, and the
-//! rest. Their squared lengths in deviations are independent χ²(r) and χ²(m − r). Each is carried to
+//! rest. Their squared lengths in standard deviations are independent χ²(r) and χ²(m − r). Each is carried to
 //! the degrees of freedom of a complete row, so that one limit suits all rows.
 
 use ndarray::{Array1, Array2, ArrayViewMut1, Axis, s};
@@ -41,11 +41,11 @@ impl LowRankGaussian {
             let pairs =
                 eigh(cx, seen.dot(&seen.t()).as_standard_layout().into_owned(), &|all| all.len())?;
             let count = pairs.values.partition_point(|&value| value > UNSEEN).min(observed.len());
-            let (turn, sizes) = (
+            let (rotation, sizes) = (
                 pairs.vectors.slice(s![..count, ..]),
                 Array1::from(pairs.values).slice(s![..count]).sqrt().insert_axis(Axis(1)),
             );
-            let basis = turn.dot(&seen) / &sizes;
+            let basis = rotation.dot(&seen) / &sizes;
             let scores = basis.dot(&entries);
             if residual || count == 0 {
                 (
@@ -53,7 +53,7 @@ impl LowRankGaussian {
                     if residual { observed.len() - count } else { 0 },
                 )
             } else {
-                let loadings = &turn * &sizes * Array1::from(self.lengths.clone());
+                let loadings = &rotation * &sizes * Array1::from(self.lengths.clone());
                 let pairs = eigh(
                     cx,
                     loadings.dot(&loadings.t()).as_standard_layout().into_owned(),
@@ -71,7 +71,7 @@ impl LowRankGaussian {
         Ok(())
     }
 
-    /// Each entry's part in its row's T², or in its SPE over the noise variance; 0 in a gap. With
+    /// Each entry's part in its row's T², or in its SPE over the noise variance; 0 for a missing value. With
     /// `summed`, one column of the rows' totals.
     pub fn monitor(
         &self,

@@ -4,12 +4,15 @@
 //! [`LowRankGaussian`] gives densities, posterior means and covariances.
 
 pub mod chi_square;
+mod conditional;
+mod distances;
 mod linear;
 mod low_rank;
 mod low_rank_monitor;
 
 use ndarray::{Array1, Array2, Axis};
 
+pub use conditional::Conditional;
 pub use linear::LinearMap;
 pub use low_rank::LowRankGaussian;
 

@@ -1,6 +1,6 @@
 //! Covariance and correlation.
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array1, Array2, ArrayView2, s};
 
 use super::{Element, run_fit};
 use crate::error::{Result, require};
@@ -8,8 +8,9 @@ use crate::kernels::{Floats, MatrixView, Update, product_into};
 use crate::maps::Ranged;
 use crate::memory::{tabulate, zeros};
 use crate::parallel::{Ctx, steps};
+use crate::real::Precision;
 use crate::sources::{
-    Dense, Detail, MissingValues, Source, each_dense, is_missing, markers, observed_means,
+    Dense, Detail, MissingValues, Rows, Side, Source, is_missing, markers, observed_means,
 };
 
 /// The covariance of the columns. The divisor is `Σw − ddof·min(1, Σw²/Σw)`, so whole-number weights
@@ -47,8 +48,8 @@ pub(crate) fn scatter(cx: &Ctx, source: &dyn Source, ddof: Option<f64>) -> Resul
 const BLOCK_ENTRIES: usize = 1 << 18;
 
 /// Pearson's correlation of each column of `source` with each of `others`, which has the same rows; 0
-/// where either is constant. A row with a gap is left out of that column if `pairwise`, and else the
-/// gap stands for the column's mean.
+/// where either is constant. A row with a missing value is left out of that column if `pairwise`, and
+/// else that value stands for the column's mean.
 pub(crate) fn correlations_with(
     cx: &Ctx,
     source: &dyn Source,
@@ -74,7 +75,40 @@ pub(crate) fn correlations_with(
     // Over each column's missing values: the count of rows, and the others' sums and sums of squares.
     let (mut cross, mut lost) =
         (zeros::<f64>(columns, count)?, zeros::<f64>(columns, 2 * count + 1)?);
-    each_dense(cx, source, |first, entries| {
+    let powers = |row: usize, j: usize| match j == 2 * count {
+        true => 1.0,
+        false => others[[row, j % count]].powi(1 + i32::from(j >= count)),
+    };
+    source.each_block(cx, &mut |first, block| {
+        let entries = match block {
+            Rows::Dense(entries) => entries,
+            Rows::Sparse(sparse) => {
+                let (filled, end) = (sparse.with(None, Some(&missing_values)), first + block.len());
+                let matrix = filled.standardized(cx, &own, Side::Rows, Precision::Double)?;
+                let theirs = others.slice(s![first..end, ..]);
+                let sums = matrix.back_project(cx, Precision::Double, theirs.t())?;
+                cross += &sums.into_array::<f64>()?.t();
+                if !pairwise {
+                    return Ok(());
+                }
+                // Where 0 marks a missing value, all rows are lost but those that store another one.
+                let markers = &missing_values.markers;
+                let all = Array1::from_shape_fn(2 * count + 1, |j| {
+                    (first..end).map(|row| powers(row, j)).sum::<f64>()
+                });
+                (0..columns)
+                    .filter(|&j| markers[j] == 0.0)
+                    .for_each(|j| lost.row_mut(j).scaled_add(1.0, &all));
+                return sparse.each_stored(cx, |row, column, value| {
+                    let sign = f64::from(is_missing(value, markers[column]))
+                        - f64::from(markers[column] == 0.0);
+                    if sign != 0.0 {
+                        let sums = lost.row_mut(column).into_iter().enumerate();
+                        sums.for_each(|(j, sum)| *sum += sign * powers(first + row, j));
+                    }
+                });
+            }
+        };
         for part in steps(0..entries.rows(), (BLOCK_ENTRIES / columns).max(16)) {
             let (entries, theirs) = (
                 entries.row_range(part.clone()),
@@ -89,13 +123,7 @@ pub(crate) fn correlations_with(
             });
             product_into(cx, cross.view_mut(), Update::Add, standard.t(), theirs)?;
             if pairwise && missing.sum() > 0.0 {
-                let power = |(i, j): (usize, usize)| {
-                    if j == 2 * count {
-                        1.0
-                    } else {
-                        theirs[[i, j % count]].powi(1 + i32::from(j >= count))
-                    }
-                };
+                let power = |(i, j): (usize, usize)| powers(first + part.start + i, j);
                 product_into(
                     cx,
                     lost.view_mut(),

@@ -7,19 +7,17 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::{Element, if_converged, narrowed, run_fit};
 use crate::error::{Result, require};
 use crate::kernels::{Block, Conversion, Float, Floats, MatrixView, Symmetric, with_precision};
-use crate::memory::{ensure, tabulate, zeros};
+use crate::memory::{ensure, zeros};
 use crate::parallel::{Ctx, Split, steps};
-use crate::real::{ByPrecision, Precision, largest, unit_for};
+use crate::real::{ByPrecision, Precision, unit_for};
 use crate::solvers::Pairs;
 use crate::solvers::lanczos::Accuracy;
 use crate::sources::{Source, refuse_non_finite};
-use crate::spectrum::{
-    Count, INDEFINITE, Request, Spectrum, all_values, eigh_bytes, leading_pairs, rules,
-};
+use crate::spectrum::{Count, Request, Spectrum, all_values, eigh_bytes, leading_pairs, rules};
 
 /// Half the difference across the diagonal, as a share of the largest entry, that products in float32
 /// and in float64 can leave in a matrix that is meant to be symmetric.
-const ASYMMETRY: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
+pub(super) const ASYMMETRY: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
 /// From this order on, float32 arithmetic is quicker by enough to matter.
 const SINGLE_ORDER: usize = 256;
 
@@ -151,43 +149,6 @@ pub fn read_symmetric(cx: &Ctx, entries: MatrixView) -> Result<(Symmetric, f64)>
         Ok(())
     };
     Ok((Symmetric::build(cx, order, Ok, fill)?, unit))
-}
-
-/// [`read_symmetric`] of a whole covariance. It must be symmetric and not indefinite in each column's
-/// own units, but for the rounding of its largest entry.
-pub fn read_covariance(cx: &Ctx, entries: MatrixView) -> Result<(Array2<f64>, f64)> {
-    let ((matrix, unit), precision) = (read_symmetric(cx, entries)?, entries.precision());
-    let matrix = matrix.to_full::<f64>(cx, 1.0)?;
-    for (j, line) in matrix.outer_iter().enumerate() {
-        require!(
-            line[j] > 0.0 || line.iter().all(|&entry| entry == 0.0),
-            "the covariance is indefinite: column {j} has the variance {}",
-            line[j] / unit
-        );
-    }
-    let rounding = (2.0 * precision.epsilon() * largest(matrix.diag())).max(f64::MIN_POSITIVE);
-    let roots = (&matrix.diag() + rounding).sqrt();
-    for ((i, j), entry) in matrix.indexed_iter().filter(|((i, j), _)| i < j) {
-        require!(
-            0.5 * (entry - entries.get(i, j) * unit).abs()
-                <= ASYMMETRY.at(precision) * roots[i] * roots[j] + rounding,
-            "the matrix is not symmetric: it has {} at row {i}, column {j}, and {} across the diagonal",
-            entries.get(i, j),
-            entries.get(j, i)
-        );
-    }
-    let correlation =
-        tabulate(
-            matrix.dim(),
-            |(i, j)| if i == j { 1.0 } else { matrix[[i, j]] / roots[i] / roots[j] },
-        )?;
-    let values = crate::solvers::eigh(cx, correlation, &|_| 0)?.values;
-    let lowest = values[values.len() - 1];
-    require!(
-        lowest >= -INDEFINITE.at(precision) * values[0],
-        "the covariance is indefinite: its correlations have the eigenvalue {lowest:.3e}"
-    );
-    Ok((matrix, unit))
 }
 
 /// Eigenvalues, rising, with their vectors in rows under the sign rule.

@@ -8,6 +8,7 @@ pub mod covariance;
 pub mod eigen;
 pub mod factor;
 pub mod gaussian;
+mod given_covariance;
 pub mod ica;
 pub mod incremental;
 pub mod kernel;
@@ -78,14 +79,6 @@ fn only_column<T>(matrix: Array2<T>) -> Array1<T> {
 
 fn narrowed<T: Element>(values: impl IntoIterator<Item = f64>) -> Array1<T> {
     values.into_iter().map(T::of).collect()
-}
-
-/// A float64 matrix as its public view.
-fn view_of(matrix: &Floats) -> ArrayView2<'_, f64> {
-    match matrix {
-        Floats::Double(matrix) => matrix.view(),
-        Floats::Single(_) => unreachable!("public models are widened when they are fitted"),
-    }
 }
 
 fn if_converged<R>(converged: bool, result: R) -> Result<R> {

@@ -4,17 +4,19 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::pca::{Pca, PcaOptions};
 use super::rotation::{Rotated, Rotation, rotated};
+use super::traits::Fit;
 use super::{Element, if_converged, run_fit, run_map};
 use crate::error::{Result, require};
 use crate::kernels::product;
 use crate::maps::LinearMap;
 use crate::parallel::Ctx;
 use crate::sources::Source;
+use crate::state::Field;
 
 /// A fitted PCA with rotated loadings.
 #[derive(Debug, Clone)]
 pub struct RotatedPca {
-    pub(crate) pca: Pca,
+    pub(crate) pca: Pca<'static>,
     pub(crate) turned: Rotated,
     /// From standardized rows to scores.
     pub(crate) weights: Array2<f64>,
@@ -29,14 +31,15 @@ impl RotatedPca {
         normalize: bool,
     ) -> Result<Self> {
         let pca = Pca::solve(cx, source, options)?;
-        let (view, count, rank) = (pca.view(), pca.deviations.along.len(), pca.rank());
+        let (standardizer, count, rank) =
+            (pca.standardizer(), pca.deviations.along.len(), pca.rank());
         require!(
             rank == count,
             "the data has rank {rank}, so {count} components are too many to rotate"
         );
-        let loadings = view.map().times(&view.deviations.along).weighted_matrix()?;
+        let loadings = pca.map(&standardizer).times(&pca.deviations.along).weighted_matrix()?;
         let turned = rotated(cx, loadings.t().into(), Some(rotation), normalize)?;
-        let white = view.map().times(&view.deviations.inverses()).weighted_matrix()?;
+        let white = pca.map(&standardizer).times(&pca.deviations.inverses()).weighted_matrix()?;
         // The inverse of the rotation is `Φ·Tᵀ`.
         let weights =
             product(cx, turned.correlation.dot(&turned.rotation.t()).view(), white.view())?;
@@ -50,12 +53,14 @@ impl RotatedPca {
         rotation: Rotation,
         normalize: bool,
     ) -> Result<Self> {
-        let found = run_fit(rows, |cx, rows| Self::solve(cx, rows, options, rotation, normalize))?;
-        if_converged(found.turned.converged, Self { pca: found.pca.published()?, ..found })
+        let mut found =
+            run_fit(rows, |cx, rows| Self::solve(cx, rows, options, rotation, normalize))?;
+        found.pca.widen()?;
+        if_converged(found.turned.converged && found.pca.converged, found)
     }
 
     /// The PCA before the rotation.
-    pub fn pca(&self) -> &Pca {
+    pub fn pca(&self) -> &Pca<'static> {
         &self.pca
     }
 
@@ -76,7 +81,7 @@ impl RotatedPca {
 
     /// The scores of rows.
     pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        let standardizer = self.pca.view().standardizer;
+        let standardizer = self.pca.standardizer();
         run_map(rows, self.weights.len(), |cx, rows| {
             LinearMap::new(&standardizer, self.weights.view().into()).forward(cx, rows)
         })
@@ -84,7 +89,7 @@ impl RotatedPca {
 
     /// The rows that have these scores.
     pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
-        let standardizer = self.pca.view().standardizer;
+        let standardizer = self.pca.standardizer();
         run_map(scores, self.weights.len(), |cx, scores| {
             LinearMap::new(&standardizer, self.loadings().t().into()).backward(cx, scores)
         })

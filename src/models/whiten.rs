@@ -117,9 +117,9 @@ impl Fit for Whitener<'static> {
         let beyond = thin && count == Count::All && !method.is_principal();
         let fitted = Self {
             rank: pca.rank(),
-            axes: pca.axes.into(),
+            axes: pca.axes,
             mean: pca.mean,
-            scale: Scale(pca.scale),
+            scale: pca.scale,
             deviations,
             outside: if beyond { ridge.sqrt() } else { 0.0 },
             principal: method.is_principal(),

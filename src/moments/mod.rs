@@ -183,9 +183,9 @@ impl Moments {
 
     /// The most of column `j`'s sum of squared deviations that storing its entries can have made.
     pub fn rounding(&self, j: usize, stored: Precision) -> f64 {
-        let share = stored.storage_share(self.effective_rows(), self.columns());
+        let fraction = stored.storage_share(self.effective_rows(), self.columns());
         let kept = self.weight_less(1.0) / self.weight;
-        share * kept * (self.squares[j] + self.weight * self.mean[j].powi(2))
+        fraction * kept * (self.squares[j] + self.weight * self.mean[j].powi(2))
     }
 
     /// Makes constant the columns that vary by rounding alone, which standardising would inflate.
@@ -221,7 +221,7 @@ impl Moments {
     }
 
     /// The standardizer that multiplies every column by one power of two, and that power. The widest
-    /// column's deviation comes out near 1.
+    /// column's standard deviation comes out near 1.
     pub fn common_standardizer(&self) -> (Standardizer, f64) {
         let deviation = |j: usize| (self.squares[j] / self.weight).sqrt() / self.unit[j];
         let widest = (0..self.columns()).map(deviation).fold(0.0, f64::max);

@@ -10,13 +10,20 @@ use crate::parallel::{Ctx, Split};
 /// Column `j` becomes `((x·unit − mean) − mean_low)·inverse_scale`.
 ///
 /// `unit` is a power of two. `mean + mean_low` is the column's mean times `unit`, in two terms because
-/// one would be off by more than the deviations of data far from the origin allow.
+/// one would be off by too much for data whose mean dwarfs its standard deviation.
 #[derive(Clone, Debug)]
 pub struct Standardizer {
     pub unit: Vec<f64>,
     pub mean: Vec<f64>,
     pub mean_low: Vec<f64>,
     pub inverse_scale: Vec<f64>,
+}
+
+fn differs(values: &[f64], from: f64) -> bool {
+    vectorized(
+        #[inline(always)]
+        || values.iter().fold(false, |any, &value| any | (value != from)),
+    )
 }
 
 impl Standardizer {
@@ -30,7 +37,7 @@ impl Standardizer {
         Self { unit: vec![1.0; mean.len()], mean, mean_low, inverse_scale }
     }
 
-    /// That of a fitted model: it subtracts a mean of two terms, and divides by any `scale`.
+    /// The standardizer of a fitted model, which subtracts a mean of two terms, and divides by any `scale`.
     pub fn fitted([mean, mean_low]: [Vec<f64>; 2], scale: Option<&[f64]>) -> Self {
         let inverse_scale = match scale {
             Some(scale) => {
@@ -56,12 +63,22 @@ impl Standardizer {
         self
     }
 
+    /// Whether it subtracts anything from some column.
+    pub fn centres(&self) -> bool {
+        differs(&self.mean, 0.0) || differs(&self.mean_low, 0.0)
+    }
+
+    /// Whether it multiplies some column by another number than 1.
+    pub fn scales(&self) -> bool {
+        differs(&self.unit, 1.0) || differs(&self.inverse_scale, 1.0)
+    }
+
     /// How many columns it does not make zeros of.
     pub fn known(&self) -> usize {
         self.inverse_scale.iter().filter(|&&factor| factor != 0.0).count()
     }
 
-    /// The same, also dividing by `size`, which keeps squares in range.
+    /// A standardizer that also divides by `size`, which keeps squares in range.
     pub fn in_units_of(&self, size: f64) -> Self {
         let inverse_scale = self.inverse_scale.iter().map(|factor| factor / size).collect();
         Self { inverse_scale, ..self.clone() }

@@ -19,9 +19,7 @@ use crate::maps::Standardizer;
 use crate::memory::zeroed;
 use crate::real::Precision;
 use crate::sources::all_finite;
-pub use crate::state::as_fitted::{
-    is_square_of, mean as exact_mean, place as fitted_place, place_by_signature, signatures,
-};
+pub use crate::state::as_fitted::{is_square_of, mean as exact_mean, signatures};
 
 super::exports!(column_signatures);
 
@@ -83,16 +81,6 @@ impl<'m, 'py> Attribute<'m, 'py> {
 
     pub fn truth(&self) -> PyResult<bool> {
         self.value.as_ref().map_or(Ok(false), |value| value.is_truthy())
-    }
-
-    pub fn flags(&self) -> PyResult<Vec<bool>> {
-        let flags = self.extract::<Array>()?.entries().row_copy(0)?;
-        Ok(flags.iter().map(|&flag| flag != 0.0).collect())
-    }
-
-    /// A sequence of arrays.
-    pub fn arrays(&self) -> PyResult<Vec<Array>> {
-        self.value()?.extract()
     }
 
     /// An array of `dimensions` dimensions. Whatever else NumPy converts is copied.

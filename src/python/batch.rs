@@ -120,5 +120,5 @@ fn batch_apply(
 /// The attributes of one data set's fit as a PCA.
 #[pyfunction]
 fn batch_single<'py>(model: Object<'py>, index: usize) -> PyResult<super::arrays::Dict<'py>> {
-    Ok(super::pca::state(model.py(), model.read::<PcaBatch>(Purpose::Spectrum)?.single(index)?)?.0)
+    Ok(written(model.py(), model.read::<PcaBatch>(Purpose::Spectrum)?.single(index)?)?.0)
 }

@@ -220,7 +220,7 @@ fn rotated_pca_fit(
     let state = dict!(py,
         n_components_: weights.nrows(),
         n_samples_: pca.rows,
-        scale_: Out::Vector(pca.scale.unwrap_or_else(|| vec![1.0; weights.ncols()]), precision),
+        scale_: Out::Vector(pca.scale.0.unwrap_or_else(|| vec![1.0; weights.ncols()]), precision),
         components_: Out::narrowed(weights, precision)?,
         loadings_: Out::narrowed(turned.loadings, precision)?,
         factor_correlation_: Out::narrowed(turned.correlation, precision)?,

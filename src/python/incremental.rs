@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Dict, Out};
 use super::input::Input;
 use super::job::run;
-use super::record::{Object, written};
+use super::record::{Object, State, written};
 use crate::models::incremental::Stream;
 use crate::state::Purpose;
 
@@ -52,13 +52,10 @@ fn stream_merge<'py>(newer: Object, before: Object<'py>, options: Object) -> PyR
 
 /// The stream with the work that this has done on it, and its components.
 #[pyfunction]
-fn stream_decompose<'py>(
-    model: Object<'py>,
-    options: Object,
-) -> PyResult<(Dict<'py>, super::pca::State<'py>)> {
+fn stream_decompose<'py>(model: Object<'py>, options: Object) -> PyResult<(Dict<'py>, State<'py>)> {
     let (py, seen, options) = (model.py(), stream(&model)?, options.options()?);
     let (seen, pca) = run(py, work(&seen), |cx| seen.decomposed(cx, &options))?;
-    Ok((written(py, seen)?.0, super::pca::state(py, pca)?))
+    Ok((written(py, seen)?.0, written(py, pca)?))
 }
 
 #[pyfunction]

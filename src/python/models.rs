@@ -26,6 +26,7 @@ models! {
     FAST_ICA = m::ica::FastIca: Fit, Scores;
     KERNEL_PCA = m::kernel::KernelPca: Fit;
     MIXTURE_PPCA = m::latent::mixture::MixturePpca: Fit, Density, Latent;
+    PCA = m::pca::Pca: Fit, Scores, Density, Covariance, Monitor;
     PCA_BATCH = m::batch::PcaBatch: ;
     PPCA = m::latent::ppca::Ppca: Fit, Scores, Density, Covariance, Monitor, Latent;
     PROJECTION = m::projection::Projection: ;

@@ -3,39 +3,20 @@
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
-use super::attributes::Model;
 use super::input::Input;
 use super::job::run;
-use super::pca::{Reads, total_deviation, view};
+use super::record::Object;
 use crate::models::covariance;
-use crate::models::pca::{PcaOptions, Statistic};
+use crate::models::pca::{Pca, PcaOptions};
+use crate::state::Purpose;
 
 super::exports!(
-    pca_statistic,
     correlations_with,
     has_missing,
     pca_held_out,
     check_weights,
-    pca_contributions,
     pca_residual_variances
 );
-
-/// From its name.
-impl FromPyObject<'_, '_> for Statistic {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Ok(if object.eq("t2")? { Self::T2 } else { Self::Spe })
-    }
-}
-
-#[pyfunction]
-fn pca_statistic(rows: Input, model: Model, statistic: Statistic) -> PyResult<(Out, bool)> {
-    let pca = view(&model, Reads::Variances)?;
-    let found =
-        rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.statistic(cx, rows, statistic))?;
-    Ok((Out::Column(found.values), found.in_range))
-}
 
 #[pyfunction]
 fn has_missing(py: Python, rows: Input, marker: f64) -> PyResult<bool> {
@@ -67,24 +48,17 @@ fn pca_held_out(
     }))
 }
 
-#[pyfunction]
-fn pca_contributions(rows: Input, model: Model, statistic: Statistic) -> PyResult<(Out, bool)> {
-    let pca = view(&model, Reads::Variances)?;
-    rows.map(model.py(), 2 * pca.size(), |cx, rows| pca.contributions(cx, rows, statistic))
-        .map(Out::ranged)
-}
-
 /// `fit` is the number of training rows, and whether the fit was inexact.
 #[pyfunction]
 fn pca_residual_variances(
     rows: Input,
     weights: Option<Array>,
-    model: Model,
+    model: Object,
     options: PcaOptions,
     fit: (usize, bool),
 ) -> PyResult<Out> {
-    let mut pca = view(&model, Reads::Variances)?;
-    pca.deviations.total = total_deviation(&model, &pca.deviations)?;
+    let mut pca: Pca = model.read(Purpose::Monitor)?;
+    pca.deviations = model.read::<Pca>(Purpose::Spectrum)?.deviations;
     let job = |cx: &_| {
         rows.weighted(weights.as_ref(), |rows| pca.residual_variances(cx, rows, &options, fit))
     };

@@ -1,4 +1,4 @@
-//! Missing entries, which are filled as they are read.
+//! Missing values, which are filled as they are read.
 
 use ndarray::Array2;
 
@@ -17,10 +17,10 @@ const COPY_ENTRIES: usize = 1 << 19;
 const SCAN_ROWS: usize = 32;
 const SCAN_COLUMNS: usize = 64;
 
-/// Which entries are missing, and what stands in for them. NaN is always a gap.
+/// Which entries are missing, and what stands in for them. NaN is always missing.
 #[derive(Clone)]
 pub struct MissingValues {
-    /// For each column, a number that also marks a gap, or NaN.
+    /// For each column, a number that also marks a missing value, or NaN.
     pub markers: Vec<f64>,
     pub fills: Vec<f64>,
 }
@@ -135,7 +135,7 @@ fn scan<T: Float, S: Send>(
 }
 
 /// The first entry, in row order, that is `unwanted(value, its column's marker)`: its row, column and
-/// value. In sparse rows only stored entries count.
+/// value.
 pub fn first_entry(
     cx: &Ctx,
     rows: Rows,
@@ -155,6 +155,10 @@ pub fn first_entry(
                     unwanted(value, markers[column]).then_some((row, column, value)),
                 );
             })?;
+            if markers.iter().any(|&marker| unwanted(0.0, marker)) {
+                let first = sparse.first_unstored(cx, |column| unwanted(0.0, markers[column]))?;
+                found = earlier(found, first.map(|(row, column)| (row, column, 0.0)));
+            }
             return Ok(found);
         }
     };
@@ -236,7 +240,7 @@ impl Sums {
                 );
             }
         };
-        // Entries that are not stored are observed zeros.
+        // Entries that are not stored are zeros, and so are observed unless 0 marks a missing value.
         let (mut stored, mut zeros, mut counts) =
             (Self::new(columns)?, Self::new(columns)?, zeroed::<usize>(columns)?);
         zeros.weights.fill((0..rows.len()).map(weight).sum());
@@ -250,12 +254,9 @@ impl Sums {
             }
         })?;
         let counted = (0..rows.len()).filter(|&row| weight(row) > 0.0).count();
-        zeros
-            .weights
-            .iter_mut()
-            .zip(counts)
-            .filter(|(_, count)| *count == counted)
-            .for_each(|(total, _)| *total = 0.0);
+        for j in (0..columns).filter(|&j| counts[j] == counted || markers[j] == 0.0) {
+            zeros.weights[j] = 0.0;
+        }
         Ok(stored.merged(zeros))
     }
 }
@@ -282,7 +283,7 @@ pub fn observed_means(cx: &Ctx, source: &dyn Source, markers: &[f64]) -> Result<
 }
 
 impl Dense<'_> {
-    /// Fails with the first entry that is not finite, and is no gap either.
+    /// Fails with the first entry that is not finite, and is not missing either.
     pub(super) fn refuse_non_finite(&self, cx: &Ctx) -> Result<()> {
         let Some(missing_values) = self.missing_values else {
             return super::refuse_non_finite(cx, self.entries, |value| !value.is_finite());

@@ -18,10 +18,10 @@ use crate::sources::{Dense, Operator, Side};
 const PROBES: usize = 16;
 /// Of those, the ones that each measure a leading row's overlaps, which are the largest.
 const LEADING: usize = 4;
-/// With up to this many rows, measuring every overlap is no dearer than the test.
+/// With up to this many rows, measuring every overlap is no costlier than the test.
 const FEW_ROWS: usize = 6 * PROBES;
-/// A value under this share of the largest is scaled as if it were that, so that nothing overflows.
-const LEAST_SHARE: f64 = 1e-20;
+/// A value under this fraction of the largest is scaled as if it were that, so that nothing overflows.
+const LEAST_FRACTION: f64 = 1e-20;
 
 /// Whether float32 rows are orthonormal to within half of the promise. Each row of `V·Vᵀ − I` is at
 /// least as long as its largest entry, and its products with random vectors tell its length. The
@@ -47,13 +47,16 @@ impl Problem<'_> {
         let (mut vectors, values) = (copy(solution.pairs.vectors.view())?, &solution.pairs.values);
         let values = &values[..vectors.nrows()];
         for (mut row, value) in vectors.outer_iter_mut().zip(values) {
-            row *=
-                if *value > 0.0 { value.max(LEAST_SHARE * values[0]).sqrt().recip() } else { 0.0 };
+            row *= if *value > 0.0 {
+                value.max(LEAST_FRACTION * values[0]).sqrt().recip()
+            } else {
+                0.0
+            };
         }
         let (cx, compute) = (&self.cx.silent(), self.shape.cheapest());
-        let mut lifted = self.matrix()?.back_project(self.cx, compute, vectors.view())?;
-        let above = |share: f64| values.partition_point(|&value| value > share * values[0]);
-        let sound = match (&lifted, compute, solution.compute) {
+        let mut long = self.matrix()?.back_project(self.cx, compute, vectors.view())?;
+        let above = |fraction: f64| values.partition_point(|&value| value > fraction * values[0]);
+        let sound = match (&long, compute, solution.compute) {
             // Two of them overlap by about `eps·λ[0]` over the product of their singular values.
             (_, Precision::Double, Precision::Double) => above(SETTLED),
             (Floats::Single(rows), ..) if values.len() > FEW_ROWS => {
@@ -66,8 +69,8 @@ impl Problem<'_> {
             }
             _ => 0,
         };
-        with_floats!(&mut lifted, rows => orthonormalize_after(cx, rows.view_mut(), sound))?;
-        Ok(lifted)
+        with_floats!(&mut long, rows => orthonormalize_after(cx, rows.view_mut(), sound))?;
+        Ok(long)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Chooses a solver from the shape, for a gentle spectrum. A search that then meets a flat one gives
+//! Chooses a solver from the shape, for a gentle spectrum. A search that then meets a level one gives
 //! way after a few products. Costs are in float64 multiply-adds at the kernels' best
 //! rate, so that a step bound by memory counts for more than its arithmetic. The rates in the
 //! formulas are fitted to a sweep of shapes.
@@ -11,11 +11,11 @@ use crate::solvers::lanczos::{Accuracy, BLOCK, LanczosOptions};
 use crate::solvers::{can_deflate, eigh_cost};
 use crate::sources::{Side, Storage};
 
-/// One matrix of cross products resolves variances down to this share of the largest.
+/// One matrix of cross products resolves variances down to this fraction of the largest.
 pub const RESOLVED: f64 = 1e-5;
 /// Where the search for a variance fraction starts.
 pub const FIRST_GUESS: usize = 16;
-/// The share that a search resolves with float32 products, whose rounding follows the largest value.
+/// The fraction that a search resolves with float32 products, whose rounding follows the largest value.
 const RESOLVED_IN_SINGLE: f64 = 2e-3;
 /// A search for a fraction must seem this many times cheaper, since its count may grow in rounds.
 const FRACTION_MARGIN: f64 = 6.0;
@@ -29,11 +29,13 @@ const CACHED_WIDE_ENTRIES: f64 = 2e6;
 const FEW_ENTRIES: f64 = 2e5;
 /// Small variances survive float32 products only in a deflated table this many times longer than wide.
 const LONG: usize = 4;
+/// What float32 saves on each entry of a matrix of cross products, for each row.
+const SINGLE_SAVING: f64 = 0.25;
 /// Otherwise float32 is tried for at most one in this many values, which leaves out the small ones.
 const LEADING_ONE_IN: usize = 2;
 /// Up to this order it is tried for any count, since the bound on rounding grows with √order.
 const NARROW: usize = 32;
-/// A tall store of up to this many columns is read once, whatever else would be quicker.
+/// A tall on-disk array of up to this many columns is read once, whatever else would be quicker.
 const ONE_READING: usize = 4000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -112,7 +114,7 @@ impl Shape {
         matches!(self.storage, Storage::Store { stored } if (stored as f64) < self.rows as f64 * self.columns as f64)
     }
 
-    /// Whether this is a store that must be read only once. No float32 pass is sure to stand.
+    /// Whether this is an on-disk array that must be read only once. No float32 pass is sure to stand.
     pub fn reads_once(&self) -> bool {
         matches!(self.storage, Storage::Store { .. }) && self.columns <= self.rows.min(ONE_READING)
     }
@@ -182,8 +184,12 @@ impl Shape {
             Count::All | Count::Evidence => short,
         };
         let long = self.rows.max(self.columns);
-        let deflates =
-            self.storage == Storage::Dense && long >= LONG * short && can_deflate((long, short));
+        // Float32 products that fail waste an eigendecomposition too, so they must save more than that.
+        let saving = SINGLE_SAVING * long as f64 * (short as f64).powi(2);
+        let deflates = self.storage == Storage::Dense
+            && long >= LONG * short
+            && can_deflate((long, short))
+            && saving > eigh_cost(short, wanted);
         let may_suffice = count != Count::Evidence
             && (LEADING_ONE_IN * wanted <= short || short <= NARROW || deflates);
         let compute = if may_suffice { self.cheapest() } else { Precision::Double };

@@ -1,4 +1,4 @@
-//! The solver through `AᵀA` itself: the cheapest step first, and a dearer one only for the values
+//! The solver through `AᵀA` itself: the cheapest step first, and a costlier one only for the values
 //! whose error bound breaks the promise.
 //!
 //! | step | resolves |
@@ -25,9 +25,9 @@ use crate::sources::Side;
 pub const EIGH_ERROR: f64 = 4e-15;
 /// An error bound must be this many times under the promise.
 const MARGIN: f64 = 3.0;
-/// The promised error of a singular value has this share of the value itself.
+/// The promised error of a singular value has this fraction of the value itself.
 const PROMISED_OWN: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
-/// It also has this share of the largest singular value.
+/// That error also has this fraction of the largest singular value.
 const PROMISED_SHARED: ByPrecision = ByPrecision { single: 1e-6, double: 1e-13 };
 /// The promised residual of float32 data, over the largest value.
 const PROMISED_RESIDUAL: f64 = 1e-5;
@@ -35,8 +35,8 @@ const PROMISED_RESIDUAL: f64 = 1e-5;
 const APART: f64 = 2.0;
 /// Keeping the matrix for a second solve takes this many times the eigensolver's own memory.
 const WITH_COPY: f64 = 1.25;
-/// Float32 products are mended if at most one in this many vectors is low; else redoing them is cheaper.
-const MENDED_ONE_IN: usize = 4;
+/// Float32 products are refined if at most one in this many vectors is low; else redoing them is cheaper.
+const REFINED_ONE_IN: usize = 4;
 /// Measuring the remainder is quicker than QR where the low vectors are this many times the others.
 const LOW_RANK: usize = 2;
 
@@ -59,9 +59,9 @@ pub fn search(
     Ok(Some(search.run(cx, &apply, near)?).filter(|found| found.end == End::Converged))
 }
 
-/// Whether `count` values reach into the lowest ones, which are few enough to be mended.
+/// Whether `count` values reach into the lowest ones, which are few enough to be refined.
 pub fn reaches_low_values(count: usize, order: usize) -> bool {
-    MENDED_ONE_IN * count > (MENDED_ONE_IN - 1) * order
+    REFINED_ONE_IN * count > (REFINED_ONE_IN - 1) * order
 }
 
 /// The pairs, and [`Solution::remainder`].
@@ -179,7 +179,7 @@ impl Problem<'_> {
         Ok(Some(((pairs, (trace - kept, error)), sound)))
     }
 
-    /// `None` if float32 products are better redone than mended.
+    /// `None` if float32 products are better redone than refined.
     fn by_eigh(&self, cross: Scatter, compute: Precision) -> Result<Option<Answer>> {
         let (order, rounding) = (cross.order(), cross.rounding.clone());
         // The eigensolver's error is far below that of float32 data.
@@ -189,13 +189,13 @@ impl Problem<'_> {
         let wanted = |values: &[f64]| {
             let needed = self.needed(values);
             let least = values[..needed.min(self.data.most_rank)].last();
-            let may_mend = match self.data.precision {
+            let may_refine = match self.data.precision {
                 Precision::Single => {
                     compute == Precision::Single && reaches_low_values(needed, order)
                 }
                 Precision::Double => least.is_some_and(|&least| least < RESOLVED * values[0]),
             };
-            if may_mend { order } else { needed }
+            if may_refine { order } else { needed }
         };
         let matrix = cross.into_matrix(self.cx)?;
         let (trace, count) = match self.count {
@@ -235,7 +235,7 @@ impl Problem<'_> {
                 ));
                 replace_tail(&mut pairs, low);
                 solved_from = first;
-            } else if compute == Precision::Single && MENDED_ONE_IN * tail.nrows() > order {
+            } else if compute == Precision::Single && REFINED_ONE_IN * tail.nrows() > order {
                 return Ok(None);
             } else {
                 let low = self.solve_tail(&pairs, first, errors[first])?;
@@ -371,7 +371,7 @@ mod tests {
             errors
         };
         assert_eq!(errors_with(0.0), [1e-9; 2]);
-        // A singular value of ½ that moves by five deviations changes its square by this much.
+        // A singular value of ½ that moves by five standard deviations changes its square by this much.
         assert!(errors_with(1e-7).iter().all(|error| (5e-7..5e-6).contains(error)));
         assert_eq!(errors_with(1e-5), [f64::INFINITY; 2]);
     }

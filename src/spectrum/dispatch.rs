@@ -16,7 +16,7 @@ use crate::solvers::lanczos::{Accuracy, End};
 use crate::solvers::{Pairs, orthonormalize, squared_svd};
 use crate::sources::{Operator, Side, Source, Storage};
 
-/// The total less the kept values is off by this share of the total: the rounding of their products.
+/// The total less the kept values is off by this fraction of the total: the rounding of their products.
 const LEFT_OVER_ERROR: ByPrecision = ByPrecision { single: 3e-7, double: 4e-15 };
 /// A remainder with a larger relative error is measured, since the noise variance comes from it.
 const REMAINDER_ERROR: ByPrecision = ByPrecision { single: 3e-4, double: 4e-8 };

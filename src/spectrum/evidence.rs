@@ -8,7 +8,7 @@ use super::rules::{null_share, rounding_levels};
 /// The log evidence by which components must beat none at all, for the rest to count as noise.
 const DECISIVE: f64 = 3.0;
 /// Where most directions are null, noise must show as this many values, this many times lower than
-/// the last component. The few values of exactly flat data seldom look so.
+/// the last component. The few values of data in an affine subspace seldom look so.
 const PLATEAU: usize = 4;
 /// A column's part in the lower axes is at most this many times the others' squares over its own.
 const LOWER_PART: f64 = 4.0;
@@ -21,7 +21,7 @@ const MOST_LOG_WIDTH: f64 = -0.01;
 ///
 /// Wide data is taken as its transpose, whose noise fills every direction. Constant columns are left
 /// out, and the evidence is judged within the data's span. If some directions are null and the others
-/// show no noise, the data is exactly flat: the curve ends at its rank with infinity.
+/// show no noise, the data lies in an affine subspace: the curve ends at its rank with infinity.
 pub fn curve(data: &Prepared, values: &[f64]) -> Vec<f64> {
     let moments = &data.moments;
     let columns = moments.squares.iter().filter(|&&sum| sum > 0.0).count();
@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn flat_data_gives_its_rank() {
+    fn data_in_a_subspace_gives_its_rank() {
         assert_eq!(chosen(&with_singular_values((50, 12), &[9.0, 3.0, 1.0, 0.9])), 4);
     }
 

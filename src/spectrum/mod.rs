@@ -5,6 +5,7 @@ mod cost;
 mod direct;
 mod dispatch;
 pub mod evidence;
+mod given;
 mod prepared;
 pub mod rules;
 mod symmetric;
@@ -14,22 +15,23 @@ mod testing;
 use ndarray::{ArrayView2, s};
 
 pub use cost::{RESOLVED, SolverKind, eigh_bytes};
+pub use given::{INDEFINITE, check_negative_part};
 pub use prepared::{Divisors, Prepared, Request};
 pub use symmetric::leading_pairs;
 
 use crate::error::{Result, require};
 use crate::kernels::{Floats, Scatter, with_floats};
 use crate::parallel::Ctx;
-use crate::real::{ByPrecision, Precision};
+use crate::real::Precision;
 use crate::solvers::lanczos::{Accuracy, Apply, End, LanczosOptions};
-use crate::solvers::{ErrorTracking, Pairs, eigh, eigh_top};
+use crate::solvers::{ErrorTracking, Pairs, eigh_top};
 use crate::sources::{Detail, Side, Source};
 use cost::Shape;
 use dispatch::{Problem, Solution};
 
 /// A warm start hides a new direction better than a random one, so it gets the finer test.
 const WARM: Accuracy = Accuracy { precision: Precision::Double, to_rounding: false };
-/// Two totals of the same data differ by rounding alone up to this share.
+/// Two totals of the same data differ by rounding alone up to this fraction.
 const TOTAL_ROUNDING: f64 = 1e-13;
 
 /// How many components to keep.
@@ -41,7 +43,7 @@ pub enum Count {
     All,
     /// This many.
     Fixed(usize),
-    /// The fewest that explain more than this share of the variance.
+    /// The fewest components whose explained variance ratios sum to more than this.
     Fraction(f64),
     /// The number with the greatest evidence under Minka's approximation.
     Evidence,
@@ -55,14 +57,11 @@ pub struct Spectrum {
     pub axes: Floats,
     /// Which of them cannot be told from rounding.
     pub null: Vec<bool>,
-    /// The sum of the others.
+    /// The sum of the squared singular values that were not kept.
     pub remainder: f64,
     pub solver: SolverKind,
     pub converged: bool,
 }
-
-/// A negative eigenvalue past this share of the largest is no rounding of a given covariance.
-pub const INDEFINITE: ByPrecision = ByPrecision { single: 1e-5, double: 1e-7 };
 
 fn check_count(count: Count, (rows, columns): (usize, usize)) -> Result<()> {
     let most = rows.min(columns);
@@ -73,8 +72,11 @@ fn check_count(count: Count, (rows, columns): (usize, usize)) -> Result<()> {
              for {rows} sample(s) of {columns} feature(s)"
         );
     }
-    if let Count::Fraction(share) = count {
-        require!(0.0 < share && share < 1.0, "a variance fraction must be in (0, 1), not {share}");
+    if let Count::Fraction(fraction) = count {
+        require!(
+            0.0 < fraction && fraction < 1.0,
+            "a variance fraction must be in (0, 1), not {fraction}"
+        );
     }
     Ok(())
 }
@@ -94,6 +96,8 @@ fn solve<R>(
     let full = plan.solver == SolverKind::Covariance;
     // Noise would spoil the columns' scales, and often the lowest values.
     let tracking = match request.count {
+        // The rounding of float64 products is far below what float32 data is promised.
+        _ if plan.compute != source.precision() => ErrorTracking::Assume,
         Count::Fixed(count) if !request.scale && !direct::reaches_low_values(count, most) => {
             ErrorTracking::AllowNoise
         }
@@ -121,7 +125,7 @@ impl Spectrum {
             })?;
         let mut found = Self::new(cx, data, solution, axes, remainder)?;
         if let Count::Fraction(_) = request.count {
-            // Rounding can leave the sum of all real ratios under a share that is just under 1.
+            // Rounding can leave the sum of all real ratios under a fraction that is just under 1.
             let kept = found.null.iter().rposition(|null| !null).map_or(1, |last| last + 1);
             found.remainder += found.values.drain(kept..).sum::<f64>();
             found.null.truncate(kept);
@@ -175,27 +179,6 @@ impl Spectrum {
         let run = |search| LanczosOptions { resolves: RESOLVED, ..search }.run(cx, apply, near);
         let found = search.map(run).transpose()?.filter(|found| found.end == End::Converged);
         found.map(|found| Self::of_pairs(cx, data, found.pairs, count)).transpose()
-    }
-
-    /// From a covariance that a user holds, whose rounding may leave eigenvalues below zero.
-    pub fn of_given(cx: &Ctx, mut data: Prepared, cross: Scatter, count: Count) -> Result<Self> {
-        let mut pairs = eigh(cx, cross.into_matrix(cx)?, &|all| all.len())?;
-        let (top, order) = (pairs.values[0], pairs.values.len());
-        let most = order.min(data.moments.rows);
-        check_count(count, (data.moments.rows, order))?;
-        // Storing a matrix moves its eigenvalues by about its rounding.
-        let noise = direct::EIGH_ERROR.max(data.precision.epsilon()) * top;
-        let rank = pairs.values.partition_point(|&value| value > noise);
-        data.most_rank = data.most_rank.max(rank);
-        pairs.values.iter_mut().for_each(|value| *value = value.max(0.0));
-        let mut kept = data.kept(count, most, &pairs.values);
-        if let Count::Fraction(_) = count {
-            kept = kept.min(rank.max(1));
-        }
-        pairs.keep_vectors(kept)?;
-        let mut found = Self::of_pairs(cx, data, pairs, kept)?;
-        found.null[rank.min(kept)..].fill(true);
-        Ok(found)
     }
 
     fn of_pairs(cx: &Ctx, data: Prepared, mut pairs: Pairs, count: usize) -> Result<Self> {
@@ -283,7 +266,7 @@ pub struct Svd {
     pub converged: bool,
 }
 
-/// That of a table as it is.
+/// The SVD of a table that is neither centred nor scaled.
 pub fn svd(cx: &Ctx, source: &dyn Source, count: Count) -> Result<Svd> {
     svd_of(cx, source, &Request { center: false, ddof: 0.0, ..Request::centred(count) })
 }
@@ -348,11 +331,11 @@ mod tests {
         // The ratios are 16, 4 and 1 in 21.
         let exact = [4.0, 2.0, 1.0];
         let table = with_singular_values((20, 6), &exact);
-        for (share, count) in [(0.76, 1), (0.77, 2), (0.96, 3), (1.0f64.next_down(), 3)] {
+        for (fraction, count) in [(0.76, 1), (0.77, 2), (0.96, 3), (1.0f64.next_down(), 3)] {
             assert_spectrum(
                 &table,
                 &exact,
-                &fit(&table, Request::centred(Count::Fraction(share))).0,
+                &fit(&table, Request::centred(Count::Fraction(fraction))).0,
                 count,
             );
         }

@@ -8,7 +8,7 @@ use crate::real::{Precision, unit_for};
 
 #[derive(Clone, Copy)]
 pub enum Divisors<'a> {
-    /// The roots of the deviations.
+    /// The roots of the standard deviations.
     Pareto,
     /// `√(2p(1 − p))`, with `p` half the mean.
     Binomial,
@@ -23,7 +23,7 @@ pub struct Request<'a> {
     pub solver: Option<SolverKind>,
     pub center: bool,
     pub scale: bool,
-    /// What `scale` divides by, in place of the deviations.
+    /// What `scale` divides by, in place of the standard deviations.
     pub divisors: Option<Divisors<'a>>,
     /// The degrees of freedom that the divisor of a variance gives up.
     pub ddof: f64,
@@ -57,7 +57,7 @@ pub struct Prepared {
     /// The most singular values that are not zero by construction.
     pub most_rank: usize,
     pub precision: Precision,
-    /// Those of the columns, where they are not the deviations.
+    /// The columns' divisors, where they are not the standard deviations.
     divisors: Option<Vec<f64>>,
 }
 
@@ -162,7 +162,7 @@ impl Prepared {
     }
 }
 
-/// Each column's deviation; 1 for a constant one.
+/// Each column's standard deviation; 1 for a constant one.
 fn deviations(moments: &Moments, divisor: f64) -> Vec<f64> {
     let deviation =
         |(&sum, unit): (&f64, &f64)| if sum > 0.0 { (sum / divisor).sqrt() / unit } else { 1.0 };

@@ -8,16 +8,16 @@ use crate::kernels::{Floats, vectorized, with_floats};
 use crate::parallel::{Ctx, Split};
 use crate::real::{ByPrecision, Precision, Real, largest};
 
-/// Entries within this share of the largest are tied, so that rounding does not decide a sign.
+/// Entries within this fraction of the largest are tied, so that rounding does not decide a sign.
 const TIED: ByPrecision = ByPrecision { single: 1e-4, double: 1e-6 };
-/// The square of the share of the largest singular value that the promise allows any other to be off.
-const NULL_SHARE: ByPrecision = ByPrecision { single: 1e-12, double: 1e-26 };
+/// The square of the fraction of the largest singular value that the promise allows any other to be off.
+const NULL_FRACTION: ByPrecision = ByPrecision { single: 1e-12, double: 1e-26 };
 /// An entry under this may be removed: that changes the overlap of two such axes by its square.
 const SLIGHT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
 /// Removing less than this changes no overlap by more than a hundredth of the promise.
 const HARMLESS: ByPrecision = ByPrecision { single: 1e-7, double: 1e-13 };
 
-/// Entries at least this share of the largest are tied with it.
+/// Entries at least this fraction of the largest are tied with it.
 pub fn tie(precision: Precision) -> f64 {
     1.0 - TIED.at(precision)
 }
@@ -68,9 +68,9 @@ pub fn fix_signs<T: Real>(
     })
 }
 
-/// A squared singular value up to this share of the largest is null.
+/// A squared singular value up to this fraction of the largest is null.
 pub fn null_share(precision: Precision) -> f64 {
-    NULL_SHARE.at(precision)
+    NULL_FRACTION.at(precision)
 }
 
 /// For each column of `Z`, the sum of squares that storing it in `stored(j)` can have made.
@@ -108,7 +108,7 @@ pub fn clear_constant<T: Real>(data: &Prepared, mut axes: ArrayViewMut2<T>) {
         if removed.iter().map(|x| x * x).sum::<f64>() < harmless * harmless {
             continue;
         }
-        // The null axes that lie along those columns must turn with it.
+        // The null axes that lie along those columns must rotate with it.
         for &null in &along_constant {
             let (axis, mut other) = axes.multi_slice_mut((s![i, ..], s![null, ..]));
             let lost = constant.iter().zip(&removed).map(|(&j, x)| other[j].wide() * x).sum();

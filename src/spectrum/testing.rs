@@ -68,7 +68,7 @@ pub fn assert_promise<T: Real>(
     }
 }
 
-/// The same for a spectrum of `count` components, whose remainder must be right too.
+/// Checks a spectrum of `count` components, whose remainder must be right too.
 #[track_caller]
 pub fn assert_spectrum(table: &Array2<f64>, exact: &[f64], found: &Spectrum, count: usize) {
     let unit = found.data.unit * found.data.unit;

@@ -170,6 +170,12 @@ impl Field<'_> for Mean {
         to.put(&slot.twin(1), Value::Vector(high))?;
         to.put(&slot.twin(2), Value::Vector(low))
     }
+
+    /// The low term is a number even where the mean is unknown.
+    fn describe(slot: &Slot, schema: &mut Vec<Column>) {
+        let low = Column { may_hold_nan: false, ..slot.column(2, Self::KIND) };
+        schema.extend([slot.column(0, Self::KIND), slot.column(1, Self::KIND), low]);
+    }
 }
 
 /// Each column's divisor, declared as `scale_` after a field with the dimension `features`. A model

@@ -9,11 +9,17 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .. import _pcakit
 from .._data.arrays import Array
 
 _SHARED = ("explained_variance_ratio_", "singular_values_", "noise_variance_", "n_samples_")
 #: A mean within this many divisors of zero costs no digit if it is subtracted after the product.
 _NEAR = 4
+
+
+def _their_pca() -> Any:
+    """scikit-learn's own class, also while `patch_sklearn` has put ours in its place."""
+    return getattr(decomposition.PCA, "_namesake", decomposition.PCA)
 
 
 def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
@@ -23,7 +29,7 @@ def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
     axes = np.array(model.components_)
     mean = np.nan_to_num(np.asarray(model.mean_, axes.dtype))
     scale = np.array(getattr(model, "scale_", np.ones_like(mean)), axes.dtype)
-    pca = decomposition.PCA(len(axes), whiten=bool(model.whiten))
+    pca = _their_pca()(len(axes), whiten=bool(model.whiten))
     kept = (*_SHARED, "explained_variance_")
     vars(pca).update(
         {name: deepcopy(getattr(model, name)) for name in kept if hasattr(model, name)}
@@ -45,7 +51,8 @@ def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
     if model.missing == "mean":
         imputer = SimpleImputer(missing_values=float(model.missing_values))
         imputer.fit(np.full((1, len(mean)), imputer.missing_values == 0, axes.dtype))
-        imputer.statistics_ = np.array(getattr(model, "_fills", mean), axes.dtype)
+        fills = getattr(model, "_fills", None)
+        imputer.statistics_ = np.array(mean if fills is None else fills, axes.dtype)
         steps.append(imputer)
     if getattr(model, "scale", False) is not False or (scale != 1).any():
         # A scaler that centres refuses sparse rows, so small means are left to the PCA.
@@ -79,7 +86,7 @@ def _affine(scaler: Any) -> tuple[Any, Any]:
 
 def _noise_variance(pca: Any) -> Any:
     """The discarded variance over d - k. On wide data, scikit-learn's own fit divides by n - k."""
-    (count, columns), noise = pca.components_.shape, pca.noise_variance_
+    (count, columns), noise = pca.components_.shape, getattr(pca, "noise_variance_", 0.0)
     rows = getattr(pca, "n_samples_", columns)
     if not count < rows < columns or noise == 0:
         return noise
@@ -96,24 +103,20 @@ def from_sklearn(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The parameters and the attributes of our PCA."""
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     *before, pca = (step for step in steps if step not in (None, "passthrough"))
-    if not isinstance(pca, decomposition.PCA) or before[1:]:
+    if not isinstance(pca, _their_pca()) or before[1:]:
         raise TypeError(
             f"model must be scikit-learn's PCA, or a Pipeline of a scaler and one, not {model!r}."
         )
     for step in (*before, pca):
         check_is_fitted(step)
     centre, scale = _affine(before[0]) if before else (None, None)
-    dtype, (count, columns) = pca.components_.dtype, pca.components_.shape
+    (count, columns), kept = pca.components_.shape, (*_SHARED, "components_", "explained_variance_")
     divisors = np.ones(columns) if scale is None else np.array(scale, float)
-    mean = pca.mean_ * divisors + (0 if centre is None else centre)
-    kept = (*_SHARED, "components_", "explained_variance_")
-    state = {name: deepcopy(getattr(pca, name)) for name in kept if hasattr(pca, name)}
-    if "noise_variance_" in state:
-        state["noise_variance_"] = _noise_variance(pca)
-    state.update(mean_=mean.astype(dtype), scale_=divisors.astype(dtype), solver_="scikit-learn")
-    state.update(_mean=mean, _mean_low=np.zeros(columns), _single=bool(dtype == np.float32))
-    rank = int(np.count_nonzero(pca.explained_variance_))
-    state.update(n_components_=count, n_features_in_=columns, rank_=rank)
+    given = {name: getattr(pca, name) for name in kept if hasattr(pca, name)}
+    given.update(mean_=pca.mean_ * divisors + (0 if centre is None else centre), scale_=divisors)
+    given.update(noise_variance_=_noise_variance(pca), solver_="scikit-learn", whiten=False)
+    given.update(dict.fromkeys(["_total_weight", "_effective_rows"], given.get("n_samples_")))
+    state = _pcakit.pca_truncated(given | {"_single": pca.components_.dtype == "f"}, count)[0]
     if hasattr(first := (*before, pca)[0], "feature_names_in_"):
         state["feature_names_in_"] = first.feature_names_in_.copy()
     scaling = False if scale is None else divisors

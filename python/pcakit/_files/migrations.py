@@ -37,6 +37,8 @@ def _pca_3(state: State) -> None:
 
 def _pca_5(state: State) -> None:
     """Version 4 spread the discarded variance of wide data over n - k directions, not d - k."""
+    if "_deviations" in state:
+        state.update(dict.fromkeys(["_fills", "_score_lengths", "_signatures"]) | state)
     if "_total_weight" not in state:
         return
     weight = state["_effective_rows"] = state["_total_weight"]

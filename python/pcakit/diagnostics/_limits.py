@@ -126,7 +126,8 @@ def _calibrated(refits: Refits, alpha: float) -> Array:
     if model._robust:
         weights = _without_outliers(found.held_out, weights)
     # The SPE of a new Gaussian row varies by its noise, and by the error in each axis.
-    spe_freedom = 1 / (1 / max(refits.source.columns - rank, 1) + rank / rows**2)
+    empty = np.count_nonzero(np.isnan(getattr(refits.model, "mean_", ())))
+    spe_freedom = 1 / (1 / max(refits.source.columns - empty - rank, 1) + rank / rows**2)
     rules = [partial(cautious_limit, freedom=freedom) for freedom in (rank, spe_freedom)]
     own, refitted, held_out = (_quantiles(roots, weights, alpha, *rules) for roots in found)
     # An edited or approximate model differs from its refit. The held-out rows show what the fit

@@ -16,6 +16,7 @@ use crate::kernels::MatrixView;
 use crate::kernels::lanes::LANES;
 use crate::memory::collect;
 use crate::models::pca::Pca;
+use crate::models::traits::Fit;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
 use crate::sources::{Dense, Picked, Source};

@@ -6,6 +6,7 @@ use super::model::{PcaBatch, SetFit};
 use crate::error::{Result, require};
 use crate::kernels::{MatrixView, axpy, dot, times_vector, vectorized};
 use crate::memory::{collect, resize};
+use crate::models::traits::Density;
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real, largest, unit_for};
@@ -172,7 +173,7 @@ impl<'a> SetMap<'a> {
         let invertible = self.fit.along.iter().all(|&along| along > 0.0)
             && (count >= columns
                 || noise > floor
-                || self.fit.to_pca(self.batch, set)?.view().log_density(cx, &mean).is_ok());
+                || self.fit.to_pca(self.batch, set)?.log_density_of(cx, &mean).is_ok());
         require!(
             invertible,
             "its covariance is singular, so there is no distance. Pass a ridge above 0, or fit \

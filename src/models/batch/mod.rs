@@ -108,8 +108,10 @@ impl PcaBatch<'static> {
     }
 
     /// The fit of one data set as a model of its own. A fit that failed is an error.
-    pub fn member(&self, index: usize) -> Result<Pca> {
-        self.single(index)?.published()
+    pub fn member(&self, index: usize) -> Result<Pca<'static>> {
+        let mut pca = self.single(index)?;
+        pca.widen()?;
+        Ok(pca)
     }
 
     /// The same fits, with each axis pointing toward its counterpart in `reference` or, without one,
@@ -154,7 +156,7 @@ impl PcaBatch<'static> {
 
 impl PcaBatch<'_> {
     /// The fit of one data set, in the precision of the batch.
-    pub(crate) fn single(&self, index: usize) -> Result<Pca> {
+    pub(crate) fn single(&self, index: usize) -> Result<Pca<'static>> {
         let mut fit = SetFit::new(self)?;
         require!(index < self.axes.len(), "the batch has no data set {index}");
         require!(

@@ -13,8 +13,7 @@ use crate::kernels::{Floats, MatrixView};
 use crate::models::pca::{Deviations, Pca};
 use crate::moments::Standardizer;
 use crate::real::{Precision, Real};
-use crate::spectrum::SolverKind;
-use crate::state::{as_fitted, model};
+use crate::state::{Scale, as_fitted, model};
 
 model! {
     /// The PCA of each of many data sets. The data set comes first in every shape.
@@ -190,7 +189,7 @@ impl SetFit {
     }
 
     /// The fit of a data set as a model of its own, once its standard deviations are loaded too.
-    pub fn to_pca(&self, batch: &PcaBatch, set: usize) -> Result<Pca> {
+    pub fn to_pca(&self, batch: &PcaBatch, set: usize) -> Result<Pca<'static>> {
         let (axes, ratios) = (batch.axes.of(set), &batch.ratios);
         let rows = self.place.map_or(2.0, |place| batch.sizes.of(place).get(0, 0).max(2.0));
         let (&noise, twin) = self.twin.split_last().expect("there is a column for the noise");
@@ -200,19 +199,19 @@ impl SetFit {
         let null = self.along.iter().map(|deviation| deviation.is_sign_negative()).collect();
         Ok(Pca {
             mean: [self.standardizer.mean.clone(), self.standardizer.mean_low.clone()],
-            scale: self.scaled.then(|| self.scale.clone()),
+            scale: Scale(self.scaled.then(|| self.scale.clone())),
             singular_values: along.iter().map(|along| along * (rows - 1.0).sqrt()).collect(),
             ratios: if set < ratios.len() { ratios.of(set).row_copy(0)? } else { Vec::new() },
             deviations: Deviations { along, null, noise, total },
             whiten: batch.whiten,
-            missing_values: Default::default(),
             rows: rows as usize,
             weight: rows,
             effective_rows: rows,
-            solver: SolverKind::Covariance,
+            solver: "batch".into(),
             converged: true,
             precision: batch.precision,
-            axes: Floats::from(axes.to_array()?).into_precision(axes.precision())?,
+            axes: Floats::from(axes.to_array()?).into_precision(axes.precision())?.into(),
+            ..Pca::default()
         })
     }
 }

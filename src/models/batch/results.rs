@@ -100,10 +100,11 @@ impl<T: Real> Part<'_, T> {
         let (found, count) = (pca.ratios.len(), self.ratios.ncols());
         let shape = (count, self.mean.ncols());
         let mut axes = self.axes.row_mut(at).into_shape_with_order(shape).expect("row-major");
-        with_floats!(&pca.axes, own => axes.iter_mut().zip(own).for_each(|(to, x)| *to = T::of(x.wide())));
+        let own = pca.axes.into_floats()?;
+        with_floats!(&own, own => axes.iter_mut().zip(own).for_each(|(to, x)| *to = T::of(x.wide())));
         if found < count {
             let mut whole = zeros::<f64>(count, shape.1)?;
-            whole.slice_mut(s![..found, ..]).assign(&pca.axes.into_array::<f64>()?);
+            whole.slice_mut(s![..found, ..]).assign(&own.into_array::<f64>()?);
             orthonormalize_after(cx, whole.view_mut(), found)?;
             rules::fix_signs(cx, whole.slice_mut(s![found.., ..]), T::PRECISION)?;
             axes.zip_mut_with(&whole, |to, &entry| *to = T::of(entry));
@@ -117,7 +118,7 @@ impl<T: Real> Part<'_, T> {
         }
         self.deviations[[at, count]] = pca.deviations.noise;
         self.sizes[[at, 0]] = pca.rows as f64;
-        let ([mean, mean_low], scale) = (pca.mean, pca.scale.unwrap_or_default());
+        let ([mean, mean_low], scale) = (pca.mean, pca.scale.0.unwrap_or_default());
         for (to, from) in
             [(&mut self.mean, mean), (&mut self.mean_low, mean_low), (&mut self.scale, scale)]
         {

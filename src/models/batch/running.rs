@@ -208,7 +208,12 @@ impl Running {
     }
 
     /// The PCA of the rows, or `None` if this form cannot give it accurately.
-    pub fn pca(&self, cx: &Ctx, request: Request, precision: Precision) -> Result<Option<Pca>> {
+    pub fn pca(
+        &self,
+        cx: &Ctx,
+        request: Request,
+        precision: Precision,
+    ) -> Result<Option<Pca<'static>>> {
         let (columns, options) = (self.pivot.len(), request.of_one(request.count));
         let matrix = ArrayView2::from_shape((columns, columns), &self.matrix).expect("square");
         if !self.finite || !self.matrix.iter().chain(&self.offset).all(|x| x.is_finite()) {

@@ -10,8 +10,8 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
-use super::eigen::read_covariance;
 use super::gaussian::Gaussian;
+use super::given_covariance::GivenCovariance;
 use super::latent::{self, Doubts, Parameters};
 use super::rotation::{Rotation, rotated};
 use super::{Element, only_column, run_fit, run_map};
@@ -194,7 +194,10 @@ impl FactorAnalysis {
         rows: Option<usize>,
         options: &FactorOptions,
     ) -> Result<Self> {
-        let ((matrix, unit), order) = (read_covariance(cx, covariance)?, covariance.rows());
+        let ((matrix, unit), order) = (
+            GivenCovariance::read(cx, covariance)?.positive(cx, options.count)?,
+            covariance.rows(),
+        );
         require!(mean.len() == order, "the mean has {} values for {order} columns", mean.len());
         if let Some(column) = matrix.diag().iter().position(|&variance| variance == 0.0) {
             return Err(Error::ConstantColumn { column });

@@ -70,7 +70,7 @@ impl Whitening {
     fn on_axes(spectrum: Spectrum, kept: &[usize], scaled: bool, doubtful: usize) -> Result<Self> {
         require!(!kept.is_empty(), "all rows are equal, so there are no sources to find");
         let pca = Pca::of_spectrum(spectrum, scaled);
-        let axes = select(pca.axes.into_array::<f64>()?.view(), kept)?;
+        let axes = select(pca.axes.entries().to_array()?.view(), kept)?;
         // Each axis starts with a positive entry, so that a given start means what it does in scikit-learn.
         let deviation = |(at, &i): (usize, &usize)| {
             (pca.singular_values[i] / pca.weight.sqrt()).copysign(axes[[at, 0]])
@@ -78,7 +78,7 @@ impl Whitening {
         let deviations =
             Array1::from_iter(kept.iter().enumerate().map(deviation)).insert_axis(Axis(1));
         let ([mean, mean_low], ones) = (pca.mean, vec![1.0; axes.ncols()]);
-        let scale = Array1::from(pca.scale.unwrap_or_else(|| ones.clone()));
+        let scale = Array1::from(pca.scale.0.unwrap_or_else(|| ones.clone()));
         let forward = copy(axes.view())? / &deviations / &scale;
         let standardizer = Standardizer::centred(mean, mean_low, ones);
         Ok(Self { standardizer, forward, backward: axes * &deviations * &scale, doubtful })

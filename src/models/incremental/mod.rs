@@ -18,6 +18,7 @@ use crate::error::{Error, Result, require};
 use crate::kernels::MatrixView;
 use crate::parallel;
 use crate::sources::Dense;
+use crate::state::Field;
 
 /// Exact PCA of a stream: any split of the rows into batches gives the answer of [`Pca`].
 #[derive(Debug, Clone)]
@@ -89,10 +90,11 @@ impl IncrementalPca {
     }
 
     /// The PCA of the rows so far. The search for the next one starts from it.
-    pub fn pca(&mut self) -> Result<Pca> {
-        let (stream, pca) =
+    pub fn pca(&mut self) -> Result<Pca<'static>> {
+        let (stream, mut pca) =
             parallel::run(f64::INFINITY, |cx| self.stream()?.decomposed(cx, &self.options))?;
         self.stream = Some(stream);
-        pca.published()
+        pca.widen()?;
+        Ok(pca)
     }
 }

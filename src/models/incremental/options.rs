@@ -4,7 +4,7 @@ use crate::error::{Result, require};
 use crate::memory::fits;
 use crate::models::pca::{PcaOptions, Scaling};
 use crate::spectrum::Count;
-use crate::state::{Field, Item, Reader, Slot, options};
+use crate::state::options;
 
 /// Under this half-life, the newest row has over 99.9% of all weight.
 const LEAST_HALFLIFE: f64 = 0.1;
@@ -25,18 +25,6 @@ options! {
         pub halflife: Option<f64> = None,
         /// The most bytes that an exact stream may need, if as many are free.
         pub memory: f64 = f64::INFINITY,
-    }
-}
-
-impl Field<'_> for Scaling {
-    fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
-        Ok(match from.require(slot)? {
-            Item::Text("pareto") => Self::Pareto,
-            Item::Text("binomial") => Self::Binomial,
-            Item::Array(_) => Self::Divisors(Field::read(slot, from)?),
-            _ if bool::read(slot, from)? => Self::Standard,
-            _ => Self::None,
-        })
     }
 }
 

@@ -92,7 +92,7 @@ pub fn truncate(
     let rows = scaled.as_ref().map_or(factor, |scaled| scaled.view().into());
     let found = Pca::of_spectrum(spectrum_of(cx, rows, Count::Fixed(count))?, false);
     let best =
-        found.axes.into_array::<f64>()? * aview1(&found.singular_values).insert_axis(Axis(1));
+        found.axes.entries().to_array()? * aview1(&found.singular_values).insert_axis(Axis(1));
     Ok(if scaled.is_some() { best * aview1(&data.scales()) } else { best })
 }
 
@@ -108,7 +108,7 @@ pub fn decompose(
     factor: Option<MatrixView>,
     (options, precision): (&PcaOptions, Precision),
     near: Option<ArrayView2<f64>>,
-) -> Result<Pca> {
+) -> Result<Pca<'static>> {
     let (request, columns) = (options.request(), moments.columns());
     if let Count::Fixed(count) = request.count {
         require!(count <= columns, "n_components={count} exceeds the number of columns");
@@ -140,7 +140,7 @@ pub fn decompose_with_waiting(
     waiting: MatrixView,
     (options, precision): (&PcaOptions, Precision),
     near: Option<ArrayView2<f64>>,
-) -> Result<Option<Pca>> {
+) -> Result<Option<Pca<'static>>> {
     let (request, Count::Fixed(count)) = (options.request(), options.count) else {
         return Ok(None);
     };

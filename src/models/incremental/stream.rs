@@ -318,7 +318,11 @@ impl Stream<'_> {
     }
 
     /// The components, and the stream with the work that finding them has done on it.
-    pub fn decomposed(mut self, cx: &Ctx, options: &IncrementalOptions) -> Result<(Self, Pca)> {
+    pub fn decomposed(
+        mut self,
+        cx: &Ctx,
+        options: &IncrementalOptions,
+    ) -> Result<(Self, Pca<'static>)> {
         let (rows, columns, mut options) = (self.rows(), self.columns(), options.of_pca());
         if options.count == Count::All {
             options.count = Count::Fixed(rows.min(columns));

@@ -1,38 +1,20 @@
 //! A PCA without the rows: from a covariance, or from a larger PCA.
 
-use ndarray::{ArrayView1, ArrayView2, s};
+use ndarray::{ArrayView1, ArrayView2};
 
-use super::{Deviations, Pca, PcaOptions, Scaling};
+use super::{Pca, PcaOptions, Scaling};
 use crate::error::{Result, require};
-use crate::kernels::{MatrixView, Scatter, with_floats, worst_rounding_error};
-use crate::models::eigen::read_covariance;
+use crate::kernels::{MatrixView, Scatter, with_precision, worst_rounding_error};
+use crate::memory::tabulate;
+use crate::models::given_covariance::GivenCovariance;
 use crate::models::run_fit;
 use crate::moments::Moments;
 use crate::parallel::Ctx;
-use crate::real::{Precision, unit_for};
+use crate::real::{Precision, Real, unit_for};
 use crate::spectrum::{Count, Prepared, Spectrum};
+use crate::state::Field;
 
-impl Deviations {
-    /// The standard deviations of a fit of `count` components to the same `columns` columns.
-    pub fn truncated(&self, count: usize, columns: usize) -> Result<Self> {
-        let held = self.along.len();
-        require!(
-            count <= held,
-            "k={count} is more than the model's {held} components; fit again for more"
-        );
-        let others = self.noise * (columns.saturating_sub(held) as f64).sqrt();
-        let dropped = self.along[count..].iter().fold(others, |sum, along| sum.hypot(*along));
-        let noise = dropped / ((columns.max(held) - count).max(1) as f64).sqrt();
-        Ok(Self {
-            along: self.along[..count].to_vec(),
-            null: self.null[..count].to_vec(),
-            noise,
-            ..*self
-        })
-    }
-}
-
-impl Pca {
+impl Pca<'static> {
     /// Without `rows`, the singular values and the count of rows mean nothing.
     pub(crate) fn of_covariance(
         cx: &Ctx,
@@ -47,7 +29,8 @@ impl Pca {
             rows.is_some() || options.count != Count::Evidence,
             "n_components='mle' needs n_samples"
         );
-        let (mut matrix, stored) = read_covariance(cx, covariance)?;
+        let GivenCovariance { mut matrix, unit: stored, indefinite } =
+            GivenCovariance::read(cx, covariance)?;
         let mean = mean.unwrap_or_else(|| vec![0.0; order]);
         require!(mean.len() == order, "the mean has {} values for {order} columns", mean.len());
         let seen = rows.unwrap_or(order + 1);
@@ -66,8 +49,10 @@ impl Pca {
         let (mut squares, zeros) = (matrix.diag().to_vec(), vec![0.0; order]);
         if matches!(options.scale, Scaling::Standard | Scaling::Pareto) {
             // As in a fit, a column that varies by the rounding of its mean is constant.
-            let share = precision.storage_share(seen as f64, order) * seen as f64;
-            for j in (0..order).filter(|&j| matrix[[j, j]] <= share * (mean[j] * unit[j]).powi(2)) {
+            let fraction = precision.storage_share(seen as f64, order) * seen as f64;
+            for j in
+                (0..order).filter(|&j| matrix[[j, j]] <= fraction * (mean[j] * unit[j]).powi(2))
+            {
                 squares[j] = 0.0;
             }
         }
@@ -85,13 +70,15 @@ impl Pca {
         require!(options.scale != Scaling::Binomial, "a covariance cannot be scaled as genotypes");
         let request = options.request();
         let (data, cross) = Prepared::new(moments, &request, precision)?;
-        let spectrum = Spectrum::of_given(cx, data, cross.expect("given"), options.count)?;
+        let spectrum =
+            Spectrum::of_given(cx, data, cross.expect("given"), options.count, indefinite)?;
         let found = Self::of_spectrum(spectrum, request.scale);
         Ok(Self { mean: [mean, vec![0.0; order]], whiten: options.whiten, ..found })
     }
 
-    /// The PCA of `rows` rows with this covariance, whose divisor is `rows − 1`, and this mean. An
-    /// asymmetric or indefinite covariance is an error.
+    /// The PCA of `rows` rows with this covariance, whose divisor is `rows − 1`, and this mean. A
+    /// slightly indefinite covariance gives its positive part. An asymmetric covariance is an error, and
+    /// so is a negative eigenvalue that rivals a kept one.
     pub fn from_covariance(
         covariance: ArrayView2<f64>,
         mean: ArrayView1<f64>,
@@ -99,20 +86,39 @@ impl Pca {
         options: &PcaOptions,
     ) -> Result<Self> {
         require!(mean.iter().all(|x| x.is_finite()), "the mean is not finite");
-        run_fit(covariance, |cx, matrix| {
+        let mut found = run_fit(covariance, |cx, matrix| {
             Self::of_covariance(cx, matrix.entries, Some(mean.to_vec()), Some(rows), options)
-        })?
-        .published()
+        })?;
+        found.widen()?;
+        Ok(found)
     }
+}
 
+impl Pca<'_> {
     /// The model that a fit of `count` components gives. It cannot grow.
-    pub fn truncate(&self, count: usize) -> Result<Self> {
-        let columns = self.view().standardizer.known();
-        let mut model =
-            Self { deviations: self.deviations.truncated(count, columns)?, ..self.clone() };
-        with_floats!(&mut model.axes, axes => axes.slice_collapse(s![..count, ..]));
-        model.singular_values.truncate(count);
-        model.ratios.truncate(count);
-        Ok(model)
+    pub fn truncate(&self, count: usize) -> Result<Pca<'static>> {
+        let deviations = self.deviations.truncated(count, self.standardizer().known())?;
+        let (axes, first) =
+            (self.axes.entries(), |all: &Vec<f64>| all.iter().copied().take(count).collect());
+        let axes = with_precision!(axes.precision(), T => {
+            tabulate((count, axes.columns()), |(i, j)| T::of(axes.get(i, j)))?.into()
+        });
+        Ok(Pca {
+            axes,
+            deviations,
+            singular_values: first(&self.singular_values),
+            ratios: first(&self.ratios),
+            score_lengths: self.score_lengths.as_ref().map(first),
+            mean: self.mean.clone(),
+            scale: self.scale.clone(),
+            missing_values: self.missing_values.clone(),
+            solver: self.solver.clone(),
+            whiten: self.whiten,
+            rows: self.rows,
+            weight: self.weight,
+            effective_rows: self.effective_rows,
+            precision: self.precision,
+            converged: self.converged,
+        })
     }
 }

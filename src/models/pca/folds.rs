@@ -18,7 +18,7 @@ pub(crate) struct HeldOut {
     /// The roots of T² and SPE under the fit of the other folds, and then under that of all rows.
     pub distances: Array2<f64>,
     /// The fit of all rows.
-    pub whole: Pca,
+    pub whole: Pca<'static>,
 }
 
 impl PcaOptions {
@@ -42,7 +42,7 @@ impl PcaOptions {
         source: &dyn Source,
         moments: Option<Moments>,
         count: usize,
-    ) -> Result<Option<Pca>> {
+    ) -> Result<Option<Pca<'static>>> {
         let moments = moments.ok_or(Error::Invalid("one fold holds all of the weight".into()))?;
         let (data, cross) = Prepared::new(moments, &self.request(), source.precision())?;
         let spectrum = Spectrum::of_cross(cx, data, cross.expect("measured"), count, None)?;
@@ -85,7 +85,7 @@ impl PcaOptions {
                 .into_iter()
                 .flat_map(|fit| [Statistic::T2, Statistic::Spe].map(|statistic| (fit, statistic)));
             for (column, (fit, statistic)) in pairs.enumerate() {
-                let found = fit.view().distances(cx, rows, statistic)?.into_array::<f64>()?;
+                let found = fit.distances(cx, rows, statistic)?.into_array::<f64>()?;
                 for (&row, &value) in positions.iter().zip(found.slice(s![.., 0])) {
                     distances[[row, column]] = value;
                 }

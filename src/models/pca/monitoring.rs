@@ -1,37 +1,58 @@
 //! How far a row is from a PCA: Hotelling's `T² = Σ t[i]²/λ[i]` within the components, and the squared
 //! prediction error `SPE = ‖z − Vᵀt‖²` from them.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array2, ArrayView1};
 
-use super::{Pca, PcaOptions, Principal};
+use super::projected::Projected;
+use super::{Missing, Pca, PcaOptions};
 use crate::error::{Error, Result, require};
-use crate::kernels::{Floats, MatrixView, Update, product, product_into};
-use crate::maps::{LinearMap, Ranged};
-use crate::models::{Element, only_column, run_map};
+use crate::kernels::{Floats, Update, product, product_into};
+use crate::maps::{Ranged, column};
+use crate::models::traits::Monitor;
 use crate::parallel::Ctx;
 use crate::real::{ByPrecision, Precision, largest};
-use crate::sources::{Source, map_dense, refuse_non_finite};
+use crate::sources::{Rows, Source, map_blocks, map_dense, refuse_non_finite};
 use crate::spectrum::all_values;
+use crate::state::choices;
 
-/// Rounding leaves this share of the scores' deviation in the residual of a row that lies within the
+/// Rounding leaves this fraction of the scores' standard deviation in the residual of a row that lies within the
 /// components, in float32 and in float64.
 const RESIDUAL_ROUNDING: ByPrecision = ByPrecision { single: 3e-6, double: 1e-10 };
-/// Training rows give the model's moments to this share, even after a change of dtype.
+/// Training rows give the model's moments to this relative error, even after a change of dtype.
 const SAME_MOMENTS: f64 = 1e-3;
-/// Storing rows in float32 moves a deviation by up to this share of the largest.
+/// Storing rows in float32 moves a standard deviation by up to this fraction of the largest.
 const STORED_DEVIATION: f64 = 1e-5;
-/// And a mean by up to this share of itself.
+/// Storing rows in float32 moves a mean by up to this fraction of itself.
 const STORED_MEAN: f64 = 2e-7;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Statistic {
-    T2,
-    Spe,
+choices! {
+    /// A measure of how far a row lies from a model.
+    pub enum Statistic {
+        /// Hotelling's T², the squared distance within the components, in their standard deviations.
+        #[default]
+        T2 = "t2",
+        /// The squared prediction error, which is the squared distance from the components.
+        Spe = "spe",
+    }
 }
 
-impl Principal<'_> {
+impl Monitor for Pca<'_> {
+    fn statistic_of(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Ranged> {
+        let squares = self.unscaled(cx, rows, which)?.into_array()?;
+        Ranged::squares(squares, self.unit_of(which), rows.precision())
+    }
+
+    /// An entry's part is its squared residual, or the square of the whitened scores rotated back onto
+    /// the columns.
+    fn contributions_of(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Ranged> {
+        let parts = self.squares(cx, rows, which, true, |block| self.parts(cx, block, which))?;
+        Ranged::squares(parts.into_array()?, self.unit_of(which), rows.precision())
+    }
+}
+
+impl Pca<'_> {
     /// The unit of residuals that keeps their squares in range.
-    fn unit(&self) -> f64 {
+    pub(super) fn unit(&self) -> f64 {
         Some(largest(&self.deviations.along)).filter(|&size| size > 0.0).unwrap_or(1.0)
     }
 
@@ -44,81 +65,111 @@ impl Principal<'_> {
 
     /// Whether any direction lies outside the components. If none does, residuals are exactly 0.
     fn leaves_residual(&self) -> bool {
-        self.axes.rows() < self.standardizer.known()
+        self.axes.rows() < self.mean[0].iter().filter(|mean| !mean.is_nan()).count()
     }
 
     /// The factors that whiten scores that are in units of [`Self::unit`].
-    fn whitening(&self) -> Vec<f64> {
+    pub(super) fn unit_whitening(&self) -> Vec<f64> {
         self.deviations.inverses().iter().map(|inverse| inverse * self.unit()).collect()
     }
 
-    /// A column with each row's statistic, in float64. SPE is in units of the model's size.
-    pub fn unscaled(&self, cx: &Ctx, rows: &dyn Source, statistic: Statistic) -> Result<Floats> {
-        let (standardizer, factors) =
-            (self.standardizer.in_units_of(self.unit()), self.whitening());
-        let map = LinearMap::new(&standardizer, self.axes);
-        let distances = |entries: MatrixView| {
-            let values = match statistic {
-                Statistic::T2 => map.times(&factors).squared_lengths(cx, entries, false)?,
-                Statistic::Spe => {
-                    map.lengths_and_residuals(cx, entries)?.1 * f64::from(self.leaves_residual())
-                }
-            };
-            Ok(values.insert_axis(Axis(1)).into())
-        };
-        self.completed(cx, rows, |rows| map_dense(cx, rows, distances))
-    }
-
-    /// The same in the rows' units and precision.
-    pub fn statistic(&self, cx: &Ctx, rows: &dyn Source, statistic: Statistic) -> Result<Ranged> {
-        let squares = self.unscaled(cx, rows, statistic)?.into_array()?;
-        Ranged::squares(squares, self.unit_of(statistic), rows.precision())
-    }
-
-    /// Its root, which stays in range where the square does not.
-    pub fn distances(&self, cx: &Ctx, rows: &dyn Source, statistic: Statistic) -> Result<Floats> {
-        let squares = self.unscaled(cx, rows, statistic)?.into_array::<f64>()?;
-        Floats::from(squares.mapv_into(|square| square.sqrt() * self.unit_of(statistic)))
-            .into_precision(rows.precision())
-    }
-
-    /// Each entry's part in its row's statistic: its squared residual, or the square of the whitened
-    /// scores, turned back onto the columns.
-    pub fn contributions(
+    /// The result of `complete` for each block of rows, unless the block has missing values to project.
+    fn squares(
         &self,
         cx: &Ctx,
         rows: &dyn Source,
-        statistic: Statistic,
-    ) -> Result<Ranged> {
-        let (standardizer, axes) =
-            (self.standardizer.in_units_of(self.unit()), self.axes.to_array()?);
-        let parts = |entries: MatrixView| {
-            let mut parts = standardizer.rows(cx, entries)?;
-            let mut scores = product(cx, parts.view(), axes.t())?;
-            let store = match statistic {
-                Statistic::T2 => {
-                    scores *= &ArrayView1::from(&self.whitening());
-                    parts *= 0.0;
-                    Update::Add
-                }
-                Statistic::Spe => Update::Subtract,
-            };
-            product_into(cx, parts.view_mut(), store, scores.view(), axes.view())?;
-            let counts = f64::from(statistic == Statistic::T2 || self.leaves_residual());
-            parts.mapv_inplace(|part| counts * part * part);
-            if parts.iter().any(|part| !part.is_finite()) {
-                refuse_non_finite(cx, entries, |value| !value.is_finite())?;
-                return Err(Error::Overflow);
+        which: Statistic,
+        by_entry: bool,
+        complete: impl Fn(Rows) -> Result<Floats>,
+    ) -> Result<Floats> {
+        if self.missing_values.missing != Missing::Project {
+            return self.completed(cx, rows, |rows| map_blocks(cx, rows, complete));
+        }
+        self.check_columns(rows)?;
+        let projected = Projected::new(self, rows);
+        map_blocks(cx, rows, |block| match projected.has_missing(cx, block)? {
+            true => {
+                block.as_source(None, None, |block| projected.squares(cx, block, which, by_entry))
             }
-            Ok(parts.into())
+            false => complete(block),
+        })
+    }
+
+    /// A column with the statistic of each complete row.
+    fn totals(&self, cx: &Ctx, block: Rows, which: Statistic) -> Result<Floats> {
+        let (standardizer, factors) =
+            (self.standardizer().in_units_of(self.unit()), self.unit_whitening());
+        let map = self.map(&standardizer);
+        let squares = match which {
+            Statistic::T2 => map.times(&factors).squared_distances(cx, block, [true, false])?,
+            Statistic::Spe if self.leaves_residual() => {
+                map.squared_distances(cx, block, [false, true])?
+            }
+            // The scores are computed only to have the rows checked.
+            Statistic::Spe => map.squared_distances(cx, block, [true, false])? * 0.0,
         };
-        let squares = self.completed(cx, rows, |rows| map_dense(cx, rows, parts))?.into_array()?;
-        Ranged::squares(squares, self.unit_of(statistic), rows.precision())
+        column(squares, Precision::Double)
+    }
+
+    /// Each entry's part in the statistic of a complete row.
+    fn parts(&self, cx: &Ctx, block: Rows, which: Statistic) -> Result<Floats> {
+        let (standardizer, axes) =
+            (self.standardizer().in_units_of(self.unit()), self.axes.entries().to_array()?);
+        let counts = f64::from(which == Statistic::T2 || self.leaves_residual());
+        block.as_source(None, None, |block| {
+            map_dense(cx, block, |entries| {
+                let mut parts = standardizer.rows(cx, entries)?;
+                let mut scores = product(cx, parts.view(), axes.t())?;
+                let update = match which {
+                    Statistic::T2 => {
+                        scores *= &ArrayView1::from(&self.unit_whitening());
+                        parts *= 0.0;
+                        Update::Add
+                    }
+                    Statistic::Spe => Update::Subtract,
+                };
+                product_into(cx, parts.view_mut(), update, scores.view(), axes.view())?;
+                parts.mapv_inplace(|part| counts * part * part);
+                if parts.iter().any(|part| !part.is_finite()) {
+                    refuse_non_finite(cx, entries, |value| !value.is_finite())?;
+                    return Err(Error::Overflow);
+                }
+                Ok(parts.into())
+            })
+        })
+    }
+
+    /// A column with each row's statistic, in float64. SPE is in units of the model's size.
+    pub(crate) fn unscaled(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Floats> {
+        self.squares(cx, rows, which, false, |block| self.totals(cx, block, which))
+    }
+
+    fn roots(&self, squares: Floats, which: Statistic, precision: Precision) -> Result<Floats> {
+        let unit = self.unit_of(which);
+        Floats::from(squares.into_array::<f64>()?.mapv_into(|square| square.sqrt() * unit))
+            .into_precision(precision)
+    }
+
+    /// The root of each row's statistic, which stays in range where the square does not.
+    pub(crate) fn distances(
+        &self,
+        cx: &Ctx,
+        rows: &dyn Source,
+        which: Statistic,
+    ) -> Result<Floats> {
+        self.roots(self.unscaled(cx, rows, which)?, which, rows.precision())
+    }
+
+    /// Each row's distance from the components, once its missing values are filled as for its scores.
+    pub(crate) fn residual_lengths(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
+        let of_block = |block: Rows| self.totals(cx, block, Statistic::Spe);
+        let squares = self.completed(cx, rows, |rows| map_blocks(cx, rows, of_block))?;
+        self.roots(squares, Statistic::Spe, rows.precision())
     }
 
     /// A limit in the rows' units, from one in those of [`Self::unscaled`]. It is raised to more than
     /// rounding leaves of a row that lies within the components.
-    pub fn spe_limit(&self, unscaled: f64) -> Result<Ranged> {
+    pub(crate) fn spe_limit(&self, unscaled: f64) -> Result<Ranged> {
         let spread =
             self.deviations.along.iter().fold(0.0, |sum, along| (along / self.unit()).hypot(sum));
         let rounding = RESIDUAL_ROUNDING.at(self.precision) * spread;
@@ -133,7 +184,7 @@ impl Principal<'_> {
     /// The variances of the training rows beyond the components, in the units of [`Self::unscaled`].
     /// Other rows are refused. An `inexact` fit finds too little variance along its axes, but knows
     /// the total.
-    pub fn residual_variances(
+    pub(crate) fn residual_variances(
         &self,
         cx: &Ctx,
         training: &dyn Source,
@@ -148,7 +199,7 @@ impl Principal<'_> {
             data.moments.rows == rows,
             "method='theory' needs the {rows} training rows, but X has other rows. {ADVICE}"
         );
-        let (own, size) = (&self.standardizer, self.unit());
+        let (own, size) = (self.standardizer(), self.unit());
         require!(own.columns() == data.moments.columns(), "X has other columns than the model");
         let theirs: Vec<_> =
             values.iter().map(|value| (value / data.divisor).sqrt() / data.unit / size).collect();
@@ -172,7 +223,10 @@ impl Principal<'_> {
         let total_ratio = total * (size / self.deviations.total).powi(2);
         for (what, differs) in [
             ("mean differs", (0..own.columns()).any(moved)),
-            ("column deviations differ", request.scale && (0..own.columns()).any(rescaled)),
+            (
+                "columns' standard deviations differ",
+                request.scale && (0..own.columns()).any(rescaled),
+            ),
             ("leading variances differ", ours.iter().zip(&theirs).any(differs)),
             (
                 "total variance differs",
@@ -186,46 +240,5 @@ impl Principal<'_> {
             );
         }
         Ok(theirs.iter().skip(ours.len()).map(|deviation| deviation * deviation).collect())
-    }
-}
-
-impl Pca {
-    fn statistic<T: Element>(
-        &self,
-        rows: ArrayView2<T>,
-        statistic: Statistic,
-    ) -> Result<Array1<T>> {
-        let size = 2 * self.components().len();
-        run_map(rows, size, |cx, rows| Ok(self.view().statistic(cx, rows, statistic)?.values))
-            .map(only_column)
-    }
-
-    fn contributions<T: Element>(
-        &self,
-        rows: ArrayView2<T>,
-        statistic: Statistic,
-    ) -> Result<Array2<T>> {
-        let size = 2 * self.components().len();
-        run_map(rows, size, |cx, rows| Ok(self.view().contributions(cx, rows, statistic)?.values))
-    }
-
-    /// Each row's sum of squared scores over their variances. Null components are left out.
-    pub fn hotelling_t2<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
-        self.statistic(rows, Statistic::T2)
-    }
-
-    /// Each row's sum of squared residuals, in scaled units if the model scales.
-    pub fn spe<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
-        self.statistic(rows, Statistic::Spe)
-    }
-
-    /// Each entry's part in [`Self::hotelling_t2`].
-    pub fn t2_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        self.contributions(rows, Statistic::T2)
-    }
-
-    /// Each entry's part in [`Self::spe`].
-    pub fn spe_contributions<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        self.contributions(rows, Statistic::Spe)
     }
 }

@@ -1,32 +1,34 @@
 //! The options of a PCA.
 
+use crate::error::Result;
 use crate::spectrum::{Count, Divisors, Request, SolverKind};
+use crate::state::{Field, Item, Reader, Slot, choices, options, slot};
 
-/// The way to the axes. All but [`Solver::Randomized`] are exact.
+/// How the axes are computed. All but [`Solver::Randomized`] are exact.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 #[non_exhaustive]
 pub enum Solver {
-    /// The cheapest exact one.
+    /// The cheapest exact solver.
     #[default]
     Auto,
     /// The eigenvectors of the covariance.
     Covariance,
-    /// Those of the rows' products with each other.
+    /// The eigenvectors of the rows' products with each other.
     Gram,
     /// A QR decomposition, and the SVD of its factor.
     Qr,
-    /// A block Krylov search.
+    /// Block Lanczos iteration.
     Krylov {
         /// Go on past the promised accuracy, until only rounding is left.
         to_rounding: bool,
     },
     /// Subspace iteration for a fixed number of steps.
     Randomized {
-        /// Spare vectors.
+        /// The number of vectors beyond the count of components.
         oversamples: usize,
         /// `None` is 7 steps for few components, and else 4.
         iterations: Option<usize>,
-        /// That of the start.
+        /// The seed of the starting vectors.
         seed: u64,
     },
 }
@@ -35,63 +37,84 @@ pub enum Solver {
 #[derive(Debug, Clone, PartialEq, Default)]
 #[non_exhaustive]
 pub enum Scaling {
-    /// Nothing.
+    /// Columns are not scaled.
     #[default]
     None,
-    /// Its standard deviation, or 1 if it varies only by rounding.
+    /// The column's standard deviation, or 1 if the column varies only by rounding.
     Standard,
-    /// The root of that.
+    /// The square root of the column's standard deviation.
     Pareto,
-    /// `√(2p(1 − p))` with `p` half its mean, for genotypes. An entry outside [0, 2] is an error.
+    /// `√(2p(1 − p))` with `p` half the column's mean, for genotypes. An entry outside [0, 2] is an error.
     Binomial,
     /// A positive number for each column, which is also how columns are weighted.
     Divisors(Vec<f64>),
 }
 
-/// What is done about missing entries. A column with none observed is 0 in every axis, and NaN in the mean.
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-#[non_exhaustive]
-pub enum Missing {
-    /// They are refused.
-    #[default]
-    Error,
-    /// Each stands for its column's observed mean.
-    Mean,
-    /// The same in the fit. A row's scores are the least-squares fit to its observed entries.
-    Project,
+/// The solver's name comes with the options `to_rounding`, `oversamples`, `iterations` and `seed`.
+impl Field<'_> for Solver {
+    fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
+        let name = String::read(slot, from)?;
+        let to_rounding = from.field(slot!(to_rounding; ; optional))?;
+        let oversamples = from.field(slot!(oversamples; ; optional))?;
+        let iterations = from.field(slot!(iterations; ; ))?;
+        let seed = from.field(slot!(seed; ; optional))?;
+        Ok(match name.as_str() {
+            "auto" => Self::Auto,
+            "covariance_eigh" => Self::Covariance,
+            "gram" => Self::Gram,
+            "full" => Self::Qr,
+            "krylov" | "arpack" => Self::Krylov { to_rounding },
+            "randomized" => Self::Randomized { oversamples, iterations, seed },
+            other => return Err(slot.refuse(format!("has the unknown name {other:?}"))),
+        })
+    }
 }
 
-/// The options of [`Pca::fit_with`].
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct PcaOptions {
-    /// How many components to keep; all by default.
-    pub count: Count,
-    /// The way to them.
-    pub solver: Solver,
-    /// Subtract the mean; true by default.
-    pub center: bool,
-    /// What to divide the columns by.
-    pub scale: Scaling,
-    /// Divide scores by their deviations. Null components give zero.
-    pub whiten: bool,
-    /// What is done about missing values. NaN is one.
-    pub missing: Missing,
-    /// A number that also marks a gap, as the data's type holds it.
-    pub marker: Option<f64>,
+/// A scaling is given as a flag, a name, or the divisors.
+impl Field<'_> for Scaling {
+    fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
+        Ok(match from.require(slot)? {
+            Item::Text("pareto") => Self::Pareto,
+            Item::Text("binomial") => Self::Binomial,
+            Item::Array(_) => Self::Divisors(Field::read(slot, from)?),
+            _ if bool::read(slot, from)? => Self::Standard,
+            _ => Self::None,
+        })
+    }
 }
 
-impl Default for PcaOptions {
-    fn default() -> Self {
-        Self {
-            count: Count::All,
-            solver: Solver::Auto,
-            center: true,
-            scale: Scaling::None,
-            whiten: false,
-            missing: Missing::Error,
-            marker: None,
-        }
+choices! {
+    /// What is done about missing values. A column with no observed value is 0 in every axis, and NaN in
+    /// the mean.
+    pub enum Missing {
+        /// Missing values are refused.
+        #[default]
+        Error = "error",
+        /// A missing value stands for its column's observed mean.
+        Mean = "mean",
+        /// The fit uses the columns' observed means. Afterwards, a missing value stands for its
+        /// conditional mean under the model's covariance.
+        Project = "project",
+    }
+}
+
+options! {
+    /// The options of a [`Pca`](super::Pca).
+    pub struct PcaOptions {
+        /// How many components to keep; all by default.
+        pub count: Count = Count::All,
+        /// How the axes are computed.
+        pub solver: Solver = Solver::Auto,
+        /// Subtract the mean; true by default.
+        pub center: bool = true,
+        /// What to divide the columns by.
+        pub scale: Scaling = Scaling::None,
+        /// Divide scores by their standard deviations. Null components give zero.
+        pub whiten: bool = false,
+        /// What is done about missing values. NaN is always missing.
+        pub missing: Missing = Missing::Error,
+        /// A number that also marks a missing value, as the data's type holds it.
+        pub marker: Option<f64> = None,
     }
 }
 

@@ -11,11 +11,12 @@ use super::univariate::{
     standardized,
 };
 use crate::error::{Error, Result, require};
-use crate::kernels::{Floats, MatrixView, product};
+use crate::kernels::{MatrixView, product};
 use crate::maps::chi_square::quantile;
 use crate::memory::{collect, copy, ensure, select, tabulate, zeroed};
 use crate::models::gaussian::GaussianOptions;
 use crate::models::pca::{Deviations, Pca, PcaOptions, Statistic};
+use crate::models::traits::{Fit, Monitor, Scores};
 use crate::models::{Element, only_column, run_fit};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
@@ -23,6 +24,7 @@ use crate::real::{Precision, largest, two_sum, unit_for};
 use crate::solvers::squared_svd;
 use crate::sources::{Dense, Picked, Source, load};
 use crate::spectrum::{Count, rules};
+use crate::state::Field;
 
 /// Directions run through two rows: all pairs if there are at most the second number, and else the first.
 const DIRECTIONS: (usize, usize) = (500, 3000);
@@ -58,11 +60,9 @@ impl Default for RobustPcaOptions {
 /// A PCA that outliers cannot steer.
 #[derive(Debug, Clone)]
 pub struct RobustPca {
-    pub(crate) pca: Pca,
+    pub(crate) pca: Pca<'static>,
     pub(crate) cutoffs: [f64; 2],
     pub(crate) outliers: Vec<bool>,
-    /// For each component, the root of the training rows' sum of squared scores.
-    pub(crate) score_lengths: Vec<f64>,
 }
 
 /// Each row's largest distance from the others, in robust deviations along a direction (Stahel, Donoho).
@@ -138,11 +138,11 @@ fn too_flat(count: usize) -> Error {
 
 /// Each row's T² and SPE under `pca`, and the SPE that rounding may leave.
 fn squares(cx: &Ctx, pca: &Pca, rows: ArrayView2<f64>) -> Result<([Array1<f64>; 2], f64)> {
-    let (view, rows) = (pca.view(), Dense::from(MatrixView::from(rows)));
+    let rows = Dense::from(MatrixView::from(rows));
     let of = |statistic| {
-        view.statistic(cx, &rows, statistic)?.values.into_array::<f64>().map(only_column)
+        pca.statistic_of(cx, &rows, statistic)?.values.into_array::<f64>().map(only_column)
     };
-    Ok(([of(Statistic::T2)?, of(Statistic::Spe)?], view.spe_limit(0.0)?.values.entries().get(0, 0)))
+    Ok(([of(Statistic::T2)?, of(Statistic::Spe)?], pca.spe_limit(0.0)?.values.entries().get(0, 0)))
 }
 
 /// The cube root of an SPE is nearly Gaussian (Wilson and Hilferty).
@@ -158,7 +158,7 @@ fn subspace(
     core: &[usize],
     count: usize,
     precision: Precision,
-) -> Result<(Pca, Vec<usize>)> {
+) -> Result<(Pca<'static>, Vec<usize>)> {
     let fit = |chosen: &[usize]| {
         let options = PcaOptions::of(Count::Fixed(count), false);
         let pca = Picked { table: rows.into(), rows: chosen }
@@ -232,10 +232,8 @@ impl RobustPca {
             trusted,
         )?;
         let (mut pca, near) = subspace(cx, rows.view(), &core, count, precision)?;
-        let scores = pca
-            .view()
-            .transform(cx, &Dense::from(MatrixView::from(rows.view())))?
-            .into_array::<f64>()?;
+        let scores =
+            pca.scores_of(cx, &Dense::from(MatrixView::from(rows.view())))?.into_array::<f64>()?;
         // The trusted rows are all near, but for those that chance put beyond the cutoff.
         let chance = (1.0 - KEPT) * all as f64;
         let lost = (all - near.len()).min((chance + 2.0 * chance.sqrt()).ceil() as usize);
@@ -257,19 +255,19 @@ impl RobustPca {
         if pairs.values[count - 1] <= rules::null_share(precision) * pairs.values[0] {
             return Err(too_flat(count));
         }
-        let first = pca.axes.into_array::<f64>()?;
+        let first = pca.axes.into_floats()?.into_array::<f64>()?;
         let shift = ArrayView1::from(&within.mean[0]).dot(&first);
         let mut axes = product(cx, pairs.vectors.view(), first.view())?;
         rules::fix_signs(cx, axes.view_mut(), precision)?;
         pca.mean[0].iter_mut().zip(shift).for_each(|(mean, shift)| *mean += shift);
         (pca.axes, pca.deviations.along) =
-            (Floats::from(axes), pairs.values.iter().map(|value| value.sqrt()).collect());
+            (axes.into(), pairs.values.iter().map(|value| value.sqrt()).collect());
         Self::judged(cx, pca, rows, near.len())
             .map(|found| found.in_units(size, centres, scales, options.scale))
     }
 
     /// The rows' verdicts under `pca`, with its noise and total from those that lie near it.
-    fn judged(cx: &Ctx, mut pca: Pca, rows: Array2<f64>, fitted: usize) -> Result<Self> {
+    fn judged(cx: &Ctx, mut pca: Pca<'static>, rows: Array2<f64>, fitted: usize) -> Result<Self> {
         let ((all, columns), count) = (rows.dim(), pca.deviations.along.len());
         let ([t2, spe], rounding) = squares(cx, &pca, rows.view())?;
         let limits = [quantile(KEPT, count), spe_cutoff(&spe, median_and_deviation)?.max(rounding)];
@@ -282,15 +280,14 @@ impl RobustPca {
         let total = along.iter().fold(rest.sqrt(), |sum, along| sum.hypot(*along));
         let noise = (rest / (columns - count).max(1) as f64).sqrt();
         pca.deviations = Deviations { along, null: vec![false; count], noise, total };
-        (pca.ratios, pca.rows, pca.weight) = (pca.deviations.shares(), all, all as f64);
+        (pca.ratios, pca.rows, pca.weight) = (pca.deviations.ratios(), all, all as f64);
         pca.effective_rows = pca.weight;
-        let scores = pca
-            .view()
-            .transform(cx, &Dense::from(MatrixView::from(rows.view())))?
-            .into_array::<f64>()?;
+        let scores =
+            pca.scores_of(cx, &Dense::from(MatrixView::from(rows.view())))?.into_array::<f64>()?;
         let score_lengths =
             scores.columns().into_iter().map(|scores| scores.dot(&scores).sqrt()).collect();
-        Ok(Self { pca, cutoffs: limits.map(f64::sqrt), outliers, score_lengths })
+        (pca.score_lengths, pca.solver) = (Some(score_lengths), "robust".into());
+        Ok(Self { pca, cutoffs: limits.map(f64::sqrt), outliers })
     }
 
     /// From robust units to the data's. Lengths grow by `size`.
@@ -301,9 +298,14 @@ impl RobustPca {
         scales: Array1<f64>,
         scaled: bool,
     ) -> Self {
-        let Pca { mean, deviations: Deviations { along, noise, total, .. }, rows, .. } =
-            &mut self.pca;
-        let lengths = along.iter_mut().chain(&mut self.score_lengths).chain([
+        let Pca {
+            mean,
+            deviations: Deviations { along, noise, total, .. },
+            rows,
+            score_lengths,
+            ..
+        } = &mut self.pca;
+        let lengths = along.iter_mut().chain(score_lengths.iter_mut().flatten()).chain([
             noise,
             total,
             &mut self.cutoffs[1],
@@ -314,7 +316,7 @@ impl RobustPca {
         *mean = <(Vec<_>, Vec<_>)>::from_iter(terms).into();
         self.pca.singular_values =
             along.iter().map(|along| along * ((*rows - 1) as f64).sqrt()).collect();
-        self.pca.scale = scaled.then(|| scales.to_vec());
+        self.pca.scale.0 = scaled.then(|| scales.to_vec());
         self
     }
 
@@ -325,19 +327,20 @@ impl RobustPca {
 
     /// The same with any options.
     pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: RobustPcaOptions) -> Result<Self> {
-        let found = run_fit(rows, |cx, rows| Self::solve(cx, rows, options))?;
-        Ok(Self { pca: found.pca.published()?, ..found })
+        let mut found = run_fit(rows, |cx, rows| Self::solve(cx, rows, options))?;
+        found.pca.widen()?;
+        Ok(found)
     }
 
     /// The centre, axes and variances, with all that a PCA does.
-    pub fn pca(&self) -> &Pca {
+    pub fn pca(&self) -> &Pca<'static> {
         &self.pca
     }
 
     /// Each row's distance within the components, in their deviations, and its distance from them.
     pub fn distances<T: Element>(&self, rows: ArrayView2<T>) -> Result<[Array1<T>; 2]> {
         let of = |statistic| {
-            run_fit(rows, |cx, rows| self.pca.view().distances(cx, rows, statistic))?
+            run_fit(rows, |cx, rows| self.pca.distances(cx, rows, statistic))?
                 .into_array()
                 .map(only_column)
         };

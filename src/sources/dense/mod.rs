@@ -327,7 +327,10 @@ impl Operator for Standardized<'_> {
                 self.load(&loader, part.clone(), false, block);
                 self.after(&part)
             };
-            Ok(cross(cx, (self.long, self.short), &fill, ErrorTracking::Measure)?.0)
+            // The rounding of float64 products is far below what float32 data is promised.
+            let wider = T::PRECISION != self.data.entries.precision();
+            let tracking = if wider { ErrorTracking::Assume } else { ErrorTracking::Measure };
+            Ok(cross(cx, (self.long, self.short), &fill, tracking)?.0)
         })
     }
 

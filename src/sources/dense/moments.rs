@@ -2,7 +2,7 @@
 //!
 //! A sample of rows gives a pilot mean. One pass then sums the deviations from it and their
 //! products, and the sums correct both. That loses nothing while the pilot is within about a
-//! deviation of the mean; otherwise the pass is repeated from the corrected mean.
+//! standard deviation of the mean; otherwise the pass is repeated from the corrected mean.
 
 use std::ops::Range;
 
@@ -217,10 +217,10 @@ impl Dense<'_> {
                 all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
                 if self.weight(row) > 0.0 {
                     weight += self.weight(row);
-                    let share = self.weight(row) / weight;
+                    let fraction = self.weight(row) / weight;
                     // A running mean stays exact on a constant column. Halves cannot overflow.
                     for ((mean, top), &value) in mean.iter_mut().zip(&mut top).zip(&values) {
-                        *mean += (0.5 * value - *mean) * share;
+                        *mean += (0.5 * value - *mean) * fraction;
                         *top = if value.abs() > *top { value.abs() } else { *top };
                     }
                 }

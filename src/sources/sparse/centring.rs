@@ -1,18 +1,21 @@
 //! The standardized table as `Z = S − left·rightᵀ`, for a sparse `S`.
 //!
-//! Subtracting the mean afterwards cancels digits only where the mean dwarfs the deviation, which
-//! needs a column that is more than half full. Such columns are centred in `S` itself, at no more
+//! Subtracting the mean afterwards cancels digits only where the mean dwarfs the standard deviation,
+//! which needs a column that is more than half full. Such columns are centred in `S` itself, at no more
 //! than twice their size.
+
+use std::ops::Range;
 
 use super::compressed::Compressed;
 use super::operator::Standardized;
 use super::{Line, Sparse};
 use crate::error::{Result, require};
-use crate::kernels::{axpy, with_precision};
+use crate::kernels::with_precision;
 use crate::memory::{collect, zeroed};
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
-use crate::real::Precision;
+use crate::random::spread;
+use crate::real::{Precision, Real};
 use crate::sources::{Operator, Side, allowing_for};
 
 pub(super) struct Centring<'a> {
@@ -23,36 +26,52 @@ pub(super) struct Centring<'a> {
     pub right: Vec<f64>,
     /// The columns that are centred in `S`, rising.
     full: Vec<usize>,
+    /// Whether the other columns of `S` hold the stored entries unchanged.
+    as_stored: bool,
 }
 
 impl<'a> Centring<'a> {
-    pub fn new(cx: &Ctx, sparse: &'a Sparse, standardizer: &'a Standardizer) -> Result<Self> {
+    /// Judges how full each column is from all stored entries.
+    fn new(cx: &Ctx, sparse: &'a Sparse, standardizer: &'a Standardizer) -> Result<Self> {
+        let add = |filled: &mut f64, row, _, _| *filled += sparse.weight(row);
+        let filled = sparse.fold_columns(cx, add, |filled, other| *filled += other)?;
+        let total = (0..sparse.shape.0).map(|row| sparse.weight(row)).sum();
+        Self::with_filled(sparse, standardizer, &filled, total)
+    }
+
+    /// Judges how full each column is from a sample of compressed rows. That is enough for scores,
+    /// because a fitted column whose mean dwarfs its standard deviation is stored in every normal row.
+    pub fn sampled(cx: &Ctx, sparse: &'a Sparse, standardizer: &'a Standardizer) -> Result<Self> {
+        const SAMPLE: usize = 256;
+        let (mut filled, count) = (zeroed(sparse.shape.1)?, sparse.shape.0.min(SAMPLE));
+        let sample = spread(sparse.shape.0, count.max(1)).take(count);
+        // A bad row is left for the pass over all rows, which finds the first one.
+        let _ = sparse.visit(cx, sample, |_, column, _| filled[column] += 1.0);
+        Self::with_filled(sparse, standardizer, &filled, count as f64)
+    }
+
+    fn with_filled(
+        sparse: &'a Sparse,
+        standardizer: &'a Standardizer,
+        filled: &[f64],
+        total: f64,
+    ) -> Result<Self> {
         let (rows, columns) = sparse.shape;
         require!(
             standardizer.columns() == columns,
             "X has {columns} columns, not {}",
             standardizer.columns()
         );
-        let count = |lines| {
-            let mut filled = zeroed::<f64>(columns)?;
-            sparse.visit(cx, lines, |row, column, _| filled[column] += sparse.weight(row))?;
-            Ok(filled)
-        };
-        let filled = cx.reduce(sparse.split(4 * columns), count, |mut a, b| {
-            axpy(&mut a, 1.0, &b);
-            Ok(a)
-        })?;
-        let total: f64 = (0..rows).map(|row| sparse.weight(row)).sum();
-        let is_full = |j: usize| 2.0 * filled[j] > total && standardizer.mean[j] != 0.0;
-        Ok(Self {
-            sparse,
-            standardizer,
-            left: collect((0..rows).map(|row| sparse.weight(row).sqrt()))?,
-            right: (0..columns)
-                .map(|j| if is_full(j) { 0.0 } else { -standardizer.apply(j, 0.0) })
-                .collect(),
-            full: (0..columns).filter(|&j| is_full(j)).collect(),
-        })
+        let is_full = |&j: &usize| 2.0 * filled[j] > total && standardizer.mean[j] != 0.0;
+        let mut right = collect((0..columns).map(|j| sparse.background(j)))?;
+        standardizer.apply_to_row(&mut right);
+        right.iter_mut().for_each(|value| *value = -*value);
+        let full: Vec<_> = (0..columns).filter(is_full).collect();
+        full.iter().for_each(|&j| right[j] = 0.0);
+        let left = collect((0..rows).map(|row| sparse.weight(row).sqrt()))?;
+        let as_stored =
+            sparse.weights.is_none() && !sparse.has_background() && !standardizer.scales();
+        Ok(Self { sparse, standardizer, left, right, full, as_stored })
     }
 
     /// Reads a line of `S` into `out`.
@@ -81,12 +100,16 @@ impl<'a> Centring<'a> {
         };
         let plain = |index: usize, value: f64| {
             let (row, column) = place(index);
-            weighed(row, value * standardizer.unit[column] * standardizer.inverse_scale[column])
+            let unit = standardizer.unit[column];
+            let step = value * unit - self.sparse.background(column) * unit;
+            weighed(row, step * standardizer.inverse_scale[column])
         };
         if centred.len() == 0 {
             self.sparse.read(line, out)?;
-            let entries = out.indices.iter().zip(&mut out.values);
-            entries.for_each(|(&index, value)| *value = plain(index as usize, *value));
+            if !self.as_stored {
+                let entries = out.indices.iter().zip(&mut out.values);
+                entries.for_each(|(&index, value)| *value = plain(index as usize, *value));
+            }
             return Ok(());
         }
         self.sparse.read(line, stored)?;
@@ -97,10 +120,8 @@ impl<'a> Centring<'a> {
                 out.push(index, plain(index, value));
             }
             let (value, (row, column)) = (entries.next_if(|entry| entry.0 == next), place(next));
-            out.push(
-                next,
-                weighed(row, standardizer.apply(column, value.map_or(0.0, |entry| entry.1))),
-            );
+            let value = value.map_or(self.sparse.background(column), |entry| entry.1);
+            out.push(next, weighed(row, standardizer.apply(column, value)));
         }
         entries.for_each(|(index, value)| out.push(index, plain(index, value)));
         Ok(())
@@ -116,21 +137,33 @@ impl Sparse<'_> {
         side: Side,
         stored: Precision,
     ) -> Result<Box<dyn Operator>> {
+        with_precision!(allowing_for(self.weights, stored), V => {
+            Ok(Box::new(self.standardized_copy::<V>(cx, standardizer, side)?))
+        })
+    }
+
+    pub(super) fn standardized_copy<V: Real>(
+        &self,
+        cx: &Ctx,
+        standardizer: &Standardizer,
+        side: Side,
+    ) -> Result<Standardized<V>> {
         let centring = Centring::new(cx, self, standardizer)?;
-        let lines = |visit: &mut dyn FnMut(usize, &Line)| {
+        let lines = |lines: Range<usize>, visit: &mut dyn FnMut(usize, &Line)| {
             let (mut raw, mut entries) = (Line::default(), Line::default());
-            for line in 0..self.lines() {
+            for line in lines {
                 centring.read(line, &mut raw, &mut entries)?;
                 visit(line, &entries);
                 cx.check()?;
             }
             Ok(())
         };
-        let (transposed, precision) = (self.by_columns != (side == Side::Rows), self.precision());
-        with_precision!(allowing_for(self.weights, stored), V => {
-            let matrix = Compressed::<V>::new(side.orient(self.shape), transposed, &lines)?;
-            let (left, right) = side.orient((centring.left, centring.right));
-            Ok(Box::new(Standardized { matrix, left, right, precision }))
-        })
+        let shape = side.orient(self.shape);
+        let matrix = match self.by_columns != (side == Side::Rows) {
+            true => Compressed::of_columns(shape, &lines)?,
+            false => Compressed::of_rows(cx, shape, self.split(0), &lines)?,
+        };
+        let (left, right) = side.orient((centring.left, centring.right));
+        Ok(Standardized { matrix, left, right, precision: self.precision() })
     }
 }

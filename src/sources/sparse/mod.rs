@@ -10,10 +10,12 @@ mod remainder;
 mod rows;
 mod scores;
 
+use bytemuck::Pod;
+
 use super::{MissingValues, is_missing};
 use crate::error::{Error, Result, require};
 use crate::kernels::{Kind, MatrixView};
-use crate::memory::{collect, resize};
+use crate::memory::{collect, resize, zeroed};
 use crate::parallel::{Ctx, Split};
 use crate::real::Precision;
 
@@ -89,7 +91,7 @@ impl<'a> Sparse<'a> {
         Ok(sparse)
     }
 
-    /// The same entries with these weights, and with missing values among the stored ones filled.
+    /// A view of the same entries that has these weights, and fills these missing values.
     pub fn with(
         &self,
         weights: Option<&'a [f64]>,
@@ -112,6 +114,31 @@ impl<'a> Sparse<'a> {
 
     pub fn weight(&self, row: usize) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    /// The value of a column's unstored entries: 0, or the fill value where 0 marks a missing value.
+    fn background(&self, column: usize) -> f64 {
+        let rule = self.missing_values.filter(|rule| rule.markers[column] == 0.0);
+        rule.map_or(0.0, |rule| rule.fills[column])
+    }
+
+    fn has_background(&self) -> bool {
+        self.missing_values.is_some_and(|rule| rule.markers.contains(&0.0))
+    }
+
+    /// The first unstored entry, in row order, of the columns that are `wanted`.
+    pub fn first_unstored(
+        &self,
+        cx: &Ctx,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Result<Option<(usize, usize)>> {
+        // A column's stored entries come in rising rows, so its count stops at the first unstored one.
+        let mut leading = zeroed::<usize>(self.shape.1)?;
+        self.each_stored(cx, |row, column, _| {
+            leading[column] += usize::from(leading[column] == row)
+        })?;
+        let unstored = |&(row, column): &(usize, usize)| row < self.shape.0 && wanted(column);
+        Ok(leading.into_iter().zip(0..).filter(unstored).min())
     }
 
     /// A row and a column from a line and an index, or the reverse.
@@ -189,7 +216,7 @@ impl<'a> Sparse<'a> {
     fn visit(
         &self,
         cx: &Ctx,
-        lines: std::ops::Range<usize>,
+        lines: impl Iterator<Item = usize>,
         mut visit: impl FnMut(usize, usize, f64),
     ) -> Result<()> {
         let mut entries = Line::default();
@@ -206,6 +233,27 @@ impl<'a> Sparse<'a> {
         Ok(())
     }
 
+    /// A state for each column, to which `add(state, row, column, value)` adds the stored entries of
+    /// the rows that count. Parts of the lines are visited in parallel, and their states are merged.
+    fn fold_columns<S: Pod + Send>(
+        &self,
+        cx: &Ctx,
+        add: impl Fn(&mut S, usize, usize, f64) + Sync,
+        merge: impl Fn(&mut S, S) + Sync,
+    ) -> Result<Vec<S>> {
+        let part = |lines| {
+            let mut states = zeroed::<S>(self.shape.1)?;
+            self.visit(cx, lines, |row, column, value| {
+                add(&mut states[column], row, column, value)
+            })?;
+            Ok(states)
+        };
+        cx.reduce(self.split(self.shape.1), part, |mut states, others| {
+            states.iter_mut().zip(others).for_each(|(state, other)| merge(state, other));
+            Ok(states)
+        })
+    }
+
     /// Calls `visit(row, column, value)` on every stored entry, whatever it holds.
     pub fn each_stored(&self, cx: &Ctx, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
         let mut entries = Line::default();
@@ -220,7 +268,7 @@ impl<'a> Sparse<'a> {
         Ok(())
     }
 
-    /// [`Self::visit`] of all lines.
+    /// Calls `visit(row, column, value)` on each stored entry of the rows that count, in order.
     pub fn for_each(&self, cx: &Ctx, visit: impl FnMut(usize, usize, f64)) -> Result<()> {
         self.visit(cx, 0..self.lines(), visit)
     }

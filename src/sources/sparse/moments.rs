@@ -1,7 +1,7 @@
 //! The moments of a sparse table, from its stored entries and a count of the others.
 
 use crate::error::{Result, require};
-use crate::memory::{collect, zeroed};
+use crate::memory::collect;
 use crate::moments::{Moments, Standardizer, total_weights};
 use crate::parallel::Ctx;
 use crate::real::{Precision, two_sum, unit_for};
@@ -55,15 +55,21 @@ impl Source for Sparse<'_> {
         }
         let (weight, pair_weight, rows) = total_weights(self.weights, rows);
         // Per column: the largest magnitude, the stored entries' weight, and half their running mean.
-        let mut seen = zeroed::<[f64; 3]>(columns)?;
-        self.for_each(cx, |row, column, value| {
-            let ([top, filled, mean], weight) = (&mut seen[column], self.weight(row));
-            (*top, *filled) = (top.max(value.abs()), *filled + weight);
-            *mean += (0.5 * value - *mean) * (weight / *filled);
-        })?;
-        let unit: Vec<_> = seen.iter().map(|seen| unit_for(seen[0], Precision::Double)).collect();
+        let join = |[top, filled, mean]: &mut [f64; 3], [size, weight, half]: [f64; 3]| {
+            (*top, *filled) = (if size > *top { size } else { *top }, *filled + weight);
+            *mean += if weight > 0.0 { (half - *mean) * (weight / *filled) } else { 0.0 };
+        };
+        let add = |seen: &mut _, row, _, value: f64| {
+            join(seen, [value.abs(), self.weight(row), 0.5 * value]);
+        };
+        let seen = self.fold_columns(cx, add, join)?;
+        let size = |j: usize| seen[j][0].max(self.background(j).abs());
+        let unit = collect((0..columns).map(|j| unit_for(size(j), Precision::Double)))?;
         let absent = self.absent_weights(cx, weight, |j| seen[j][1])?;
-        let pilot = |j: usize| seen[j][2] * unit[j] * 2.0 * (seen[j][1] / weight);
+        let pilot = |j: usize| {
+            let background = self.background(j) * unit[j];
+            background + (seen[j][2] * unit[j] * 2.0 - background) * (seen[j][1] / weight)
+        };
         let mut sums = self.deviations(cx, &unit, &absent, pilot)?;
         if sums.iter().any(|&[_, sum, squares]| sum * (sum / weight) > CANCELLING * squares) {
             sums = self.deviations(cx, &unit, &absent, |j| sums[j][0] + sums[j][1] / weight)?;
@@ -104,7 +110,7 @@ impl Sparse<'_> {
     ) -> Result<Vec<f64>> {
         let mut absent = collect((0..self.shape().1).map(|j| total - filled(j)))?;
         let Some(weights) = self.weights else { return Ok(absent) };
-        // In a column that is mostly filled that subtraction cancels, so its missing values are added up.
+        // In a column that is mostly filled that subtraction cancels, so the weights are added up.
         let mut next = collect(absent.iter().map(|&absent| (2.0 * absent < total).then_some(0)))?;
         absent
             .iter_mut()
@@ -130,14 +136,18 @@ impl Sparse<'_> {
         absent: &[f64],
         pilot: impl Fn(usize) -> f64,
     ) -> Result<Vec<[f64; 3]>> {
-        let zeros = |j: usize| [pilot(j), -absent[j] * pilot(j), absent[j] * pilot(j) * pilot(j)];
-        let mut sums = collect((0..unit.len()).map(zeros))?;
-        self.for_each(cx, |row, column, value| {
-            let [pilot, sum, squares] = &mut sums[column];
-            let deviation = value * unit[column] - *pilot;
+        let pilots = collect((0..unit.len()).map(|j| [unit[j], pilot(j)]))?;
+        let add = |[sum, squares]: &mut [f64; 2], row, column: usize, value: f64| {
+            let deviation = value * pilots[column][0] - pilots[column][1];
             *sum += self.weight(row) * deviation;
             *squares += self.weight(row) * deviation * deviation;
-        })?;
-        Ok(sums)
+        };
+        let stored = self.fold_columns(cx, add, |a, b| *a = [a[0] + b[0], a[1] + b[1]])?;
+        collect(stored.iter().zip(&pilots).enumerate().map(
+            |(j, ([sum, squares], &[unit, pilot]))| {
+                let step = self.background(j) * unit - pilot;
+                [pilot, sum + absent[j] * step, squares + absent[j] * step * step]
+            },
+        ))
     }
 }

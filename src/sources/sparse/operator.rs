@@ -17,13 +17,13 @@ use crate::solvers::triangular_factor;
 use crate::sources::Operator;
 
 /// Vectors multiplied at once: a cache line of float64.
-pub(super) const LANES: usize = 8;
+const LANES: usize = 8;
 
 pub(super) struct Standardized<V> {
     pub matrix: Compressed<V>,
     pub left: Vec<f64>,
     pub right: Vec<f64>,
-    /// That of the data.
+    /// The precision of the data.
     pub precision: Precision,
 }
 
@@ -32,13 +32,14 @@ pub(super) struct Standardized<V> {
 struct Line([f64; LANES]);
 
 /// Up to [`LANES`] vectors, interleaved, and their products with `right`.
+#[derive(Default)]
 pub(super) struct Interleaved {
     lines: Vec<Line>,
     along_right: [f64; LANES],
 }
 
 impl<V: Real> Standardized<V> {
-    pub fn interleave(&self, vectors: ArrayView2<f64>) -> Result<Interleaved> {
+    fn interleave(&self, vectors: ArrayView2<f64>) -> Result<Interleaved> {
         let (mut lines, mut along_right) =
             (collect(repeat_n(Line([0.0; LANES]), vectors.ncols()))?, [0.0; LANES]);
         for ((line, column), &right) in lines.iter_mut().zip(vectors.columns()).zip(&self.right) {
@@ -46,6 +47,16 @@ impl<V: Real> Standardized<V> {
             axpy(&mut along_right, right, &line.0);
         }
         Ok(Interleaved { lines, along_right })
+    }
+
+    /// All vectors, in groups of [`LANES`].
+    pub fn interleave_all(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Vec<Interleaved>> {
+        let parts = vectors.axis_chunks_iter(Axis(0), LANES);
+        let mut groups = Vec::from_iter(parts.clone().map(|_| Interleaved::default()));
+        cx.each(parts.zip(&mut groups), |(part, to)| {
+            self.interleave(part).map(|group| *to = group)
+        })?;
+        Ok(groups)
     }
 
     /// One row of `A` times the vectors.
@@ -81,12 +92,12 @@ impl<V: Real> Standardized<V> {
     }
 
     /// Parts long enough to outweigh a private result of `size` values.
-    fn split(&self, size: usize) -> Split {
+    pub fn split(&self, size: usize) -> Split {
         let per_row = self.matrix.values.len() / self.matrix.rows().max(1) + 1;
         Split::new(self.matrix.rows(), 2 * LANES * per_row, (4 * size / per_row).max(1))
     }
 
-    fn lift_double(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+    pub fn all_scores(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
         let mut out = zeros(vectors.nrows(), self.matrix.rows())?;
         let (groups, split) = (vectors.axis_chunks_iter(Axis(0), LANES), self.split(0));
         for (group, mut out) in groups.zip(out.axis_chunks_iter_mut(Axis(0), LANES)) {
@@ -231,7 +242,7 @@ impl<V: Real> Operator for Standardized<V> {
     }
 
     fn back_project(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Floats> {
-        Floats::from(self.lift_double(cx, vectors)?).into_precision(self.precision)
+        Floats::from(self.all_scores(cx, vectors)?).into_precision(self.precision)
     }
 
     fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
@@ -240,10 +251,7 @@ impl<V: Real> Operator for Standardized<V> {
             let shape = (self.matrix.rows(), self.matrix.width);
             return triangular_factor(cx, shape, &|rows, block| self.fill(rows, block));
         };
-        let groups: Vec<_> = vectors
-            .axis_chunks_iter(Axis(0), LANES)
-            .map(|group| self.interleave(group))
-            .collect::<Result<_>>()?;
+        let groups = self.interleave_all(cx, vectors)?;
         triangular_factor(cx, (self.matrix.rows(), vectors.nrows()), &|rows, block| {
             block.resize(vectors.nrows(), rows.len());
             let mut out = block.view_mut();

@@ -1,6 +1,6 @@
 //! Some rows of a sparse table: as a sparse table of their own, or written out in dense blocks.
 
-use ndarray::{ArrayView1, Axis};
+use ndarray::{Array1, ArrayView1, Axis};
 
 use super::compressed::Compressed;
 use super::{Line, Sparse};
@@ -67,9 +67,9 @@ impl Sparse<'_> {
     }
 
     fn each_dense_in<T: Real>(&self, cx: &Ctx, visit: Visit) -> Result<()> {
-        let lines = |visit: &mut dyn FnMut(usize, &Line)| {
+        let lines = |lines: std::ops::Range<usize>, visit: &mut dyn FnMut(usize, &Line)| {
             let mut entries = Line::default();
-            for line in 0..self.lines() {
+            for line in lines {
                 self.read_filled(line, &mut entries)?;
                 visit(line, &entries);
                 cx.check()?;
@@ -77,11 +77,14 @@ impl Sparse<'_> {
             Ok(())
         };
         let copy =
-            self.by_columns.then(|| Compressed::<T>::new(self.shape, true, &lines)).transpose()?;
+            self.by_columns.then(|| Compressed::<T>::of_columns(self.shape, &lines)).transpose()?;
         let ((rows, columns), mut line) = (self.shape, Line::default());
         let height = (BLOCK_ENTRIES / columns.max(1)).max(1);
         for part in steps(0..rows, height).chain((rows == 0).then_some(0..0)) {
             let mut block = zeros::<T>(part.len(), columns)?;
+            if self.has_background() {
+                block.assign(&Array1::from_shape_fn(columns, |j| T::of(self.background(j))));
+            }
             for (row, mut out) in part.clone().zip(block.outer_iter_mut()) {
                 let put = |(column, value): (usize, f64)| out[column] = T::of(value);
                 match &copy {
