@@ -43,8 +43,8 @@ def test_page(path, drawing):
     samples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.S))
     test = doctest.DocTestParser().get_doctest(samples, {}, path.name, None, None)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
-    for name in re.findall(r"\(\.\./figures/([^)]+)\)", text):
-        assert (drawing / name).exists()
+    for name in re.findall(r'savefig\("([^"]+)"', samples):
+        assert f"figures/{name})" in text
         if os.environ.get("PCAKIT_FIGURES"):
             shutil.copy(drawing / name, ROOT / "docs" / "figures")
     for target in re.findall(r"\]\(([^)#]+)", text):
