@@ -11,7 +11,7 @@ X[:3] = [[160, 79], [181, 62], [172, 54]]
 
 white = Whitener().fit_transform(X)
 flagged = np.flatnonzero(mahalanobis(X) > 4)
-print(f"rows {flagged} lie more than 4 deviations out")
+print(f"rows {flagged} lie more than 4 standard deviations from the mean")
 
 figure, axes = plt.subplots(1, 2, figsize=(8, 3.8), layout="constrained")
 for ax, points, title in zip(axes, (X, white), ("As measured", "Whitened"), strict=True):

@@ -1,4 +1,4 @@
-"""The surface normal at each point of a cloud is the last axis of its neighbours."""
+"""The surface normal at each point of a cloud is the last component of its neighbours."""
 
 import matplotlib.pyplot as plt
 import numpy as np

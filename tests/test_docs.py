@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 FINDINGS = {
     "beyond_pca": lambda v: max(v["recovered"][::2]) < 0.8 and min(v["recovered"][1::2]) > 0.95,
     "digits": lambda v: np.allclose(v["with_pcakit"](), v["with_numpy"](), rtol=1e-12),
-    "missing_cells": lambda v: v["model"].n_components_ == 3 and 0.93 < v["coverage"] < 0.97,
+    "missing_values": lambda v: v["model"].n_components_ == 3 and 0.93 < v["coverage"] < 0.97,
     "moving_digit": lambda v: v["pca"].solver_ == "gram" and v["errors"][-1] < 0.03,
     "outliers": lambda v: list(v["flagged"]) == [0, 1, 2],
     "spring": lambda v: (

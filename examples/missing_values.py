@@ -1,4 +1,4 @@
-"""Missing cells filled with error bars, with the dimension chosen from the data."""
+"""Missing values imputed with error bars, and the number of components chosen from the data."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,11 +14,11 @@ X = np.where(hidden, np.nan, truth)
 model = PPCA("auto").fit(X)
 filled, spread = model.impute(X, return_std=True)
 coverage = (np.abs(filled - truth) < 1.96 * spread)[hidden].mean()
-print(f"{model.n_components_} components; 95% intervals cover {coverage:.1%} of the hidden cells")
+print(f"{model.n_components_} components; 95% intervals cover {coverage:.1%} of the hidden values")
 
 figure, ax = plt.subplots(figsize=(4.5, 4), layout="constrained")
-true, guess, bar = (cells[hidden][:60] for cells in (truth, filled, 1.96 * spread))
+true, guess, bar = (table[hidden][:60] for table in (truth, filled, 1.96 * spread))
 ax.errorbar(true, guess, bar, fmt=".", elinewidth=0.7)
 ax.axline((0, 0), slope=1, color="black", linewidth=0.8)
 ax.set(xlabel="Hidden value", ylabel="Imputed, with its 95% interval")
-figure.savefig("missing_cells.png")
+figure.savefig("missing_values.png")
