@@ -136,6 +136,14 @@ def serve(count, d, k, frozen=False):
     )
 
 
+ROW_CALLS = {
+    "scores": "transform",
+    "back": "inverse_transform",
+    "zca": "ZCA whitening",
+    "distance": "Mahalanobis distance",
+}
+
+
 def one_row(call, side, k):
     """A call on one float32 patch, beside the bare expression on the model's own arrays."""
     X = data.patches(20_000, side)
@@ -163,7 +171,7 @@ def one_row(call, side, k):
 
     exact = bare()
     return Row(
-        f"{call} of one float32 patch of {X.shape[1]} cells",
+        f"{ROW_CALLS[call]} of one float32 patch of {X.shape[1]} values",
         ours,
         {"NumPy": bare},
         lambda found: np.abs(found - exact).max() / np.abs(exact).max(),

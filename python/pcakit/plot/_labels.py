@@ -19,7 +19,7 @@ _TURNS = np.radians([0, *(side * angle for angle in range(15, 180, 15) for side 
 _LONGEST_NAME = 40
 #: The radius of a marker, in points.
 _MARKER = 3
-#: A line that crosses a label counts as much as this many points of distance.
+#: A line that crosses a label counts at least as much as this many points of distance.
 _CROSSING = 40
 #: Where only some rows can be named, no name lies farther than this from its point.
 _NEAR = 26
@@ -98,7 +98,8 @@ class Placer:
             cost = reach + 2 * abs(turn) + request.covering * covered**0.25
             lines = at + (way * reach[:, None])[:, None] * np.linspace(0.2, 1, 12)[:, None]
             crossing = _overlaps(np.tile(lines.reshape(-1, 2), 2), taken).reshape(len(boxes), -1)
-            cost += _CROSSING * (crossing.any(axis=1) | _overlaps(boxes, self.lines))
+            crossed = crossing.any(axis=1) | _overlaps(boxes, self.lines)
+            cost += max(_CROSSING, request.covering) * crossed
             best = np.argmin(np.where(free, cost, np.inf))
             # A line leads to a distant label, and ends at the side that faces the point.
             facing = {"relpos": tuple(np.clip(0.5 - offsets[best] / (2 * half), 0, 1))}
