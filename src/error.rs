@@ -36,6 +36,32 @@ pub enum Error {
         /// What the entry holds.
         value: f64,
     },
+    /// A count or a distance is negative.
+    #[non_exhaustive]
+    Negative {
+        /// The entry's row, counted from 0.
+        row: usize,
+        /// The entry's column, counted from 0.
+        column: usize,
+        /// What the entry holds.
+        value: f64,
+    },
+    /// A row of a table of counts has none.
+    #[non_exhaustive]
+    EmptyRow {
+        /// The row, counted from 0.
+        row: usize,
+    },
+    /// A categorical column has another value in nearly every row, or more than 65,535 values.
+    #[non_exhaustive]
+    Identifier {
+        /// The column, counted from 0.
+        column: usize,
+        /// The number of distinct values that were found.
+        categories: usize,
+        /// The number of rows that they were found in.
+        rows: usize,
+    },
     /// A shape or parameter is out of range; the text names it.
     Invalid(String),
     /// Every entry of a column is missing.
@@ -122,6 +148,8 @@ impl Error {
     pub(crate) fn moved(mut self, place: impl Fn(usize) -> usize) -> Self {
         if let Self::NonFinite { row, .. }
         | Self::Marked { row, .. }
+        | Self::Negative { row, .. }
+        | Self::EmptyRow { row }
         | Self::NotGenotype { row, .. } = &mut self
         {
             *row = place(*row);
@@ -151,6 +179,13 @@ impl fmt::Display for Error {
                     f,
                     "input contains {value} at row {row}, column {column}; genotypes lie in [0, 2]"
                 )
+            }
+            Self::Negative { row, column, value } => {
+                write!(f, "input contains the negative value {value} at row {row}, column {column}")
+            }
+            Self::EmptyRow { row } => write!(f, "row {row} is empty: it has no counts"),
+            Self::Identifier { column, categories, rows } => {
+                write!(f, "column {column} has {categories} different values in {rows} rows")
             }
             Self::Invalid(message) => f.write_str(message),
             Self::EmptyColumn { column } => write!(f, "column {column} has no observed value"),

@@ -8,8 +8,11 @@ from ._base.summary import Summary as Summary
 from ._batch import PCABatch as PCABatch
 from ._batch import fit_batch as fit_batch
 from ._batch import fit_rolling as fit_rolling
+from ._ca import CA as CA
 from ._factor_analysis import FactorAnalysis as FactorAnalysis
 from ._factor_analysis import FactorSummary as FactorSummary
+from ._famd import FAMD as FAMD
+from ._famd import MCA as MCA
 from ._functions import correlation as correlation
 from ._functions import covariance as covariance
 from ._functions import get_num_threads as get_num_threads
@@ -21,6 +24,7 @@ from ._ica import FastICA as FastICA
 from ._incremental import IncrementalPCA as IncrementalPCA
 from ._kernel_pca import KernelPCA as KernelPCA
 from ._load import load as load
+from ._mds import ClassicalMDS as ClassicalMDS
 from ._mixture import MixturePPCA as MixturePPCA
 from ._pca import PCA as PCA
 from ._ppca import PPCA as PPCA

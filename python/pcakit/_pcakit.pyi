@@ -158,6 +158,25 @@ def stream_decompose(
 def stream_condense(model: object) -> _Attributes: ...
 def stream_variances(model: object) -> _Array: ...
 
+# Categories, counts and distances
+
+@type_check_only
+class InertiaOptions(TypedDict, total=False):
+    count: _Count
+    categorical: _Array
+
+@type_check_only
+class MdsOptions(TypedDict):
+    count: _Integer
+    precomputed: bool
+
+CA: Core[InertiaOptions, Notes]
+CLASSICAL_MDS: Core[MdsOptions, RangeNotes]
+FAMD: Core[InertiaOptions, Notes]
+MCA: Core[InertiaOptions, Notes]
+
+def factorize(objects: _Array) -> tuple[_Array, dict[Any, int]]: ...
+
 # FastICA
 
 @type_check_only

@@ -51,6 +51,8 @@ _DIFFERS: dict[str, Callable[[Any, Any, str], bool]] = {
     ),
     # There the start decides the order and the signs of the sources.
     "FastICA": lambda model, *_: model.random_state is not None or model.w_init is not None,
+    # scikit-learn embeds float32 input in float64.
+    "ClassicalMDS": lambda _, X, __: any(str(dtype).endswith("32") for dtype in _dtypes(X)),
     # It stops short of the maximum, and has its own signs, order and rotations.
     "FactorAnalysis": lambda *_: True,
 }

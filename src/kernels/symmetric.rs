@@ -64,6 +64,15 @@ impl Symmetric {
         Ok(Self { entries, ..matrix })
     }
 
+    /// Changes the entries in place, a run of them at a time. `change` must keep zeros.
+    pub fn update(
+        &mut self,
+        cx: &Ctx,
+        change: impl Fn(&mut [f64]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        cx.each(self.entries.chunks_mut(8 * SIDE * SIDE), change)
+    }
+
     fn tile(&self, index: usize) -> (Range<usize>, Range<usize>, ArrayView2<'_, f64>) {
         let (rows, columns) = (self.span(self.corners[index].0), self.span(self.corners[index].1));
         let tile = ArrayView2::from_shape(

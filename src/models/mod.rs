@@ -18,6 +18,7 @@ pub mod projection;
 pub mod robust;
 pub mod rotated_pca;
 pub mod rotation;
+pub mod tables;
 pub mod total_least_squares;
 pub mod traits;
 pub mod truncated_svd;

@@ -28,7 +28,9 @@ impl From<Error> for PyErr {
             Error::NonFinite { value, .. } => {
                 (if value.is_nan() { "NaN" } else { "infinity" }).into()
             }
-            Error::Marked { value, .. } | Error::NotGenotype { value, .. } => value.to_string(),
+            Error::Marked { value, .. }
+            | Error::NotGenotype { value, .. }
+            | Error::Negative { value, .. } => value.to_string(),
             _ => cause.to_string(),
         };
         let (kind, row, columns) = match cause {
@@ -44,6 +46,9 @@ impl From<Error> for PyErr {
             }
             Error::Marked { row, column, .. } => ("marked", Some(row), vec![column]),
             Error::NotGenotype { row, column, .. } => ("genotype", Some(row), vec![column]),
+            Error::Negative { row, column, .. } => ("negative", Some(row), vec![column]),
+            Error::EmptyRow { row } => ("empty row", Some(row), Vec::new()),
+            Error::Identifier { column, .. } => ("identifier", None, vec![column]),
             Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
                 ("column", None, vec![column])
             }

@@ -18,6 +18,7 @@ mod remote;
 mod workers;
 
 mod batch;
+mod categories;
 mod factor;
 mod functions;
 mod gaussian;
@@ -52,6 +53,7 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
         dlpack::register,
         workers::register,
         batch::register,
+        categories::register,
         factor::register,
         functions::register,
         gaussian::register,

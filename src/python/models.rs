@@ -23,8 +23,12 @@ macro_rules! models {
 }
 
 models! {
+    CA = m::tables::Ca: Fit, Scores;
+    CLASSICAL_MDS = m::kernel::ClassicalMds: Fit, Scores;
+    FAMD = m::tables::Famd: Fit, Scores;
     FAST_ICA = m::ica::FastIca: Fit, Scores;
     KERNEL_PCA = m::kernel::KernelPca: Fit;
+    MCA = m::tables::Mca: Fit, Scores;
     MIXTURE_PPCA = m::latent::mixture::MixturePpca: Fit, Density, Latent;
     PCA = m::pca::Pca: Fit, Scores, Density, Covariance, Monitor;
     PCA_BATCH = m::batch::PcaBatch: ;

@@ -5,6 +5,7 @@
 //! model needs, and [`Streamed`] makes a source of it.
 
 mod blocks;
+mod coded;
 mod columns;
 mod dense;
 mod groups;
@@ -20,6 +21,7 @@ use ndarray::{Array2, ArrayView2};
 pub use blocks::{
     Blocks, Inspected, Rows, Stack, Visit, check_entries, each_dense, load, map_blocks, map_dense,
 };
+pub use coded::{Coded, Expansion};
 pub use columns::Columns;
 pub use dense::{
     Dense, Finish, Loader, PackedMap, all_finite, distances, fits_single, project,

@@ -42,6 +42,14 @@ class Scored(Estimator):
         """The weight that each row has by its own values, as the total of a row of counts does."""
         return None
 
+    def _correlations(self, source: Source, scores: Array, whole: bool) -> tuple[Array, list[Any]]:
+        """Each variable's correlation with each score, and the variables' names. With `whole`, the
+        variables are those of `_patterns`; otherwise each category may be one."""
+        pairwise = getattr(self, "missing", None) != "mean"
+        marker = getattr(self, "missing_values", np.nan)
+        table = source.call(_pcakit.correlations_with, scores, marker, pairwise)
+        return table, source.labels or self._feature_labels(source.columns)
+
     def _patterns(self) -> Array | None:
         """A column for each component, with the part that each variable has in it, in any scale."""
         loadings = getattr(self, "loadings_", None)
@@ -109,18 +117,28 @@ class Monitored(Scored):
         return fresh
 
 
-class Orthogonal(Monitored):
+class Embedded(Scored):
     """A model whose scores are coordinates along orthonormal axes. It gets `describe_rows`."""
 
     _description = "orthonormal axes"
 
     def _coordinates(self, source: Source) -> tuple[Array, Array]:
         """Each row's plain scores, and its distance from the span of the axes."""
+        raise NotImplementedError
+
+    def _score_lengths_for(self, deviations: Array) -> Array:
+        """The root of each component's sum of squared training scores; NaN if it is unknown."""
+        raise NotImplementedError
+
+
+class Orthogonal(Embedded, Monitored):
+    """An `Embedded` model whose squared prediction error is the squared distance from its axes."""
+
+    def _coordinates(self, source: Source) -> tuple[Array, Array]:
         outside = source.map(lambda rows, model: model._distance(rows, "spe"), self)
         return self._plain_scores(source), np.asarray(outside)
 
     def _score_lengths_for(self, deviations: Array) -> Array:
-        """The root of each component's sum of squared training scores; NaN if it is unknown."""
         if (stored := getattr(self, "_score_lengths", None)) is not None:
             # A component that was moved is known by its variance.
             same = np.isclose(deviations[:, None], getattr(self, "_deviations", ()), 1e-6, 0)

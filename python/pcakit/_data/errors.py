@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _pcakit
 from .adapters import unwrap
-from .arrays import from_form, is_dask, labels_of, matrix
+from .arrays import from_form, is_dask, labels_of, matrix, row_labels_of
 from .forms import ColumnBuffers
 from .integers import ROUNDED
 from .labels import named
@@ -64,8 +64,13 @@ def explained(
     for name in _UNCHECKED if kind == "overflow" else ():
         if not np.isfinite(getattr(model, "__dict__", {}).get(name, 0)).all():
             return ValueError(f"The model's {name} contains NaN or infinity.")
-    if row is not None:
-        value = f"the missing value {text}" if kind == "marked" else text
+    if kind == "empty row":
+        index = None if row is None else row_labels_of(X)
+        label = "" if index is None else f" ({index[[row]].tolist()[0]!r})"
+        text = f"Row {row}{label} is empty: it has no counts, and so no profile. Drop it"
+    elif row is not None:
+        value = {"marked": "the missing value ", "negative": "the negative value "}.get(kind, "")
+        value += text
         text = f"input contains {value} at row {row}, column {columns[0]}"
     if kind == "singular":
         text = (
@@ -84,6 +89,13 @@ def explained(
         text += f". {_advice_on_missing(X, remedy)}"
     elif kind == "marked":
         text += ". Set missing='mean' or 'project' to allow missing values"
+    elif kind == "negative":
+        text += ". Negative values in data cannot be counts or distances"
+    elif kind == "identifier":
+        text += (
+            ". It looks like an identifier, free text or a measurement, and not like categories. "
+            "Drop it, or make it the index"
+        )
     elif kind == "mostly constant":
         text += ". Drop it, as any column of flags, or use RobustPCA"
     elif kind == "genotype":

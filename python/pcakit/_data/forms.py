@@ -54,6 +54,16 @@ class ColumnBuffers:
         return table
 
 
+@dataclass
+class Coded:
+    """A column as each row's position among its distinct values. A missing value may be -1."""
+
+    codes: Array
+    values: list[Any]
+    #: Whether the column's own dtype says that it is categorical.
+    declared: bool = False
+
+
 def column_name(label: Any, name: str) -> str:
     return f"Column {label!r} of {name}"
 

@@ -44,6 +44,11 @@ Table: TypeAlias = Annotated[Any, lambda value: is_sparse(value) or _array(2, _N
 Blocks: TypeAlias = Annotated[
     tuple[Array, ...], lambda value: isinstance(value, tuple) and all(map(_array(2), value))
 ]
+#: For each column, its categories, or None if it is numeric.
+Categories: TypeAlias = Annotated[
+    list[Array | None],
+    lambda value: isinstance(value, list) and all(v is None or np.ndim(v) == 1 for v in value),
+]
 Names: TypeAlias = Annotated[Array, _texts(np.ndarray)]
 Labels: TypeAlias = Annotated[list[str] | None, _texts(list)]
 Text: TypeAlias = Annotated[str, lambda value: isinstance(value, str)]

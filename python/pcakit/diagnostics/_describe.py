@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _pcakit
-from .._base.capabilities import Orthogonal, Scored, require
+from .._base.capabilities import Embedded, Scored, require
 from .._data import Source, arrays, labels, source_of
 from .._data.arrays import Array
 
@@ -38,7 +38,7 @@ def component_names(model: Scored, count: int) -> list[str]:
     return [f"{model._prefix}{i + 1}" for i in range(count)]
 
 
-def describe_rows(model: Orthogonal, X: Any) -> Rows:
+def describe_rows(model: Embedded, X: Any) -> Rows:
     """Each row's scores, how well each component shows the row, and its part in each component.
 
     Under a `PPCA`, each missing value is first replaced by its conditional mean.
@@ -53,12 +53,15 @@ def describe_rows(model: Orthogonal, X: Any) -> Rows:
         The squared score over the sum of those of the training rows. It is NaN for a model that
         does not know that sum, such as one made from a covariance without `n_samples`.
     """
-    scores, outside = require(model, Orthogonal)._coordinates(model._accept(X))
+    source = require(model, Embedded)._accept(X)
+    scores, outside = model._coordinates(source)
     deviations, _, null = model._spectrum()
     real = np.where(null, 0, scores).astype(float)
     distances = np.hypot(np.hypot.reduce(real, axis=1, initial=0), outside)[:, None]
     distances[distances <= _AT_THE_MEAN * deviations.max(initial=0)] = 0
-    parts = (over(real, whole) ** 2 for whole in (distances, model._score_lengths_for(deviations)))
+    parts = [over(real, whole) ** 2 for whole in (distances, model._score_lengths_for(deviations))]
+    if (masses := model._row_masses(source)) is not None:
+        parts[1] *= masses[:, None]
     tables = scores, *(part.astype(scores.dtype) for part in parts)
     return Rows(
         *(labels.table(X, t, labels.index_of(X), component_names(model, len(null))) for t in tables)
@@ -79,15 +82,15 @@ def _extra(supplementary: Any, X: Any, rows: int) -> tuple[Source, list[Any]]:
     return source, names or [f"supplementary{j}" for j in range(source.columns)]
 
 
-def correlations(model: Scored, X: Any, supplementary: Any) -> tuple[Array, list[Any]]:
+def correlations(
+    model: Scored, X: Any, supplementary: Any, whole: bool = False
+) -> tuple[Array, list[Any]]:
     """The correlation of each column with each score, and the columns' names."""
     given = require(model, Scored)._accept(X)
     scores = model._plain_scores(given)
     scores[:, model._spectrum()[2]] = 0
-    pairwise = getattr(model, "missing", None) != "mean"
-    marker = getattr(model, "missing_values", np.nan)
-    parts = [given.call(_pcakit.correlations_with, scores, marker, pairwise)]
-    names = given.labels or model._feature_labels(given.columns)
+    table, names = model._correlations(given, scores, whole)
+    parts = [table]
     if supplementary is not None:
         extra, more = _extra(supplementary, X, len(scores))
         parts.append(extra.call(_pcakit.correlations_with, scores, np.nan, True))
@@ -97,6 +100,10 @@ def correlations(model: Scored, X: Any, supplementary: Any) -> tuple[Array, list
 
 def describe_variables(model: Scored, X: Any, *, supplementary: Any = None) -> Variables:
     """How each column of `X` goes with each component.
+
+    Under an `MCA` each category is a variable. Under a `FAMD` a categorical column's `cos2` is its
+    correlation ratio η², and its `correlation` is the root of that. A `CA` correlates the columns
+    of the profiles, with each row weighted by its total.
 
     Parameters
     ----------
@@ -115,7 +122,7 @@ def describe_variables(model: Scored, X: Any, *, supplementary: Any = None) -> V
         The squared loadings of each component, scaled to sum to 1. A model without loadings uses
         the correlations.
     """
-    correlation, names = correlations(model, X, supplementary)
+    correlation, names = correlations(model, X, supplementary, whole=True)
     if (patterns := model._patterns()) is None:
         patterns = correlation[: model.n_features_in_]
     parts = over(patterns, np.hypot.reduce(patterns, axis=0, dtype=float)) ** 2

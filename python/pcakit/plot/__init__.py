@@ -7,6 +7,7 @@ A second call on the same Axes adds to the first: it takes new colours, and exte
 the view. Legends lie outside the Axes, which shrinks to make room for them.
 """
 
+from ._categories import categories
 from ._components import component_images, loadings
 from ._monitoring import control_chart, outlier_map
 from ._rows import scores
@@ -15,6 +16,7 @@ from ._variables import biplot, correlation_circle
 
 __all__ = [
     "biplot",
+    "categories",
     "component_images",
     "control_chart",
     "correlation_circle",

@@ -119,7 +119,7 @@ impl Eigenmap {
 
     /// `matrix` is the kernel times `stored`, and its entries are good to `known`. `trace` is the
     /// kernel's own.
-    fn of_matrix(
+    pub(super) fn of_matrix(
         cx: &Ctx,
         (matrix, stored): (&Symmetric, f64),
         trace: f64,

@@ -5,9 +5,11 @@ mod exact;
 mod fit;
 mod function;
 mod map;
+mod mds;
 mod model;
 mod monitoring;
 mod nystrom;
 
 pub use function::Kernel;
+pub use mds::{ClassicalMds, ClassicalMdsOptions};
 pub use model::{KernelPca, KernelPcaOptions};

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ... import _pcakit
 from .. import forms
-from ..numeric import NO_VECTOR, Array, common_length, is_sparse, joined, rows_of
+from ..numeric import NO_VECTOR, Array, common_length, is_masked, is_sparse, joined, rows_of
 from . import dlpack
 
 #: For each library's top-level package, the module of its adapter.
@@ -69,6 +70,24 @@ class Adapter:
         if isinstance(values, forms.OnDiskArray):
             return values.rows(0, values.shape[0], name)
         return load(values, name) if hasattr(values, "__dask_graph__") else values
+
+    def coded(self, column: Any, what: str) -> "forms.Coded | None":
+        """A column of text, flags or objects as codes. A column of numbers gives None."""
+        if column.dtype.kind not in "OUSTbMm":
+            return None
+        objects: Any = (
+            np.where(np.ma.getmaskarray(column), None, column) if is_masked(column) else column
+        )
+        if column.dtype.kind in "Mm":
+            return forms.Coded(np.zeros(len(column), int), [*column[:1]])
+        try:
+            codes, values = _pcakit.factorize(objects.astype(object, copy=False))
+        except TypeError as error:
+            raise TypeError(
+                f"{what} holds nested values ({error}), but each argument must be a string or a "
+                "number."
+            ) from None
+        return forms.Coded(codes, list(values))
 
     def like(self, X: Any, values: Array, name: str | None) -> Any:
         """`values` with the labels of `X`, if that is a data frame. A vector is named `name`."""

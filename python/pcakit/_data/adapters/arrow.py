@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..forms import Coded
 from ..numeric import NO_VECTOR, Array, common_length, joined, rows_of
 from .frames import FrameAdapter
 
@@ -34,6 +35,17 @@ class _Arrow(FrameAdapter):
         if isinstance(column.type, _LISTS):
             return [self._vectors(parts, what)]
         return [self._values(part) for part in parts]
+
+    def coded(self, column: Any, what: str) -> Coded | None:
+        numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_nested
+        if any(test(column.type) for test in numeric):
+            return None
+        if column.null_count == len(column):
+            return Coded(np.full(len(column), -1), [])
+        whole = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+        encoded = whole.dictionary_encode().combine_chunks()
+        codes = np.asarray(encoded.indices.cast(pa.int32()).fill_null(-1))
+        return Coded(codes, encoded.dictionary.to_pylist(), pa.types.is_dictionary(column.type))
 
     def _values(self, part: Any) -> Array:
         if part.null_count and pa.types.is_integer(part.type):

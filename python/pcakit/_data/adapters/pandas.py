@@ -88,6 +88,21 @@ class _Pandas(FrameAdapter):
             )
         return [column.to_numpy(dtype=object, na_value=np.nan)]
 
+    def coded(self, column: Any, what: str) -> forms.Coded | None:
+        dtype = column.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return forms.Coded(column.array.codes, dtype.categories.tolist(), declared=True)
+        if isinstance(dtype, pd.ArrowDtype):
+            from .arrow import ADAPTER as ARROW
+
+            return ARROW.coded(column.array.__arrow_array__(), what)
+        if isinstance(dtype, np.dtype):
+            return super().coded(column.to_numpy(), what)
+        if dtype.kind in "iuf":
+            return None
+        codes, values = column.factorize()
+        return forms.Coded(codes, values.tolist())
+
     def unwrap(self, X: Any, name: str) -> Any:
         if self.is_frame(X):
             dtypes = set(X.dtypes)

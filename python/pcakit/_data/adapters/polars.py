@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ..forms import Coded
 from ..numeric import NO_VECTOR, Array, common_length, joined, rows_of
 from .frames import FrameAdapter
 
@@ -25,6 +26,18 @@ class _Polars(FrameAdapter):
             # polars would make floats of them: float32 of small integers, and rounded large ones.
             return [np.ma.masked_array(column.fill_null(0).to_numpy(), column.is_null().to_numpy())]
         return [np.asarray(part) for part in column.get_chunks() or [column]]
+
+    def coded(self, column: Any, what: str) -> Coded | None:
+        if column.dtype.is_numeric() or column.dtype.is_nested():
+            return None
+        if column.dtype == pl.Boolean:
+            return Coded(column.cast(pl.Int8).fill_null(-1).to_numpy(), [False, True])
+        declared = isinstance(column.dtype, pl.Categorical | pl.Enum)
+        if not declared and column.dtype != pl.String:
+            return super().coded(np.array(column.to_list(), object), what)
+        values = column.unique().drop_nulls().cast(pl.String)
+        codes = column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1)
+        return Coded(codes.to_numpy(), values.to_list(), declared)
 
     def _vectors(self, column: Any, what: str) -> Array:
         if isinstance(column.dtype, pl.Array):
