@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 class PCABatch(Pickled):
     """The fits of `fit_batch` or `fit_rolling`. ``batch[i]`` is data set `i` as a fitted `PCA`.
 
+    B is the number of data sets.
+
     Attributes
     ----------
     mean_, scale_ : array of shape (B, n_features)
     components_ : array of shape (B, n_components, n_features)
     explained_variance_, explained_variance_ratio_ : array of shape (B, n_components)
     rank_ : int array of shape (B,)
-        How many of each fit's components can be told from rounding; 0 for a fit that failed.
+        The number of each fit's components that are not null; 0 for a fit that failed.
     ok_ : bool array of shape (B,)
         False for a fit that failed under ``on_error="nan"``; its results are NaN.
     groups_ : array of shape (B,) or None
@@ -134,7 +136,7 @@ class PCABatch(Pickled):
         return self._apply(sets)
 
     def inverse_transform(self, Xs: Any, *, groups: Any = None) -> Any:
-        """The rows that have the scores `Xs`, in the same form."""
+        """Reconstruct each data set's rows from its scores `Xs`, in the same form."""
         return self._apply(DataSets(Xs, groups), inverse=True)
 
     def mahalanobis(
@@ -166,11 +168,11 @@ class PCABatch(Pickled):
         return self._apply(sets, ridge=ridge, squared=squared)
 
     def align(self, reference: Any = None) -> Self:
-        """A new batch in which each axis has the sign that points it toward a neighbour's.
+        """A new batch in which each component has the sign that agrees with a reference.
 
-        The neighbour is the same axis of the previous fit that did not fail, or else `reference`: a
-        batch, or an array that broadcasts to `components_`. For one direction per data set, such as
-        from each point to a camera, pass ``directions[:, None]``.
+        By default the reference is the same component of the previous fit that did not fail.
+        `reference` may be a batch, or an array that broadcasts to `components_`. For one direction
+        per data set, such as from each point to a camera, pass ``directions[:, None]``.
         """
         axes = np.asarray(self.components_)
         if isinstance(reference, PCABatch):
@@ -227,11 +229,12 @@ def fit_batch(
         The label of each row of a table.
     indices : integer array of shape (B, m), or B lists, optional
         Data set `b` is the rows ``indices[b]`` of a table, which are never gathered into a copy.
-        -1 and ``len(Xs)`` are padding, as neighbour searches give it.
+        The values -1 and ``len(Xs)`` are padding, as nearest-neighbour searches return them.
     scale, whiten : bool
         As in `PCA`.
     on_error : {"raise", "nan"}
-        With "nan", a bad data set gets NaN and ``ok_[i] == False``, and the others go on.
+        With "nan", a data set that cannot be fitted gets NaN and ``ok_[i] == False``, and the
+        others are unaffected.
 
     Examples
     --------
@@ -259,8 +262,8 @@ def fit_rolling(
 ) -> PCABatch:
     """Fit a PCA to each sliding window of a series, as exactly as `PCA`.
 
-    Windows share their sums, and none is ever subtracted, so a spike or a missing value leaves no
-    trace once it has passed. The cost of a window does not grow with its length.
+    Windows share partial sums, and no sum is ever subtracted, so a spike or a missing value affects
+    only the windows that hold it. The cost of a window does not grow with its length.
 
     Parameters
     ----------

@@ -137,7 +137,7 @@ def choose_n_components(
         column-shuffled copies. "mle" maximises Minka's evidence, and needs complete data with equal
         noise. "cv" predicts held-out entries with `PPCA`.
     scale : bool
-        Standardise the columns first. The count of "auto" is the same either way.
+        Standardise the columns first. The result of "auto" does not depend on this.
     random_state : int, RandomState, Generator or None
         Seed for the random signs, shuffles or folds. None is a fixed seed.
     """

@@ -34,19 +34,19 @@ WhitenSolver: TypeAlias = Literal["eigh", "svd"]
 
 
 class FastICA(Transformer):
-    """Separates independent, non-Gaussian sources, with scikit-learn's arguments.
+    """Independent component analysis, which unmixes independent, non-Gaussian sources.
 
-    Sources are ordered by the falling norm of their column of `mixing_`, whose largest entry is
-    positive, so the seed decides neither order nor sign. Data of lower rank is reduced to it.
-    The rank is judged on standardised channels, so their units do not matter.
+    The arguments are scikit-learn's. Sources are ordered by the decreasing norm of their column of
+    `mixing_`, whose largest entry is positive, so the seed decides neither order nor sign. The
+    number of sources is at most the rank of the standardised columns, whatever their units.
 
     Parameters
     ----------
     n_components : int, float or None
-        A count, or the explained variance ratio that the principal components must exceed.
+        The number of sources, or an explained variance ratio for the whitening step to exceed.
     algorithm : {"parallel", "deflation"}
     whiten : {"unit-variance", "arbitrary-variance"} or False
-        False takes the data as white already.
+        False means that the data is already whitened.
     fun : {"logcosh", "exp", "cube"} or callable
         A callable takes sources and `fun_args`, and returns its value and the mean of its
         derivative along the last axis.
@@ -54,27 +54,28 @@ class FastICA(Transformer):
         For "logcosh", ``alpha`` in [1, 2].
     max_iter : int
     tol : float
-        The largest ``1 - |cos|`` between an unmixing vector and its update.
+        The iteration stops when ``1 - |cos|`` between each vector and its update is below this.
     w_init : array of shape (n_components, n_components) or None
     random_state : int, RandomState, Generator or None
-        The start, without `w_init`. None is a fixed seed.
+        Seed for the initial unmixing matrix, unless `w_init` gives it. None is a fixed seed.
     verbose : bool
         Show progress.
     whiten_solver
-        Accepted for scikit-learn's sake; whitening is always exact.
+        Accepted for compatibility with scikit-learn. Whitening is always exact.
 
     Attributes
     ----------
     components_ : array of shape (n_components, n_features)
-        From centred rows to sources.
+        The unmixing matrix, which maps centred rows to sources.
     mixing_ : array of shape (n_features, n_components)
     mean_, whitening_ : array
-        Unless `whiten` is False.
+        The mean and the whitening matrix. A fit with ``whiten=False`` has neither.
     n_iter_ : int
 
     Notes
     -----
-    `transform` reads `components_` and `mean_`, and `inverse_transform` `mixing_` and `mean_`.
+    `transform` reads `components_` and `mean_`, and `inverse_transform` reads `mixing_` and
+    `mean_`.
     """
 
     _core = _pcakit.FAST_ICA
@@ -206,5 +207,5 @@ class FastICA(Transformer):
         return self._scores(X)
 
     def inverse_transform(self, X: Any, copy: bool = True) -> Array:
-        """Mix the sources `X`."""
+        """Reconstruct rows by mixing the sources `X`."""
         return self._rows(X)

@@ -44,16 +44,16 @@ def _on_one_state(method: _Method) -> _Method:
 
 
 class IncrementalPCA(Principal):
-    """Exact PCA of a stream: any split of the rows into batches gives `PCA`'s answer.
+    """Exact PCA of a stream: any split of the rows into batches gives the result of `PCA`.
 
-    A batch only updates the mean and scatter, and small ones wait to do so together. After
-    `partial_fit`, the decomposition waits until a result is read, and starts from the last one.
+    A batch only updates the mean and the scatter matrix, and small batches are buffered. After
+    `partial_fit`, the eigendecomposition runs when a result is read, starting from the last one.
     Threads may share a stream: they take turns to add rows.
 
     Parameters
     ----------
     n_components : int, float or None
-        A count, or an explained variance ratio to exceed. None keeps
+        The number of components, or an explained variance ratio to exceed. None keeps
         ``min(n_samples_seen_, n_features)``.
     whiten : bool
         Divide each score by its standard deviation. Null components give zero.
@@ -63,7 +63,7 @@ class IncrementalPCA(Principal):
         Multiply each row's weight by ``0.5 ** (age / halflife)``, with its age in rows and 0 for
         the newest. The result is that of `PCA` with those weights, and of pandas' ``ewm``.
     batch_size, copy
-        Accepted for scikit-learn's sake; no result depends on them.
+        Accepted for compatibility with scikit-learn. These parameters change nothing.
 
     Attributes
     ----------
@@ -72,7 +72,7 @@ class IncrementalPCA(Principal):
     var_ : array of shape (n_features,)
         Each column's variance, with the total weight as divisor.
     exact_ : bool
-        False once the state has had to be truncated for lack of memory.
+        False if the scatter matrix did not fit in memory, and was replaced by a low-rank one.
 
     The other attributes are those of `PCA`. Methods read the same ones, and edits last until the
     next batch.
@@ -188,7 +188,7 @@ class IncrementalPCA(Principal):
                 try:
                     stream._add(*batch)
                 except (TypeError, ValueError) as error:
-                    error.add_note(f"This is about batch {at} of X.")
+                    error.add_note(f"The error is in batch {at} of X.")
                     raise
         else:
             stream._add(X, sample_weight)
@@ -215,7 +215,7 @@ class IncrementalPCA(Principal):
     def partial_fit(
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
     ) -> Self:
-        """Add a batch of rows. A bad batch is refused, and loses nothing.
+        """Add a batch of rows. A batch that is refused leaves the stream as it was.
 
         A weight of 2 counts a row twice, and a weight of 0 leaves it out, so a padding mask can be
         passed as it is. All weights of a batch may be 0.
@@ -257,10 +257,7 @@ class IncrementalPCA(Principal):
             return self._adopt(state | names)
 
     def truncate(self, k: int) -> Self:
-        """A new stream that equals one with `k` components, and can take more rows.
-
-        It cannot have more components than this one.
-        """
+        """A new stream with only the first `k` components, which can take more rows."""
         check("truncate", "k", k, integer(1))
         stream: Self = PCA.truncate(self._decomposed(), k)  # type: ignore[arg-type,assignment]
         stream._count = k

@@ -301,7 +301,7 @@ class KernelPCA(Transformer, Monitored):
         )
 
     def inverse_transform(self, X: Any) -> Array:
-        """The learned pre-image of the scores `X`."""
+        """Approximate rows for the scores `X`: their pre-images under the learned map."""
         self._check_fitted()
         if not hasattr(self, "dual_coef_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")

@@ -27,7 +27,7 @@ class MixturePPCA(DensityMixin, FittedByEm):  # type: ignore[misc]
     tol : float
         EM stops when the mean log-likelihood per row gains less than this.
     max_iter : int
-        The most steps from each start.
+        The maximum number of EM iterations from each start.
     random_state : int, RandomState, Generator or None
         Seed for the starts. None is a fixed seed.
     verbose : bool
@@ -36,7 +36,7 @@ class MixturePPCA(DensityMixin, FittedByEm):  # type: ignore[misc]
     Attributes
     ----------
     weights_, noise_variance_ : array of shape (n_mixtures,)
-        Clusters are ordered by falling weight.
+        Each cluster's mixing weight and noise variance. Clusters are ordered by decreasing weight.
     means_ : array of shape (n_mixtures, n_features)
     loadings_ : array of shape (n_mixtures, n_features, n_latent)
     log_likelihood_, log_likelihood_history_, n_iter_, converged_

@@ -57,7 +57,7 @@ def review_rank(rank: int, count: int, whiten: bool) -> None:
 
 
 class Principal(Transformer, PrincipalAxes):
-    """What fitted principal axes can do, however they were fitted."""
+    """The methods that every fitted PCA has, however it was fitted."""
 
     _core = _pcakit.PCA
     whiten: bool
@@ -82,14 +82,14 @@ class Principal(Transformer, PrincipalAxes):
         if not notes["converged"]:
             warn_search_stopped()
         if not notes["in_range"]:
-            unharmed = " Singular values, axes, ratios and whitened scores are not affected."
+            unharmed = " Singular values, components, ratios and whitened scores are not affected."
             warn_out_of_range(state["mean_"].dtype, more=unharmed)
         review_rank(state["rank_"], state["n_components_"], self.whiten)
         return state
 
     @property
     def loadings_(self) -> Array:
-        """Each axis times its standard deviation, of shape (n_features, n_components)."""
+        """Each component times its standard deviation, of shape (n_features, n_components)."""
         loadings: Array = self._derive(_pcakit.pca_loadings)
         return loadings
 
@@ -98,7 +98,7 @@ class Principal(Transformer, PrincipalAxes):
         return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The rows, in the input's units, that have the scores `X`."""
+        """Reconstruct rows, in the input's units, from their scores `X`."""
         return self._rows(X)
 
     def get_covariance(self) -> Array:
@@ -110,7 +110,7 @@ class Principal(Transformer, PrincipalAxes):
         return self._square(_pcakit.model_covariance, True)
 
     def score_samples(self, X: Any) -> Array:
-        """The log density of each row under the probabilistic model."""
+        """The log-likelihood of each row under the probabilistic PCA model."""
         densities: Array = self._map(X, _pcakit.log_density)
         return densities
 
@@ -121,10 +121,10 @@ class Principal(Transformer, PrincipalAxes):
     def to_sklearn(self) -> Any:
         """A fitted scikit-learn `PCA` with the same scores, for export and serving without pcakit.
 
-        With `scale` or ``missing="mean"`` it is a `Pipeline`, with a scaler or a `SimpleImputer`
-        first, which knows `missing_values` alone as missing. Whitened data too small or too large
-        for scikit-learn's arithmetic gets a scaler too. ``missing="project"`` has no counterpart.
-        A null whitened axis becomes zeros.
+        With `scale` or ``missing="mean"`` the result is a `Pipeline` that starts with a scaler or a
+        `SimpleImputer`. That imputer treats only `missing_values` as missing. A whitened model of
+        data that is too small or too large for scikit-learn's arithmetic gets a scaler too, and a
+        null whitened component becomes zeros. ``missing="project"`` has no counterpart.
         """
         from ._base import exchange
 
@@ -170,7 +170,7 @@ class Principal(Transformer, PrincipalAxes):
         return None if self._robust else {n: v for n, v in self.get_params().items() if n in names}
 
     def summary(self) -> Summary:
-        """A table of each component's deviation, share of the variance and leading variables."""
+        """A table of each component's standard deviation, explained variance and top variables."""
         spectrum, axes = self._spectrum(), np.asarray(self.components_)
         rows = f"{self.n_samples_:,} rows by " if hasattr(self, "n_samples_") else ""
         title = (
@@ -195,63 +195,75 @@ class _FromSamples:
 class PCA(Principal):
     """Principal component analysis, exact by default.
 
-    Takes arrays, data frames, SciPy sparse matrices, Dask arrays, AnnData, and stores such as HDF5
-    and zarr, and never writes to them.
+    `PCA` takes arrays, data frames, SciPy sparse matrices, Dask arrays, AnnData, and on-disk arrays
+    such as HDF5 and zarr. It never writes to its input. Rows are samples.
 
     Parameters
     ----------
     n_components : int, float, "mle" or None
-        A count; a share of the variance to exceed; or "mle" for Minka's choice. None keeps
-        ``min(n_samples, n_features)``.
+        The number of components. A fraction keeps the fewest whose explained variance ratios sum
+        to more than it, and "mle" uses Minka's estimate. None keeps ``min(n_samples, n_features)``.
     whiten : bool
-        Divide each score by its deviation. Null components give zero.
+        Divide each score by its standard deviation. A null component, whose variance cannot be told
+        from rounding error, gives zero.
     svd_solver : {"auto", "covariance_eigh", "gram", "full", "krylov", "arpack", "randomized"}
-        "auto" picks the cheapest exact route. Only "randomized" is approximate.
+        "auto" picks the cheapest exact solver. Only "randomized" is approximate.
     scale : bool, "pareto", "binomial" or array of shape (n_features,)
-        Divide each column by its standard deviation (divisor n - 1); by the root of that; or, for
-        genotypes in [0, 2], by ``sqrt(2p(1 - p))`` with p half its mean. One that varies only by
-        rounding counts as constant, and is divided by 1. Positive divisors are used as given, and
-        a Series of them is matched by label.
+        True divides each column by its standard deviation (divisor n - 1), and "pareto" by the
+        square root of that. "binomial" is for genotypes in [0, 2], and divides by
+        ``sqrt(2p(1 - p))``, where p is half the column's mean. A column that varies only by
+        rounding error counts as constant, and is divided by 1. An array gives the positive
+        divisors themselves, and a Series of them is matched by label.
     missing : {"error", "mean", "project"}
-        With "mean", each missing value stands for its column's observed mean. "project" fits in the
-        same way, but then scores a row with its missing values at their conditional means under
-        the model's covariance. A column with no observed value is 0 in every axis, and NaN in
-        `mean_` and in reconstructions.
+        "error" refuses missing values, and "mean" imputes each column's observed mean. "project"
+        fits as "mean" does, but scores a row with its missing values at their conditional means
+        under the model's covariance. A column with no observed value is 0 in every component, and
+        NaN in `mean_` and in reconstructions. For many missing values, use `PPCA`.
     missing_values : float
-        A number that marks a missing value beside NaN, such as -1. It is compared in the data's
-        dtype. With 0, the unstored zeros of a sparse matrix are missing too.
+        A number, such as -1, that marks a missing value in addition to NaN. It is compared in the
+        data's dtype. With 0, the unstored zeros of a sparse matrix are missing too.
     center : bool
         Subtract the mean. Without it, `scale` uses the root mean square.
     iterated_power, n_oversamples, random_state
-        The power iterations, spare vectors and seed of "randomized". None is a fixed seed.
+        The number of power iterations, the number of extra vectors, and the seed of the
+        "randomized" solver. ``random_state=None`` is a fixed seed.
     verbose : bool
-        Show the progress of each pass.
+        Show a progress bar for each pass over the data.
     tol : float
-        With 0, "arpack" goes on to rounding. Otherwise it stops at the promised accuracy.
+        With 0, the "arpack" solver iterates until only rounding error is left. With any other
+        value it stops at the guaranteed accuracy.
     copy, power_iteration_normalizer
-        Accepted for scikit-learn's sake; they change nothing.
+        Accepted for compatibility with scikit-learn. These parameters change nothing.
 
     Attributes
     ----------
     components_ : array of shape (n_components, n_features)
-        Orthonormal axes, each with its largest entry positive.
-    explained_variance_, explained_variance_ratio_, singular_values_ : array
-        One value per component.
+        The principal axes, which are orthonormal. The largest entry of each is positive.
+    explained_variance_ : array of shape (n_components,)
+        The variance of each component's scores: an eigenvalue of the covariance matrix.
+    explained_variance_ratio_ : array of shape (n_components,)
+        Each explained variance as a fraction of the total variance.
+    singular_values_ : array of shape (n_components,)
+        The singular values of the centred and scaled data.
     loadings_ : array of shape (n_features, n_components)
+        Each component times its standard deviation. With ``scale=True``, these are the
+        correlations between the columns and the scores.
     mean_, scale_ : array of shape (n_features,)
+        What was subtracted from each column, and what it was then divided by.
     noise_variance_ : float
-        The discarded variance over ``n_features - n_components``, so that the model's total
-        variance is the data's.
+        The discarded variance divided by ``n_features - n_components``, so that the model's total
+        variance equals the data's.
     rank_ : int
-        How many of the components can be told from rounding.
+        The number of components that are not null.
     solver_ : str
-        The route taken.
+        The solver that ran.
     n_components_, n_samples_, n_features_in_, feature_names_in_
 
     Notes
     -----
-    Methods read `components_`, `mean_`, `scale_` and `explained_variance_`, and the density also
-    `noise_variance_`. Edit those, and results follow. Setting the first two restores a model.
+    Methods read `components_`, `mean_`, `scale_` and `explained_variance_`; the likelihood and the
+    covariance also read `noise_variance_`. Editing these attributes changes the results. Setting
+    `components_` and `mean_` on a new `PCA` is enough for `transform`.
 
     Examples
     --------
@@ -336,7 +348,7 @@ class PCA(Principal):
             super()._check_fitted()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the axes of `X`; `y` is ignored.
+        """Find the principal components of `X`; `y` is ignored.
 
         A weight of 2 counts a row twice. Small weights, such as those that sum to 1, act as NumPy's
         ``aweights``: variances have the divisor ``sum(w) - min(1, sum(w**2) / sum(w))``.
@@ -389,10 +401,10 @@ class PCA(Principal):
         mean: Any = None,
         scale: Any = False,
     ) -> Self:
-        """The fitted model of data with the covariance `C`, whose divisor is n - 1.
+        """Fit a model to a covariance or correlation matrix `C`, whose divisor is n - 1.
 
-        The labels of `C` are kept, and align `mean`, which is zero by default. Without `n_samples`
-        there are no `singular_values_` and no "mle".
+        The labels of `C` are kept, and `mean`, which is zero by default, is matched to them.
+        Without `n_samples` the model has no `singular_values_`, and "mle" is refused.
 
         A matrix that rounding or pairwise deletion made slightly indefinite gives its positive
         part. It is refused only where a negative eigenvalue rivals one that is kept.
@@ -408,7 +420,7 @@ class PCA(Principal):
         return model._adopt({k: v for k, v in state.items() if k not in lacking}, source)
 
     def truncate(self, k: Integer) -> Self:
-        """A new model that equals a fit with `k` components. It cannot have more than this one."""
+        """A new model with only the first `k` components, equal to a fit with that many."""
         check("truncate", "k", k, integer(0))
         own, found = vars(self), self._derive(_pcakit.pca_truncated, k)[0]
         model = type(self).__new__(type(self))
@@ -418,9 +430,9 @@ class PCA(Principal):
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
-        """The model with the scores and signs of scikit-learn's `PCA`, or of a scaler and one.
+        """Convert scikit-learn's fitted `PCA`, or a `Pipeline` of a scaler and a `PCA`.
 
-        The scaler may be a standard, robust, min-max or max-abs one.
+        The scores keep their signs. The scaler may be a standard, robust, min-max or max-abs one.
         """
         from ._base import exchange
 

@@ -48,9 +48,10 @@ def _review_support(X: Any, count: int, notes: "_pcakit.PpcaNotes") -> None:
 class PPCA(Transformer, FittedByEm, PrincipalAxes):
     """Probabilistic PCA, ``x = mean + W z + noise``, by maximum likelihood.
 
-    NaN, null and masked entries are missing values, in every method. They are integrated out,
-    never filled in. An empty row gets the prior, and an empty column is an error. Missing values in
-    blocks or bands take several starts, and a fit that the data cannot support warns.
+    NaN, null and masked entries are missing values, in every method. The fit integrates them out,
+    and `impute` estimates them. A row with no observed value gets scores of 0, and a column with
+    none is an error. Values that are missing in blocks or bands make the fit try several starts.
+    A fit that the data cannot support gives a warning.
 
     Parameters
     ----------
@@ -62,11 +63,11 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
         "auto" uses the closed form unless a value is missing.
     scale : bool
         Fit the standardised columns, as is needed when their units differ. `loadings_` and
-        `noise_variance_` are then in those units, and all else stays in the input's.
+        `noise_variance_` are then in standardised units. Other results keep the input's units.
     tol : float
         EM stops when the mean log-likelihood per row gains less than this.
     max_iter : int
-        The most steps of EM from each start.
+        The maximum number of EM iterations from each start.
     random_state : int, RandomState, Generator or None
         Seed for the start of EM on complete data, and for the further starts that missing values
         may need. None is a fixed seed.
@@ -85,7 +86,7 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
         The log-likelihood is summed over rows.
     log_likelihood_history_ : array of shape (n_iter_,)
     converged_ : bool
-        False if EM reached `max_iter`, or `noise_variance_` is only a floor.
+        False if EM reached `max_iter`, or `noise_variance_` reached its lower bound.
     n_components_, n_iter_
 
     Notes
@@ -197,15 +198,15 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
         return Summary(title, self._feature_labels(axes.shape[1]), axes, spectrum)
 
     def transform(self, X: Any) -> Array:
-        """The posterior mean of `z` for each row. A row with no observed entry gets 0."""
+        """The scores, which are each row's posterior mean of `z`. An empty row gets 0."""
         return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """``mean + W z`` for each row `z` of `X`, in the input's units."""
+        """Reconstruct rows from their scores `z`, as ``mean + W z`` in the input's units."""
         return self._rows(X)
 
     def get_covariance(self) -> Array:
-        """``W @ W.T + noise_variance_ * I``, in the input's units."""
+        """The model's covariance, ``W @ W.T + noise_variance_ * I``, in the input's units."""
         return self._square(_pcakit.model_covariance, False)
 
     def get_precision(self) -> Array:

@@ -28,7 +28,7 @@ class TruncatedSVD(Transformer):
     Attributes
     ----------
     components_ : array of shape (n_components, n_features)
-        Orthonormal axes, each with its largest entry positive. Methods read only this.
+        The right singular vectors, each with its largest entry positive. Methods read only this.
     singular_values_ : array of shape (n_components,)
     explained_variance_, explained_variance_ratio_ : array of shape (n_components,)
         The variance of each score, with divisor n, and its ratio to the total variance.
@@ -85,9 +85,9 @@ class TruncatedSVD(Transformer):
         return self._adopt(state, source)
 
     def transform(self, X: Any) -> Array:
-        """``X @ components_.T``; lazy for Dask."""
+        """The scores of the rows of `X`, ``X @ components_.T``; lazy for Dask."""
         return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """``X @ components_``."""
+        """Reconstruct rows from their scores, as ``X @ components_``."""
         return self._rows(X)

@@ -20,14 +20,14 @@ class Whitener(Transformer):
     Parameters
     ----------
     method : {"zca", "pca", "cholesky", "zca_cor", "pca_cor"}
-        "zca" stays closest to the data, and "pca" puts the most of it in the first columns. The
-        "_cor" methods do the same after standardising. "cholesky" is the upper triangular factor
-        of the precision matrix.
+        "zca" stays closest to the data, and "pca" gives the standardised principal components. The
+        "_cor" methods do the same after standardising the columns. "cholesky" uses the upper
+        triangular factor of the precision matrix.
     n_components : int, float or None
-        Whiten only the leading axes, and map the others to zero. "pca" and "pca_cor" drop them.
+        Whiten only this many components. The others map to zero; "pca" and "pca_cor" drop them.
     ridge : float
-        Added to every variance (of the standardised data, for the "_cor" methods). Without it,
-        null directions map to zero, with a warning.
+        Added to every variance (of the standardised data, for the "_cor" methods). Without a ridge,
+        directions with no variance map to zero, with a warning.
 
     Attributes
     ----------
@@ -74,7 +74,7 @@ class Whitener(Transformer):
         self.ridge = ridge
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Measure `X`: an array, data frame, sparse matrix or Dask array."""
+        """Compute the mean and the whitening matrix of `X`."""
         source = self._training(X)
         state, notes = self._solve(
             _pcakit.WHITENER,
@@ -98,7 +98,7 @@ class Whitener(Transformer):
         return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """Undo `transform`, but for the directions that it maps to zero."""
+        """Undo `transform`, except for the directions that it maps to zero."""
         return self._rows(X)
 
     @property
@@ -106,7 +106,7 @@ class Whitener(Transformer):
         return len(self.__dict__.get("whitening_matrix_", self.mean_))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Numbered names for "pca" and "pca_cor"; the other methods keep the input's."""
+        """The input's column names, or numbered names for "pca" and "pca_cor"."""
         self._check_fitted()
         if self._principal or self._n_features_out != self.n_features_in_:
             return super().get_feature_names_out(input_features)

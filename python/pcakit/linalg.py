@@ -19,12 +19,12 @@ _COUNT = _parameters.NONE | _parameters.integer(1)
 
 
 def eigh(A: Any, k: _Count = None) -> tuple[_arrays.Array, _arrays.Array]:
-    """The eigenvalues, ascending, and eigenvectors, in columns, of a symmetric matrix.
+    """The eigenvalues of a symmetric matrix in ascending order, and its eigenvectors as columns.
 
     Parameters
     ----------
     A : array of shape (d, d)
-        It must be symmetric but for rounding; the lower triangle is used.
+        The matrix, which must be symmetric up to rounding error. Its lower triangle is used.
     k : int, optional
         Return only the `k` largest eigenvalues.
 

@@ -62,17 +62,17 @@ class Latent(Estimator):
     def impute(self, X: Any, return_std: bool) -> Array | tuple[Array, Array]: ...
 
     def impute(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """`X` with each missing value replaced by its mean, given the observed entries of its row.
+        """Impute each missing value of `X` by its mean, given the observed entries of its row.
 
-        A data frame gives a data frame. With `return_std`, the conditional standard deviations
-        follow, which are 0 for observed entries.
+        A data frame gives a data frame. With `return_std`, the result is a pair whose second item
+        holds the conditional standard deviations, which are 0 for observed entries.
         """
         values, spread = self._accept(X).call(_pcakit.impute, self, bool(return_std))
         filled: Array = labels.like(X, values)
         return (filled, labels.like(X, spread)) if return_std else filled
 
     def sample(self, n: Integer = 1, random_state: Seed = None) -> Array:
-        """Draw `n` rows. Without a `random_state` every call differs."""
+        """Draw `n` random rows from the model. Without a `random_state` every call differs."""
         check("sample", "n", n, integer(0))
         rows: Array = self._derive(_pcakit.sample, n, generator_of(random_state))
         return rows

@@ -78,7 +78,7 @@ class DataSets:
     def call(
         self, function: Any, *arguments: Any, remedy: str = "Leave out such rows, and any padding"
     ) -> Any:
-        """Call the core, and name the group of a member that it refuses."""
+        """Call the core, and name the group of a data set that it refuses."""
         try:
             return function(self.core, *arguments)
         except _pcakit.Refusal as refusal:

@@ -12,14 +12,14 @@ from .arrays import Array
 
 #: Up to this sum of two squared lengths, times gamma, a dot product gives their distance to 1e-12.
 _SHORT = 4096
-#: A bound on the rounding of an exponent, as a share of that sum.
+#: A bound on the rounding of an exponent, as a fraction of that sum.
 _ROUNDING = 1e-12
 #: Below this exponent, a kernel value is under the rounding of those near 1.
 _VANISHING = -40
 
 
 def _origin(basis: Any) -> Array:
-    """The mean of each column that is more than half full. No other can dwarf its deviation."""
+    """The mean of each column that is over half full. Other means are small beside the spread."""
     filled = np.bincount(basis.indices, minlength=basis.shape[1])
     return np.where(2 * filled > basis.shape[0], basis.mean(axis=0), 0.0)
 
@@ -30,7 +30,7 @@ def _moved(rows: Any, origin: Array) -> Any:
     return rows - sparse.csr_array(np.ones((rows.shape[0], 1))) @ sparse.csr_array(origin[None])
 
 
-def _mend_rbf(values: Array, rows: Any, basis: Any, origin: Array, gamma: float) -> None:
+def _refine_rbf(values: Array, rows: Any, basis: Any, origin: Array, gamma: float) -> None:
     """Redo from their differences the pairs that are close but far from `origin`, where distances
     from dot products have lost their digits."""
     lengths = [gamma * row_norms(_moved(side, origin), squared=True) for side in (rows, basis)]
@@ -59,7 +59,7 @@ def kernel_values(rows: Any, basis: Any, kernel: Any, parameters: dict[str, Any]
         pairwise_kernels(*moved, metric=kernel, filter_params=True, **parameters)
     )
     if kernel == "rbf":
-        _mend_rbf(values, sides[0], sides[-1], origin, parameters["gamma"])
+        _refine_rbf(values, sides[0], sides[-1], origin, parameters["gamma"])
     if not np.isfinite(values).all():
         raise ValueError("The kernel is not finite: it gave NaN or infinity for some pair of rows.")
     return values

@@ -38,7 +38,7 @@ _REQUEST = re.compile(r"set_(\w+)_request")
 
 
 def _requests_of(model: Any) -> dict[str, Any]:
-    """For each method, the metadata that `set_fit_request` and its kin have asked for."""
+    """For each method, the metadata that the ``set_*_request`` methods have asked for."""
     if "_metadata_request" not in vars(model):
         return {}
     routing = model.get_metadata_routing()

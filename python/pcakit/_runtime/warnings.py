@@ -41,7 +41,7 @@ def warn_unconverged(message: str) -> None:
 
 def warn_search_stopped() -> None:
     warn_unconverged(
-        "The Krylov search stopped before every component met the promised accuracy; "
+        "The Krylov solver stopped before every component met the promised accuracy; "
         "ask for fewer components."
     )
 

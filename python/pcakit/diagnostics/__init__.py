@@ -1,4 +1,4 @@
-"""Which rows do not belong, what the components mean, and how many to keep.
+"""Tools that interpret components, choose their number, and find outliers.
 
 A function takes any fitted model that has what it measures: scores, T² and SPE, or principal
 axes. A data frame gives labelled results.

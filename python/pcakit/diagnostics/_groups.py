@@ -13,7 +13,7 @@ from ._describe import component_names, over
 
 
 class Groups(NamedTuple):
-    """What `describe_groups` returns."""
+    """The result of `describe_groups`."""
 
     coordinates: Array
     v_test: Array

@@ -215,7 +215,7 @@ def control_limits(
     sample_weight: Any = None,
     rows: Literal["new", "training"] = "new",
 ) -> Limits:
-    """The values of T² and SPE that a normal row exceeds with probability `alpha`.
+    """Control limits: the values of T² and SPE that a normal row exceeds with probability `alpha`.
 
     Parameters
     ----------

@@ -71,7 +71,7 @@ def upper_limit(values: Array, weights: Array, alpha: float, *, new: bool = True
 def cautious_limit(values: Array, weights: Array, alpha: float, freedom: float) -> float:
     """`upper_limit` for new rows, raised where a small sample's tail is short by chance.
 
-    The second opinion is a t limit of the cube roots, which are nearly Gaussian. Their spread is
+    The other estimate is a t limit of the cube roots, which are nearly Gaussian. Their spread is
     raised toward that of χ²(`freedom`), as far as its own sampling error allows.
     """
     from scipy import special

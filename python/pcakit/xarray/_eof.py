@@ -57,7 +57,7 @@ class EOF(Estimator):
     Parameters
     ----------
     n_modes : int, float or None
-        A count, or an explained variance ratio to exceed. None keeps every mode.
+        The number of modes, or an explained variance ratio to exceed. None keeps every mode.
     dim : str
         The dimension of the samples. All others make up a map.
     weights : "coslat", DataArray or None
@@ -84,8 +84,8 @@ class EOF(Estimator):
 
     Notes
     -----
-    Methods read `components_`, `mean_`, `scale_` and `weights_`. Negate a mode in `components_`,
-    and its scores follow.
+    Methods read `components_`, `mean_`, `scale_` and `weights_`. Negating a mode in `components_`
+    negates its scores.
 
     Examples
     --------

@@ -87,7 +87,9 @@ def weights_on(grid: xr.DataArray, weights: Any, observed: Array | bool) -> Arra
         weights = xr.DataArray(np.sqrt(np.cos(np.deg2rad(_latitude(grid)))))
     if isinstance(weights, xr.DataArray):
         if extra := [name for name in weights.dims if name not in grid.dims]:
-            raise ValueError(f"weights has the dimension {extra[0]!r}, which maps have not.")
+            raise ValueError(
+                f"weights has the dimension {extra[0]!r}, which a map of the field does not have."
+            )
         check_same_grid(grid, weights, "weights")
         weights = weights.variable.set_dims(dict(grid.sizes)).values
     values = np.ma.filled(np.ma.asarray(1.0 if weights is None else weights, float), np.nan)
