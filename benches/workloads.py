@@ -9,6 +9,7 @@ import data
 import numpy as np
 import peers
 import scipy.linalg
+import two_tables
 from sklearn import decomposition as sk
 
 import pcakit
@@ -544,5 +545,13 @@ ROWS = {
     ),
     "kernel": (3, kernel, (5000, 50, 10), (4703, 47, 13)),
     "ica": (4, ica, (100_000, 32), (93_001, 29)),
+    "pls": (1.5, partial(two_tables.pls, Row), (100_000, 400, 5, 20), (93_001, 371, 3, 17)),
+    "pls-cv": (
+        3,
+        partial(two_tables.pls_cv, Row),
+        (100_000, 400, 5, 20, 10),
+        (93_001, 371, 3, 17, 9),
+    ),
+    "cca": (2, partial(two_tables.cca, Row), (100_000, 200, 100, 10), (93_001, 187, 113, 7)),
     "dask": (None, dask, (500_000, 64, 10), (470_003, 67, 7)),
 }

@@ -73,6 +73,10 @@ pub use models::tables::{Ca, CaOptions, Famd, FamdOptions, InertiaAxes, Mca, Mca
 pub use models::total_least_squares::total_least_squares;
 pub use models::traits::{Covariance, Density, Fit, FitWeighted, Model, Monitor, Scores};
 pub use models::truncated_svd::{TruncatedSvd, TruncatedSvdOptions};
+pub use models::two_tables::{
+    Cca, CcaOptions, FitPair, Folds, Paired, PlsOptions, PlsRegression, PlsSvd, Predictors,
+    RegressionCv, RegressionCvOptions, Targets,
+};
 pub use models::whiten::{Whitener, WhitenerOptions, Whitening};
 pub use ndarray;
 pub use parallel::{num_threads, set_num_threads};

@@ -9,6 +9,9 @@ from ._batch import PCABatch as PCABatch
 from ._batch import fit_batch as fit_batch
 from ._batch import fit_rolling as fit_rolling
 from ._ca import CA as CA
+from ._cross_decomposition import CCA as CCA
+from ._cross_decomposition import PLSSVD as PLSSVD
+from ._cross_decomposition import PLSRegression as PLSRegression
 from ._factor_analysis import FactorAnalysis as FactorAnalysis
 from ._factor_analysis import FactorSummary as FactorSummary
 from ._famd import FAMD as FAMD
@@ -29,6 +32,8 @@ from ._mixture import MixturePPCA as MixturePPCA
 from ._pca import PCA as PCA
 from ._ppca import PPCA as PPCA
 from ._projection import Projection as Projection
+from ._regression_cv import PCRegressionCV as PCRegressionCV
+from ._regression_cv import PLSRegressionCV as PLSRegressionCV
 from ._robust_pca import RobustPCA as RobustPCA
 from ._rotated_pca import RotatedPCA as RotatedPCA
 from ._truncated_svd import TruncatedSVD as TruncatedSVD

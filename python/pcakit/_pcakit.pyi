@@ -302,6 +302,32 @@ class TruncatedSvdOptions(TypedDict):
 
 TRUNCATED_SVD: Core[TruncatedSvdOptions, RangeNotes]
 
+# Two tables
+
+@type_check_only
+class PairOptions(TypedDict, total=False):
+    count: _Integer
+    most: _Integer
+    scale: bool
+    principal: bool
+    ridge: _Real
+    folds: _Integer | Literal["loo"] | _Array | tuple[_Array, ...]
+
+#: X, y, and both side by side where the core cannot read them in step.
+_Pair: TypeAlias = tuple[_Rows, _Rows, _Rows | None]
+
+TWO_TABLES: Core[PairOptions, Notes]
+TWO_TABLES_CCA: Core[PairOptions, Notes]
+TWO_TABLES_CV: Core[PairOptions, Notes]
+TWO_TABLES_PLS: Core[PairOptions, Notes]
+TWO_TABLES_SVD: Core[PairOptions, Notes]
+TWO_TABLES_TARGETS: Core[PairOptions, Notes]
+
+def fit_cca(tables: _Pair, options: PairOptions) -> tuple[_Attributes, _Attributes]: ...
+def fit_pls(tables: _Pair, options: PairOptions) -> tuple[_Attributes, _Attributes]: ...
+def fit_pls_svd(tables: _Pair, options: PairOptions) -> tuple[_Attributes, _Attributes]: ...
+def fit_regression_cv(tables: _Pair, options: PairOptions) -> tuple[_Attributes, _Attributes]: ...
+
 # Whitener
 
 @type_check_only

@@ -22,6 +22,7 @@ pub mod tables;
 pub mod total_least_squares;
 pub mod traits;
 pub mod truncated_svd;
+pub mod two_tables;
 pub mod whiten;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};

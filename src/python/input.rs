@@ -1,5 +1,7 @@
 //! The rows that Python hands over, as a [`Source`].
 
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
@@ -19,7 +21,7 @@ pub enum Input {
     Columns(Vec<Vec<Array>>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
     /// An on-disk array, and its number of stored entries.
     OnDisk(OnDisk, usize),
-    Remote(OnDisk),
+    Remote(Arc<OnDisk>),
 }
 
 impl FromPyObject<'_, '_> for Input {
@@ -34,7 +36,7 @@ impl FromPyObject<'_, '_> for Input {
         } else if let Some(stored) = object.getattr_opt("stored")? {
             Ok(Self::OnDisk(object.extract()?, stored.extract()?))
         } else {
-            object.extract().map(Self::Remote)
+            object.extract().map(Arc::new).map(Self::Remote)
         }
     }
 }
@@ -86,7 +88,7 @@ impl Input {
                 missing_values: None,
                 storage: Storage::Store { stored: *stored },
             }),
-            Self::Remote(blocks) => job(&Remote { blocks, weights }),
+            Self::Remote(blocks) => job(&Remote { blocks: blocks.clone(), weights }),
         }
     }
 

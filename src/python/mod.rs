@@ -29,6 +29,7 @@ mod monitoring;
 mod pca;
 mod projection;
 mod robust;
+mod two_tables;
 
 use pyo3::prelude::*;
 
@@ -63,6 +64,7 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
         monitoring::register,
         pca::register,
         robust::register,
+        two_tables::register,
         generic::register,
         models::register,
     ]

@@ -36,5 +36,11 @@ models! {
     PROJECTION = m::projection::Projection: ;
     STREAM = m::incremental::Stream: ;
     TRUNCATED_SVD = m::truncated_svd::TruncatedSvd: Fit, Scores;
+    TWO_TABLES = m::two_tables::Paired: Scores, Monitor;
+    TWO_TABLES_CCA = m::two_tables::Cca: ;
+    TWO_TABLES_CV = m::two_tables::RegressionCv: ;
+    TWO_TABLES_PLS = m::two_tables::PlsRegression: ;
+    TWO_TABLES_SVD = m::two_tables::PlsSvd: ;
+    TWO_TABLES_TARGETS = m::two_tables::Targets: Scores;
     WHITENER = m::whiten::Whitener: Fit, Scores;
 }

@@ -1,5 +1,7 @@
 //! A table on other machines, and the passes that the core asks of it.
 
+use std::sync::Arc;
+
 use ndarray::{Array2, ArrayView2};
 use pyo3::prelude::*;
 
@@ -55,7 +57,7 @@ pub fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
 
 /// A table whose passes a Python object hands out to other machines. That object has the weights too.
 pub struct Remote<'a> {
-    pub blocks: &'a OnDisk,
+    pub blocks: Arc<OnDisk>,
     pub weights: Option<&'a [f64]>,
 }
 
@@ -78,6 +80,17 @@ impl Blocks for Remote<'_> {
 }
 
 impl Source for Remote<'_> {
+    fn remote_under<'a>(
+        &self,
+        cx: &Ctx,
+        weights: &'a [f64],
+    ) -> Result<Option<Box<dyn Source + 'a>>> {
+        let given = (Out::from(weights.to_vec()),);
+        let under = move |object: &Bound<PyAny>| object.call_method1("under", given)?.extract();
+        let blocks = Arc::new(self.blocks.object.call(cx, under)?);
+        Ok(Some(Box::new(Remote { blocks, weights: Some(weights) })))
+    }
+
     fn weights(&self) -> Option<&[f64]> {
         self.weights
     }

@@ -71,14 +71,25 @@ pub fn each_group(
     cx: &Ctx,
     source: &dyn Blocks,
     groups: &[usize],
+    visit: impl FnMut(usize, &[usize], &dyn Source) -> Result<()>,
+) -> Result<()> {
+    let rows = source.shape().0;
+    require!(groups.len() == rows, "there are {} group labels for {rows} rows", groups.len());
+    each_group_by(cx, source, |row| groups[row], visit)
+}
+
+/// [`each_group`] for a function that gives each row's group.
+pub fn each_group_by(
+    cx: &Ctx,
+    source: &dyn Blocks,
+    group_of: impl Fn(usize) -> usize,
     mut visit: impl FnMut(usize, &[usize], &dyn Source) -> Result<()>,
 ) -> Result<()> {
-    let (rows, columns) = source.shape();
-    require!(groups.len() == rows, "there are {} group labels for {rows} rows", groups.len());
+    let columns = source.shape().1;
     source.each_block(cx, &mut |first, block| {
         let mut order = collect(0..block.len())?;
-        order.sort_unstable_by_key(|&row| (groups[first + row], row));
-        for group in order.chunk_by(|&a, &b| groups[first + a] == groups[first + b]) {
+        order.sort_unstable_by_key(|&row| (group_of(first + row), row));
+        for group in order.chunk_by(|&a, &b| group_of(first + a) == group_of(first + b)) {
             let height = match (block, consecutive(group)) {
                 (Rows::Dense(_), None) => (GATHERED_ENTRIES / columns.max(1)).max(columns),
                 _ => group.len(),
@@ -87,7 +98,7 @@ pub fn each_group(
                 let positions = collect(within.iter().map(|row| first + row))?;
                 with_rows(cx, block, within, &mut |rows| {
                     let part = Part { rows, table: source };
-                    visit(groups[positions[0]], &positions, &Streamed::from(&part as &dyn Blocks))
+                    visit(group_of(positions[0]), &positions, &Streamed::from(&part as &dyn Blocks))
                         .map_err(|error| error.moved(|row| positions[row]))
                 })?;
                 cx.check()?;

@@ -9,6 +9,7 @@ mod coded;
 mod columns;
 mod dense;
 mod groups;
+mod joined;
 mod missing;
 mod picked;
 mod sparse;
@@ -27,7 +28,8 @@ pub use dense::{
     Dense, Finish, Loader, PackedMap, all_finite, distances, fits_single, project,
     refuse_non_finite, stored_precisions,
 };
-pub use groups::{GroupMoments, each_group};
+pub use groups::{GroupMoments, each_group, each_group_by};
+pub use joined::{Joined, reweighted};
 pub use missing::{MissingValues, first_entry, is_missing, markers, observed_means};
 pub use picked::Picked;
 pub use sparse::Sparse;
@@ -91,6 +93,15 @@ pub trait Source: Blocks {
     /// All rows, if they lie in one array or one sparse matrix.
     fn in_memory(&self) -> Option<Rows<'_>> {
         None
+    }
+
+    /// The same rows under other weights, if other machines make their passes.
+    fn remote_under<'a>(
+        &self,
+        _: &Ctx,
+        _weights: &'a [f64],
+    ) -> Result<Option<Box<dyn Source + 'a>>> {
+        Ok(None)
     }
 
     /// How many times each row counts.

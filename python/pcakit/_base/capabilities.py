@@ -108,12 +108,16 @@ class Monitored(Scored):
             raise ValueError("The model was fitted with weights; pass them here as sample_weight.")
         return source.weights
 
-    def _refitted(self, rows: Any, weights: Array | None, count: int) -> Self:
+    def _training_targets(self, source: Source, y: Any) -> Array | None:
+        """The targets that a refit needs, if any. The caller may have given them as `y`."""
+        return None
+
+    def _refitted(self, rows: Any, weights: Array | None, count: int, *targets: Array) -> Self:
         """A model with the same options and `count` components, fitted to other rows."""
         fresh: Self = clone(self).set_params(n_components=count)
         if "verbose" in fresh.get_params():
             fresh.set_params(verbose=False)
-        fresh.fit(rows, **({} if weights is None else {"sample_weight": weights}))
+        fresh.fit(rows, *targets, **({} if weights is None else {"sample_weight": weights}))
         return fresh
 
 

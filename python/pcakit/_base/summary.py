@@ -1,6 +1,8 @@
 """The table that a model's `summary` returns."""
 
+from collections.abc import Mapping
 from html import escape
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,22 +36,32 @@ class Summary:
     __module__ = "pcakit"
     _prefix = "PC"
     _footer = ""
+    _headings: tuple[str, ...] = _HEADINGS
+    _more: Mapping[str, Array] = MappingProxyType({})
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("pcakit._"):
             cls.__module__ = "pcakit"
 
     def __init__(
-        self, title: str, names: list[str], axes: Array, spectrum: Spectrum, prefix: str = "PC"
+        self,
+        title: str,
+        names: list[str],
+        axes: Array,
+        spectrum: Spectrum,
+        prefix: str = "PC",
+        more: dict[str, Array] | None = None,
     ) -> None:
-        self._prefix = prefix
+        """`more` holds further columns by name, each with a value for every component."""
+        self._prefix, self._more = prefix, (more := more or {})
+        self._headings = (*_HEADINGS[:-1], *more, _HEADINGS[-1])
         self._spectrum: tuple[Any, ...] = tuple(spectrum)
         (deviations, shares, null), count = spectrum, len(axes)
         self._title, cumulative = title, np.cumsum(shares)
         self._rows: list[tuple[str, ...]] = []
         for i in [*range(min(count, _MOST_ROWS) - 1), count - 1][:count]:
             if i >= _MOST_ROWS:
-                self._rows.append(("…", "", "", "", f"{count - _MOST_ROWS} more"))
+                self._rows.append(("…", *[""] * (3 + len(more)), f"{count - _MOST_ROWS} more"))
             axis = axes[i]
             leading = np.argsort(-abs(axis), kind="stable")[:_VARIABLES]
             variables = ", ".join(f"{short_label(names[j])} ({axis[j]:+.2f})" for j in leading)
@@ -59,6 +71,7 @@ class Summary:
                     f"{deviations[i]:#.5g}",
                     f"{shares[i]:.2%}",
                     f"{cumulative[i]:.2%}",
+                    *(format(v[i], ".2%" if "ratio" in k else "#.5g") for k, v in more.items()),
                     "(null)" if null[i] else variables,
                 )
             )
@@ -75,22 +88,22 @@ class Summary:
         with np.errstate(over="ignore", under="ignore"):
             columns = {"deviation": deviations, "variance": deviations**2}
         return pandas.DataFrame(
-            columns | {"share": shares, "cumulative": np.cumsum(shares)},
+            columns | {"share": shares, "cumulative": np.cumsum(shares)} | dict(self._more),
             index=[f"{self._prefix}{i + 1}" for i in range(len(shares))],
         )
 
     def __repr__(self) -> str:
-        rows = [_HEADINGS, *self._rows]
-        widths = [max(len(row[j]) for row in rows) for j in range(4)]
+        rows = [self._headings, *self._rows]
+        widths = [max(len(row[j]) for row in rows) for j in range(len(rows[0]) - 1)]
         lines = (
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:4], widths[1:]), row[4]])
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]])
             for row in rows
         )
         return "\n".join([self._title, *lines, self._footer]).rstrip("\n")
 
     def _repr_html_(self) -> str:
         def line(tag: str, row: tuple[str, ...]) -> str:
-            sides = ("left", "right", "right", "right", "left")
+            sides = ("left", *["right"] * (len(row) - 2), "left")
             cells = zip(sides, map(escape, row), strict=True)
             return (
                 "<tr>"
@@ -105,5 +118,5 @@ class Summary:
         # The classes keep a notebook from typesetting a name that holds dollar signs.
         return (
             f'<table class="tex2jax_ignore mathjax_ignore"><caption>{escape(self._title)}</caption>'
-            f"<thead>{line('th', _HEADINGS)}</thead><tbody>{body}</tbody>{foot}</table>"
+            f"<thead>{line('th', self._headings)}</thead><tbody>{body}</tbody>{foot}</table>"
         )

@@ -5,12 +5,13 @@ matrices of that side, and a few vectors ever leave a worker.
 """
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property, partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
+import dask.array
 import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
@@ -161,6 +162,24 @@ class Distributed(Source):
             ]
         return self._strips[of_columns]
 
+    def under(self, weights: Array) -> "Distributed":
+        """The same rows under other weights."""
+        other = copy(self)
+        other.core, other.weights = other, weights
+        return other
+
+    def joined(self, right: Source, beside: Callable[[Any, Any], Any]) -> "Distributed":
+        """The columns of this table and of `right`, which workers put `beside` each other."""
+        left: Any = _whole_along(self.array, 1)
+        chunks = (left.chunks[0], right.columns)
+        if isinstance(right, Distributed):
+            other = right.array.rechunk(chunks)
+        else:
+            other = dask.array.from_array(arrays.matrix(right.whole(), "y"), chunks, name=False)
+        chunks = (left.chunks[0], self.columns + right.columns)
+        both = dask.array.map_blocks(beside, left, other, chunks=chunks, meta=np.empty((0, 0)))
+        return _Joined(None, both, CHECKED)
+
     def _weights(self, rows: slice) -> Array | None:
         return None if self.weights is None else self.weights[rows]
 
@@ -226,3 +245,11 @@ class Distributed(Source):
 
         result = X.map_blocks(apply, meta=meta, **shape)
         return result if self.lazy else result.compute()
+
+
+class _Joined(Distributed):
+    """Two tables side by side. A pass over one fold leaves out the strips of the other folds."""
+
+    def strips(self, of_columns: bool) -> list[Strip]:
+        strips, weights = super().strips(of_columns), self.weights
+        return strips if weights is None else [one for one in strips if weights[one[1]].any()]

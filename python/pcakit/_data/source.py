@@ -129,7 +129,7 @@ class OnDisk(Source):
     def __init__(self, given: Any, array: OnDiskArray, name: str, rule: Rule) -> None:
         super().__init__(given, self)
         self._array, self._name, self._rule = array, name, rule
-        self._edges = np.unique(np.r_[array.starts, array.shape[0]])
+        self.edges = np.unique(np.r_[array.starts, array.shape[0]])
         self.like = numeric.real(np.empty(0, array.dtype), name, in_place=True)
         self.column_likes = array.column_likes
         self.stored = array.shape[0] * array.shape[1] if array.stored is None else array.stored
@@ -138,10 +138,15 @@ class OnDisk(Source):
     def shape(self) -> tuple[int, int]:
         return self._array.shape[0], self._array.shape[1]
 
-    def block(self, index: int) -> Any:
-        start, end = self._edges[index : index + 2].tolist() if self.shape[0] else (0, 0)
+    def rows(self, start: int, end: int) -> Any:
         rows = self._array.rows(start, end, self._name)
         # A file's packed integers may be read as float32.
         if rows.dtype == np.float32 != numeric.result_type([self.like.dtype]):
             rows = rows.astype(float)
-        return core_of(rows, self._rule)
+        if numeric.is_sparse(rows):
+            return rows
+        return arrays.matrix(rows, self._name, in_place=True, rule=self._rule)
+
+    def block(self, index: int) -> Any:
+        rows = self.rows(*self.edges[index : index + 2].tolist() if self.shape[0] else (0, 0))
+        return numeric.compressed(rows) if numeric.is_sparse(rows) else rows

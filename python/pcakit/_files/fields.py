@@ -72,7 +72,7 @@ _DIMENSIONS = {"vector": 1, "matrix": 2, "stack": 3}
 
 
 def _schema_of(cls: type) -> list[tuple[str, str, bool, bool]]:
-    """The fields of a class's `_core`, and of any `_state_core` that its fit continues from."""
+    """The fields of a class's `_core`, and of any `_state_core` that declares further ones."""
     cores = (getattr(cls, name) for name in ("_core", "_state_core") if hasattr(cls, name))
     return [field for core in cores for field in core.schema()]
 

@@ -214,6 +214,7 @@ def control_limits(
     method: Literal["auto", "theory", "empirical"] = "auto",
     sample_weight: Any = None,
     rows: Literal["new", "training"] = "new",
+    y: Any = None,
 ) -> Limits:
     """Control limits: the values of T² and SPE that a normal row exceeds with probability `alpha`.
 
@@ -237,6 +238,8 @@ def control_limits(
     rows : {"new", "training"}
         Which rows will be judged. Training rows lie nearer to the fit, so their limits are lower.
         For them "auto" is "theory".
+    y : array, optional
+        The training targets of a regression that was loaded from a file, which does not hold them.
     """
     check("control_limits", "rows", rows, one_of("new", "training"))
     check("control_limits", "alpha", alpha, FRACTION)
@@ -245,9 +248,9 @@ def control_limits(
     if method == "empirical":
         roots = _empirical(model, source, alpha)
     elif method == "auto" and rows == "new":
-        roots = _calibrated(Refits(model, source), alpha)
+        roots = _calibrated(Refits(model, source, y), alpha)
     else:
-        roots = _from_training_rows(Refits(model, source), alpha, rows == "new")
+        roots = _from_training_rows(Refits(model, source, y), alpha, rows == "new")
     t2, residual = float(roots[0]), max(float(roots[1]), _rounding(model))
     if residual and not np.finfo(float).tiny <= residual * residual < math.inf:
         warn_out_of_range("float64", "The SPE limit")

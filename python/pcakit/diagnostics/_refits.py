@@ -51,8 +51,9 @@ def _fingerprint(model: Any) -> tuple[Any, Any]:
 class Refits:
     """A model, and the rows that are said to be its training rows."""
 
-    def __init__(self, model: Monitored, source: Source) -> None:
+    def __init__(self, model: Monitored, source: Source, y: Any = None) -> None:
         self.model, self.source = model, source
+        self.targets = [] if (y := model._training_targets(source, y)) is None else [y]
         self.given_weights = model._training_weights(source)
         self.count = len(model._spectrum().null)
         parameters = model._equivalent_pca(source)
@@ -78,9 +79,10 @@ class Refits:
                 weights = weights if chosen is None else self.weights * chosen
                 return self.pca._refitted(self.source.given, weights, count)
             if chosen is None:
-                return self.model._refitted(self.rows, weights, count)
+                return self.model._refitted(self.rows, weights, count, *self.targets)
             weights = None if weights is None else weights[chosen]
-            return self.model._refitted(self._part(chosen, chosen), weights, count)
+            targets = (y[chosen] for y in self.targets)
+            return self.model._refitted(self._part(chosen, chosen), weights, count, *targets)
 
     def _part(self, chosen: Array, training: Array) -> Any:
         """The `chosen` rows, as a fit of the `training` rows takes them."""

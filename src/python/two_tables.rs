@@ -1,0 +1,53 @@
+//! The fits of the models of two tables.
+
+use pyo3::prelude::*;
+
+use super::input::Input;
+use super::job::run;
+use super::record::{Object, State, written};
+use crate::models::two_tables::{Cca, FitPair, Pair, PlsRegression, PlsSvd, RegressionCv};
+use crate::sources::{Joined, Streamed, load};
+
+super::exports!(fit_pls, fit_pls_svd, fit_cca, fit_regression_cv);
+
+/// `X`, `y`, and both side by side where `y` does not lie in one array.
+type Tables = (Input, Input, Option<Input>);
+
+fn fit<M: FitPair>((x, y, joined): Tables, options: Object) -> PyResult<State> {
+    let (py, options) = (options.py(), options.options()?);
+    let work = x.work_by(|rows, left| y.work_by(|_, right| M::work((rows, left + right))));
+    let model = run(py, work, |cx| {
+        x.source(|x| {
+            y.source(|y| {
+                Pair::check_rows(x.shape().0, y.shape().0)?;
+                let solve = |joined: &dyn crate::sources::Source| {
+                    M::solve(cx, Pair { x, y, joined }, &options)
+                };
+                match &joined {
+                    Some(joined) => joined.source(solve),
+                    None => solve(&Streamed::like(
+                        &Joined { left: x, right: load(cx, y)?.entries() },
+                        x,
+                    )),
+                }
+            })
+        })
+    })?;
+    written(py, model)
+}
+
+macro_rules! fits {
+    ($($name:ident: $Model:ty;)*) => {$(
+        #[pyfunction]
+        fn $name(tables: Tables, options: Object) -> PyResult<State> {
+            fit::<$Model>(tables, options)
+        }
+    )*};
+}
+
+fits! {
+    fit_pls: PlsRegression;
+    fit_pls_svd: PlsSvd;
+    fit_cca: Cca;
+    fit_regression_cv: RegressionCv;
+}
