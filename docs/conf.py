@@ -9,6 +9,10 @@ templates_path = ["_templates"]
 html_theme = "furo"
 html_title = f"pcakit {release}"
 html_show_copyright = False
+html_static_path = ["_static"]
+html_css_files = ["tables.css"]
+# Quoted option values must stay as they are typed.
+smartquotes = False
 
 default_role = "py:obj"
 myst_heading_anchors = 3
