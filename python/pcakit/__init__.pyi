@@ -2,6 +2,7 @@
 from . import anndata as anndata
 from . import diagnostics as diagnostics
 from . import linalg as linalg
+from . import onnx as onnx
 from . import plot as plot
 from . import xarray as xarray
 from ._base.summary import Summary as Summary
