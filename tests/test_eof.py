@@ -69,6 +69,21 @@ def test_reads_follow_the_chunks_of_the_file(tmp_path, monkeypatch):
     assert starts == [0, 2100]
 
 
+def test_a_large_wide_field_in_chunks_of_maps_is_read_once(tmp_path, monkeypatch):
+    encoding = {"sst": {"chunksizes": (4, 18, 30)}}
+    SST.drop_encoding().to_netcdf(tmp_path / "sst.nc", encoding=encoding, unlimited_dims=())
+    starts, read = [], _table.OnDisk.__getitem__
+    monkeypatch.setattr(_table, "_STRIP_BYTES", 80_000)
+    monkeypatch.setattr(_table, "_MOST_LOADED", 80_000)
+    monkeypatch.setattr(
+        _table.OnDisk, "__getitem__", lambda s, r: starts.append(r.start) or read(s, r)
+    )
+    with xr.open_dataarray(tmp_path / "sst.nc") as field:
+        model = EOF(4).fit(field)
+    assert starts == [0, 20, 40]
+    assert_as_eofs(model, SST, SST.values, None)
+
+
 @pytest.mark.parametrize("dtype", ["f", "d"])
 @pytest.mark.parametrize("times", [12, 200])
 def test_all_modes_restore_the_field_at_the_pole_too(times, dtype):
@@ -122,6 +137,13 @@ def test_refusals():
         (EOF(2, weights=COSLAT[::-1]).fit, SST, "weights is on another grid"),
         (EOF(2, weights=-COSLAT).fit, SST, "not negative"),
         (EOF(2, weights=COSLAT.values).fit, SST, "matched by name"),
+        (
+            model.fit,
+            holed.where(holed.notnull() | SST.isnull(), np.inf),
+            "infinite at latitude=17.5",
+        ),
+        (model.fit, (SST.fillna(0) * 100).astype("i8") + 2**60, r"past 2\*\*53"),
+        (model.fit, SST.shift(time=1), r"dropna\('time', how='all'\)"),
         (EOF(51).fit, SST, "n_modes=51"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import pcakit
 from pcakit import PCA, diagnostics
+from pcakit._data.forms import OnDiskArray
 
 pytestmark = ANY_FACTORS
 
@@ -52,6 +53,20 @@ def test_real_data_is_exact_and_read_once_by_its_chunks(kind, dtype):
     assert not (starts % 70).any()
     steep = model.explained_variance_[-1] < 1e-5 * model.explained_variance_[0]
     assert steep or (ends - starts).sum() == len(X) > len(starts) > 9
+
+
+@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
+def test_a_netcdf_variable_is_read_once_by_its_chunks(tmp_path, monkeypatch):
+    import netCDF4
+
+    X, starts, read = sources(900, 4), [], OnDiskArray.rows
+    monkeypatch.setattr(OnDiskArray, "rows", lambda *a: starts.append(a[1]) or read(*a))
+    with netCDF4.Dataset(tmp_path / "x.nc", "w") as file:
+        names = [file.createDimension(f"d{size}", size).name for size in X.shape]
+        variable = file.createVariable("X", "d", names, zlib=True, chunksizes=(350, 2))
+        variable[:] = X
+        assert_exact(PCA(2).fit(variable), X)
+    assert starts == [0, 350, 700]
 
 
 @pytest.mark.parametrize("shape", [(900, 10), (40, 9)])

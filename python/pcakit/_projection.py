@@ -143,13 +143,18 @@ class Projection(Pickled):
 
     def _of_any(self, X: Any, normalize: bool) -> Array:
         """The scores of any container."""
-        X = arrays.numbers(X, "X") if isinstance(X, list | tuple) else X
-        if arrays.is_a(X, "pandas", "Series") and X.dtype != object:
-            row = arrays.numbers(labels.aligned(X, self._labels, "X"), "X")
-            return self.transform(row, normalize=normalize)
+        X = labels.as_series(arrays.numbers(X, "X") if isinstance(X, list | tuple) else X)
+        if arrays.is_a(X, "pandas", "Series") and X.dtype.kind != "O":
+            X = labels.aligned(X, self._labels, "X")
+        if len(getattr(X, "shape", (0,))) == 1 and not (arrays.is_dask(X) or arrays.is_sparse(X)):
+            # This is one vector, or a column of vectors.
+            X = arrays.numbers(X, "X")
+        elif arrays.is_a(X, "xarray", "DataArray") and X.ndim > 2:
+            labels.check_same_columns(self._labels, X)
+            X = X.data
         if len(shape := np.shape(X)) == 0:
             raise ValueError(f"X must have the features along its last axis, but is {X!r}.")
-        if len(shape) != 2 and hasattr(X, "reshape") and not arrays.is_a(X, "polars", "Series"):
+        if len(shape) != 2 and hasattr(X, "reshape"):
             rows = self._of_any(X.reshape((int(np.prod(shape[:-1])), shape[-1])), normalize)
             return rows.reshape((*shape[:-1], rows.shape[1]))
         labels.check_same_columns(self._labels, X)

@@ -118,7 +118,8 @@ def vector(values: Any, name: str, length: int | None = None) -> Array:
     array = numbers(values, name)
     if array.ndim != 1 or length not in (None, len(array)):
         wanted = "one dimension" if length is None else f"the shape ({length},)"
-        raise ValueError(f"{name} must have {wanted}, but has the shape {array.shape}.")
+        remedy = f" Pass {name}.reshape(-1)." if array.size == length else ""
+        raise ValueError(f"{name} must have {wanted}, but has the shape {array.shape}.{remedy}")
     for at in np.flatnonzero(~np.isfinite(array))[:1]:
         what = "NaN" if np.isnan(array[at]) else "infinity"
         raise ValueError(f"{name} contains {what} at row {at}.")

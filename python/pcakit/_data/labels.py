@@ -98,9 +98,15 @@ def check_same_columns(expected: list[str] | None, X: Any) -> None:
     """Refuse a frame whose labels differ from those, as text, that were seen before."""
     labels = labels_of(X)
     if expected is not None and labels is not None and list(map(str, labels)) != expected:
+        remedy = ""
+        if set(expected) <= {label for label in labels if isinstance(label, str)}:
+            rows = ":, " if is_a(X, "anndata", "AnnData") else ""
+            remedy = (
+                f" X has all of them: select them, as in X[{rows}list(model.feature_names_in_)]."
+            )
         raise ValueError(
             "The feature names should match those that were passed during fit, in the same order: "
-            f"expected the columns [{listing(expected)}], but got [{listing(labels)}]."
+            f"expected the columns [{listing(expected)}], but got [{listing(labels)}].{remedy}"
         )
 
 

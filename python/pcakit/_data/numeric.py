@@ -80,7 +80,10 @@ def _refuse_other_dtypes(array: Array, what: str) -> None:
         _refuse_text(array, what)
     if array.dtype.kind != "O" and not np.can_cast(array.dtype, float, "same_kind"):
         kind = {"U": "text", "S": "text", "T": "text", "M": "dates"}.get(array.dtype.kind, "values")
-        raise ValueError(f"{what} holds {kind} of dtype {array.dtype}; it must be numeric.")
+        raise ValueError(
+            f"{what} holds {kind} of dtype {array.dtype}; it must be numeric. Drop it, or convert "
+            "it to numbers."
+        )
 
 
 def real(array: Array, what: str, in_place: bool = False, rule: Rule = CHECKED) -> Array:

@@ -152,7 +152,10 @@ class EOF(Estimator):
         if self.missing == "error":
             observed = X.variable.isel({self.dim: 0}).notnull().values.ravel()
             if not observed.any():
-                raise ValueError(f"X is missing (NaN) everywhere at its first {self.dim!r}.")
+                raise ValueError(
+                    f"X is missing (NaN) everywhere at its first {self.dim!r}. Leave out empty "
+                    f"maps with X.dropna({self.dim!r}, how='all')."
+                )
         table, kept = table_of(X, self.dim, Points(grid, observed, fitting=True))
         complete = observed is not None and observed[kept].all()
         missing: Literal["error", "mean"] = "error" if complete else "mean"
@@ -168,6 +171,11 @@ class EOF(Estimator):
         scales, divisors = self._divisors(table, missing, weights[kept], observed[kept])
         count = min(table.shape[0], int(used.sum())) if self.n_modes is None else self.n_modes
         pca = PCA(count, scale=divisors, missing=missing).fit(table)
+        if X.dtype.kind in "iu" and (np.abs(pca._mean) >= 2**53).any():
+            raise ValueError(
+                "X has integers past 2**53, whose mean float64 cannot hold. Pass "
+                f"X - X.min({self.dim!r})."
+            )
 
         def on_grid(values: Any) -> Array:
             whole = np.full((*np.shape(values)[:-1], grid.size), np.nan, np.asarray(values).dtype)

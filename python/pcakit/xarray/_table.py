@@ -1,6 +1,7 @@
 """A field as a table with a row for each time, read in place: in memory, on disk or on Dask."""
 
 import math
+import tempfile
 from collections.abc import Hashable
 from importlib.util import find_spec
 from typing import Any
@@ -13,7 +14,7 @@ from ._grid import point_name
 
 #: A strip of a field on disk, which has all times of some points, has about this many bytes.
 _STRIP_BYTES = 8 << 20
-#: A wide field whose chunks are whole maps would be read many times. Up to this size it is loaded.
+#: A wide field whose chunks are whole maps is copied: to memory up to this size, and else to disk.
 _MOST_LOADED = 256 << 20
 #: Rows in memory are searched for missing values in blocks of this many values.
 _SEARCHED = 1 << 18
@@ -30,11 +31,15 @@ class Points:
         """`block` has the points from the `first` one on."""
         if self.observed is None or block.dtype.kind != "f":
             return
-        observed, missing = self.observed[first : first + block.shape[1]], np.isnan(block)
+        observed, missing = self.observed[first : first + block.shape[1]], ~np.isfinite(block)
         wrong = missing.any(axis=0) & observed
         if self.fitting:
             wrong |= ~(missing.all(axis=0) | observed)
         for point in np.flatnonzero(wrong)[:1].tolist():
+            if np.isinf(block[:, point]).any():
+                raise ValueError(
+                    f"The field is infinite at {point_name(self.grid, first + point)}."
+                )
             how = "at some times and not at others" if self.fitting else "and the fit was not"
             raise ValueError(
                 f"The field is missing (NaN) at {point_name(self.grid, first + point)} {how}. "
@@ -62,12 +67,22 @@ class OnDisk:
         block = self._values.isel({self._order[0]: rows}).load().transpose(*self._order).values
         return self._points.select(block.reshape(len(block), self._points.grid.size))
 
-    def loaded(self) -> Array:
-        table, chunk = np.empty(self.shape, self.dtype), self.chunks[0]
-        step = max(_STRIP_BYTES // (table[:1].nbytes * chunk or 1), 1) * chunk
-        for start in range(0, len(table), step):
-            table[start : start + step] = self[start : start + step]
-        return table
+    def copied(self, to_disk: bool) -> Array:
+        """All rows from one reading, in memory or else mapped from a temporary file."""
+        rows, chunk = self.shape[0], self.chunks[0]
+        step = max(_STRIP_BYTES // (self.shape[1] * self.dtype.itemsize * chunk or 1), 1) * chunk
+        blocks = [slice(start, start + step) for start in range(0, rows, step)]
+        if not to_disk:
+            table = np.empty(self.shape, self.dtype)
+            for block in blocks:
+                table[block] = self[block]
+            return table
+        # Writing through the mapping would turn a full disk into a signal, and not an exception.
+        with tempfile.TemporaryFile() as file:
+            for block in blocks:
+                file.write(np.ascontiguousarray(self[block], self.dtype).data)
+            file.flush()
+            return np.memmap(file, self.dtype, "r", shape=self.shape)
 
 
 def _disk_chunks(values: xr.Variable) -> dict[Hashable, int]:
@@ -103,7 +118,7 @@ def _of_file(values: xr.Variable, order: list[Hashable], points: Points) -> Any:
     if size > _STRIP_BYTES and 4 * chunk <= length and find_spec("dask"):
         width = max(_STRIP_BYTES * length // size // chunk, 1) * chunk
         return _of_dask(values.chunk(dict.fromkeys(order, -1) | {order[1]: width}), order, points)
-    return table.loaded() if size <= _MOST_LOADED else table
+    return table.copied(to_disk=size > _MOST_LOADED)
 
 
 def table_of(field: xr.DataArray, dim: Hashable, points: Points) -> tuple[Any, Any]:

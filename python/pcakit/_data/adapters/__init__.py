@@ -5,6 +5,7 @@ reads everything else: lists, tensors, and whatever has row slices.
 """
 
 import importlib
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -58,6 +59,11 @@ class Adapter:
             return _from_list(X, name)
         if is_sparse(X):
             return X
+        if isinstance(X, Iterator):
+            raise TypeError(
+                f"{name} is an iterator, and an array is needed here. IncrementalPCA.fit takes an "
+                f"iterable of batches; if they fit in memory, pass numpy.vstack(list({name}))."
+            )
         if getattr(X, "requires_grad", False) is True:
             X = X.detach()
         if _is_on_disk(X):
