@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from real_data import patches
 from reference import factors
-from scipy import sparse
+from scipy import signal, sparse
 
 from pcakit import PCA, PPCA, IncrementalPCA, RobustPCA
 from pcakit.diagnostics import bootstrap
@@ -95,3 +95,16 @@ def test_resamples_that_cannot_be_fitted_are_left_out():
         UserWarning, match="could not be fitted, and were left out.*no observed value"
     ):
         assert 20 < bootstrap(model, X, n_resamples=40).n_resamples < 40
+
+
+def test_autocorrelated_rows_are_drawn_in_blocks_and_sorted_ones_are_not():
+    def widths(X):
+        found = (bootstrap(PCA(1).fit(X), X, block_size=size) for size in ("auto", 1))
+        return [np.diff(each.explained_variance, axis=0).item() for each in found]
+
+    X = factors(2000, 6, 1)[1]
+    auto, single = widths(X[np.argsort(X[:, 0])])
+    assert auto == single
+    # The variance of an autoregression's variance is (1 + 0.8²) / (1 - 0.8²) times as large.
+    auto, single = widths(signal.lfilter([1], [1, -0.8], X - X.mean(axis=0), axis=0))
+    assert auto / single == pytest.approx(np.sqrt(1.64 / 0.36), rel=0.25)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from reference import factors, table
 from scipy import sparse
+from sklearn.datasets import load_diabetes
 
 from pcakit import PPCA
 from pcakit.diagnostics import choose_n_components
@@ -60,3 +61,18 @@ def test_too_little_data_has_no_components(X):
 @pytest.mark.parametrize("count", [None, "auto"])
 def test_ppca_takes_the_count_where_values_are_missing(count):
     assert PPCA(count).fit(factors(60, 12, 3, missing=0.2)[0]).n_components_ == 3
+
+
+@pytest.mark.parametrize(("columns", "count"), [(6, 3), (10, 6)])
+def test_the_count_where_the_columns_barely_determine_it(columns, count):
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        axes = np.linalg.qr(rng.standard_normal((columns, count)))[0].T
+        X = rng.standard_normal((500, count)) * np.arange(2, count + 2) @ axes
+        X += 0.1 * rng.standard_normal(X.shape)
+        assert choose_n_components(X).n_components == count
+
+
+def test_columns_that_the_factors_reproduce_leave_the_curve_bounded():
+    choice = choose_n_components(load_diabetes().data)
+    assert choice.threshold[0] < choice.curve[choice.n_components - 1] < choice.curve[0] < 1e3

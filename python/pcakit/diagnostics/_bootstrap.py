@@ -28,6 +28,10 @@ _TIE_MARGIN = 1.6
 _SERIES, _SERIES_ROWS = 5, 1 << 16
 #: An autocorrelation counts from this many standard errors.
 _CHANCE = 2.8
+#: A lower autocorrelation of the residuals hardly changes the spread of a variance.
+_LEAST_NOISE_CORRELATION = 0.25
+#: The residuals' autocorrelation at this lag is taken for the effect of sorting.
+_LONG_LAG = 60
 #: A block spans this many correlation lengths, as long as the rows give this many blocks.
 _BLOCK_SPAN, _FEWEST_BLOCKS = 6, 5
 #: Variances, explained variance ratios and axes, each stacked over some resamples.
@@ -128,15 +132,21 @@ def _variance_interval(
     return np.clip(np.where(distinct, (low, high), widest), 0, most)
 
 
-def _block_size(refits: Refits, count: int) -> int:
-    """How many consecutive rows must be drawn together for the draws to be nearly independent."""
+def _correlation_length(refits: Refits, count: int) -> float:
+    """How many consecutive rows say as much as one independent row."""
     from scipy import fft
 
     scores = refits.model._plain_scores(refits.source)[refits.weights > 0, :_SERIES]
-    rows, real = len(scores), ~np.array(refits.model._spectrum().null[:_SERIES])
+    real = ~np.array(refits.model._spectrum().null[:_SERIES])
     # Signs about the median ignore outliers, and give a Gaussian's correlation through a sine.
     scores = scores[-_SERIES_ROWS:, real]
-    signs, length = np.sign(scores - np.median(scores, axis=0)), 1.0
+    signs = np.sign(scores - np.median(scores, axis=0))
+    noise = refits.autocorrelations()[1] if count < refits.source.columns else 0
+    if noise > _LEAST_NOISE_CORRELATION:
+        # What lasts over many rows comes from the order of a sorted table.
+        lasting = refits.autocorrelations(max(min(len(signs) // 3, _LONG_LAG), 1))[1]
+        noise = min(noise - lasting, 0.999)
+    length = (1 + noise) / (1 - noise) if noise > _LEAST_NOISE_CORRELATION else 1
     sums = fft.irfft(np.abs(fft.rfft(signs, 2 * len(signs), axis=0)) ** 2, axis=0)
     for series in sums[: max(len(signs) // 10, 4) + 1].T:
         if len(signs) < 2 * _FEWEST_BLOCKS or series[1] <= _CHANCE * math.sqrt(len(signs)):
@@ -145,8 +155,7 @@ def _block_size(refits: Refits, count: int) -> int:
         faded = np.flatnonzero(correlations < correlations[1] / 2)
         if len(faded) and (correlations[faded[0] :].mean() < correlations[1] / 2):
             length = max(length, 2 * correlations[: faded[0]].sum() - 1)
-    longest = min(rows // _FEWEST_BLOCKS, (rows - count - 2) // 2)
-    return 1 if length == 1 else max(min(math.ceil(_BLOCK_SPAN * length), longest), 1)
+    return float(length)
 
 
 def _draws(
@@ -207,9 +216,9 @@ def bootstrap(
         The weights of the fit, if it had any. A row is drawn with its weight, as one row; to
         resample counts, repeat the rows instead.
     block_size : int or "auto"
-        Draw runs of this many consecutive rows. "auto" draws single rows, unless the scores have an
-        autocorrelation that dies out within a tenth of the rows. A longer one is taken for the
-        order of a sorted table, so remove any trend from a time series, or give a number.
+        Draw runs of this many consecutive rows. "auto" draws single rows, unless the scores or the
+        residuals have an autocorrelation that dies out. A lasting one is taken for the order of a
+        sorted table, so give a number for a time series that drifts.
     """
     from scipy import optimize, stats
 
@@ -226,7 +235,12 @@ def bootstrap(
         raise ValueError("A bootstrap needs a model with a component, and this one has none.")
     # Components that were dropped or reordered after the fit are found again among those fitted.
     count = max(len(own), len(getattr(model, "_deviations", ())))
-    size = _block_size(refits, count) if isinstance(block_size, str) else int(block_size)
+    length, rows = _correlation_length(refits, count), int(np.count_nonzero(refits.weights))
+    if isinstance(block_size, str):
+        longest = min(rows // _FEWEST_BLOCKS, (rows - count - 2) // 2)
+        size = max(min(math.ceil(_BLOCK_SPAN * length), longest), 1) if length > 1 else 1
+    else:
+        size = int(block_size)
     n_resamples = int(n_resamples)
     draws, odds, units = _draws(refits, size, count, n_resamples, seed_of(random_state))
     summary, failure = _Summary(_stacked(refits.fit(None, count))), None
@@ -243,6 +257,9 @@ def bootstrap(
 
     freedom = 1 / (1 / max(units - 1, 1) + 1 / (summary.done - 1))
     width = float(stats.t.isf((1 - confidence) / 2, freedom)) * math.sqrt(odds)
+    if size > 1:
+        # Blocks miss the correlation across their ends.
+        width *= math.sqrt(1 + min((length - 1 / length) / size, 1))
     alignment, (estimate, step, _) = summary.alignment / summary.done, summary.moments(0)
     least = 1 - (1 - _DISTINCT) / odds
     distinct = alignment * (estimate + np.maximum(step, 0)) > least * estimate

@@ -109,7 +109,7 @@ def _folds(weights: Array, rank: int) -> Array:
 def _margin(refits: Refits, folds: Array, rank: int) -> int:
     """How many rows on each side of a fold resemble it too much to be fitted."""
     rows = len(folds)
-    if rows > _FOLDS * _LONG_FOLD or (correlation := refits.autocorrelation()) <= 0:
+    if rows > _FOLDS * _LONG_FOLD or (correlation := refits.autocorrelations().max()) <= 0:
         return 0
     lag = math.log(_LEAK) / (2 * math.log(min(correlation, 0.999)))
     margin = min(int(lag), int(_WIDEST_MARGIN * (np.count_nonzero(refits.weights) - 2 * rank)))

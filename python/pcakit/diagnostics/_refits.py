@@ -82,14 +82,7 @@ class Refits:
                 return self.model._refitted(self.rows, weights, count, *self.targets)
             weights = None if weights is None else weights[chosen]
             targets = (y[chosen] for y in self.targets)
-            return self.model._refitted(self._part(chosen, chosen), weights, count, *targets)
-
-    def _part(self, chosen: Array, training: Array) -> Any:
-        """The `chosen` rows, as a fit of the `training` rows takes them."""
-        rows = self.rows[np.flatnonzero(chosen)]
-        # A precomputed kernel has a column for each training row.
-        pairwise = self.model.__sklearn_tags__().input_tags.pairwise
-        return rows[:, np.flatnonzero(training)] if pairwise else rows
+            return self.model._refitted(self.rows[np.flatnonzero(chosen)], weights, count, *targets)
 
     def _check_training(self, own: Array, refitted: Array, fingerprint: tuple[Any, Any]) -> None:
         """Refuses rows that give neither the model's distances nor its fitted mean."""
@@ -145,29 +138,27 @@ class Refits:
         self._check_training(own, found[0][:, 2:], found[1:])
         return Distances(own, found[0][:, 2:], found[0][:, :2])
 
-    def autocorrelation(self) -> float:
-        """The correlation of consecutive rows, within the components or outside them.
+    def autocorrelations(self, lag: int = 1) -> Array:
+        """The correlation of rows `lag` apart, within the components and outside them.
 
-        Midpoints of consecutive rows have ``(1 + correlation) / 2`` of the rows' mean statistic.
-        The result is 0 unless it is more than chance.
+        Midpoints of such rows have ``(1 + correlation) / 2`` of the rows' mean statistic.
+        A result is 0 unless it is more than chance.
         """
         (rows, columns), marker = self.source.shape, getattr(self.model, "missing_values", np.nan)
         if rows * columns > _LOADED_ENTRIES and self.source.core is self.source:
-            return 0.0
+            return np.zeros(2)
         table = self.rows[-_PAIRED_ROWS - 1 :].astype(float)
         if not np.isnan(marker):
             table = table.toarray() if arrays.is_sparse(table) else table
             table[table == self.rows.dtype.type(marker)] = np.nan
-        unnamed = (source_of(part) for part in (table, table[1:] / 2 + table[:-1] / 2))
+        unnamed = (source_of(part) for part in (table, table[lag:] / 2 + table[:-lag] / 2))
         whole, middles = (distances(self.model, part) for part in unnamed)
         with np.errstate(all="ignore"):
             unit = whole.max(axis=0)
             ratios = np.square(middles / unit).mean(axis=0) / np.square(whole / unit).mean(axis=0)
         directions = np.maximum([self.count, columns - self.count], 1)
         correlations = 2 * ratios - 1
-        return float(
-            correlations[correlations > 3 / np.sqrt(len(middles) * directions)].max(initial=0)
-        )
+        return np.where(correlations > 3 / np.sqrt(len(middles) * directions), correlations, 0)
 
     def cross_validated(self, folds: Array, margin: int) -> Distances:
         """Each row's distances. A fold's fit also leaves out a `margin` of rows on each side."""
@@ -193,7 +184,7 @@ class Refits:
                     ) from None
                 continue
             if self.pca is None:
-                held_out[held] = distances(fit, source_of(self._part(held, training)))
+                held_out[held] = distances(fit, source_of(self.rows[np.flatnonzero(held)]))
             else:
                 held_out[held] = distances(fit, self.source)[held]
         return Distances(own, refitted, held_out)

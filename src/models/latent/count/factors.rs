@@ -211,6 +211,25 @@ impl Factors {
         Self { loadings, mean: Array1::zeros(columns), noise: Array1::ones(columns) }
     }
 
+    /// Probabilistic PCA in the data's own units, unless those differ too much for it.
+    pub fn with_equal_noise(cx: &Ctx, table: &Table, count: usize) -> Result<Option<Self>> {
+        let (rows, columns) = table.values.dim();
+        if table.deviations.iter().any(|deviation| deviation.powi(2) < LEAST_NOISE) {
+            return Ok(None);
+        }
+        let raw =
+            copy(table.condensed.as_ref().unwrap_or(&table.values).view())? * &table.deviations;
+        let pairs = eigh(cx, product(cx, raw.t(), raw.view())? / rows as f64, &|_| count)?;
+        let noise = pairs.values[count..].iter().sum::<f64>() / (columns - count) as f64;
+        let lengths =
+            ArrayView1::from(&pairs.values[..count]).mapv(|v| (v - noise).max(0.0).sqrt());
+        Ok(Some(Self {
+            loadings: pairs.vectors * lengths.insert_axis(Axis(1)) / &table.deviations,
+            mean: Array1::zeros(columns),
+            noise: table.deviations.mapv(|size| (noise / (size * size)).clamp(LEAST_NOISE, 1.0)),
+        }))
+    }
+
     pub fn count(&self) -> usize {
         self.loadings.nrows()
     }
@@ -225,16 +244,18 @@ impl Factors {
         Self { loadings, mean: self.mean.clone(), noise: self.noise.clone() }
     }
 
-    /// Each factor's variance over that of the noise, falling, and the loadings in that order.
-    pub fn strengths(&self, cx: &Ctx) -> Result<(Vec<f64>, Array2<f64>)> {
-        let whitened = copy(self.loadings.view())? / self.noise.sqrt();
+    /// Each factor's variance over that of the noise, falling, and the loadings in that order. A
+    /// noise variance counts as `floor` at least.
+    pub fn strengths(&self, cx: &Ctx, floor: f64) -> Result<(Vec<f64>, Array2<f64>)> {
+        let whitened =
+            copy(self.loadings.view())? / self.noise.mapv(|noise| noise.max(floor).sqrt());
         let pairs = eigh(cx, product(cx, whitened.view(), whitened.t())?, &|all| all.len())?;
         Ok((pairs.values, product(cx, pairs.vectors.view(), self.loadings.view())?))
     }
 
     /// Moves the weakest factor into the noise.
     pub fn reduced(&self, cx: &Ctx) -> Result<Self> {
-        let (all, last) = (self.strengths(cx)?.1, self.count() - 1);
+        let (all, last) = (self.strengths(cx, 0.0)?.1, self.count() - 1);
         let noise = &self.noise + all.row(last).pow2();
         Ok(Self { loadings: all.slice_move(s![..last, ..]), mean: self.mean.clone(), noise })
     }

@@ -8,7 +8,7 @@
 mod factors;
 mod table;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use crate::error::Result;
 use crate::kernels::MatrixView;
@@ -27,6 +27,8 @@ use table::{LEAST_FREEDOM, Table};
 const MARGIN: f64 = 4.0;
 /// The fewest and the most copies.
 const COPIES: [usize; 2] = [3, 24];
+/// This many copies suffice for an eigenvalue that lies this many standard deviations above them.
+const CLEAR: (usize, f64) = (5, 12.0);
 /// The multiply-adds to spend on the copies of one test.
 const COPY_BUDGET: f64 = 2e8;
 /// The mean and the standard deviation of the Tracy–Widom distribution.
@@ -39,6 +41,12 @@ const RUN_SPAN: f64 = 12.0;
 const FEWEST_RUNS: usize = 20;
 /// With more rows than this for each column, runs of signs allow for autocorrelation by themselves.
 const TALL: usize = 20;
+/// d columns determine k factors while `(d − k)² ≥ d + k`. Within this factor of that bound, a second
+/// start is tried.
+const CROWDED: usize = 4;
+/// In the reported variances, a column's noise variance counts as this fraction of the median at least.
+/// The factors can reproduce a column exactly, and their strength would then have no bound.
+const QUIETEST: f64 = 0.03;
 /// Prewhitening is tried at most this many times, and ends once the residuals are this white.
 const PREWHITENING: (usize, f64) = (4, 0.04);
 
@@ -77,9 +85,13 @@ fn autocorrelation(matrix: &Array2<f64>) -> f64 {
     for (row, next) in matrix.outer_iter().zip(matrix.outer_iter().skip(1)) {
         ndarray::azip!((sum in &mut lagged, a in row, b in next) *sum += a * b);
     }
-    let mut correlations = (lagged * column_squares(matrix).mapv(inverse_or_zero)).to_vec();
-    let middle = (correlations.len() - 1) / 2;
-    *correlations.select_nth_unstable_by(middle, f64::total_cmp).1
+    median((lagged * column_squares(matrix).mapv(inverse_or_zero)).to_vec())
+}
+
+/// The middle value, or the upper of two.
+fn median(mut values: Vec<f64>) -> f64 {
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 /// How many consecutive rows get the same sign, so that copies keep this autocorrelation.
@@ -147,7 +159,7 @@ impl Trial {
         let autocorrelation = autocorrelation(&residuals) + (rows as f64).recip();
         let run = run_length(autocorrelation, rows);
         let to_unit = column_squares(&residuals).sqrt().mapv(inverse_or_zero);
-        let largest = |_| {
+        let mut largest = || -> Result<f64> {
             if complete {
                 let copy = with_random_signs::<f32>(&residuals, &to_unit, run, random)?;
                 return Ok(correction * leading(cx, copy.view().into(), 1)?.0[0]);
@@ -160,10 +172,19 @@ impl Trial {
         };
         let work = (rows * columns) as f64 * (rows.min(columns) + 64) as f64;
         let copies = ((COPY_BUDGET / work) as usize).clamp(COPIES[0], COPIES[1]);
-        let tops = (0..copies).map(largest).collect::<Result<Array1<f64>>>()?;
-        // A few copies can agree by chance, so then the spread is at least that of Gaussian noise.
-        let spread = tops.std(1.0).max(if copies < COPIES[1] { edge_spread } else { 0.0 });
-        let threshold = tops.sum() / copies as f64 + MARGIN * spread;
+        let mut tops = Vec::new();
+        let threshold = loop {
+            tops.push(largest()?);
+            let (done, found) = (tops.len(), ArrayView1::from(&tops));
+            if done == copies || done == CLEAR.0 {
+                // A few copies can agree by chance, so then the spread is at least that of Gaussian noise.
+                let spread = found.std(1.0).max(if done < COPIES[1] { edge_spread } else { 0.0 });
+                let mean = found.sum() / done as f64;
+                if done == copies || values[0] > mean + CLEAR.1 * spread {
+                    break mean + MARGIN * spread;
+                }
+            }
+        };
         Ok(Self { model, values, axes, threshold, autocorrelation })
     }
 
@@ -186,7 +207,15 @@ impl Trial {
         }
         // The search may have overshot, or have met a local maximum on its way up.
         while trial.model.count() > 1 {
-            let fewer = Self::new(cx, table, trial.model.reduced(cx)?, random)?;
+            let mut fewer = Self::new(cx, table, trial.model.reduced(cx)?, random)?;
+            // Where the columns barely determine the factors, EM is slow and has many maxima.
+            let count = fewer.model.count();
+            if fewer.excess() > 0
+                && (columns - count).pow(2) < CROWDED * (columns + count)
+                && let Some(start) = Factors::with_equal_noise(cx, table, count)?
+            {
+                fewer = Self::new(cx, table, start, random)?;
+            }
             if fewer.excess() > 0 {
                 break;
             }
@@ -225,7 +254,8 @@ impl ComponentCount {
         let Some(table) = Table::of(cx, source)? else { return Ok(Self::default()) };
         let trial = Trial::fewest(cx, &table, random)?.without_slow_noise(cx, &table, random)?;
         let ((rows, columns), count) = (table.values.dim(), trial.model.count());
-        let strengths = if count > 0 { trial.model.strengths(cx)?.0 } else { Vec::new() };
+        let floor = QUIETEST * median(trial.model.noise.to_vec());
+        let strengths = if count > 0 { trial.model.strengths(cx, floor)?.0 } else { Vec::new() };
         let variances = strengths.iter().map(|strength| 1.0 + strength).chain(trial.values);
         let variances = variances.take((count + 8).min(columns).min(rows - 1)).collect();
         Ok(Self { count, variances, threshold: trial.threshold })

@@ -26,6 +26,8 @@ pub struct Table {
     pub observed: Option<Array2<f64>>,
     /// The number of observed entries in each column.
     pub counts: Array1<f64>,
+    /// Each column's standard deviation, over the largest of them.
+    pub deviations: Array1<f64>,
     /// For tall, complete data: a square matrix with the same cross products as `values`.
     pub condensed: Option<Array2<f64>>,
 }
@@ -113,6 +115,8 @@ impl Table {
         }
         let condense = || triangular_factor_of(cx, values.view().into());
         let condensed = (observed.is_none() && rows > 2 * columns).then(condense).transpose()?;
-        Ok(Some(Self { values, observed, counts: counts.into(), condensed }))
+        let factors = Array1::from(standardizer.inverse_scale) * Array1::from(standardizer.unit);
+        let deviations = factors.fold(f64::INFINITY, |least, &factor| least.min(factor)) / factors;
+        Ok(Some(Self { values, observed, counts: counts.into(), deviations, condensed }))
     }
 }
