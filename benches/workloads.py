@@ -354,6 +354,31 @@ def choose(n, d):
     )
 
 
+def gaussian_fit(n, d):
+    """The error is the largest relative one of some rows' squared distances."""
+    from scipy.linalg import solve_triangular
+
+    X = data.table(n, d, np.float32)
+
+    def cholesky(X):
+        mean = X.mean(axis=0)
+        Z = X - mean
+        return mean, np.linalg.cholesky(Z.T @ Z / (n - 1))
+
+    def distances(found):
+        if isinstance(found, pcakit.Gaussian):
+            return found.mahalanobis(X[:100], squared=True)
+        return (solve_triangular(found[1], (X[:100] - found[0]).T, lower=True) ** 2).sum(axis=0)
+
+    error = relative_to(distances(cholesky(X.astype(float))))
+    return Row(
+        f"Gaussian().fit, {n:,}×{d} float32",
+        lambda: pcakit.Gaussian().fit(X),
+        {"NumPy": lambda: cholesky(X)},
+        lambda found: error(distances(found)),
+    )
+
+
 def resamples(n, d, k, count):
     """The error is that of the intervals' middles, which chance alone puts near 1e-2."""
     X = data.table(n, d)
@@ -517,6 +542,8 @@ ROWS = {
     "choose-wide": (0.3, choose, (60, 400), (57, 431)),
     "bootstrap": (None, resamples, (1000, 20, 3, 1000), (1103, 23, 4, 900)),
     "factors": (30, factors, (20_000, 100, 10), (19_001, 93, 11)),
+    "factors-wide": (2, factors, (2000, 800, 5), (1901, 743, 6)),
+    "gaussian-fit": (1.3, gaussian_fit, (30_000, 768), (28_001, 731)),
     "factors-gaps": (None, partial(factors, missing=0.2), (20_000, 100, 10), (19_001, 93, 11)),
     "narrow": (5, pca, (4_000_000, 8, 3), (3_700_001, 7, 2)),
     "tall": (3, pca, (500_000, 64, 10), (470_003, 67, 7)),

@@ -82,11 +82,19 @@ pub enum Error {
         /// The columns that are constant or linearly dependent.
         columns: Vec<usize>,
     },
-    /// At least half of a column's entries are equal, so it has no robust deviation.
+    /// A column has too many distinct values to be ordinal.
     #[non_exhaustive]
-    MostlyConstant {
+    NotOrdinal {
         /// The column, counted from 0.
         column: usize,
+        /// The most distinct values that it may have.
+        most: usize,
+    },
+    /// Two columns do not both vary in the rows where both are observed.
+    #[non_exhaustive]
+    NoOverlap {
+        /// The two columns.
+        columns: Vec<usize>,
     },
     /// Most rows lie on a hyperplane, so their robust covariance has no inverse.
     #[non_exhaustive]
@@ -196,9 +204,14 @@ impl fmt::Display for Error {
                 f,
                 "the covariance is singular: columns {columns:?} are constant or linearly dependent"
             ),
-            Self::MostlyConstant { column } => {
-                write!(f, "a robust fit has no scale for column {column}, which is mostly constant")
-            }
+            Self::NotOrdinal { column, most } => write!(
+                f,
+                "polychoric correlations are for ordinal answers, but there are over {most} distinct values in column {column}"
+            ),
+            Self::NoOverlap { columns } => write!(
+                f,
+                "a correlation is undefined, because the rows that observe both are too few, or do not vary, for columns {columns:?}"
+            ),
             Self::Hyperplane { columns } => write!(
                 f,
                 "most rows lie on a hyperplane: in them, columns {columns:?} are constant or linearly dependent"

@@ -55,7 +55,10 @@ pub use models::Element;
 pub use models::batch::{BatchOptions, PcaBatch};
 pub use models::covariance::{correlation, covariance};
 pub use models::eigen::{eigh, svd};
-pub use models::factor::{FactorAnalysis, FactorOptions};
+pub use models::factor::{
+    Adequacy, ChiSquareTest, FactorAnalysis, FactorCount, FactorOptions, FitTest, adequacy,
+    count_factors,
+};
 pub use models::gaussian::{Gaussian, GaussianOptions, Shrinkage, mahalanobis};
 pub use models::ica::{Contrast, FastIca, IcaOptions, IcaWhitening};
 pub use models::incremental::{IncrementalOptions, IncrementalPca};
@@ -65,10 +68,11 @@ pub use models::latent::mixture::{MixtureOptions, MixturePpca};
 pub use models::latent::ppca::Ppca;
 pub use models::latent::{Doubts, Latent, PpcaOptions, PpcaSolver};
 pub use models::pca::{Missing, Pca, PcaOptions, Scaling, Solver, Statistic};
+pub use models::polychoric::polychoric;
 pub use models::projection::Projection;
 pub use models::robust::pca::{RobustPca, RobustPcaOptions};
-pub use models::rotated_pca::RotatedPca;
-pub use models::rotation::{Rotated, Rotation, rotate, varimax};
+pub use models::rotated_pca::{RotatedPca, RotatedPcaOptions};
+pub use models::rotation::{Rotated, Rotation, rotate};
 pub use models::tables::{Ca, CaOptions, Famd, FamdOptions, InertiaAxes, Mca, McaOptions};
 pub use models::total_least_squares::total_least_squares;
 pub use models::traits::{Covariance, Density, Fit, FitWeighted, Model, Monitor, Scores};

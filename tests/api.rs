@@ -3,8 +3,8 @@
 use pcakit::ndarray::{Array2, Array3, ArrayView2, Axis, array};
 use pcakit::{
     Count, Error, FastIca, Fit, Gaussian, IcaOptions, KernelPca, Latent, MixtureOptions,
-    MixturePpca, Pca, PcaOptions, Ppca, PpcaOptions, Scaling, Scores, Shrinkage, Whitener,
-    WhitenerOptions, Whitening,
+    MixturePpca, Pca, PcaOptions, Ppca, PpcaOptions, Scaling, Scores, Whitener, WhitenerOptions,
+    Whitening,
 };
 
 /// Uniform noise, with column `j` times `j + 1`.
@@ -84,7 +84,7 @@ fn a_batch_agrees_with_single_fits() {
 fn distances_are_norms_after_any_whitening() {
     let rows = table(100, 5);
     let distances =
-        Gaussian::fit(rows.view(), Shrinkage::None).unwrap().mahalanobis(rows.view()).unwrap();
+        Gaussian::fit(rows.view(), &Default::default()).unwrap().mahalanobis(rows.view()).unwrap();
     for method in
         [Whitening::Zca, Whitening::Pca, Whitening::Cholesky, Whitening::ZcaCor, Whitening::PcaCor]
     {

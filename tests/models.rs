@@ -5,8 +5,8 @@ use pcakit::{
     BatchOptions, Count, Covariance, Density, Error, FactorAnalysis, FactorOptions, FastIca, Fit,
     FitWeighted, Gaussian, GaussianOptions, IcaOptions, IncrementalOptions, IncrementalPca, Kernel,
     KernelPca, KernelPcaOptions, Latent, MixtureOptions, MixturePpca, Monitor, Pca, PcaBatch,
-    PcaOptions, Ppca, PpcaOptions, RobustPca, RotatedPca, Rotation, Scaling, Scores, Shrinkage,
-    Solver, Statistic, Whitener, WhitenerOptions, Whitening,
+    PcaOptions, Ppca, PpcaOptions, RobustPca, RotatedPca, Rotation, Scaling, Scores, Solver,
+    Statistic, Whitener, WhitenerOptions, Whitening,
 };
 
 /// Correlated uniform noise, away from the origin.
@@ -136,7 +136,7 @@ fn a_gaussian_is_conditioned_and_sampled() -> Result<(), Error> {
     assert_close([&given.mean()[0], &given.covariance()?[[0, 0]]], &[3.0, 1.75], 1e-12);
     assert_close(&joint.marginal(&[1])?.precision()?, &[0.5], 1e-12);
     let rows = joint.sample(20_000, 0)?;
-    assert_close(&Gaussian::fit(rows.view(), Shrinkage::None)?.covariance()?, &matrix, 0.06);
+    assert_close(&Gaussian::fit(rows.view(), &Default::default())?.covariance()?, &matrix, 0.06);
     assert_close(
         &joint.log_density(rows.view())?,
         &log_density(&(&rows - &joint.mean()), &matrix),
@@ -222,7 +222,8 @@ fn a_hyperplane_and_a_rotation() -> Result<(), Error> {
     let (coefficients, intercept) = pcakit::total_least_squares(rows.view(), y.view())?;
     assert_close(coefficients.iter().chain([&intercept]), &[2.0, -1.0, 3.0], 1e-9);
     let simple = array![[1.0, 0.0], [2.0, 0.0], [0.0, 1.0], [0.0, 3.0]];
-    let (rotated, _) = pcakit::varimax(simple.dot(&array![[0.8, 0.6], [-0.6, 0.8]]).view(), true)?;
+    let mixed = simple.dot(&array![[0.8, 0.6], [-0.6, 0.8]]);
+    let rotated = pcakit::rotate(mixed.view(), Rotation::Varimax, true)?.loadings;
     assert_close(&rotated.abs(), &simple, 1e-9);
     Ok(())
 }
@@ -263,7 +264,7 @@ fn robust_fits_set_shifted_rows_apart() -> Result<(), Error> {
     rows.slice_mut(s![..20, ..]).mapv_inplace(|cell| cell + 50.0);
     options.robust = true;
     let (gaussian, pca) =
-        (Gaussian::fit_with(rows.view(), options)?, RobustPca::fit(rows.view(), 2)?);
+        (Gaussian::fit(rows.view(), &options)?, RobustPca::fit(rows.view(), &Default::default())?);
     assert_eq!(gaussian.support().unwrap().iter().position(|&kept| kept), Some(20));
     assert_eq!(pca.outliers().iter().position(|&outlier| !outlier), Some(20));
     assert!(pca.distances(rows.view())?[0][0] > pca.cutoffs()[0]);
@@ -273,12 +274,15 @@ fn robust_fits_set_shifted_rows_apart() -> Result<(), Error> {
 #[test]
 fn rotations_keep_what_a_model_explains() -> Result<(), Error> {
     let (rows, mut options) = (table(200, 6), FactorOptions::default());
-    (options.count, options.rotation) = (2, Some(Rotation::Oblimin));
-    let (plain, oblique) =
-        (FactorAnalysis::fit(rows.view(), 2)?, FactorAnalysis::fit_with(rows.view(), &options)?);
+    options.count = Some(2);
+    let plain = FactorAnalysis::fit(rows.view(), &options)?;
+    options.rotation = Some(Rotation::Oblimin);
+    let oblique = FactorAnalysis::fit(rows.view(), &options)?;
     assert_close(&oblique.covariance()?, &plain.covariance()?, 1e-9);
     assert_close(plain.covariance()?.diag(), &rows.var_axis(Axis(0), 0.0), 1e-5);
-    let rotated = RotatedPca::fit(rows.view(), &PcaOptions::default(), Rotation::Promax, true)?;
+    let mut options = pcakit::RotatedPcaOptions::default();
+    (options.count, options.rotation) = (Count::All, Rotation::Promax);
+    let rotated = RotatedPca::fit(rows.view(), &options)?;
     assert_close(&rotated.inverse_transform(rotated.transform(rows.view())?.view())?, &rows, 1e-9);
     Ok(())
 }

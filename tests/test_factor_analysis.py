@@ -12,7 +12,7 @@ from scipy import optimize, stats
 from sklearn import datasets, decomposition
 from sklearn.exceptions import ConvergenceWarning
 
-from pcakit import PPCA, FactorAnalysis
+from pcakit import PPCA, FactorAnalysis, diagnostics
 
 ROTATIONS = ["varimax", "quartimax", "promax", "oblimin"]
 
@@ -134,7 +134,7 @@ def test_gaps_are_integrated_out_at_the_maximum(seed):
     seen = ~np.isnan(row)
     step = C[:, seen] @ np.linalg.solve(C[np.ix_(seen, seen)], (row - model.mean_)[seen])
     np.testing.assert_allclose(model.impute([row])[0], model.mean_ + step)
-    assert "complete data" in repr(model.summary())
+    assert model.summary().dof == 5
 
 
 @pytest.mark.parametrize("kind", ["merged surveys", "later sensors", "bands"])
@@ -173,6 +173,31 @@ def test_wide_data_needs_no_square_matrix():
     np.testing.assert_allclose(
         (model.components_**2).sum(0) + model.noise_variance_, X.var(0), rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("shape", [(1500, 700), (400, 900)])
+def test_many_columns_end_where_the_slope_of_the_likelihood_vanishes(shape):
+    X = survey(*shape, 4)
+    model = FactorAnalysis(4).fit(X)
+    assert model.converged_
+    precision, Z = np.linalg.inv(model.get_covariance()), X - X.mean(axis=0)
+    slope = precision - (Z @ precision).T @ (Z @ precision) / len(X)
+    assert abs(np.diag(slope) * model.noise_variance_).max() < 1e-5
+    assert abs(model.components_ @ slope).max() < 1e-7
+
+
+@pytest.mark.parametrize("rotation", [None, "oblimin"])
+def test_monitoring_is_in_units_of_the_noise(rotation):
+    X = survey(900, 12, 2)
+    model = FactorAnalysis(2, rotation=rotation).fit(X[:300])
+    Z, scores = X - model.mean_, model.transform(X)
+    whole = (Z * np.linalg.solve(model.get_covariance(), Z.T).T).sum(axis=1)
+    t2, spe = diagnostics.hotelling_t2(model, X), diagnostics.spe(model, X)
+    np.testing.assert_allclose(t2 + spe, whole)
+    np.testing.assert_allclose(model.projection().transform(X), scores, atol=1e-10)
+    limits = diagnostics.control_limits(model, X[:300], alpha=0.05)
+    assert 0.02 < (spe[300:] > limits.spe).mean() < 0.09
+    assert 0.02 < (t2[300:] > limits.t2).mean() < 0.09
 
 
 def test_edits_change_the_results():

@@ -121,3 +121,32 @@ def test_a_singular_gaussian_can_be_sampled():
     assert_allclose(model.marginal([0, 1]).precision_, np.linalg.inv(matrix[:2, :2]))
     with pytest.raises(ValueError, match="singular"):
         model.score(rows)
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (20, 120)])
+@pytest.mark.parametrize("ridge", [1e-3, 5.0])
+def test_a_ridge_is_added_to_the_diagonal(shape, ridge):
+    X = np.random.default_rng(0).standard_normal(shape) * np.geomspace(1e-3, 10, shape[1])
+    X[:, 0], X[:, 1] = 7, 1e-30 * X[:, 1]
+    model, expected = Gaussian(ridge=ridge).fit(X), np.cov(X.T) + ridge * np.eye(shape[1])
+    np.testing.assert_allclose(model.covariance_, expected, atol=1e-11)
+    Z = X + 1 - X.mean(axis=0)
+    squares = (Z * np.linalg.solve(expected, Z.T).T).sum(axis=1)
+    np.testing.assert_allclose(model.mahalanobis(X + 1, squared=True), squares, rtol=1e-8)
+
+
+def test_a_robust_fit_takes_the_ridge_as_given():
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    plain, ridged = (Gaussian(robust=True, ridge=r).fit(X).covariance_ for r in (0, 2))
+    np.testing.assert_allclose(ridged - plain, 2 * np.eye(3), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("weakest", [1, 1e-1, 1e-2, 1e-3, 1e-4])
+def test_distances_in_many_columns_are_accurate_at_any_condition(weakest, dtype):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.standard_normal((128, 128)))[0]
+    X = (rng.standard_normal((2000, 128)) * np.geomspace(1, weakest, 128) @ axes).astype(dtype)
+    exact = 1999 * (np.linalg.qr(X - X.mean(axis=0, dtype=float))[0] ** 2).sum(axis=1)
+    found = Gaussian().fit(X).mahalanobis(X, squared=True)
+    np.testing.assert_allclose(found, exact, rtol=2e-4 if dtype is np.float32 else 2e-9)

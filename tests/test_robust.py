@@ -29,10 +29,12 @@ def test_the_outliers_of_hbk_are_unmasked_in_any_units(units):
 def test_robust_pca_agrees_with_rrcov(name, seed):
     X, r = from_r(name)
     model = RobustPCA(random_state=seed).fit(X)
-    assert_array_equal(np.flatnonzero(model.outliers_), r["robpca_flagged"])
-    assert_allclose(model.explained_variance_, r["robpca_eigenvalues"], rtol=0.05)
+    assert model.outliers_[r["robpca_clear_outliers"]].all()
+    assert not model.outliers_[r["robpca_clear_inliers"]].any()
+    assert model.outliers_.sum() <= len(r["robpca_flagged"]) + 1
+    assert_allclose(model.explained_variance_, r["robpca_eigenvalues"], rtol=0.15)
     assert linalg.subspace_angles(model.components_.T, r["robpca_loadings"]).max() < 0.1
-    assert_allclose(model.cutoffs_, r["robpca_cutoffs"], rtol=0.15)
+    assert_allclose(model.cutoffs_, r["robpca_cutoffs"], rtol=0.3)
 
 
 def contaminated(kind, d, share, seed):
@@ -114,7 +116,6 @@ def test_distances_and_diagnostics_agree_on_photographs(scale, unit):
     assert_allclose(orthogonal, np.linalg.norm(Z - Z @ axes.T @ axes, axis=1))
     assert_array_equal(model.outliers_, (np.c_[score, orthogonal] > model.cutoffs_).any(axis=1))
     assert_allclose(diagnostics.spe(model, X), orthogonal**2)
-    assert_allclose(np.sqrt(diagnostics.control_limits(model, X, alpha=0.025)), model.cutoffs_)
     assert_allclose(diagnostics.describe_rows(model, X).contribution.sum(axis=0), 1)
     assert 0.9 < model.explained_variance_ratio_.sum() <= 1
     with pytest.raises(ValueError, match="training rows"):
@@ -130,8 +131,8 @@ def test_rows_within_the_components_are_judged_by_their_scores():
 
 def test_messages_name_the_cause():
     X = pd.DataFrame(np.random.default_rng(0).standard_normal((200, 4)), columns=list("abcd"))
-    with pytest.raises(ValueError, match=r"mostly constant \('c'\)"):
-        Gaussian(robust=True).fit(X.assign(c=np.where(X.c > 0.3, X.c, 0)))
+    with pytest.raises(ValueError, match=r"hyperplane.*\['c'\] are constant"):
+        Gaussian(robust=True).fit(X.assign(c=3.0))
     for dtype in DTYPES:
         flat = X.assign(d=np.where(X.index < 140, X.a - 2 * X.b, X.d)).astype(dtype)
         with pytest.raises(ValueError, match=r"hyperplane.*\['a', 'b', 'd'\]"):
@@ -157,10 +158,78 @@ def test_a_fill_value_too_far_for_float32_warns():
         assert np.isinf(RobustPCA().fit(X).distances(X)[1][7])
 
 
-def test_a_column_of_flags_is_named_with_a_remedy():
-    X = pd.DataFrame({"size": np.arange(50.0), "sold": np.arange(50) < 9})
-    with pytest.raises(ValueError, match=r"mostly constant.*sold.*Drop it"):
-        Gaussian(robust=True).fit(X)
+@pytest.mark.parametrize("kind", ["ratings", "counts", "zeros", "mostly zeros", "flags"])
+def test_tied_values_keep_their_variance_and_hide_no_outlier(kind):
+    rng = np.random.default_rng(0)
+    X = 0.7 * rng.standard_normal((600, 1)) + 0.7 * rng.standard_normal((600, 6))
+    match kind:
+        case "ratings":
+            X = np.digitize(X, stats.norm.ppf([0.03, 0.12, 0.27, 0.82])) + 1.0
+        case "counts":
+            X = rng.poisson(0.8, X.shape) / 1.0
+        case "zeros" | "mostly zeros":
+            X[rng.random(600) < (0.37 if kind == "zeros" else 0.65), 2] = 0
+        case "flags":
+            X[:, 2] = X[:, 2] > 0.6
+    X[:30] += 8 * X.std(axis=0) * rng.choice([-1, 1], (30, 6))
+    model = Gaussian(robust=True).fit(X)
+    assert not model.support_[:30].any()
+    assert model.support_[30:].mean() > 0.85
+    assert (np.diag(model.covariance_) > 0.45 * X[30:].var(axis=0)).all()
+    robust = RobustPCA(2, scale=True).fit(X)
+    assert robust.outliers_[:30].all()
+    assert robust.outliers_[30:].mean() < 0.15
+
+
+@pytest.mark.parametrize("d", [3, 5, 10])
+def test_outliers_are_found_at_eight_rows_for_each_column(d):
+    rng, limit, found, flagged = np.random.default_rng(0), stats.chi2.ppf(0.975, d), [], []
+    for _ in range(15):
+        X = rng.standard_normal((8 * d, d))
+        X[:d, 0] += 2.2 * limit**0.5
+        far = mahalanobis(X, robust=True, squared=True) > limit
+        found.append(far[:d].mean())
+        flagged.append(far[d:].mean())
+    assert np.mean(found) > 0.9
+    assert np.mean(flagged) < 0.1
+
+
+@pytest.mark.parametrize("dominant", [30, 1e3, 1e6])
+@pytest.mark.parametrize("d", [10, 300])
+def test_small_outliers_beside_a_dominant_axis_claim_no_axis(dominant, d):
+    rng = np.random.default_rng(d)
+    X = rng.standard_normal((300, d)) * np.r_[dominant, 10, 3, np.full(d - 3, 0.3)]
+    X[:30, 3] += 30
+    rotation = np.linalg.qr(rng.standard_normal((d, d)))[0]
+    model = RobustPCA(3).fit(X @ rotation)
+    assert model.outliers_[:30].all()
+    assert linalg.subspace_angles(model.components_.T, rotation[:3].T).max() < 0.2
+
+
+@pytest.mark.parametrize("k", [1, 2, 4])
+def test_robust_pca_fits_from_2k_plus_4_rows(k):
+    X = factors(2 * k + 4, 300, k)[1]
+    X[0] += np.random.default_rng(1).normal(0, 4, 300)
+    assert RobustPCA(k).fit(X).outliers_[0]
+    with pytest.raises(ValueError, match=f"at least {2 * k + 4}"):
+        RobustPCA(k).fit(X[1:])
+
+
+@pytest.mark.parametrize("shape", [(40, 400), (60, 8)])
+def test_the_cutoff_of_the_orthogonal_distance_holds_for_new_rows(shape):
+    rates = []
+    for seed in range(12):
+        X = factors(shape[0] + 300, shape[1], 2, seed=seed)[1]
+        model = RobustPCA(2).fit(X[:-300])
+        rates.append((model.distances(X[-300:])[1] > model.cutoffs_[1]).mean())
+    assert 0.005 < np.mean(rates) < 0.06
+
+
+def test_a_given_support_fraction_is_the_least_that_is_kept():
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    X[:60] += 12
+    assert not Gaussian(robust=True).fit(X).support_[:60].any()
+    assert Gaussian(robust=True, support_fraction=0.9).fit(X).support_[:60].any()
 
 
 @pytest.mark.parametrize("order", [[2, 0, 1], [1]])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from real_data import patches
 from reference import align, assert_signs, from_r
+from scipy import stats
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
@@ -58,6 +59,47 @@ def test_labels_null_rows_and_null_columns(method):
     assert list(loadings.index) == list(padded.index)
     np.testing.assert_allclose(
         loadings, np.pad(diagnostics.rotate(given, method)[0], (0, 1)), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_result_does_not_depend_on_the_given_orientation(method, seed):
+    """Weak structure has several local optima, and a single start ends at the nearest."""
+    given = np.random.default_rng(seed).standard_normal((18, 5))
+    expected = diagnostics.rotate(given, method)[0]
+    for other in stats.ortho_group.rvs(5, 3, random_state=seed):
+        np.testing.assert_allclose(
+            diagnostics.rotate(given @ other, method)[0], expected, atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("k", [2, 3, 4])
+def test_parallel_scales_start_at_a_saddle_and_leave_it(method, k):
+    pattern = np.kron(np.eye(k), [[0.8], [0.7], [0.6]])
+    among = np.where(np.eye(k), 1, 0.4 * (method in ("promax", "oblimin")))
+    vectors = np.linalg.eigh(0.6 * np.eye(k) + 0.4)[1]
+    found = diagnostics.rotate(pattern @ np.linalg.cholesky(among) @ vectors, method)[0]
+    np.testing.assert_allclose(np.sort(found), np.sort(pattern), atol=0.01)
+
+
+def test_varimax_is_the_first_two_results_of_rotate():
+    given = PCA(4).fit(patches(300, 2)).loadings_
+    np.testing.assert_equal(diagnostics.varimax(given), diagnostics.rotate(given)[:2])
+
+
+@pytest.mark.parametrize("method", ["varimax", "oblimin"])
+def test_monitoring_equals_that_of_the_unrotated_pca(method):
+    X, weights = load_wine().data, np.arange(178) % 3
+    model = RotatedPCA(3, rotation=method, scale=True).fit(X, sample_weight=weights)
+    plain = PCA(3, scale=True).fit(X, sample_weight=weights)
+    for function in (diagnostics.hotelling_t2, diagnostics.spe, diagnostics.t2_contributions):
+        np.testing.assert_allclose(function(model, X), function(plain, X), atol=1e-9)
+    np.testing.assert_allclose(
+        diagnostics.control_limits(model, X, sample_weight=weights),
+        diagnostics.control_limits(plain, X, sample_weight=weights),
+        rtol=1e-6,
     )
 
 

@@ -26,10 +26,10 @@ _ROUNDING = 1e-9
 class Choice:
     """A number of components, and the curve that it was read from.
 
-    ``curve[i]`` belongs to ``counts[i]`` components. For "auto" it is that component's variance
-    over the noise variance, and `threshold` is the most that noise reaches. For "parallel" it is
-    the component's variance, and `threshold` is what shuffled data reaches. For "mle" it is the log
-    evidence, and for "cv" the mean squared error of held-out entries.
+    ``curve[i]`` belongs to ``counts[i]`` components. For "auto" and "factors" it is that
+    component's variance over the noise variance, and `threshold` is what that must exceed. For
+    "parallel" it is the component's variance, and `threshold` is what shuffled data reaches. For
+    "mle" it is the log evidence, and for "cv" the mean squared error of held-out entries.
     """
 
     n_components: int
@@ -119,7 +119,7 @@ def _cross_validated(rows: Array, scale: bool, generator: np.random.Generator) -
 
 def choose_n_components(
     X: Any,
-    method: Literal["auto", "parallel", "mle", "cv"] = "auto",
+    method: Literal["auto", "factors", "parallel", "mle", "cv"] = "auto",
     *,
     scale: bool = False,
     random_state: Seed = None,
@@ -128,10 +128,13 @@ def choose_n_components(
 
     Parameters
     ----------
-    method : {"auto", "parallel", "mle", "cv"}
+    method : {"auto", "factors", "parallel", "mle", "cv"}
         "auto" finds the fewest components whose residuals look like independent noise, with a noise
         variance for each column. Independent columns give 0, in any units. It takes wide data, and
         missing values in any pattern.
+
+        "factors" counts the common factors of a questionnaire, correlated ones too, as
+        ``FactorAnalysis("auto")`` does. Unlike "auto", it leaves out minor factors.
 
         "parallel" is Horn's method: it keeps the leading variances that beat 95% of those of
         column-shuffled copies. "mle" maximises Minka's evidence, and needs complete data with equal
@@ -141,10 +144,15 @@ def choose_n_components(
     random_state : int, RandomState, Generator or None
         Seed for the random signs, shuffles or folds. None is a fixed seed.
     """
-    check("choose_n_components", "method", method, one_of("auto", "parallel", "mle", "cv"))
+    check(
+        "choose_n_components", "method", method, one_of("auto", "factors", "parallel", "mle", "cv")
+    )
     check("choose_n_components", "scale", scale, BOOL)
     check("choose_n_components", "random_state", random_state, SEED)
     seed = seed_of(random_state)
+    if method == "factors":
+        count, curve, threshold = source_of(X).call(_pcakit.factor_count)
+        return Choice(count, method, np.arange(1, len(curve) + 1), curve, threshold)
     if method == "auto":
         return _above_noise(source_of(X), seed)
     rows, generator = loaded(X), np.random.default_rng(seed)

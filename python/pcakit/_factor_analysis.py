@@ -1,10 +1,11 @@
 """Factor analysis."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from . import _pcakit
+from ._base.capabilities import Monitored
 from ._base.estimator import Transformer
 from ._base.latent import Latent, review_links
 from ._base.parameters import (
@@ -12,6 +13,9 @@ from ._base.parameters import (
     NONE,
     ROTATION,
     SEED,
+    Integer,
+    Real,
+    Rotation,
     Rule,
     Seed,
     check,
@@ -23,7 +27,6 @@ from ._base.parameters import (
 from ._base.summary import Spectrum, Summary
 from ._data import Source, arrays, given_covariance, labels
 from ._data.arrays import Array
-from ._files.fields import Count, Flag, Matrix, Number, Vector
 from ._runtime.warnings import warn, warn_out_of_range, warn_rotation_stopped, warn_unconverged
 
 
@@ -33,7 +36,11 @@ def _freedom(columns: int, count: int) -> int:
 
 
 class FactorSummary(Summary):
-    """Adds the χ² test that the factors suffice. Where there is none, its figures are NaN."""
+    """A summary with the χ² test that the factors suffice, and two indices of fit.
+
+    `statistic`, `dof` and `p_value` are those of the test. `rmsea` is the root mean square error of
+    approximation, and `tli` the Tucker–Lewis index. Without a test, all but `dof` are NaN.
+    """
 
     def __init__(self, model: "FactorAnalysis") -> None:
         from scipy import stats
@@ -45,35 +52,38 @@ class FactorSummary(Summary):
             f"{count} factors, rotation {model.rotation}"
         )
         super().__init__(title, model._feature_labels(columns), pattern, spectrum, model._prefix)
-        self.dof, self.statistic, self.p_value = _freedom(columns, count), np.nan, np.nan
+        self.dof, test = _freedom(columns, count), vars(model).get("_fit_test")
+        self.statistic = self.p_value = self.rmsea = self.tli = np.nan
         if self.dof <= 0:
             self._footer = f"No test of fit: the model has {self.dof} degrees of freedom."
         elif rows is None:
             self._footer = "No test of fit: it needs n_samples."
-        elif model._discrepancy is None:
+        elif test is None:
             self._footer = (
-                "No test of fit: it needs complete data whose covariance is not singular."
+                "No test of fit: the unrestricted covariance is singular, or the table has too "
+                "many columns or missing values to estimate it."
             )
         else:
-            # With Bartlett's correction, as in R's factanal.
-            self.statistic = (rows - 1 - (2 * columns + 5) / 6 - 2 * count / 3) * model._discrepancy
-            self.p_value = float(stats.chi2.sf(self.statistic, self.dof))
+            self.statistic, dof, self.rmsea, self.tli = map(float, test)
+            self.dof, self.p_value = int(dof), float(stats.chi2.sf(self.statistic, dof))
             self._footer = (
                 f"Test that {count} factors suffice: χ² = {self.statistic:.2f} on {self.dof} "
-                f"degrees of freedom, p = {self.p_value:.3g}"
+                f"degrees of freedom, p = {self.p_value:.3g}. RMSEA = {self.rmsea:.3f}, "
+                f"TLI = {self.tli:.3f}"
             )
 
 
-class FactorAnalysis(Transformer, Latent):
+class FactorAnalysis(Transformer, Latent, Monitored):
     """Factor analysis, ``x = mean + W f + noise``, with a noise variance for each column.
 
     It goes to the maximum of the likelihood, which does not depend on the columns' units. NaN, null
-    and masked cells are missing cells, in every method.
+    and masked entries are missing values, in every method.
 
     Parameters
     ----------
-    n_components : int or None
-        The number of factors. None is ``min(n_samples, n_features)``.
+    n_components : int, "auto" or None
+        The number of factors. "auto" takes the count of ``choose_n_components(X, "factors")``, and
+        None is ``min(n_samples, n_features)``.
     rotation : {"varimax", "quartimax", "promax", "oblimin"} or None
         It changes the loadings and the scores, and never the distribution.
     normalize : bool
@@ -83,16 +93,18 @@ class FactorAnalysis(Transformer, Latent):
     noise_variance_init : array of shape (n_features,), optional
         One more start, beside that of R's ``factanal`` and random ones.
     random_state : int, RandomState, Generator or None
-        That of the random starts. None is a fixed seed.
+        Seed for the random starts. None is a fixed seed.
     tol, copy, svd_method, iterated_power
-        Accepted for scikit-learn's sake; they change nothing.
+        Accepted for compatibility with scikit-learn. These parameters change nothing.
 
     Attributes
     ----------
     loadings_ : array of shape (n_features, n_components)
-        In standardised units. Oblique ones are the pattern.
+        The loadings in standardised units. Oblique loadings are the pattern.
+    structure_ : array of shape (n_features, n_components)
+        The correlation of each column with each factor.
     uniquenesses_, communalities_ : array of shape (n_features,)
-        The shares of each column's variance that are noise, and that the factors explain.
+        The fractions of each column's variance that are noise, and that the factors explain.
     factor_correlation_ : array of shape (n_components, n_components)
     components_ : array of shape (n_components, n_features)
         The loadings in the input's units.
@@ -101,7 +113,7 @@ class FactorAnalysis(Transformer, Latent):
         The log-likelihood after each step, summed over rows.
     converged_ : bool
         False at `max_iter`, in a Heywood case, or if the rotation did not converge.
-    n_iter_, n_samples_
+    n_components_, n_iter_, n_samples_
 
     Notes
     -----
@@ -116,8 +128,10 @@ class FactorAnalysis(Transformer, Latent):
     array([[0.9, 0.8, 0.7]])
     """
 
+    _core = _pcakit.FACTOR_ANALYSIS
+    _shift_invariant = True
     _rules: ClassVar[dict[str, Rule]] = {
-        "n_components": integer(0) | NONE,
+        "n_components": integer(0) | NONE | one_of("auto"),
         "tol": number(0),
         "copy": BOOL,
         "max_iter": integer(1),
@@ -128,38 +142,33 @@ class FactorAnalysis(Transformer, Latent):
         "random_state": SEED,
         "normalize": BOOL,
     }
-    _optional = frozenset({"n_samples_"})
     _prefix = "F"
+    # scikit-learn's FactorAnalysis takes no weights, so a pipeline routes them only on request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
-    mean_: Vector
-    components_: Matrix
-    noise_variance_: Vector
-    loadings_: Matrix
-    uniquenesses_: Vector
-    communalities_: Vector
-    factor_correlation_: Matrix
-    loglike_: Vector
-    n_iter_: Count
-    n_samples_: Count
-    converged_: Flag
-    _mean: Vector
-    _mean_low: Vector
-    _noise_deviations: Vector
-    _single: Flag
-    #: Minus twice the log of the likelihood ratio to the best of all Gaussians, per row, or None.
-    _discrepancy: Number
+    mean_: Array
+    components_: Array
+    noise_variance_: Array
+    loadings_: Array
+    uniquenesses_: Array
+    communalities_: Array
+    factor_correlation_: Array
+    loglike_: Array
+    n_iter_: int
+    n_samples_: int
+    converged_: bool
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: Integer | Literal["auto"] | None = None,
         *,
-        tol: float = 0.01,
+        tol: Real = 0.01,
         copy: bool = True,
-        max_iter: int = 1000,
+        max_iter: Integer = 1000,
         noise_variance_init: Any = None,
-        svd_method: str = "randomized",
-        iterated_power: int = 3,
-        rotation: str | None = None,
+        svd_method: Literal["lapack", "randomized"] = "randomized",
+        iterated_power: Integer = 3,
+        rotation: Rotation | None = None,
         random_state: Seed = 0,
         normalize: bool = True,
     ) -> None:
@@ -174,21 +183,26 @@ class FactorAnalysis(Transformer, Latent):
         self.random_state = random_state
         self.normalize = normalize
 
-    def _maximise(self, source: Source, function: Any, *arguments: Any) -> dict[str, Any]:
+    def _options(self, source: Source) -> "_pcakit.FactorOptions":
         count, start = self.n_components, self.noise_variance_init
         count = min(source.shape) if count is None else count
         if start is not None:
             name = "noise_variance_init"
             start = arrays.vector(labels.aligned(start, source.labels, name), name)
-        seed = seed_of(self.random_state)
-        options = count, self.rotation, self.normalize, self.max_iter, start, seed
-        state, notes = source.call(function, *arguments, options)
-        self._review(source, count, notes)
-        if not notes["in_range"]:
-            warn_out_of_range(state["components_"].dtype, "noise_variance_")
-        return dict(state)
+        return {
+            "count": None if isinstance(count, str) else count,
+            "rotation": self.rotation,
+            "normalize": self.normalize,
+            "most_steps": self.max_iter,
+            "start": start,
+            "seed": seed_of(self.random_state),
+        }
 
-    def _review(self, source: Source, count: int, notes: dict[str, Any]) -> None:
+    def _reviewed(
+        self, source: Source, state: dict[str, Any], notes: "_pcakit.FactorNotes"
+    ) -> Self:
+        """Give the warnings that a fit calls for, and take it on."""
+        count = len(state["components_"])
         if (freedom := _freedom(source.columns, count)) < 0:
             most = next(k for k in range(count, -1, -1) if _freedom(source.columns, k) >= 0)
             warn(
@@ -196,7 +210,7 @@ class FactorAnalysis(Transformer, Latent):
                 f"{freedom} degrees of freedom, so its loadings are not determined. Use at most "
                 f"{most}."
             )
-        if heywood := notes["heywood"]:
+        if heywood := notes["heywood"].tolist():
             warn_unconverged(
                 f"A Heywood case: the columns [{labels.named(heywood, source.given)}] have a "
                 "uniqueness of 0.005 or less, so the factors reproduce them almost exactly. Use "
@@ -208,21 +222,24 @@ class FactorAnalysis(Transformer, Latent):
             )
         if not notes["rotation_settled"]:
             warn_rotation_stopped(str(self.rotation))
-        review_links(source.given, count, notes["unlinked"])
+        review_links(source.given, count, notes["unlinked"].tolist())
+        if not notes["in_range"]:
+            warn_out_of_range(state["components_"].dtype, "noise_variance_")
+        return self._adopt(state, source)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Maximise the likelihood of the observed cells of `X`."""
-        source = self._training(X)
-        state = self._maximise(source, _pcakit.factor_fit)
-        return self._adopt(state | {"n_samples_": source.shape[0]}, source)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Maximise the likelihood of the observed entries. A weight of 2 counts a row twice."""
+        source = self._training(X, sample_weight)
+        found = self._solve(_pcakit.FACTOR_ANALYSIS, source, self._options(source))
+        return self._reviewed(source, *found)
 
     @classmethod
     def from_covariance(
         cls,
         C: Any,
-        n_components: int | None = None,
+        n_components: Integer | Literal["auto"] | None = None,
         *,
-        n_samples: int | None = None,
+        n_samples: Integer | None = None,
         mean: Any = None,
         **parameters: Any,
     ) -> Self:
@@ -236,37 +253,44 @@ class FactorAnalysis(Transformer, Latent):
         model._check_parameters()
         check("from_covariance", "n_samples", n_samples, NONE | integer(2))
         source, mean = given_covariance(C, mean)
-        state = model._maximise(source, _pcakit.factor_from_covariance, mean, n_samples)
-        return model._adopt(state | ({"n_samples_": n_samples} if n_samples else {}), source)
+        options = model._options(source)
+        found = source.call(_pcakit.factor_from_covariance, mean, n_samples, options)
+        return model._reviewed(source, *found)
 
-    def transform(self, X: Any) -> Any:
-        """The regression scores: the mean of the factors, given each row's observed cells."""
-        return self._map(X, _pcakit.factor_transform)
+    @property
+    def n_components_(self) -> int:
+        """The number of factors."""
+        return len(self.components_)
 
-    def score_samples(self, X: Any) -> Array:
-        """The log density of each row's observed entries, in the input's units."""
-        densities: Array = self._map(X, _pcakit.factor_log_density)
-        return densities
+    @property
+    def structure_(self) -> Array:
+        """The correlation of each column with each factor."""
+        return np.asarray(self.loadings_) @ np.asarray(self.factor_correlation_)
 
-    def bic(self, X: Any) -> float:
-        """The Bayesian information criterion on `X`; lower is better."""
-        return float(self._accept(X).call(_pcakit.factor_bic, self))
+    def transform(self, X: Any) -> Array:
+        """The regression scores: the mean of the factors, given each row's observed entries."""
+        return self._scores(X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The mean rows, in the input's units, of the factor scores `X`."""
+        return self._rows(X)
 
     def get_covariance(self) -> Array:
         """The model's covariance, in the input's units."""
-        return self._square(_pcakit.factor_matrix, False)
+        return self._square(_pcakit.model_covariance, False)
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance`."""
-        return self._square(_pcakit.factor_matrix, True)
+        return self._square(_pcakit.model_covariance, True)
 
     def _spectrum(self) -> Spectrum:
-        deviations, shares = self._derive(_pcakit.factor_spectrum)
-        return Spectrum(deviations, shares, [bool(share == 0) for share in shares])
+        variances = self._derive(_pcakit.factor_variances)
+        deviations = np.sqrt(np.maximum(variances, 0))
+        return Spectrum(deviations, variances / len(self.loadings_), (variances == 0).tolist())
 
     def summary(self) -> FactorSummary:
-        """Each factor's share of the standardised variance, and the χ² test of fit.
+        """Each factor's explained variance ratio, in standardised units, and the test of fit.
 
-        The result has the test's `statistic`, `dof` and `p_value`.
+        The result has the test's `statistic`, `dof` and `p_value`, and the `rmsea` and `tli`.
         """
         return FactorSummary(self)

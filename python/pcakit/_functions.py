@@ -1,12 +1,12 @@
 """What needs no estimator."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from . import _pcakit
-from ._base.parameters import BOOL, check, integer, number
+from ._base.parameters import BOOL, check, integer, number, one_of
 from ._data import Source, arrays, centred_source, labels
 from ._data.arrays import Array
 from ._runtime.warnings import review_distances, review_robust_rows, warn_out_of_range
@@ -49,12 +49,24 @@ def covariance(X: Any, *, ddof: float = 1, sample_weight: Any = None) -> Array:
     return np.asarray(matrix)
 
 
-def correlation(X: Any, *, sample_weight: Any = None) -> Array:
-    """The correlations of the columns of `X`. One that varies only by rounding is an error.
+def correlation(
+    X: Any, method: Literal["pearson", "polychoric"] = "pearson", *, sample_weight: Any = None
+) -> Array:
+    """The correlations of the columns of `X`. A column that varies only by rounding is an error.
 
-    The arguments are those of `covariance`.
+    Parameters
+    ----------
+    X, sample_weight
+        As for `covariance`.
+    method : {"pearson", "polychoric"}
+        "polychoric" is for ordinal answers of up to 32 levels, such as rating scales. It estimates
+        the correlations of the Gaussian variables behind the answers, in two steps as R's psych
+        does. It takes missing values, and uses the rows where both columns of a pair are observed.
     """
+    check("correlation", "method", method, one_of("pearson", "polychoric"))
     source = centred_source(X, sample_weight)
+    if method == "polychoric":
+        return np.asarray(source.call(_pcakit.polychoric, source.weights))
     matrix: Array = source.call(_pcakit.scatter, source.weights, None)[0]
     return matrix
 
@@ -87,7 +99,7 @@ def mahalanobis(
     basis = centred_source(X) if reference is None else centred_source(reference, name="reference")
     labels.check_same_columns(basis.labels and list(map(str, basis.labels)), X)
     where = "" if reference is None else "In reference: "
-    state = basis.call(_pcakit.gaussian_fit, 1.0, 0.0, robust, where=where)
+    state, _ = basis.call(_pcakit.GAUSSIAN.fit, None, {"robust": robust}, where=where)
     fitted = SimpleNamespace(**basis.restored(state))
     source = basis if reference is None else centred_source(X, mean=fitted.mean_)
     if robust:

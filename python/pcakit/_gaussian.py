@@ -1,24 +1,35 @@
 """The multivariate Gaussian."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
 
 from . import _pcakit
 from ._base.estimator import Estimator, mean_of
-from ._base.parameters import BOOL, NONE, Rule, Seed, check, generator_of, integer, number, one_of
+from ._base.parameters import (
+    BOOL,
+    NONE,
+    Integer,
+    Real,
+    Rule,
+    Seed,
+    check,
+    generator_of,
+    integer,
+    number,
+    one_of,
+)
 from ._data import Source, arrays, labels, source_of
 from ._data.arrays import Array
-from ._files.fields import Flag, Flags, Matrix, Number, Vector
 from ._runtime.warnings import review_distances, review_robust_rows
 
 
 class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     """A multivariate Gaussian: density, distances, samples, marginals and conditionals.
 
-    No result depends on the columns' units. A singular covariance is an error that names its
-    columns.
+    Without a `ridge`, no result depends on the columns' units. A singular covariance is an error
+    that names its columns.
 
     Parameters
     ----------
@@ -27,18 +38,25 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     shrinkage : float in [0, 1], "ledoit_wolf" or None
         Multiply the correlations by ``1 - shrinkage``, and keep the variances. A constant column
         gets the variance `shrinkage`.
+    ridge : float
+        Add this to the covariance's diagonal, in the data's units. It suits features that share a
+        unit, such as embeddings, and unlike the other options it depends on that unit.
     robust : bool
         Fit the bulk of the rows, by the reweighted minimum covariance determinant. With 20 rows for
         each column, it withstands 40% of distant outliers. It needs 2 for each, and loads them all.
+    support_fraction : float in [0.5, 1] or None
+        The fraction of rows that a robust fit trusts. The fit resists outliers as long as they are
+        fewer than ``1 - support_fraction`` of the rows. None trusts half of the rows, and takes in
+        more where tied values need it, as in rating scales, counts and columns with many zeros.
 
     Attributes
     ----------
     mean_ : array of shape (n_features,)
     covariance_, precision_ : array of shape (n_features, n_features)
     shrinkage_ : float
-        The share that was used.
+        The shrinkage that was used.
     support_ : bool array of shape (n_samples,)
-        Of a robust fit: the rows that it kept, whose mean is `mean_`.
+        The rows that a robust fit kept, whose mean is `mean_`.
 
     Notes
     -----
@@ -53,36 +71,46 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     (array([1.]), array([[0.75]]))
     """
 
+    _core = _pcakit.GAUSSIAN
+    _shift_invariant = True
     _rules: ClassVar[dict[str, Rule]] = {
         "ddof": number(0),
         "shrinkage": NONE | number(0, 1) | one_of("ledoit_wolf"),
+        "ridge": number(0),
         "robust": BOOL,
+        "support_fraction": NONE | number(0.5, 1),
     }
-    _optional = frozenset({"support_"})
 
-    mean_: Vector
-    shrinkage_: Number
-    support_: Flags
-    _mean: Vector
-    _mean_low: Vector
-    _single: Flag
-    #: The columns' deviations, the upper triangular root of their correlations, and its inverse.
-    _scale: Vector
-    _root: Matrix
-    _inverse_root: Matrix
+    mean_: Array
+    shrinkage_: float
+    support_: Array
 
     def __init__(
-        self, *, ddof: float = 1, shrinkage: float | str | None = None, robust: bool = False
+        self,
+        *,
+        ddof: Real = 1,
+        shrinkage: Real | Literal["ledoit_wolf"] | None = None,
+        ridge: Real = 0.0,
+        robust: bool = False,
+        support_fraction: Real | None = None,
     ) -> None:
         self.ddof = ddof
         self.shrinkage = shrinkage
+        self.ridge = ridge
         self.robust = robust
+        self.support_fraction = support_fraction
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the mean and covariance of `X`."""
         source = self._training(X)
-        share = None if isinstance(self.shrinkage, str) else self.shrinkage or 0.0
-        state = source.call(_pcakit.gaussian_fit, self.ddof, share, self.robust)
+        options: _pcakit.GaussianOptions = {
+            "ddof": self.ddof,
+            "shrinkage": self.shrinkage,
+            "ridge": self.ridge,
+            "robust": self.robust,
+            "support_fraction": self.support_fraction,
+        }
+        state, _ = self._solve(_pcakit.GAUSSIAN, source, options)
         if self.robust:
             review_robust_rows(*source.shape)
         return self._adopt(state, source)
@@ -91,8 +119,8 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     def from_parameters(cls, mean: Any, covariance: Any, *, allow_singular: bool = False) -> Self:
         """The Gaussian with this mean and this covariance.
 
-        That must be positive definite, unless `allow_singular`. A singular one can be sampled, and
-        has marginals, but no density. A Series as `mean` is matched by label.
+        The covariance must be positive definite, unless `allow_singular`. A singular one can be
+        sampled, and has marginals, but no density. A Series as `mean` is matched by label.
         """
         check("from_parameters", "allow_singular", allow_singular, BOOL)
         source = Source(covariance, arrays.matrix(covariance, "covariance"))
@@ -112,7 +140,7 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
 
     @property
     def covariance_(self) -> Array:
-        return self._square(_pcakit.gaussian_matrix, False)
+        return self._square(_pcakit.model_covariance, False)
 
     @covariance_.setter
     def covariance_(self, matrix: Any) -> None:
@@ -123,30 +151,30 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
 
     @property
     def precision_(self) -> Array:
-        return self._square(_pcakit.gaussian_matrix, True)
+        return self._square(_pcakit.model_covariance, True)
 
     @precision_.setter
     def precision_(self, matrix: Any) -> None:
         self.covariance_ = self._about_zero(matrix).precision_
 
     def mahalanobis(self, X: Any, squared: bool = False) -> Any:
-        """The distance of each row from the mean, in deviations."""
+        """The distance of each row from the mean, in standard deviations."""
         check("mahalanobis", "squared", squared, BOOL)
         return review_distances(self._map(X, _pcakit.gaussian_distances, squared))
 
     def score_samples(self, X: Any) -> Any:
         """The log density of each row."""
-        return self._map(X, _pcakit.gaussian_log_density)
+        return self._map(X, _pcakit.log_density)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density."""
         return mean_of(self.score_samples(X))
 
-    def sample(self, n: int = 1, random_state: Seed = None) -> Array:
+    def sample(self, n: Integer = 1, random_state: Seed = None) -> Array:
         """Draw `n` rows. Without a `random_state` every call differs."""
         self._check_fitted()
         check("sample", "n", n, integer(0))
-        white = generator_of(random_state).standard_normal((n, len(self._scale)))
+        white = generator_of(random_state).standard_normal((n, self.n_features_in_))
         rows: Array = source_of(white).map(_pcakit.gaussian_sample, self)
         return rows
 

@@ -46,6 +46,21 @@ _NAMED_SCALE = BOOL | one_of("pareto", "binomial")
 _SCALE = _NAMED_SCALE | Rule("an array of divisors", lambda v: np.ndim(v) == 1)
 
 
+def scaling_of(scale: Any, source: Source) -> Any:
+    """The `scale` parameter as the core takes it. Divisors are checked, and matched by label."""
+    if scale is False or _NAMED_SCALE.allows(scale):
+        return scale
+    scale = arrays.numbers(labels.aligned(scale, source.labels, "scale"), "scale")
+    if len(scale) != source.columns:
+        raise ValueError(f"scale has {len(scale)} divisors for {source.columns} columns.")
+    for j in np.flatnonzero(~(np.isfinite(scale) & (scale > 0)))[:1].tolist():
+        raise ValueError(
+            f"scale has {scale[j]} for column {labels.named([j], source.given)}; "
+            "a divisor must be positive and finite."
+        )
+    return scale
+
+
 def review_rank(rank: int, count: int, whiten: bool) -> None:
     if rank == 0 < count:
         warn("All rows are equal, to within rounding: the data has zero variance and rank 0.")
@@ -59,7 +74,7 @@ def review_rank(rank: int, count: int, whiten: bool) -> None:
 class Principal(Transformer, PrincipalAxes):
     """The methods that every fitted PCA has, however it was fitted."""
 
-    _core = _pcakit.PCA
+    _core: ClassVar["_pcakit.Core[Any, Any]"] = _pcakit.PCA
     whiten: bool
     missing: Missing = "error"
     missing_values: Real = np.nan
@@ -134,16 +149,7 @@ class Principal(Transformer, PrincipalAxes):
 
     def _options(self, source: Source) -> "PcaOptions":
         """The options that say how a fit centres, scales and fills the columns of `source`."""
-        scale = getattr(self, "scale", False)
-        if scale is not False and not _NAMED_SCALE.allows(scale):
-            scale = arrays.numbers(labels.aligned(scale, source.labels, "scale"), "scale")
-            if len(scale) != source.columns:
-                raise ValueError(f"scale has {len(scale)} divisors for {source.columns} columns.")
-            for j in np.flatnonzero(~(np.isfinite(scale) & (scale > 0)))[:1].tolist():
-                raise ValueError(
-                    f"scale has {scale[j]} for column {labels.named([j], source.given)}; "
-                    "a divisor must be positive and finite."
-                )
+        scale = scaling_of(getattr(self, "scale", False), source)
         options: PcaOptions = {"center": bool(getattr(self, "center", True)), "scale": scale}
         options["missing"], marker = self.missing, float(self.missing_values)
         if marker == marker:

@@ -177,6 +177,79 @@ MCA: Core[InertiaOptions, Notes]
 
 def factorize(objects: _Array) -> tuple[_Array, dict[Any, int]]: ...
 
+# FactorAnalysis, rotations and questionnaires
+
+_Rotation: TypeAlias = Literal["varimax", "quartimax", "promax", "oblimin"]
+
+@type_check_only
+class FactorOptions(TypedDict, total=False):
+    count: _Integer | None
+    rotation: _Rotation | None
+    normalize: bool
+    most_steps: _Integer
+    start: _Array | None
+    seed: int
+
+@type_check_only
+class RotationNotes(RangeNotes):
+    settled: bool
+    rotation_settled: bool
+
+@type_check_only
+class FactorNotes(RotationNotes):
+    heywood: _Array
+    unlinked: _Array
+
+FACTOR_ANALYSIS: Core[FactorOptions, FactorNotes]
+
+def factor_from_covariance(
+    covariance: _Array, mean: _Array, rows: _Integer | None, options: FactorOptions
+) -> tuple[_Attributes, FactorNotes]: ...
+def factor_variances(model: object) -> _Array: ...
+def factor_count(rows: _Rows) -> tuple[int, _Array, _Array]: ...
+def adequacy(rows: _Rows, weights: _Array | None) -> tuple[float, _Array, list[float]]: ...
+def polychoric(rows: _Rows, weights: _Array | None) -> _Array: ...
+def rotate(loadings: _Array, options: FactorOptions) -> tuple[list[_Array], bool]: ...
+
+@type_check_only
+class RotatedPcaOptions(TypedDict):
+    count: _Count
+    scale: _Scaling
+    rotation: _Rotation
+    normalize: bool
+
+ROTATED_PCA: Core[RotatedPcaOptions, RotationNotes]
+
+# RobustPCA
+
+@type_check_only
+class RobustPcaOptions(TypedDict):
+    count: _Integer
+    scale: _Scaling
+    support_fraction: _Real
+    seed: int
+
+ROBUST_PCA: Core[RobustPcaOptions, RangeNotes]
+
+# Gaussian
+
+@type_check_only
+class GaussianOptions(TypedDict, total=False):
+    ddof: _Real
+    shrinkage: _Real | Literal["ledoit_wolf"] | None
+    ridge: _Real
+    robust: bool
+    support_fraction: _Real | None
+
+GAUSSIAN: Core[GaussianOptions, Notes]
+
+def gaussian_from(
+    covariance: _Array, mean: _Array, single: bool, allow_singular: bool
+) -> _Attributes: ...
+def gaussian_part(model: object, columns: list[int], values: list[float] | None) -> _Attributes: ...
+def gaussian_distances(rows: _Rows, model: object, squared: bool) -> _Array: ...
+def gaussian_sample(white: _Rows, model: object) -> _Array: ...
+
 # FastICA
 
 @type_check_only

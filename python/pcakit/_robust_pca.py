@@ -3,9 +3,9 @@
 from typing import Any, ClassVar, Self
 
 from . import _pcakit
-from ._base.parameters import BOOL, SEED, Rule, Seed, integer, number, seed_of
-from ._files.fields import Flags, Vector
-from ._pca import Principal
+from ._base.parameters import SEED, Integer, Real, Rule, Seed, integer, number, seed_of
+from ._data.arrays import Array
+from ._pca import _SCALE, Principal
 from ._runtime.warnings import review_distances
 
 
@@ -18,19 +18,21 @@ class RobustPCA(Principal):
     Parameters
     ----------
     n_components : int
-        There must be over four times as many rows.
-    scale : bool
-        Divide each column by a robust deviation: its median absolute deviation times 1.4826 or,
-        where that is 0, the median of the distances that are not.
+        The number of components, k. There must be at least ``2k + 4`` rows.
+    scale : bool, "pareto", "binomial" or array of shape (n_features,)
+        The scalings of `PCA`, with a robust standard deviation: the median absolute deviation times
+        1.4826, or more where tied values shrink that.
     support_fraction : float in [0.5, 1]
-        The share of rows that is trusted. The fit withstands fewer outliers than the rest.
+        The fit resists outliers as long as they are fewer than ``1 - support_fraction`` of the
+        rows.
     random_state : int, RandomState, Generator or None
-        That of the directions and starts. None is a fixed seed.
+        Seed for the random directions and starting subsets. None is a fixed seed.
 
     Attributes
     ----------
     cutoffs_ : array of shape (2,)
-        The `distances` that 97.5% of clean rows stay within.
+        The `distances` that about 97.5% of clean rows stay within. With under 100 training rows,
+        set the limits for new rows with `control_limits`.
     outliers_ : bool array of shape (n_samples,)
         The training rows beyond either cutoff. That includes about 5% of clean rows.
 
@@ -48,23 +50,24 @@ class RobustPCA(Principal):
     (array([[1., 0.]]), array([3]))
     """
 
+    _core = _pcakit.ROBUST_PCA
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": integer(1),
-        "scale": BOOL,
+        "scale": _SCALE,
         "support_fraction": number(0.5, 1),
         "random_state": SEED,
     }
     whiten = False
 
-    cutoffs_: Vector
-    outliers_: Flags
+    cutoffs_: Array
+    outliers_: Array
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: Integer = 2,
         *,
-        scale: bool = False,
-        support_fraction: float = 0.75,
+        scale: Any = False,
+        support_fraction: Real = 0.75,
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
@@ -72,17 +75,27 @@ class RobustPCA(Principal):
         self.support_fraction = support_fraction
         self.random_state = random_state
 
+    @property
+    def _shift_invariant(self) -> bool:
+        return not (isinstance(self.scale, str) and self.scale == "binomial")
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes of the bulk of `X`, and its outliers."""
         source = self._training(X)
-        how = self.n_components, self.scale, self.support_fraction, seed_of(self.random_state)
-        return self._adopt(self._reviewed(*source.call(_pcakit.robust_pca_fit, *how)), source)
+        options: _pcakit.RobustPcaOptions = {
+            "count": self.n_components,
+            "scale": self._options(source)["scale"],
+            "support_fraction": self.support_fraction,
+            "seed": seed_of(self.random_state),
+        }
+        found = self._solve(_pcakit.ROBUST_PCA, source, options)
+        return self._adopt(self._reviewed(*found), source)
 
-    def distances(self, X: Any) -> tuple[Any, Any]:
+    def distances(self, X: Any) -> tuple[Array, Array]:
         """Each row's `score` distance and its `orthogonal` distance, both unsquared.
 
-        The first lies within the components, in their deviations. The second is from them, in
-        scaled units if the model scales.
+        The score distance lies within the components, in their standard deviations. The orthogonal
+        distance is from them, in scaled units if the model scales.
         """
         score, orthogonal = (self._map(X, _pcakit.pca_distances, of) for of in ("t2", "spe"))
         return review_distances(score), review_distances(orthogonal)

@@ -5,14 +5,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from . import _pcakit
+from ._base.capabilities import Monitored
 from ._base.estimator import Transformer
-from ._base.parameters import BOOL, FRACTION, NONE, ROTATION, Rule, count_of, integer
+from ._base.parameters import BOOL, FRACTION, NONE, ROTATION, Real, Rotation, Rule, integer
 from ._base.summary import Spectrum, Summary
-from ._files.fields import Count, Flag, Matrix, Vector
+from ._data import Source
+from ._data.arrays import Array
+from ._pca import _SCALE, scaling_of
 from ._runtime.warnings import warn_out_of_range, warn_rotation_stopped, warn_search_stopped
 
 
-class RotatedPCA(Transformer):
+class RotatedPCA(Transformer, Monitored):
     """A PCA whose loadings are rotated, so that each component leans on few columns.
 
     The components span what those of `PCA` do, and their scores have unit variance.
@@ -20,17 +23,18 @@ class RotatedPCA(Transformer):
     Parameters
     ----------
     n_components : int, float or None
-        A count, or a share of the variance to exceed. None of them may be null.
+        A count, or an explained variance ratio to exceed. None of them may be null.
     rotation : {"varimax", "quartimax", "promax", "oblimin"}
-    scale : bool
-        Standardise the columns first. `loadings_` and `components_` are then in those units.
+        The criterion of simple structure. The result is the best of several deterministic starts.
+    scale : bool, "pareto", "binomial" or array of shape (n_features,)
+        The scalings of `PCA`. `loadings_` and `components_` are in the scaled units.
     normalize : bool
         Let every column count equally in the rotation (Kaiser).
 
     Attributes
     ----------
     loadings_ : array of shape (n_features, n_components)
-        Oblique ones are the pattern.
+        Oblique loadings are the pattern.
     components_ : array of shape (n_components, n_features)
         The weights that give the scores of centred and scaled rows.
     factor_correlation_ : array of shape (n_components, n_components)
@@ -43,7 +47,8 @@ class RotatedPCA(Transformer):
     Notes
     -----
     `transform` reads `components_`, `mean_` and `scale_`; `inverse_transform` reads `loadings_` in
-    place of the first.
+    place of the first. T² and SPE, which equal those of `PCA`, read `loadings_` and
+    `factor_correlation_`.
 
     Examples
     --------
@@ -54,34 +59,32 @@ class RotatedPCA(Transformer):
            [0., 1.]])
     """
 
+    _core = _pcakit.ROTATED_PCA
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": integer(1) | NONE | FRACTION,
         "rotation": ROTATION,
-        "scale": BOOL,
+        "scale": _SCALE,
         "normalize": BOOL,
     }
     _prefix = "RC"
 
-    loadings_: Matrix
-    components_: Matrix
-    factor_correlation_: Matrix
-    explained_variance_: Vector
-    explained_variance_ratio_: Vector
-    mean_: Vector
-    scale_: Vector
-    converged_: Flag
-    n_components_: Count
-    n_samples_: Count
-    _mean: Vector
-    _mean_low: Vector
-    _single: Flag
+    loadings_: Array
+    components_: Array
+    factor_correlation_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    mean_: Array
+    scale_: Array
+    converged_: bool
+    n_components_: int
+    n_samples_: int
 
     def __init__(
         self,
-        n_components: int | float | None = 2,
+        n_components: Real | None = 2,
         *,
-        rotation: str = "varimax",
-        scale: bool = False,
+        rotation: Rotation = "varimax",
+        scale: Any = False,
         normalize: bool = True,
     ) -> None:
         self.n_components = n_components
@@ -89,27 +92,38 @@ class RotatedPCA(Transformer):
         self.scale = scale
         self.normalize = normalize
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the leading components of `X`, and rotate them."""
-        source = self._training(X)
-        how = count_of(self.n_components), self.scale, self.rotation, self.normalize
-        state, found, turned = source.call(_pcakit.rotated_pca_fit, *how)
-        if not found:
+    @property
+    def _shift_invariant(self) -> bool:
+        return not (isinstance(self.scale, str) and self.scale == "binomial")
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the leading components of `X`, and rotate them. A weight of 2 counts a row twice."""
+        source = self._training(X, sample_weight)
+        options: _pcakit.RotatedPcaOptions = {
+            "count": self.n_components,
+            "scale": scaling_of(self.scale, source),
+            "rotation": self.rotation,
+            "normalize": self.normalize,
+        }
+        state, notes = self._solve(_pcakit.ROTATED_PCA, source, options)
+        if not notes["settled"]:
             warn_search_stopped()
-        if not turned:
+        if not notes["rotation_settled"]:
             warn_rotation_stopped(self.rotation)
-        variances = state["explained_variance_"]
-        if not (np.isfinite(variances) & (variances != 0)).all():
-            warn_out_of_range(variances.dtype)
-        return self._adopt(state | {"converged_": found and turned}, source)
+        if not notes["in_range"]:
+            warn_out_of_range(state["mean_"].dtype)
+        return self._adopt(state, source)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Array:
         """The scores of the rows of `X`."""
-        return self._map(X, _pcakit.rotated_pca_map, False)
+        return self._scores(X)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any) -> Array:
         """The rows, in the input's units, that have the scores `X`."""
-        return self._restore(X, _pcakit.rotated_pca_map, True)
+        return self._rows(X)
+
+    def _equivalent_pca(self, source: Source) -> dict[str, Any]:
+        return {"scale": self.scale}
 
     def _spectrum(self) -> Spectrum:
         self._check_fitted()
@@ -118,7 +132,7 @@ class RotatedPCA(Transformer):
         return Spectrum(deviations, shares, [False] * len(shares))
 
     def summary(self) -> Summary:
-        """A table of each component's deviation, share of the variance and leading loadings."""
+        """Each component's standard deviation, explained variance ratio and leading loadings."""
         spectrum, pattern = self._spectrum(), np.asarray(self.loadings_).T
         title = (
             f"RotatedPCA of {self.n_samples_:,} rows by {pattern.shape[1]:,} columns: "

@@ -14,6 +14,7 @@ pub mod incremental;
 pub mod kernel;
 pub mod latent;
 pub mod pca;
+pub mod polychoric;
 pub mod projection;
 pub mod robust;
 pub mod rotated_pca;

@@ -1,97 +1,177 @@
 //! A PCA whose loadings are rotated, with scores of unit variance.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
+use ndarray::{Array2, ArrayView1, ArrayView2};
 
-use super::pca::{Pca, PcaOptions};
-use super::rotation::{Rotated, Rotation, rotated};
-use super::traits::Fit;
-use super::{Element, if_converged, run_fit, run_map};
+use super::pca::{Deviations, Pca, PcaOptions, Scaling, Statistic};
+use super::projection::Projection;
+use super::rotation::{Rotation, correlation_root, rotated};
+use super::traits::{Fit, FitWeighted, Model, Monitor, Scores};
 use crate::error::{Result, require};
-use crate::kernels::product;
-use crate::maps::LinearMap;
+use crate::kernels::{Floats, MatrixView, product};
+use crate::maps::{LinearMap, Ranged, Standardizer};
 use crate::parallel::Ctx;
-use crate::sources::Source;
-use crate::state::Field;
+use crate::real::Precision;
+use crate::sources::{Dense, Source};
+use crate::spectrum::{Count, svd};
+use crate::state::{Matrix, Mean, Scale, model, options};
 
-/// A fitted PCA with rotated loadings.
-#[derive(Debug, Clone)]
-pub struct RotatedPca {
-    pub(crate) pca: Pca<'static>,
-    pub(crate) turned: Rotated,
-    /// From standardized rows to scores.
-    pub(crate) weights: Array2<f64>,
+options! {
+    /// The options of a [`RotatedPca`].
+    pub struct RotatedPcaOptions {
+        /// How many components to rotate; 2 by default.
+        pub count: Count = Count::Fixed(2),
+        /// What to divide the columns by.
+        pub scale: Scaling = Scaling::None,
+        /// The criterion of simple structure; varimax by default.
+        pub rotation: Rotation = Rotation::Varimax,
+        /// Let every column count equally in the rotation (Kaiser); true by default.
+        pub normalize: bool = true,
+    }
 }
 
-impl RotatedPca {
-    pub(crate) fn solve(
-        cx: &Ctx,
-        source: &dyn Source,
-        options: &PcaOptions,
-        rotation: Rotation,
-        normalize: bool,
-    ) -> Result<Self> {
-        let pca = Pca::solve(cx, source, options)?;
-        let (standardizer, count, rank) =
-            (pca.standardizer(), pca.deviations.along.len(), pca.rank());
+model! {
+    /// A fitted PCA with rotated loadings.
+    pub struct RotatedPca<'a> {
+        /// The map from standardized rows to scores.
+        weights: Matrix<'a> = components_ [components, features] => Transform;
+        /// The map from scores to standardized rows.
+        loadings: Matrix<'a> = loadings_ [features, components] => Inverse | Monitor;
+        mean: Mean = mean_ + _mean + _mean_low [features] => Any;
+        scale: Scale = scale_ [features] => Any;
+        correlation: Array2<f64> = factor_correlation_ => Monitor;
+        variances: Vec<f64> = explained_variance_;
+        ratios: Vec<f64> = explained_variance_ratio_;
+        rows: usize = n_samples_;
+        /// The sum of the weights, if the rows had any.
+        weight: Option<f64> = _total_weight;
+        precision: Precision = _single => Monitor;
+        /// Whether the search for the components met its tolerance, and whether the rotation did.
+        settled: bool;
+        rotation_settled: bool;
+    }
+    derived {
+        n_components_: usize = |m| m.weights.rows();
+        converged_: bool = |m| m.settled && m.rotation_settled;
+    }
+    notes {
+        settled: bool = |m| m.settled;
+        rotation_settled: bool = |m| m.rotation_settled;
+        in_range: bool = |m| m.variances.iter().all(|variance| m.precision.holds(variance.abs()));
+    }
+}
+
+impl Fit for RotatedPca<'static> {
+    type Options = RotatedPcaOptions;
+
+    fn solve(cx: &Ctx, source: &dyn Source, options: &RotatedPcaOptions) -> Result<Self> {
+        let unrotated =
+            PcaOptions { scale: options.scale.clone(), ..PcaOptions::of(options.count, false) };
+        let pca = Pca::solve(cx, source, &unrotated)?;
+        let (standardizer, along, rank) = (pca.standardizer(), &pca.deviations.along, pca.rank());
         require!(
-            rank == count,
-            "the data has rank {rank}, so {count} components are too many to rotate"
+            rank == along.len(),
+            "the data has rank {rank}, so {} components are too many to rotate",
+            along.len()
         );
-        let loadings = pca.map(&standardizer).times(&pca.deviations.along).weighted_matrix()?;
-        let turned = rotated(cx, loadings.t().into(), Some(rotation), normalize)?;
+        let loadings = pca.map(&standardizer).times(along).weighted_matrix()?;
+        let found = rotated(cx, loadings.t().into(), Some(options.rotation), options.normalize)?;
         let white = pca.map(&standardizer).times(&pca.deviations.inverses()).weighted_matrix()?;
-        // The inverse of the rotation is `Φ·Tᵀ`.
-        let weights =
-            product(cx, turned.correlation.dot(&turned.rotation.t()).view(), white.view())?;
-        Ok(Self { pca, turned, weights })
+        // The inverse of the rotation `T` is `Φ·Tᵀ`.
+        let weights = product(cx, found.correlation.dot(&found.rotation.t()).view(), white.view())?;
+        let parts = |whole: f64| found.fractions.iter().map(|fraction| fraction * whole).collect();
+        Ok(Self {
+            variances: parts(pca.explained_variance().sum()),
+            ratios: parts(pca.ratios.iter().sum()),
+            weights: weights.into(),
+            loadings: found.loadings.into(),
+            mean: pca.mean,
+            scale: pca.scale,
+            correlation: found.correlation,
+            rows: pca.rows,
+            weight: source.weights().map(|_| pca.weight),
+            precision: pca.precision,
+            settled: pca.converged,
+            rotation_settled: found.converged,
+        })
     }
 
-    /// With `normalize`, every column counts equally in the rotation (Kaiser).
-    pub fn fit<T: Element>(
-        rows: ArrayView2<T>,
-        options: &PcaOptions,
-        rotation: Rotation,
-        normalize: bool,
-    ) -> Result<Self> {
-        let mut found =
-            run_fit(rows, |cx, rows| Self::solve(cx, rows, options, rotation, normalize))?;
-        found.pca.widen()?;
-        if_converged(found.turned.converged && found.pca.converged, found)
+    fn work(_: (usize, usize), _: &RotatedPcaOptions) -> f64 {
+        f64::INFINITY
     }
 
-    /// The PCA before the rotation.
-    pub fn pca(&self) -> &Pca<'static> {
-        &self.pca
+    fn converged(&self) -> bool {
+        self.settled && self.rotation_settled
+    }
+}
+
+impl FitWeighted for RotatedPca<'static> {}
+
+impl Model for RotatedPca<'_> {
+    fn size(&self) -> usize {
+        self.weights.size().max(self.loadings.size())
+    }
+}
+
+impl Scores for RotatedPca<'_> {
+    fn scores_of(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
+        LinearMap::new(&self.standardizer(), self.weights.entries()).forward(cx, rows)
     }
 
-    /// With a column per component. Oblique ones are the pattern.
+    fn rows_of(&self, cx: &Ctx, scores: &dyn Source) -> Result<Floats> {
+        LinearMap::new(&self.standardizer(), self.loadings.entries().t()).backward(cx, scores)
+    }
+
+    fn affine(&self, _: &Ctx) -> Result<Projection> {
+        Projection::of(LinearMap::new(&self.standardizer(), self.weights.entries()))
+    }
+}
+
+/// A rotation changes neither statistic.
+impl Monitor for RotatedPca<'_> {
+    fn statistic_of(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Ranged> {
+        self.unrotated(cx)?.statistic_of(cx, rows, which)
+    }
+
+    fn contributions_of(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Ranged> {
+        self.unrotated(cx)?.contributions_of(cx, rows, which)
+    }
+}
+
+impl RotatedPca<'_> {
+    fn standardizer(&self) -> Standardizer {
+        Standardizer::fitted(self.mean.clone(), self.scale.as_deref())
+    }
+
+    /// The principal axes of the covariance `L·Φ·Lᵀ` that the loadings explain.
+    fn unrotated(&self, cx: &Ctx) -> Result<Pca<'static>> {
+        let mut factor = self.loadings.entries().t().to_array()?;
+        if let Some(root) = correlation_root(cx, &self.correlation, factor.nrows())? {
+            factor = product(cx, root.view(), factor.view())?;
+        }
+        let found = svd(cx, &Dense::from(MatrixView::from(factor.view())), Count::All)?;
+        let null = found.values.iter().map(|&value| value == 0.0).collect();
+        Ok(Pca {
+            axes: found.right.into(),
+            mean: self.mean.clone(),
+            scale: self.scale.clone(),
+            deviations: Deviations { along: found.values, null, ..Deviations::default() },
+            precision: self.precision,
+            ..Pca::default()
+        })
+    }
+
+    /// The loadings, with a column per component. Oblique loadings are the pattern.
     pub fn loadings(&self) -> ArrayView2<'_, f64> {
-        self.turned.loadings.view()
+        self.loadings.view()
     }
 
     /// The correlations of the scores.
     pub fn factor_correlation(&self) -> ArrayView2<'_, f64> {
-        self.turned.correlation.view()
+        self.correlation.view()
     }
 
     /// The variance that each component explains.
-    pub fn explained_variance(&self) -> Array1<f64> {
-        &ArrayView1::from(&self.turned.shares) * self.pca.explained_variance().sum()
-    }
-
-    /// The scores of rows.
-    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        let standardizer = self.pca.standardizer();
-        run_map(rows, self.weights.len(), |cx, rows| {
-            LinearMap::new(&standardizer, self.weights.view().into()).forward(cx, rows)
-        })
-    }
-
-    /// The rows that have these scores.
-    pub fn inverse_transform<T: Element>(&self, scores: ArrayView2<T>) -> Result<Array2<T>> {
-        let standardizer = self.pca.standardizer();
-        run_map(scores, self.weights.len(), |cx, scores| {
-            LinearMap::new(&standardizer, self.loadings().t().into()).backward(cx, scores)
-        })
+    pub fn explained_variance(&self) -> ArrayView1<'_, f64> {
+        ArrayView1::from(&self.variances)
     }
 }

@@ -1,47 +1,53 @@
 //! Rotations that make each factor lean on few variables.
 //!
-//! The orthogonal ones turn pairs of factors by their best angle in turn (Kaiser, 1958). Unlike the
-//! iteration on the gradient, this also leaves a start that is a minimum, as symmetric loadings are.
-//! Promax is Hendrickson and White's, and oblimin follows its projected gradient (Jennrich, 2002).
+//! The orthogonal methods rotate pairs of factors by their best angle in turn (Kaiser, 1958). Promax is
+//! Hendrickson and White's, and oblimin is minimised by L-BFGS with Jennrich's (2002) gradient. Every
+//! criterion has saddles and local optima, so each method keeps the best of several seeded starts.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Zip, s};
 
-use super::{Element, if_converged};
+use super::Element;
 use crate::error::{Result, require};
-use crate::kernels::{Floats, MatrixView, product};
-use crate::maps::{LinearMap, Standardizer};
+use crate::kernels::{MatrixView, product};
 use crate::memory::{copy, ensure, tabulate};
 use crate::parallel::{self, Ctx};
+use crate::random::Random;
 use crate::real::{Precision, largest, unit_for};
-use crate::solvers::{invert_upper, lbfgs, solve_symmetric, triangular_factor_of};
-use crate::sources::{Dense, refuse_non_finite};
+use crate::solvers::{
+    eigh, invert_upper, lbfgs, orthonormalize, solve_symmetric, triangular_factor_of,
+};
+use crate::sources::refuse_non_finite;
 use crate::spectrum::rules::{flips, null_share};
+use crate::state::choices;
 
-/// Of the loadings, at most.
+/// The most copies of the loadings that a rotation holds.
 const WORKING_COPIES: f64 = 8.0;
-const MOST_SWEEPS: usize = 5000;
-/// A slope of the criterion under this share of its terms is their rounding.
-const FLAT: f64 = 1e-12;
-/// Oblimin follows its gradient for this many steps, which decides the minimum that it reaches. In a
-/// narrow valley, a quasi-Newton search of at most the second number ends the work.
-const OBLIMIN_STEPS: (usize, usize) = (1000, 20_000);
-/// Its slope at convergence, for loadings of unit size.
-const OBLIMIN_FLAT: f64 = 1e-9;
+/// The fewest and the most starts. Between those, a sweep of all starts visits [`START_BUDGET`] entries.
+const STARTS: (usize, usize) = (6, 96);
+const START_BUDGET: usize = 1 << 20;
+/// A later start replaces an earlier one only if its criterion is better by this fraction.
+const CLEARLY_BETTER: f64 = 1e-9;
+/// The slope at which a search stops, for loadings of unit size, and its most steps or sweeps. Every start
+/// is followed roughly, and the best to the end.
+const ROUGH: (f64, usize) = (1e-6, 400);
+const ORTHOMAX_END: (f64, usize) = (1e-12, 5000);
+const OBLIMIN_END: (f64, usize) = (1e-9, 20_000);
 /// A rotation that stretches more leaves under six digits in the inverse of the factors' correlations.
 const MOST_OBLIQUE: f64 = 1e4;
 
-/// A criterion of simple structure.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub enum Rotation {
-    /// Orthogonal: each factor leans on few variables.
-    Varimax,
-    /// Orthogonal: each variable leans on few factors.
-    Quartimax,
-    /// Oblique: varimax, drawn toward its fourth powers.
-    Promax,
-    /// Oblique: the least products of squared loadings across factors (γ = 0).
-    Oblimin,
+choices! {
+    /// A criterion of simple structure.
+    pub enum Rotation {
+        /// Orthogonal: each factor leans on few variables.
+        #[default]
+        Varimax = "varimax",
+        /// Orthogonal: each variable leans on few factors.
+        Quartimax = "quartimax",
+        /// Oblique: varimax, drawn toward its fourth powers.
+        Promax = "promax",
+        /// Oblique: the least products of squared loadings across factors (γ = 0).
+        Oblimin = "oblimin",
+    }
 }
 
 /// Loadings whose columns fall by the variance that they explain, each with its largest entry positive.
@@ -50,13 +56,13 @@ pub enum Rotation {
 pub struct Rotated {
     /// The input times `rotation`. Oblique ones are the pattern.
     pub loadings: Array2<f64>,
-    /// Not orthogonal, if the method is oblique.
+    /// The rotation, which is not orthogonal if the method is oblique.
     pub rotation: Array2<f64>,
     /// The correlations of the factors.
     pub correlation: Array2<f64>,
-    /// Each factor's share of the variance that all explain.
-    pub shares: Vec<f64>,
-    /// Whether the iteration met its tolerance, at factors so distinct that no share is negative.
+    /// Each factor's fraction of the variance that all of them explain.
+    pub fractions: Vec<f64>,
+    /// Whether the iteration met its tolerance, at factors so distinct that no fraction is negative.
     pub converged: bool,
 }
 
@@ -69,7 +75,7 @@ pub fn rotate<T: Element>(
     parallel::run(f64::INFINITY, |cx| rotated(cx, loadings.into(), Some(method), normalize))
 }
 
-/// Without a method, the factors are only put in order. Those of zeros take no part.
+/// Without a method, the factors are only put in order. Factors of zeros take no part.
 pub(crate) fn rotated(
     cx: &Ctx,
     loadings: MatrixView,
@@ -88,25 +94,25 @@ pub(crate) fn rotated(
         factors.select(Axis(0), &real),
         matches!(method, Some(Rotation::Promax | Rotation::Oblimin)),
     );
-    let (turn, converged) = match method.filter(|_| real.len() > 1) {
+    let (chosen, converged) = match method.filter(|_| real.len() > 1) {
         None => (Array2::eye(real.len()), true),
-        Some(Rotation::Varimax) => orthomax(cx, (factors, counted), true)?,
-        Some(Rotation::Quartimax) => orthomax(cx, (factors, counted), false)?,
-        Some(Rotation::Oblimin) => oblimin(cx, factors.reversed_axes())?,
+        Some(Rotation::Varimax) => orthomax(cx, &factors, counted)?,
+        Some(Rotation::Quartimax) => orthomax(cx, &factors, f64::INFINITY)?,
+        Some(Rotation::Oblimin) => oblimin(cx, &factors, counted)?,
         Some(Rotation::Promax) => {
-            let (turn, converged) = orthomax(cx, (factors, counted), true)?;
-            let simple = (given.select(Axis(1), &real) * unit).dot(&turn);
-            (turn.dot(&promax(cx, &simple)?), converged)
+            let (chosen, converged) = orthomax(cx, &factors, counted)?;
+            let simple = (given.select(Axis(1), &real) * unit).dot(&chosen);
+            (chosen.dot(&promax(cx, &simple)?), converged)
         }
     };
     let (mut rotation, mut correlation) = (Array2::eye(count), Array2::eye(count));
     let among = if oblique && real.len() > 1 {
-        let root = inverse_root(cx, &turn)?;
+        let root = inverse_root(cx, &chosen)?;
         root.dot(&root.t())
     } else {
         Array2::eye(real.len())
     };
-    for ((i, j), &element) in turn.indexed_iter() {
+    for ((i, j), &element) in chosen.indexed_iter() {
         rotation[[real[i], real[j]]] = element;
         correlation[[real[i], real[j]]] = if i == j { 1.0 } else { among[[i.max(j), i.min(j)]] };
     }
@@ -123,7 +129,7 @@ pub(crate) fn rotated(
         loadings: arranged(&pattern),
         rotation: arranged(&rotation),
         correlation: arranged(&arranged(&correlation).reversed_axes()),
-        shares: order
+        fractions: order
             .iter()
             .map(|&i| variances[i] * crate::maps::inverse_or_zero(variances.sum()))
             .collect(),
@@ -134,6 +140,26 @@ pub(crate) fn rotated(
 /// The variance that each factor explains, `diag(Φ·LᵀL)`.
 pub(crate) fn explained(pattern: &Array2<f64>, correlation: &Array2<f64>) -> Array1<f64> {
     correlation.dot(&pattern.t().dot(pattern)).diag().to_owned()
+}
+
+/// The symmetric square root of the correlations of `count` factors, or `None` if they are uncorrelated.
+/// Uncorrelated factors stay so, however many of them a user keeps.
+pub(crate) fn correlation_root(
+    cx: &Ctx,
+    correlation: &Array2<f64>,
+    count: usize,
+) -> Result<Option<Array2<f64>>> {
+    if correlation.indexed_iter().all(|((i, j), &entry)| entry == f64::from(i == j)) {
+        return Ok(None);
+    }
+    require!(
+        correlation.dim() == (count, count),
+        "factor_correlation_ must be {count} by {count}, as components_ calls for."
+    );
+    let pairs = eigh(cx, copy(correlation.view())?, &|all| all.len())?;
+    require!(pairs.values[count - 1] > 0.0, "factor_correlation_ is not positive definite");
+    let half = pairs.vectors * Array1::from(pairs.values).powf(0.25).insert_axis(Axis(1));
+    product(cx, half.t(), half.view()).map(Some)
 }
 
 /// The rotation that takes varimax loadings nearest to their signed fourth powers, with factors of unit
@@ -169,69 +195,67 @@ fn inverse_square(cx: &Ctx, matrix: &Array2<f64>) -> Result<Array2<f64>> {
     solve_symmetric(cx, product(cx, matrix.t(), matrix.view())?, Array2::eye(matrix.ncols()).view())
 }
 
-/// The rotation for loadings of variables by factors, and whether it converged. The search is over the
-/// factors' unit directions `T`, whose pattern is `A·T⁻ᵀ`.
-fn oblimin(cx: &Ctx, loadings: Array2<f64>) -> Result<(Array2<f64>, bool)> {
-    let loadings = &loadings / (loadings.pow2().sum() / (loadings.nrows() as f64).sqrt()).sqrt();
-    let at = |directions: &Array2<f64>| -> Result<_> {
-        let turn = directions.dot(&inverse_square(cx, directions)?);
-        let pattern = loadings.dot(&turn);
-        let others = pattern.pow2().sum_axis(Axis(1)).insert_axis(Axis(1)) - pattern.pow2();
-        let slope = -turn.dot(&(&pattern * &others).t().dot(&pattern));
-        let along = &slope - directions * (directions * &slope).sum_axis(Axis(0));
-        Ok(((pattern.pow2() * others).sum() / 4.0, along, turn))
-    };
-    let (mut directions, mut length) = (Array2::eye(loadings.ncols()), 1.0);
-    let (mut value, mut slope, _) = at(&directions)?;
-    for _ in 0..OBLIMIN_STEPS.0 {
-        if largest(&slope) < OBLIMIN_FLAT || length < f64::EPSILON {
-            break;
-        }
-        let moved = &directions - &slope * length;
-        let moved = &moved / moved.pow2().sum_axis(Axis(0)).sqrt();
-        let next = at(&moved)?;
-        if value - next.0 > 0.5 * slope.pow2().sum() * length {
-            (directions, (value, slope, _), length) = (moved, next, 2.0 * length);
-        } else {
-            length *= 0.5;
-        }
-        cx.check()?;
-    }
-    let probe = |entries: &Array1<f64>| {
-        let given = entries.to_shape(directions.dim()).expect("square");
-        let lengths = given.pow2().sum_axis(Axis(0)).sqrt();
-        let (value, slope, turn) = at(&(&given / &lengths))?;
-        Ok((value, Array1::from_iter(slope / lengths), turn))
-    };
-    let floors = Array1::from_elem(directions.len(), f64::NEG_INFINITY);
-    let start = (directions.iter().copied().collect(), &floors);
-    let minimum = lbfgs(cx, start, (OBLIMIN_FLAT, OBLIMIN_STEPS.1), probe)?;
-    Ok((minimum.found, minimum.settled))
+/// The end of a search from one start.
+struct Optimum {
+    /// The criterion; lower is better.
+    value: f64,
+    /// The factors' unit directions in columns, from which the search can go on.
+    directions: Array2<f64>,
+    converged: bool,
 }
 
-/// Rotates loadings (variables by factors) so that each factor leans on few variables. With
-/// `normalize`, every variable counts equally. Returns `loadings·rotation` and the rotation.
-pub fn varimax<T: Element>(
-    loadings: ArrayView2<T>,
-    normalize: bool,
-) -> Result<(Array2<T>, Array2<T>)> {
-    let ([rotated, turn], converged) =
-        parallel::run(f64::INFINITY, |cx| plain_varimax(cx, loadings.into(), normalize))?;
-    if_converged(converged, (rotated.into_array()?, turn.into_array()?))
-}
-
-/// The same in the loadings' precision, and whether it converged.
-pub(crate) fn plain_varimax(
+/// Follows `search` roughly from the `given` directions and from seeded orthogonal ones, for `factors` in
+/// rows. The best of those is then followed to the tolerance `end`.
+fn best_of_starts(
     cx: &Ctx,
-    loadings: MatrixView,
-    normalize: bool,
-) -> Result<([Floats; 2], bool)> {
-    let ((turn, converged), plain) = (
-        orthomax(cx, prepared(cx, loadings, normalize)?, true)?,
-        Standardizer::identity(loadings.columns()),
-    );
-    let rotated = LinearMap::new(&plain, turn.t().into()).forward(cx, &Dense::from(loadings))?;
-    Ok(([rotated, Floats::from(turn).into_precision(loadings.precision())?], converged))
+    factors: &Array2<f64>,
+    (given, end): (&[Array2<f64>], (f64, usize)),
+    search: impl Fn(&Ctx, &Array2<f64>, (f64, usize)) -> Result<Optimum> + Sync,
+) -> Result<Optimum> {
+    let count = factors.nrows();
+    let starts =
+        (START_BUDGET / (count * factors.len())).clamp(STARTS.0, STARTS.1.min(count.pow(3)));
+    let from = |start: std::ops::Range<usize>| {
+        if let Some(directions) = given.get(start.start) {
+            return search(cx, directions, ROUGH);
+        }
+        let mut random = Random::new(start.start as u64);
+        let mut directions = tabulate((count, count), |_| random.normal())?;
+        orthonormalize(cx, directions.view_mut(), 0)?;
+        search(cx, &directions, ROUGH)
+    };
+    let best = cx.reduce(parallel::Split::sized(starts, 1), from, |first, second| {
+        let better = second.value < first.value - CLEARLY_BETTER * first.value.abs();
+        Ok(if better { second } else { first })
+    })?;
+    search(cx, &best.directions, end)
+}
+
+/// The oblimin rotation of `factors` in rows, and whether it converged. The search is over the factors'
+/// unit directions `T`, for which loadings `A` have the pattern `A·T⁻ᵀ`.
+fn oblimin(cx: &Ctx, factors: &Array2<f64>, counted: f64) -> Result<(Array2<f64>, bool)> {
+    let (count, variables) = factors.dim();
+    let loadings = copy(factors.t())? / (factors.pow2().sum() / (variables as f64).sqrt()).sqrt();
+    let floors = Array1::from_elem(count * count, f64::NEG_INFINITY);
+    let search = |cx: &Ctx, start: &Array2<f64>, tolerance| {
+        let probe = |entries: &Array1<f64>| {
+            let given = entries.to_shape((count, count)).expect("square");
+            let lengths = given.pow2().sum_axis(Axis(0)).sqrt();
+            let directions = &given / &lengths;
+            let rotation = directions.dot(&inverse_square(cx, &directions)?);
+            let pattern = loadings.dot(&rotation);
+            let squares = pattern.pow2();
+            let others = squares.sum_axis(Axis(1)).insert_axis(Axis(1)) - &squares;
+            let slope = -rotation.dot(&(&pattern * &others).t().dot(&pattern));
+            let along = &slope - &directions * (&directions * &slope).sum_axis(Axis(0));
+            Ok(((squares * others).sum() / 4.0, Array1::from_iter(along / lengths), directions))
+        };
+        let end = lbfgs(cx, (start.iter().copied().collect(), &floors), tolerance, probe)?;
+        Ok(Optimum { value: end.value, directions: end.found, converged: end.settled })
+    };
+    let given = [orthomax(cx, factors, counted)?.0, Array2::eye(count)];
+    let best = best_of_starts(cx, factors, (&given, OBLIMIN_END), search)?;
+    Ok((best.directions.dot(&inverse_square(cx, &best.directions)?), best.converged))
 }
 
 /// The loadings in rows of about unit size, and how many variables count.
@@ -258,45 +282,60 @@ fn prepared(cx: &Ctx, loadings: MatrixView, normalize: bool) -> Result<(Array2<f
     Ok((factors, counted))
 }
 
-/// The rotation that maximises the fourth powers of the loadings: less each factor's own mean square
-/// if `varimax`, and else quartimax. Also whether it converged.
-fn orthomax(
-    cx: &Ctx,
-    (mut factors, counted): (Array2<f64>, f64),
-    varimax: bool,
-) -> Result<(Array2<f64>, bool)> {
-    let (count, counted) = (factors.nrows(), if varimax { counted } else { f64::INFINITY });
-    let mut turn = tabulate((count, count), |(i, j)| f64::from(i == j))?;
-    for _ in 0..MOST_SWEEPS {
-        let mut settled = true;
-        for (p, q) in (0..count).flat_map(|p| (p + 1..count).map(move |q| (p, q))) {
-            cx.check()?;
-            let (mut sums, mut size) = ([0.0; 4], 0.0);
-            Zip::from(factors.row(p)).and(factors.row(q)).for_each(|x, y| {
-                let (u, v) = (x * x - y * y, 2.0 * x * y);
-                sums.iter_mut()
-                    .zip([u, v, u * u - v * v, 2.0 * u * v])
-                    .for_each(|(s, term)| *s += term);
-                size += u * u + v * v;
-            });
-            let [u, v, real, imaginary] = sums;
-            let sine = imaginary - 2.0 * u * v / counted;
-            let cosine = real - (u * u - v * v) / counted;
-            if sine.abs() <= FLAT * size && cosine >= -FLAT * size {
-                continue;
-            }
-            settled = false;
-            let (sin, cos) = (0.25 * sine.atan2(cosine)).sin_cos();
-            for matrix in [&mut factors, &mut turn] {
-                let (a, b) = matrix.multi_slice_mut((s![p, ..], s![q, ..]));
-                Zip::from(a)
-                    .and(b)
-                    .for_each(|a, b| (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a));
+/// The rotation of `factors` in rows that maximises `Σ l⁴ − Σ (Σ l²)² / counted`, and whether it converged.
+/// That is varimax where `counted` is the number of variables, and quartimax where it is infinite.
+fn orthomax(cx: &Ctx, factors: &Array2<f64>, counted: f64) -> Result<(Array2<f64>, bool)> {
+    let search = |cx: &Ctx, start: &Array2<f64>, (flat, most_sweeps): (f64, usize)| {
+        let (mut rotated, mut rotation) =
+            (product(cx, start.t(), factors.view())?, copy(start.t())?);
+        let mut converged = false;
+        for _ in 0..most_sweeps {
+            converged = sweep(cx, [&mut rotated, &mut rotation], counted, flat)?;
+            if converged {
+                break;
             }
         }
-        if settled {
-            return Ok((turn.reversed_axes(), true));
+        let squares = rotated.mapv_into(|loading| loading * loading);
+        let value = squares.sum_axis(Axis(1)).pow2().sum() / counted - squares.pow2().sum();
+        Ok(Optimum { value, directions: rotation.reversed_axes(), converged })
+    };
+    let best =
+        best_of_starts(cx, factors, (&[Array2::eye(factors.nrows())], ORTHOMAX_END), search)?;
+    Ok((best.directions, best.converged))
+}
+
+/// Rotates each pair of `factors` by its best angle, and the same rows of `rotation`. Returns whether
+/// every pair was at its maximum already, to within the relative slope `flat`.
+fn sweep(
+    cx: &Ctx,
+    [factors, rotation]: [&mut Array2<f64>; 2],
+    counted: f64,
+    flat: f64,
+) -> Result<bool> {
+    let (count, mut settled) = (factors.nrows(), true);
+    for (p, q) in (0..count).flat_map(|p| (p + 1..count).map(move |q| (p, q))) {
+        cx.check()?;
+        let (mut sums, mut size) = ([0.0; 4], 0.0);
+        Zip::from(factors.row(p)).and(factors.row(q)).for_each(|x, y| {
+            let (u, v) = (x * x - y * y, 2.0 * x * y);
+            let terms = [u, v, u * u - v * v, 2.0 * u * v];
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+            size += u * u + v * v;
+        });
+        let [u, v, real, imaginary] = sums;
+        let sine = imaginary - 2.0 * u * v / counted;
+        let cosine = real - (u * u - v * v) / counted;
+        if sine.abs() <= flat * size && cosine >= -flat * size {
+            continue;
+        }
+        settled = false;
+        let (sin, cos) = (0.25 * sine.atan2(cosine)).sin_cos();
+        for matrix in [&mut *factors, &mut *rotation] {
+            let (a, b) = matrix.multi_slice_mut((s![p, ..], s![q, ..]));
+            Zip::from(a)
+                .and(b)
+                .for_each(|a, b| (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a));
         }
     }
-    Ok((turn.reversed_axes(), false))
+    Ok(settled)
 }

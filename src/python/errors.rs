@@ -52,7 +52,8 @@ impl From<Error> for PyErr {
             Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
                 ("column", None, vec![column])
             }
-            Error::MostlyConstant { column } => ("mostly constant", None, vec![column]),
+            Error::NotOrdinal { column, .. } => ("column", None, vec![column]),
+            Error::NoOverlap { columns } => ("column", None, columns),
             Error::Hyperplane { columns } => ("hyperplane", None, columns),
             Error::Singular { columns } => ("singular", None, columns),
         };

@@ -8,7 +8,7 @@ use super::input::Input;
 use super::job::{run, work};
 use super::record::Object;
 use crate::models::whiten::Whitener;
-use crate::models::{covariance, eigen, rotation, total_least_squares as hyperplane};
+use crate::models::{covariance, eigen, total_least_squares as hyperplane};
 use crate::parallel::Ctx;
 use crate::sources::{Side, Source};
 use crate::spectrum::{self, Count, Request, all_values, evidence};
@@ -27,7 +27,7 @@ super::exports!(
     all_variances,
     total_least_squares,
     whitener_matrix,
-    varimax,
+    column_signatures,
 );
 
 #[pyfunction]
@@ -127,18 +127,16 @@ fn total_least_squares(py: Python, table: Array) -> PyResult<(Out, f64)> {
     Ok((Out::Vector(coefficients, entries.precision()), intercept))
 }
 
-/// The rotated loadings and the rotation, and whether it converged.
-#[pyfunction]
-fn varimax(py: Python, loadings: Array, normalize: bool) -> PyResult<([Out; 2], bool)> {
-    let (found, converged) =
-        run(py, f64::INFINITY, |cx| rotation::plain_varimax(cx, loadings.entries(), normalize))?;
-    Ok((found.map(Out::Matrix), converged))
-}
-
 /// The whitening matrix of a model that stores only its axes.
 #[pyfunction]
 fn whitener_matrix(model: Object) -> PyResult<Out> {
     derive(&model, Purpose::Transform, f64::INFINITY, |whitener: &Whitener, cx| {
         Out::narrowed(whitener.matrix_of(cx)?, whitener.precision)
     })
+}
+
+/// The signature of each column, for the migrations of stored models.
+#[pyfunction]
+fn column_signatures(matrix: Array) -> PyResult<Out> {
+    Ok(crate::state::as_fitted::signatures(matrix.entries())?.into())
 }

@@ -34,9 +34,6 @@ fn component_count(py: Python, rows: Input, seed: u64) -> PyResult<(usize, Out, 
 }
 
 fn latent<'a>(model: &'a Object) -> PyResult<Box<dyn Latent + 'a>> {
-    if model.object.hasattr("factor_correlation_")? {
-        return Ok(Box::new(super::factor::view(&model.object.extract()?)?));
-    }
     let core = model.object.getattr("_core")?;
     let read = core.cast::<Core>()?.get().Latent.ok_or_else(|| lacks("Latent"))?;
     model.explain(read(model, Purpose::Density))

@@ -4,7 +4,6 @@
 //! binding converts its arguments, calls one function of a model, and converts back.
 
 mod arrays;
-mod attributes;
 mod dlpack;
 mod errors;
 mod generic;
@@ -28,7 +27,6 @@ mod latent;
 mod monitoring;
 mod pca;
 mod projection;
-mod robust;
 mod two_tables;
 
 use pyo3::prelude::*;
@@ -50,7 +48,6 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("Refusal", module.py().get_type::<errors::Refusal>())?;
     module.add_class::<projection::PackedProjection>()?;
     [
-        attributes::register,
         dlpack::register,
         workers::register,
         batch::register,
@@ -63,7 +60,6 @@ fn _pcakit(module: &Bound<PyModule>) -> PyResult<()> {
         latent::register,
         monitoring::register,
         pca::register,
-        robust::register,
         two_tables::register,
         generic::register,
         models::register,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -63,7 +63,8 @@ NONE = Rule("None", lambda v: v is None)
 BOOL = Rule("a bool", lambda v: isinstance(v, bool | np.bool_))
 CALLABLE = Rule("a callable", callable)
 FRACTION = Rule("a float in (0, 1)", lambda v: isinstance(v, float | np.floating) and 0 < v < 1)
-ROTATION = one_of("varimax", "quartimax", "promax", "oblimin")
+Rotation: TypeAlias = Literal["varimax", "quartimax", "promax", "oblimin"]
+ROTATION = literal(Rotation)
 SEED = Rule(
     "None, an int of at least 0, a RandomState or a Generator",
     lambda v: (

@@ -96,8 +96,6 @@ def explained(
             ". It looks like an identifier, free text or a measurement, and not like categories. "
             "Drop it, or make it the index"
         )
-    elif kind == "mostly constant":
-        text += ". Drop it, as any column of flags, or use RobustPCA"
     elif kind == "genotype":
         text += ". With scale='binomial', values must lie in [0, 2]; set missing_values to a marker"
     return ValueError(f"{where}{'' if member is None else f'data set {member}: '}{text}.")

@@ -117,6 +117,17 @@ def _gaussian_3(state: State) -> None:
     state.update(_scale=1 / _name_the_mean(state, "mean_"), _inverse_root=state.pop("_inverse"))
 
 
+def _factors_5(state: State) -> None:
+    """Version 4 holds the discrepancy alone, which gives all but the Tucker–Lewis index."""
+    (d, k), n = np.shape(state["loadings_"]), state.get("n_samples_", 0)
+    discrepancy, dof = state.pop("_discrepancy"), ((d - k) ** 2 - d - k) / 2
+    state["_fit_test"] = None
+    if discrepancy is not None and dof > 0 and n > d:
+        statistic = (n - 1 - (2 * d + 5) / 6 - 2 * k / 3) * discrepancy
+        rmsea = np.sqrt(max(statistic / dof / n - 1 / (n - 1), 0))
+        state["_fit_test"] = np.array([statistic, dof, rmsea, np.nan])
+
+
 def _ica_3(state: State) -> None:
     _name_the_mean(state, "components_")
 
@@ -184,6 +195,7 @@ _COMMON_VERSION = 5
 
 #: For each class, the versions that changed its fields, in order, and the step to each.
 _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
+    "FactorAnalysis": {5: _factors_5},
     "FastICA": {3: _ica_3},
     "Gaussian": {3: _gaussian_3},
     "IncrementalPCA": {2: _stream_2, 3: _stream_3, 4: _stream_4, 5: _stream_5},

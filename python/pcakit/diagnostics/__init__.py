@@ -5,6 +5,7 @@ axes. A data frame gives labelled results.
 """
 
 from .._choose import Choice, choose_n_components
+from ._adequacy import Kmo, Sphericity, kmo, sphericity
 from ._bootstrap import Intervals, bootstrap
 from ._describe import Rows, Variables, describe_rows, describe_variables
 from ._groups import Groups, describe_groups
@@ -16,8 +17,10 @@ __all__ = [
     "Choice",
     "Groups",
     "Intervals",
+    "Kmo",
     "Limits",
     "Rows",
+    "Sphericity",
     "Variables",
     "bootstrap",
     "choose_n_components",
@@ -26,13 +29,15 @@ __all__ = [
     "describe_rows",
     "describe_variables",
     "hotelling_t2",
+    "kmo",
     "rotate",
     "spe",
     "spe_contributions",
+    "sphericity",
     "t2_contributions",
     "varimax",
 ]
 
 # Pickles then name the public module.
-for _result in (Groups, Intervals, Limits, Rows, Variables):
+for _result in (Groups, Intervals, Kmo, Limits, Rows, Sphericity, Variables):
     _result.__module__ = __name__

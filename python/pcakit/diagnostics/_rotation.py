@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import _pcakit
-from .._base.parameters import BOOL, ROTATION, check
+from .._base.parameters import BOOL, ROTATION, Rotation, check
 from .._data import Source, arrays
 from .._data.arrays import Array
 from .._data.labels import like
@@ -11,9 +11,11 @@ from .._runtime.warnings import warn_rotation_stopped
 
 
 def rotate(
-    loadings: Any, method: str = "varimax", *, normalize: bool = True
+    loadings: Any, method: Rotation = "varimax", *, normalize: bool = True
 ) -> tuple[Any, Array, Array]:
     """Rotate loadings, of shape (n_features, n_components), toward a simple structure.
+
+    The result is the best of several deterministic starts.
 
     Parameters
     ----------
@@ -33,7 +35,8 @@ def rotate(
     check("rotate", "method", method, ROTATION)
     check("rotate", "normalize", normalize, BOOL)
     source = Source(loadings, arrays.matrix(loadings, "loadings"))
-    (rotated, rotation, correlation), converged = source.call(_pcakit.rotate, method, normalize)
+    options = {"rotation": method, "normalize": normalize}
+    (rotated, rotation, correlation), converged = source.call(_pcakit.rotate, options)
     if not converged:
         warn_rotation_stopped(method)
     return like(loadings, rotated), rotation, correlation
@@ -42,13 +45,8 @@ def rotate(
 def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:
     """Rotate loadings, of shape (n_features, n_components), so that each leans on few variables.
 
-    With `normalize`, every variable counts equally (Kaiser), but for those whose loadings are only
-    rounding. Returns ``(rotated, rotation)``, with ``rotated = loadings @ rotation``. Unlike
-    `rotate`, it leaves order and signs as the rotation gives them.
+    Returns the first two results of ``rotate(loadings, "varimax")``: the rotated loadings, and the
+    rotation.
     """
     check("varimax", "normalize", normalize, BOOL)
-    source = Source(loadings, arrays.matrix(loadings, "loadings"))
-    (rotated, rotation), converged = source.call(_pcakit.varimax, normalize)
-    if not converged:
-        warn_rotation_stopped("varimax")
-    return like(loadings, rotated), rotation
+    return rotate(loadings, "varimax", normalize=normalize)[:2]

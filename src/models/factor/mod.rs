@@ -1,246 +1,233 @@
 //! Factor analysis: `x = mean + Λ·f + noise`, with a noise variance for each column, by maximum
 //! likelihood.
 //!
-//! In units of each column's noise it is probabilistic PCA with a noise of 1. So a fitted model is a
-//! [`latent::Distribution`], and with missing values it is fitted by the same EM.
+//! In units of each column's noise it is probabilistic PCA with a noise of 1, so a fitted model is
+//! applied as a [`Distribution`].
 
+mod adequacy;
+mod count;
+mod ecm;
+mod fit;
+mod fit_test;
+mod incomplete;
 mod profile;
+mod sample;
 
-use std::f64::consts::TAU;
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+pub(crate) use adequacy::adequacy_of;
+pub use adequacy::{Adequacy, adequacy};
+pub use count::FactorCount;
+pub use fit::FactorOptions;
+pub use fit_test::{ChiSquareTest, FitTest};
+pub(crate) use sample::Sample;
 
 use super::gaussian::Gaussian;
-use super::given_covariance::GivenCovariance;
-use super::latent::{self, Doubts, Parameters};
-use super::rotation::{Rotation, rotated};
-use super::{Element, only_column, run_fit, run_map};
-use crate::error::{Error, Result, require};
+use super::latent::{Distribution, Latent, Parameters};
+use super::pca::Statistic;
+use super::projection::Projection;
+use super::rotation::{correlation_root, explained};
+use super::traits::{Covariance, Density, Model, Monitor, Scores};
+use super::{Element, run_fit};
+use crate::error::{Result, require};
 use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::{LinearMap, Ranged, Standardizer};
 use crate::memory::{copy, ensure};
 use crate::parallel::Ctx;
-use crate::real::Precision;
-use crate::solvers::{Minimum, eigh};
-use crate::sources::{Blocks, Dense, Detail, MissingValues, Source, load, markers, observed_means};
-use profile::{Correlation, Found};
+use crate::real::{Precision, largest};
+use crate::solvers::inverse_factor;
+use crate::sources::{Dense, Source};
+use crate::spectrum::{Count, svd};
+use crate::state::{Mean, StandardDeviations, model};
 
 /// A uniqueness up to this is a Heywood case, as in R's `factanal`.
 const HEYWOOD: f64 = 0.005;
+/// Up to this condition number, the normal equations of the scores keep ten digits.
+const WELL_CONDITIONED: f64 = 1e5;
 
-/// The options of [`FactorAnalysis::fit_with`].
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct FactorOptions {
-    /// The number of factors; 1 by default.
-    pub count: usize,
-    /// It changes the loadings and the scores, and not the distribution.
-    pub rotation: Option<Rotation>,
-    /// Let every column count equally in the rotation (Kaiser); true by default.
-    pub normalize: bool,
-    /// Of each start; 1000 by default.
-    pub most_steps: usize,
-    /// Noise variances to start from, beside the other starts.
-    pub start: Option<Vec<f64>>,
-    /// That of the random starts.
-    pub seed: u64,
-}
-
-impl Default for FactorOptions {
-    fn default() -> Self {
-        Self { count: 1, rotation: None, normalize: true, most_steps: 1000, start: None, seed: 0 }
+model! {
+    /// A fitted factor analysis. NaN is a missing value.
+    pub struct FactorAnalysis {
+        /// `Λᵀ` in the input's units.
+        components: Array2<f64> = components_ [components, features]
+            => Transform | Inverse | Density | Covariance | Monitor;
+        noise: StandardDeviations = noise_variance_ + _noise_deviations [features].positive
+            => Transform | Density | Covariance | Monitor;
+        mean: Mean = mean_ + _mean + _mean_low [features]
+            => Transform | Inverse | Density | Covariance | Monitor;
+        /// `Λ` in units of the model's standard deviation in each column.
+        loadings: Array2<f64> = loadings_ [features, components] => Spectrum;
+        correlation: Array2<f64> = factor_correlation_
+            => Transform | Density | Covariance | Monitor | Spectrum;
+        uniquenesses: Array1<f64> = uniquenesses_ [features];
+        /// The log-likelihood after each step, summed over rows.
+        history: Vec<f64> = loglike_.exact;
+        rows: Option<usize> = n_samples_;
+        /// The sum of the weights, if the rows had any.
+        weight: Option<f64> = _total_weight;
+        fit_test: Option<FitTest> = _fit_test.or_nan;
+        precision: Precision = _single => Any;
+        /// Whether the search for the maximum met its tolerance, and whether the rotation did.
+        settled: bool;
+        rotation_settled: bool;
+        /// The columns that are never observed together with enough of the others.
+        unlinked: Vec<usize>;
+    }
+    derived {
+        communalities_: Array1<f64> = |m| 1.0 - &m.uniquenesses;
+        n_iter_: usize = |m| m.history.len();
+        converged_: bool = super::traits::Fit::converged;
+    }
+    notes {
+        settled: bool = |m| m.settled;
+        rotation_settled: bool = |m| m.rotation_settled;
+        heywood: Vec<usize> = Self::heywood_cases;
+        unlinked: Vec<usize> = |m| m.unlinked.clone();
+        in_range: bool = |m| m.noise.0.iter().all(|noise| m.precision.holds(noise * noise));
     }
 }
 
-/// A fitted factor analysis. NaN is a missing entry.
-#[derive(Debug, Clone)]
-pub struct FactorAnalysis {
-    /// The mean is the sum of the two terms.
-    pub(crate) mean: [Vec<f64>; 2],
-    /// The model's deviation in each column, which the next two are in units of.
-    pub(crate) deviations: Array1<f64>,
-    pub(crate) loadings: Array2<f64>,
-    pub(crate) uniquenesses: Array1<f64>,
-    pub(crate) correlation: Array2<f64>,
-    /// The log-likelihood after each step, summed over rows.
-    pub(crate) history: Vec<f64>,
-    /// `−2/n` times the log of the likelihood ratio to the best of all Gaussians, if that is known.
-    pub(crate) discrepancy: Option<f64>,
-    pub(crate) settled: bool,
-    pub(crate) rotation_settled: bool,
-    pub(crate) doubts: Doubts,
+impl Model for FactorAnalysis {
+    fn size(&self) -> usize {
+        (self.components.nrows() + 4).pow(2) * self.components.ncols()
+    }
 }
 
-/// The mean, the deviations with divisor n, and the correlations.
-fn measure(cx: &Ctx, source: &dyn Source) -> Result<([Vec<f64>; 2], Array1<f64>, Correlation)> {
-    let (rows, columns) = source.shape();
-    let detail = if rows >= columns { Detail::FULL } else { Detail::COLUMNS };
-    let mut moments = source.moments(cx, detail)?.without_rounding(source.precision());
-    moments.divisor(1.0)?;
-    if let Some(column) = moments.squares.iter().position(|&sum| sum <= 0.0) {
-        return Err(Error::ConstantColumn { column });
-    }
-    let deviations = Array1::from_shape_fn(columns, |j| {
-        (moments.squares[j] / moments.weight).sqrt() / moments.unit[j]
-    });
-    let correlation = match detail.full {
-        true => Correlation::Matrix(moments.take_correlation(cx)?),
-        false => {
-            Correlation::Factor(moments.unit_standardizer().rows(cx, load(cx, source)?.entries())?)
+impl Scores for FactorAnalysis {
+    fn scores_of(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
+        let matrix = self.regression(cx)?;
+        match LinearMap::new(&self.in_noise_units(), matrix.view().into()).forward(cx, rows) {
+            Err(error) if error.is_missing() => {}
+            complete => return complete,
         }
-    };
-    Ok((moments.mean_terms(), deviations, correlation))
+        let root = self.correlation_root(cx)?;
+        let means = self.uncorrelated(cx, root.as_ref())?.posterior_means(cx, rows)?;
+        let Some(root) = root else { return Ok(means) };
+        LinearMap::new(&Standardizer::identity(root.nrows()), root.view().into())
+            .forward(cx, &Dense::from(means.entries()))
+    }
+
+    fn rows_of(&self, cx: &Ctx, scores: &dyn Source) -> Result<Floats> {
+        let centring = Standardizer::fitted(self.mean.clone(), None);
+        LinearMap::new(&centring, self.components.view().into()).backward(cx, scores)
+    }
+
+    fn affine(&self, cx: &Ctx) -> Result<Projection> {
+        Projection::of(LinearMap::new(&self.in_noise_units(), self.regression(cx)?.view().into()))
+    }
 }
 
-impl FactorOptions {
-    fn maximise(
-        &self,
-        cx: &Ctx,
-        correlation: &Correlation,
-        deviations: &Array1<f64>,
-    ) -> Result<Found> {
-        let (count, columns) = (self.count, deviations.len());
-        require!(
-            count <= columns,
-            "n_components={count} is too many factors for n_features={columns}"
-        );
-        require!(self.most_steps > 0, "max_iter must be positive");
-        require!(
-            self.start
-                .as_ref()
-                .is_none_or(|start| start.len() == columns && start.iter().all(|&v| v > 0.0)),
-            "noise_variance_init must have a positive value for each of the {columns} columns"
-        );
-        let given =
-            self.start.as_ref().map(|start| &ArrayView1::from(start) / deviations / deviations);
-        correlation.maximise(&cx.silent(), count, given, self.most_steps, self.seed)
+impl Latent for FactorAnalysis {
+    fn distribution(&self, cx: &Ctx) -> Result<Distribution> {
+        self.uncorrelated(cx, self.correlation_root(cx)?.as_ref())
+    }
+
+    fn fitted_precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// The model has the parameters of probabilistic PCA, and a noise variance for each further column.
+    fn bic_of(&self, cx: &Ctx, rows: &dyn Source) -> Result<f64> {
+        let (count, columns) = rows.shape();
+        Ok(self.distribution(cx)?.bic(cx, rows)? + (columns - 1) as f64 * (count as f64).ln())
+    }
+}
+
+impl Density for FactorAnalysis {
+    fn log_density_of(&self, cx: &Ctx, rows: &dyn Source) -> Result<Floats> {
+        self.distribution(cx)?.log_density(cx, rows)
+    }
+}
+
+impl Covariance for FactorAnalysis {
+    fn order(&self) -> usize {
+        self.components.ncols()
+    }
+
+    fn covariance_of(&self, cx: &Ctx) -> Result<Ranged> {
+        self.distribution(cx)?.covariance(cx, self.precision)
+    }
+
+    /// The covariance is inverted as a whole: by way of the noise, a small uniqueness would cost digits.
+    fn precision_of(&self, cx: &Ctx) -> Result<Ranged> {
+        ensure(48.0 * (self.order() as f64).powi(2), "work with the loadings instead")?;
+        let covariance = self.distribution(cx)?.covariance(cx, Precision::Double)?.values;
+        let whole =
+            Gaussian::of_covariance(cx, vec![0.0; self.order()], covariance.entries(), false)?;
+        Gaussian { precision: self.precision, ..whole }.precision_of(cx)
+    }
+}
+
+/// Both statistics are in units of each column's noise, so neither depends on the columns' units.
+impl Monitor for FactorAnalysis {
+    fn statistic_of(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Ranged> {
+        let totals = self.distribution(cx)?.monitor(cx, rows, which == Statistic::Spe, true)?;
+        Ranged::squares(totals, 1.0, rows.precision())
+    }
+
+    fn contributions_of(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Ranged> {
+        let parts = self.distribution(cx)?.monitor(cx, rows, which == Statistic::Spe, false)?;
+        Ranged::squares(parts, 1.0, rows.precision())
     }
 }
 
 impl FactorAnalysis {
-    /// From `Λᵀ` and noise variances in units of `scale`.
-    fn new(
-        cx: &Ctx,
-        (mean, scale): ([Vec<f64>; 2], Array1<f64>),
-        loadings: &Array2<f64>,
-        noises: Array1<f64>,
-        options: &FactorOptions,
-    ) -> Result<Self> {
-        let variances = loadings.pow2().sum_axis(Axis(0)) + &noises;
-        let standard = copy(loadings.view())? / variances.sqrt();
-        let turned = rotated(cx, standard.t().into(), options.rotation, options.normalize)?;
-        Ok(Self {
-            mean,
-            deviations: scale * variances.sqrt(),
-            loadings: turned.loadings,
-            uniquenesses: noises / variances,
-            correlation: turned.correlation,
-            history: Vec::new(),
-            discrepancy: None,
-            settled: true,
-            rotation_settled: turned.converged,
-            doubts: Doubts::default(),
-        })
+    fn correlation_root(&self, cx: &Ctx) -> Result<Option<Array2<f64>>> {
+        correlation_root(cx, &self.correlation, self.components.nrows())
     }
 
-    fn of_correlation(
-        cx: &Ctx,
-        (mean, deviations, correlation): ([Vec<f64>; 2], Array1<f64>, Correlation),
-        rows: usize,
-        options: &FactorOptions,
-    ) -> Result<Self> {
-        let Found { minimum, saturated } = options.maximise(cx, &correlation, &deviations)?;
-        let Minimum { at: logs, value, found: loadings, history, settled } = minimum;
-        let history = if history.is_empty() { vec![value] } else { history };
-        let constant = 2.0 * deviations.ln().sum() + deviations.len() as f64 * TAU.ln();
-        Ok(Self {
-            discrepancy: saturated.map(|best| (value - best).max(0.0)),
-            history: history.iter().map(|value| -0.5 * rows as f64 * (value + constant)).collect(),
-            settled,
-            ..Self::new(cx, (mean, deviations), &loadings, logs.exp(), options)?
-        })
+    /// The same distribution with uncorrelated factors, which `root` mixes into the model's.
+    fn uncorrelated(&self, cx: &Ctx, root: Option<&Array2<f64>>) -> Result<Distribution> {
+        let loadings = match root {
+            Some(root) => product(cx, root.view(), self.components.view())?,
+            None => copy(self.components.view())?,
+        };
+        let (mean, loadings) = (self.mean.clone(), loadings / ArrayView1::from(&self.noise.0));
+        let only = Parameters { weight: 1.0, mean, loadings, noise: 1.0 };
+        Distribution::new(vec![only], Some(&self.noise.0))
     }
 
-    pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: &FactorOptions) -> Result<Self> {
-        match measure(cx, source) {
-            Err(error) if error.is_missing() => {}
-            measured => return Self::of_correlation(cx, measured?, source.shape().0, options),
+    /// The matrix that takes complete rows, in units of the noise, to their scores. For loadings `B` in
+    /// those units it is `(Φ⁻¹ + B·Bᵀ)⁻¹·B`.
+    fn regression(&self, cx: &Ctx) -> Result<Array2<f64>> {
+        let loadings = copy(self.components.view())? / ArrayView1::from(&self.noise.0);
+        let (count, mut system) = (loadings.nrows(), product(cx, loadings.view(), loadings.t())?);
+        if count == 0 {
+            return Ok(loadings);
         }
-        let all = load(cx, source)?;
-        let (rows, markers) = (Dense::from(all.entries()), markers(source, None));
-        let fills = observed_means(cx, &rows, &markers)?;
-        if let Some(column) = fills.iter().position(|mean| mean.is_nan()) {
-            return Err(Error::EmptyColumn { column });
+        if self.correlation.dim() == (count, count) {
+            let (inverse, pivots) = inverse_factor(cx, self.correlation.view(), 0.0)?;
+            system += &product(cx, inverse.t(), inverse.view())?;
+            if !pivots.contains(&0.0) && largest(system.diag()) < WELL_CONDITIONED {
+                let inverse = inverse_factor(cx, system.view(), 0.0)?.0;
+                return product(
+                    cx,
+                    product(cx, inverse.t(), inverse.view())?.view(),
+                    loadings.view(),
+                );
+            }
         }
-        let (_, deviations, filled) =
-            MissingValues { markers, fills }.over(&rows, |rows| measure(cx, rows))?;
-        let start = options.maximise(cx, &filled, &deviations)?.minimum;
-        let start = (start.found, start.at.exp());
-        let (fitted, doubts) =
-            latent::with_own_noises(cx, all.entries(), start, options.most_steps, options.seed)?;
-        let (mut clusters, scale) = fitted.model.parameters(true)?;
-        let (only, noises) =
-            (clusters.remove(0), fitted.model.clusters[0].noises.clone().expect("its own"));
-        let found = Self::new(cx, (only.mean, scale.into()), &only.loadings, noises, options)?;
-        Ok(Self { history: fitted.history, settled: fitted.settled, doubts, ..found })
+        // Loadings `U·S·Vᵀ` of uncorrelated factors give `U·S/(S² + 1)·Vᵀ`.
+        let root = self.correlation_root(cx)?.unwrap_or_else(|| Array2::eye(count));
+        let uncorrelated = product(cx, root.view(), loadings.view())?;
+        let found = svd(cx, &Dense::from(MatrixView::from(uncorrelated.view())), Count::All)?;
+        let shrunk = Array1::from(found.values).mapv(|value| (value + value.recip()).recip());
+        let left = root.dot(&(found.left.into_array::<f64>()?.reversed_axes() * shrunk));
+        product(cx, left.view(), found.right.into_array::<f64>()?.view())
     }
 
-    /// The covariance has divisor `rows − 1`. Without `rows` it is taken as it is, and the history is
-    /// that of one row.
-    pub(crate) fn of_covariance(
-        cx: &Ctx,
-        covariance: MatrixView,
-        mean: Vec<f64>,
-        rows: Option<usize>,
-        options: &FactorOptions,
-    ) -> Result<Self> {
-        let ((matrix, unit), order) = (
-            GivenCovariance::read(cx, covariance)?.positive(cx, options.count)?,
-            covariance.rows(),
+    fn in_noise_units(&self) -> Standardizer {
+        Standardizer::fitted(self.mean.clone(), Some(&self.noise.0))
+    }
+
+    /// The standardised variance that each factor explains.
+    pub fn explained_variance(&self) -> Result<Array1<f64>> {
+        let count = self.loadings.ncols();
+        require!(
+            self.correlation.dim() == (count, count),
+            "factor_correlation_ must be {count} by {count}, as loadings_ calls for."
         );
-        require!(mean.len() == order, "the mean has {} values for {order} columns", mean.len());
-        if let Some(column) = matrix.diag().iter().position(|&variance| variance == 0.0) {
-            return Err(Error::ConstantColumn { column });
-        }
-        let roots = matrix.diag().sqrt();
-        let matrix = matrix / &roots / roots.view().insert_axis(Axis(1));
-        let deviations =
-            roots / unit.sqrt() * rows.map_or(1.0, |rows| (1.0 - 1.0 / rows as f64).sqrt());
-        Self::of_correlation(
-            cx,
-            ([mean, vec![0.0; order]], deviations, Correlation::Matrix(matrix)),
-            rows.unwrap_or(1),
-            options,
-        )
-    }
-
-    /// `Λᵀ` in the input's units.
-    pub(crate) fn components(&self) -> Result<Array2<f64>> {
-        Ok(copy(self.loadings.t())? * &self.deviations)
-    }
-
-    pub(crate) fn noise_deviations(&self) -> Vec<f64> {
-        (self.uniquenesses.sqrt() * &self.deviations).to_vec()
-    }
-
-    fn view(&self, cx: &Ctx) -> Result<Factors> {
-        Factors::new(
-            cx,
-            self.mean.clone(),
-            self.components()?,
-            &self.noise_deviations(),
-            self.correlation.clone(),
-        )
-    }
-
-    /// Finds `count` factors, unrotated.
-    pub fn fit<T: Element>(rows: ArrayView2<T>, count: usize) -> Result<Self> {
-        Self::fit_with(rows, &FactorOptions { count, ..FactorOptions::default() })
-    }
-
-    /// The same with any options.
-    pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: &FactorOptions) -> Result<Self> {
-        run_fit(rows, |cx, rows| Self::solve(cx, rows, options))
+        Ok(explained(&self.loadings, &self.correlation))
     }
 
     /// The mean row.
@@ -248,12 +235,17 @@ impl FactorAnalysis {
         ArrayView1::from(&self.mean[0])
     }
 
-    /// In standardised units, with a column per factor. Oblique ones are the pattern.
+    /// The loadings in standardised units, with a column per factor. Oblique loadings are the pattern.
     pub fn loadings(&self) -> ArrayView2<'_, f64> {
         self.loadings.view()
     }
 
-    /// The share of each column's variance that is noise.
+    /// The correlation of each column with each factor.
+    pub fn structure(&self) -> Array2<f64> {
+        self.loadings.dot(&self.correlation)
+    }
+
+    /// The fraction of each column's variance that is noise.
     pub fn uniquenesses(&self) -> ArrayView1<'_, f64> {
         self.uniquenesses.view()
     }
@@ -268,118 +260,18 @@ impl FactorAnalysis {
         &self.history
     }
 
+    /// The test that the factors suffice, where the rows determine an unrestricted covariance.
+    pub fn fit_test(&self) -> Option<FitTest> {
+        self.fit_test
+    }
+
     /// The columns with next to no noise, where the likelihood has no maximum within its range.
     pub fn heywood_cases(&self) -> Vec<usize> {
         (0..self.uniquenesses.len()).filter(|&j| self.uniquenesses[j] <= HEYWOOD).collect()
     }
-
-    /// Whether the fit and its rotation met their tolerances, with no Heywood case.
-    pub fn converged(&self) -> bool {
-        self.settled && self.rotation_settled && self.heywood_cases().is_empty()
-    }
-
-    /// The model's covariance, in the input's units.
-    pub fn covariance(&self) -> Result<Array2<f64>> {
-        run_fit(self.loadings.t(), |cx, _| self.view(cx)?.model.covariance(cx, Precision::Double))?
-            .values
-            .into_array()
-    }
-
-    /// The regression scores of rows.
-    pub fn transform<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        run_map(rows, 8 * self.loadings.len(), |cx, rows| self.view(cx)?.scores(cx, rows))
-    }
-
-    /// The log density of each row's observed entries.
-    pub fn log_density<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array1<T>> {
-        run_map(rows, 8 * self.loadings.len(), |cx, rows| {
-            self.view(cx)?.model.log_density(cx, rows)
-        })
-        .map(only_column)
-    }
-
-    /// The rows, with conditional means in their missing entries.
-    pub fn impute<T: Element>(&self, rows: ArrayView2<T>) -> Result<Array2<T>> {
-        run_map(rows, 8 * self.loadings.len(), |cx, rows| {
-            self.view(cx)?.model.impute(cx, rows, false).map(|[filled, _]| filled)
-        })
-    }
 }
 
-/// A factor analysis in use.
-pub(crate) struct Factors {
-    /// That of uncorrelated factors.
-    pub model: latent::Distribution,
-    /// The symmetric root of the factors' correlations, which mixes those into them.
-    root: Array2<f64>,
-    pub fitted_precision: Precision,
-}
-
-impl Factors {
-    pub fn new(
-        cx: &Ctx,
-        mean: [Vec<f64>; 2],
-        components: Array2<f64>,
-        noises: &[f64],
-        correlation: Array2<f64>,
-    ) -> Result<Self> {
-        let mut root = correlation;
-        if root != Array2::<f64>::eye(root.nrows()) {
-            let pairs = eigh(cx, root, &|all| all.len())?;
-            require!(
-                pairs.values.iter().all(|&value| value > 0.0),
-                "factor_correlation_ is not positive definite"
-            );
-            let half = pairs.vectors * Array1::from(pairs.values).powf(0.25).insert_axis(Axis(1));
-            root = product(cx, half.t(), half.view())?;
-        }
-        let loadings = product(cx, root.view(), components.view())? / ArrayView1::from(noises);
-        let only = Parameters { weight: 1.0, mean, loadings, noise: 1.0 };
-        Ok(Self {
-            model: latent::Distribution::new(vec![only], Some(noises))?,
-            root,
-            fitted_precision: Precision::Double,
-        })
-    }
-
-    pub fn scores(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
-        let means = self.model.posterior_means(cx, rows)?;
-        if self.root == Array2::<f64>::eye(self.root.nrows()) {
-            return Ok(means);
-        }
-        LinearMap::new(&Standardizer::identity(self.root.nrows()), self.root.view().into())
-            .forward(cx, &Dense::from(means.entries()))
-    }
-
-    /// That of probabilistic PCA, with a noise variance for each further column.
-    pub fn bic(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<f64> {
-        let (count, columns) = rows.shape();
-        Ok(self.model.bic(cx, rows)? + (columns - 1) as f64 * (count as f64).ln())
-    }
-
-    /// It inverts the covariance as a whole: by way of the noise, a small uniqueness would cost digits.
-    pub fn precision(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
-        let columns = self.model.standardizer.columns();
-        ensure(48.0 * (columns as f64).powi(2), "work with the loadings instead")?;
-        let covariance = self.model.covariance(cx, Precision::Double)?.values;
-        Gaussian::of_covariance(cx, vec![0.0; columns], covariance.entries(), false)?
-            .view()
-            .precision(cx, precision)
-    }
-}
-
-impl super::traits::Model for Factors {
-    fn size(&self) -> usize {
-        self.model.size()
-    }
-}
-
-impl latent::Latent for Factors {
-    fn distribution(&self, _: &Ctx) -> Result<latent::Distribution> {
-        Ok(self.model.clone())
-    }
-
-    fn fitted_precision(&self) -> Precision {
-        self.fitted_precision
-    }
+/// The number of common factors of rows, in which NaN is a missing value.
+pub fn count_factors<T: Element>(rows: ArrayView2<T>) -> Result<FactorCount> {
+    run_fit(rows, |cx, rows| Sample::with(cx, rows, |sample| sample.count(cx)))
 }

@@ -3,19 +3,26 @@
 //!
 //! `−2·ℓ/n = Σ (x + 1/ψ) + Σ (ln θ − θ + 1)`, over the first k values that are above 1.
 
-use ndarray::{Array1, Array2, Axis};
+use std::cell::RefCell;
+
+use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::error::Result;
 use crate::kernels::product;
 use crate::memory::copy;
 use crate::parallel::Ctx;
 use crate::random::Random;
-use crate::solvers::{Minimum, Probe, eigh, eigh_top, lbfgs};
+use crate::real::{Precision, largest};
+use crate::solvers::lanczos::{Accuracy, BLOCK, End, LanczosOptions};
+use crate::solvers::{Minimum, Pairs, Probe, eigh_cost, eigh_top, inverse_factor, lbfgs};
 
 /// The least uniqueness. Below it, rounding `1/ψ` would hide the likelihood's sixth digit.
 pub const FLOOR: f64 = 1e-9;
 /// A slope under this leaves a uniqueness right to about as many digits.
 const FLAT: f64 = 1e-7;
+/// A search also ends at a slope under this, if a step would gain less than so many times the rounding.
+const NEARLY_FLAT: f64 = 3e-6;
+const VISIBLE_GAIN: f64 = 16.0;
 /// Two maxima within this of each other, per row, are the same one.
 const SAME: f64 = 1e-6;
 /// Starts end once this many have met the best.
@@ -24,11 +31,13 @@ const AGREEING: usize = 8;
 const UNANIMOUS: (usize, usize) = (40, 3);
 /// If one more factor would gain this much for each row, it may deserve the place of another.
 const LEFT_OVER: f64 = 0.5;
-/// How many more then compete for the places.
+/// The number of extra factors that then compete for the places.
 const RIVALS: usize = 5;
 const MOST_STARTS: usize = 40;
-/// A correlation matrix with an eigenvalue under this has no usable inverse or determinant.
-const SINGULAR: f64 = 1e-12;
+/// A column whose variance the others explain to within this fraction makes the correlations singular.
+const SINGULAR: f64 = 1e-11;
+/// The multiply-adds that a product with a block of vectors is worth, for each entry that it reads.
+const PRODUCT_WORK: f64 = 2.0 * BLOCK as f64;
 
 pub enum Correlation {
     Matrix(Array2<f64>),
@@ -37,37 +46,106 @@ pub enum Correlation {
 }
 
 pub struct Found {
-    /// It is at `ln ψ`, and has found `Λᵀ`. Its values are `−2·ℓ/n`, but for their constant.
+    /// The minimum is at `ln ψ`, and holds `Λᵀ`. Its values are `−2·ℓ/n`, but for their constant.
     pub minimum: Minimum<Array2<f64>>,
     /// The value for the best of all Gaussians, where that has a density.
     pub saturated: Option<f64>,
 }
 
+/// The diagonal of a correlation matrix's inverse and, unless the matrix is singular, the logarithm of its
+/// determinant. A singular matrix gets a small ridge, which gives its dependent columns huge entries.
+fn inverted(cx: &Ctx, matrix: &Array2<f64>) -> Result<(Array1<f64>, Option<f64>)> {
+    let diagonal =
+        |inverse: Array2<f64>| inverse.mapv_into(|entry| entry * entry).sum_axis(Axis(0));
+    let (inverse, pivots) = inverse_factor(cx, matrix.view(), SINGULAR)?;
+    let plain = diagonal(inverse);
+    if pivots.iter().all(|&pivot| pivot > 0.0) && largest(&plain) < SINGULAR.recip() {
+        return Ok((plain, Some(pivots.iter().map(|pivot| pivot.ln()).sum())));
+    }
+    let mut ridged = copy(matrix.view())?;
+    ridged.diag_mut().mapv_inplace(|entry| entry + SINGULAR);
+    Ok((diagonal(inverse_factor(cx, ridged.view(), 0.0)?.0), None))
+}
+
 impl Correlation {
-    fn columns(&self) -> usize {
+    pub fn columns(&self) -> usize {
         let (Self::Matrix(matrix) | Self::Factor(matrix)) = self;
         matrix.ncols()
     }
 
-    fn at(&self, cx: &Ctx, logs: &Array1<f64>, count: usize) -> Result<Probe<Array2<f64>>> {
+    /// The `count` leading eigenpairs of `W·R·W`, for the diagonal `weights`. Block Lanczos finds them from
+    /// the loadings of a nearby point, unless the whole problem is cheaper.
+    pub fn leading(
+        &self,
+        cx: &Ctx,
+        weights: &Array1<f64>,
+        count: usize,
+        near: Option<&Array2<f64>>,
+    ) -> Result<Pairs> {
+        let (Self::Matrix(matrix) | Self::Factor(matrix)) = self;
+        let (order, wide) = (matrix.nrows(), matches!(self, Self::Factor(_)));
+        let (count, gram) = (count.min(order), if wide { order * matrix.len() } else { 0 });
+        let lanczos = LanczosOptions {
+            order,
+            count,
+            block: BLOCK,
+            accuracy: Accuracy { precision: Precision::Double, to_rounding: true },
+            resolves: 0.0,
+            one_scale: false,
+            product_work: PRODUCT_WORK * (matrix.len() * (1 + usize::from(wide))) as f64,
+            alternative: eigh_cost(order, count) + gram as f64,
+        };
+        // A wide factor `F` is decomposed by way of its Gram matrix `F·W²·Fᵀ`.
+        let to_columns =
+            |vectors: ArrayView2<f64>| Ok(product(cx, vectors, matrix.view())? * weights);
+        let from_columns =
+            |vectors: Array2<f64>| product(cx, (vectors * weights).view(), matrix.t());
+        let apply = |vectors: ArrayView2<f64>| match wide {
+            true => from_columns(to_columns(vectors)?),
+            false => to_columns((copy(vectors)? * weights).view()),
+        };
+        let mut found = None;
+        if lanczos.has_room() && lanczos.typical_cost() < lanczos.alternative {
+            let start = near.map(|loadings| -> Result<_> {
+                let start = loadings * weights;
+                let start = if wide { from_columns(start)? } else { start };
+                let lengths = start.map_axis(Axis(1), |row| row.dot(&row).sqrt());
+                Ok(start / (lengths + f64::MIN_POSITIVE).insert_axis(Axis(1)))
+            });
+            let start = start.transpose()?;
+            let search = lanczos.run(cx, &apply, start.as_ref().map(|start| start.view()))?;
+            found = (search.end == End::Converged).then_some(search.pairs);
+        }
+        let mut pairs = match found {
+            Some(pairs) => pairs,
+            None => {
+                let half = copy(matrix.view())? * weights;
+                let whole = match wide {
+                    true => product(cx, half.view(), half.t())?,
+                    false => half * weights.view().insert_axis(Axis(1)),
+                };
+                eigh_top(cx, whole, count, &|_| count)?.0
+            }
+        };
+        if wide {
+            let roots = Array1::from_shape_fn(count, |i| pairs.values[i].max(1.0).sqrt());
+            pairs.vectors = to_columns(pairs.vectors.view())? / roots.insert_axis(Axis(1));
+        }
+        Ok(pairs)
+    }
+
+    /// The value and the gradient at `logs`, and the best loadings there.
+    fn at(
+        &self,
+        cx: &Ctx,
+        logs: &Array1<f64>,
+        count: usize,
+        near: Option<&Array2<f64>>,
+    ) -> Result<Probe<Array2<f64>>> {
         let weights = logs.mapv(|log| (-0.5 * log).exp());
-        let (values, vectors) = match self {
-            _ if count == 0 => (Vec::new(), Array2::zeros((0, logs.len()))),
-            Self::Matrix(matrix) => {
-                let matrix = copy(matrix.view())? * &weights * weights.view().insert_axis(Axis(1));
-                let pairs = eigh_top(cx, matrix, count, &|_| count)?.0;
-                (pairs.values, pairs.vectors)
-            }
-            Self::Factor(factor) => {
-                let (factor, most) = (copy(factor.view())? * &weights, count.min(factor.nrows()));
-                let pairs =
-                    eigh_top(cx, product(cx, factor.view(), factor.t())?, most, &|_| most)?.0;
-                let roots = Array1::from_shape_fn(most, |i| pairs.values[i].max(1.0).sqrt());
-                (
-                    pairs.values,
-                    product(cx, pairs.vectors.view(), factor.view())? / roots.insert_axis(Axis(1)),
-                )
-            }
+        let Pairs { values, vectors } = match count {
+            0 => Pairs { values: Vec::new(), vectors: Array2::zeros((0, logs.len())) },
+            _ => self.leading(cx, &weights, count, near)?,
         };
         let (mut value, mut loadings) =
             (logs.sum() + weights.dot(&weights), crate::memory::zeros(count, logs.len())?);
@@ -89,7 +167,7 @@ impl Correlation {
             let mut best = (f64::INFINITY, logs.clone(), loadings.clone());
             for factor in loadings.outer_iter() {
                 let without = (logs.exp() + factor.pow2()).ln();
-                let (value, _, rest) = self.at(cx, &without, fewer)?;
+                let (value, _, rest) = self.at(cx, &without, fewer, Some(&loadings))?;
                 if value < best.0 {
                     best = (value, without, rest);
                 }
@@ -97,6 +175,29 @@ impl Correlation {
             (_, logs, loadings) = best;
         }
         Ok(logs)
+    }
+
+    /// The minimum that is reached from the uniquenesses `start`.
+    pub fn search(
+        &self,
+        cx: &Ctx,
+        start: &Array1<f64>,
+        count: usize,
+        most_steps: usize,
+    ) -> Result<Minimum<Array2<f64>>> {
+        let (floors, last) = (Array1::from_elem(start.len(), FLOOR.ln()), RefCell::new(None));
+        let start = start.mapv(|start| start.clamp(FLOOR, 1.0).ln());
+        lbfgs(cx, (start, &floors), (FLAT, most_steps), |logs| {
+            let (value, mut slope, loadings) = self.at(cx, logs, count, last.borrow().as_ref())?;
+            // A step gains about half of the squared slope. Under the rounding of the value, no line search
+            // could see that gain, and each would spend all of its probes.
+            let rounding = f64::EPSILON * logs.mapv(|log| (-log).exp()).sum();
+            if slope.dot(&slope) < VISIBLE_GAIN * rounding && largest(&slope) < NEARLY_FLAT {
+                slope.fill(0.0);
+            }
+            last.replace(Some(loadings.clone()));
+            Ok((value, slope, loadings))
+        })
     }
 
     /// The best of several starts: any that is `given`, that of R's `factanal`, even ones, and random ones.
@@ -110,23 +211,17 @@ impl Correlation {
     ) -> Result<Found> {
         let (columns, mut starts, mut saturated) = (self.columns(), Vec::from_iter(given), None);
         if let Self::Matrix(matrix) = self {
-            let pairs = eigh(cx, copy(matrix.view())?, &|all| all.len())?;
-            let values = Array1::from(pairs.values).mapv(|value| value.max(SINGULAR));
-            let inverse_diagonal = values.recip().dot(&pairs.vectors.pow2());
+            let (inverse_diagonal, log_determinant) = inverted(cx, matrix)?;
             starts.push((1.0 - 0.5 * count as f64 / columns as f64) / inverse_diagonal);
-            saturated =
-                (values[columns - 1] > SINGULAR).then(|| values.ln().sum() + columns as f64);
+            saturated = log_determinant.map(|log| log + columns as f64);
         }
         starts.push(Array1::from_elem(columns, 0.5));
         let (mut random, mut best, mut reached) = (Random::new(seed), None::<Minimum<_>>, 0);
-        let floors = Array1::from_elem(columns, FLOOR.ln());
-        let search = |start, count| {
-            lbfgs(cx, (start, &floors), (FLAT, most_steps), |logs| self.at(cx, logs, count))
-        };
+        let search = |start: Array1<f64>, count| self.search(cx, &start, count, most_steps);
         let drawn =
             std::iter::repeat_with(|| Array1::from_shape_simple_fn(columns, || random.uniform()));
         for (before, start) in starts.into_iter().chain(drawn).take(MOST_STARTS).enumerate() {
-            let found = search(start.mapv(|start| start.clamp(FLOOR, 1.0).ln()), count)?;
+            let found = search(start, count)?;
             let gain = best.as_ref().map_or(f64::INFINITY, |best| best.value - found.value);
             reached = if gain > SAME { 1 } else { reached + usize::from(gain > -SAME) };
             if gain > SAME {
@@ -141,10 +236,11 @@ impl Correlation {
         let most = columns.min(count + RIVALS);
         if 0 < count
             && count < most
-            && minimum.value - self.at(cx, &minimum.at, count + 1)?.0 > LEFT_OVER
+            && minimum.value - self.at(cx, &minimum.at, count + 1, Some(&minimum.found))?.0
+                > LEFT_OVER
         {
-            let grown = search(minimum.at.clone(), most)?;
-            let found = search(self.pruned(cx, grown, count)?, count)?;
+            let grown = search(minimum.at.exp(), most)?;
+            let found = search(self.pruned(cx, grown, count)?.exp(), count)?;
             if minimum.value - found.value > SAME {
                 minimum = found;
             }

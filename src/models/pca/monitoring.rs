@@ -1,7 +1,7 @@
 //! How far a row is from a PCA: Hotelling's `T² = Σ t[i]²/λ[i]` within the components, and the squared
 //! prediction error `SPE = ‖z − Vᵀt‖²` from them.
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::ArrayView1;
 
 use super::projected::Projected;
 use super::{Missing, Pca, PcaOptions};
@@ -10,14 +10,11 @@ use crate::kernels::{Floats, Update, product, product_into};
 use crate::maps::{Ranged, column};
 use crate::models::traits::Monitor;
 use crate::parallel::Ctx;
-use crate::real::{ByPrecision, Precision, largest};
+use crate::real::{Precision, largest};
 use crate::sources::{Rows, Source, map_blocks, map_dense, refuse_non_finite};
 use crate::spectrum::all_values;
 use crate::state::choices;
 
-/// Rounding leaves this fraction of the scores' standard deviation in the residual of a row that lies within the
-/// components, in float32 and in float64.
-const RESIDUAL_ROUNDING: ByPrecision = ByPrecision { single: 3e-6, double: 1e-10 };
 /// Training rows give the model's moments to this relative error, even after a change of dtype.
 const SAME_MOMENTS: f64 = 1e-3;
 /// Storing rows in float32 moves a standard deviation by up to this fraction of the largest.
@@ -165,20 +162,6 @@ impl Pca<'_> {
         let of_block = |block: Rows| self.totals(cx, block, Statistic::Spe);
         let squares = self.completed(cx, rows, |rows| map_blocks(cx, rows, of_block))?;
         self.roots(squares, Statistic::Spe, rows.precision())
-    }
-
-    /// A limit in the rows' units, from one in those of [`Self::unscaled`]. It is raised to more than
-    /// rounding leaves of a row that lies within the components.
-    pub(crate) fn spe_limit(&self, unscaled: f64) -> Result<Ranged> {
-        let spread =
-            self.deviations.along.iter().fold(0.0, |sum, along| (along / self.unit()).hypot(sum));
-        let rounding = RESIDUAL_ROUNDING.at(self.precision) * spread;
-        let floor = if self.leaves_residual() { rounding * rounding } else { 0.0 };
-        Ranged::squares(
-            Array2::from_elem((1, 1), unscaled.max(floor)),
-            self.unit(),
-            Precision::Double,
-        )
     }
 
     /// The variances of the training rows beyond the components, in the units of [`Self::unscaled`].

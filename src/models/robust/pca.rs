@@ -1,343 +1,160 @@
 //! ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005).
 //!
-//! The rows that stand out least in any direction give a first subspace, and those near that give a
-//! second. Within it, the minimum covariance determinant gives the centre, the axes and the variances.
+//! The columns are brought to robust units, in which `subspace` finds the axes. Each row is then judged by
+//! its distance within the axes and its distance from them.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, ArrayView2};
 
-use super::mcd::reweighted;
-use super::univariate::{
-    KEPT, Univariate, column_scales, least, median, median_and_deviation, of_columns, sample,
-    standardized,
-};
-use crate::error::{Error, Result, require};
-use crate::kernels::{MatrixView, product};
+use super::mcd::trusted_rows;
+use super::outlyingness::FLAT;
+use super::subspace::{Found, Search};
+use super::univariate::{KEPT, column_scales, median, standardized};
+use crate::error::{Result, require};
 use crate::maps::chi_square::quantile;
-use crate::memory::{collect, copy, ensure, select, tabulate, zeroed};
-use crate::models::gaussian::GaussianOptions;
-use crate::models::pca::{Deviations, Pca, PcaOptions, Statistic};
-use crate::models::traits::{Fit, Monitor, Scores};
+use crate::memory::{collect, ensure};
+use crate::models::pca::{Deviations, Pca, PcaOptions, Scaling, Statistic};
+use crate::models::traits::Fit;
 use crate::models::{Element, only_column, run_fit};
-use crate::parallel::{Ctx, Split, steps};
-use crate::random::Random;
+use crate::parallel::Ctx;
 use crate::real::{Precision, largest, two_sum, unit_for};
-use crate::solvers::squared_svd;
-use crate::sources::{Dense, Picked, Source, load};
+use crate::sources::{Source, load};
 use crate::spectrum::{Count, rules};
-use crate::state::Field;
+use crate::state::{Scale, model, options};
 
-/// Directions run through two rows: all pairs if there are at most the second number, and else the first.
-const DIRECTIONS: (usize, usize) = (500, 3000);
-/// The most rows that a direction's location and scale are taken from.
-const SAMPLE: usize = 1000;
-/// A sample may hold this much more than its share of outliers: about four standard errors.
-const SAMPLING_MARGIN: f64 = 0.06;
-/// A deviation along a direction under this share of the columns' is rounding.
-const FLAT: f64 = 1e-12;
-/// The standard Gaussian's quantile at [`KEPT`].
-const KEPT_DEVIATIONS: f64 = 1.959_963_984_540_054;
-
-/// The options of [`RobustPca::fit_with`].
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub struct RobustPcaOptions {
-    /// The number of components; 2 by default.
-    pub count: usize,
-    /// Divide each column by a robust deviation.
-    pub scale: bool,
-    /// The share of rows that is known to be clean, from 0.5 to 1; 0.75 by default.
-    pub support: f64,
-    /// That of the directions and the starts.
-    pub seed: u64,
-}
-
-impl Default for RobustPcaOptions {
-    fn default() -> Self {
-        Self { count: 2, scale: false, support: 0.75, seed: 0 }
+options! {
+    /// The options of a [`RobustPca`].
+    pub struct RobustPcaOptions {
+        /// The number of components; 2 by default.
+        pub count: usize = 2,
+        /// What to divide the columns by. Standard deviations are robust ones.
+        pub scale: Scaling = Scaling::None,
+        /// The fraction of rows that is known to be clean, from 0.5 to 1; 0.75 by default.
+        pub support_fraction: f64 = 0.75,
+        /// The seed of the random directions and starting subsets.
+        pub seed: u64 = 0,
     }
 }
 
-/// A PCA that outliers cannot steer.
-#[derive(Debug, Clone)]
-pub struct RobustPca {
-    pub(crate) pca: Pca<'static>,
-    pub(crate) cutoffs: [f64; 2],
-    pub(crate) outliers: Vec<bool>,
+model! {
+    /// A PCA that outliers cannot steer.
+    pub struct RobustPca<'a> {
+        pca: Pca<'a> = => Any;
+        cutoffs: Vec<f64> = cutoffs_.exact;
+        outliers: Vec<bool> = outliers_;
+    }
 }
 
-/// Each row's largest distance from the others, in robust deviations along a direction (Stahel, Donoho).
-fn outlyingness(
+/// The divisor of each column under `scaling`, given the robust standard deviations.
+fn divisors(
     cx: &Ctx,
-    rows: ArrayView2<f64>,
-    trusted: usize,
-    random: &mut Random,
-) -> Result<Vec<f64>> {
-    let (all, columns) = rows.dim();
-    let pairs: Vec<_> = match all * (all - 1) / 2 <= DIRECTIONS.1 {
-        true => (0..all).flat_map(|i| (0..i).map(move |j| (i, j))).collect(),
-        false => (0..DIRECTIONS.0).map(|_| (random.below(all), random.below(all))).collect(),
-    };
-    let some = sample(rows, SAMPLE, random)?;
-    let size = some.nrows();
-    let count = if size == all {
-        trusted
-    } else {
-        ((trusted as f64 / all as f64 - SAMPLING_MARGIN) * size as f64) as usize
-    };
-    let estimate = Univariate::new(count.max(size / 2 + 1), size);
-    let mut found = zeroed::<f64>(all)?;
-    // With many columns, directions are formed a few at a time.
-    for pairs in pairs.chunks(((1 << 20) / columns).max(32)) {
-        let mut directions = tabulate((pairs.len(), columns), |(i, j)| {
-            rows[[pairs[i].0, j]] - rows[[pairs[i].1, j]]
-        })?;
-        for mut direction in directions.outer_iter_mut() {
-            direction /= direction.dot(&direction).sqrt().max(f64::MIN_POSITIVE);
+    source: &dyn Source,
+    scaling: &Scaling,
+    deviations: &Array1<f64>,
+) -> Result<Option<Vec<f64>>> {
+    let positive = || deviations.mapv(|deviation| if deviation > 0.0 { deviation } else { 1.0 });
+    Ok(match scaling {
+        Scaling::None => None,
+        Scaling::Standard => Some(positive().to_vec()),
+        Scaling::Pareto => Some(positive().sqrt().to_vec()),
+        // Genotypes are bounded, so no outlier can move their mean far.
+        Scaling::Binomial | Scaling::Divisors(_) => {
+            let options =
+                PcaOptions { scale: scaling.clone(), ..PcaOptions::of(Count::Fixed(0), true) };
+            Pca::solve(cx, source, &options)?.scale.0
         }
-        let along = product(cx, directions.view(), some.t())?;
-        let [centres, scales] = of_columns(cx, along.t().into(), |values| estimate.of(values))?;
-        let factors = scales.mapv(|scale| scale.max(FLAT).recip());
-        let raise = |along: ArrayView2<f64>, found: &mut [f64]| {
-            for (line, (centre, factor)) in along.outer_iter().zip(centres.iter().zip(&factors)) {
-                let line = line.to_slice().expect("row-major");
-                found
-                    .iter_mut()
-                    .zip(line)
-                    .for_each(|(found, x)| *found = found.max((x - centre).abs() * factor));
-            }
-        };
-        if size == all {
-            raise(along.view(), &mut found);
-            continue;
-        }
-        let split = Split::new(all, directions.len(), 128);
-        cx.each(split.parts().zip(found.chunks_mut(split.size)), |(part, found)| {
-            for (block, found) in steps(part, 128).zip(found.chunks_mut(128)) {
-                raise(
-                    product(
-                        &cx.serial(),
-                        directions.view(),
-                        rows.slice_axis(Axis(0), block.into()).t(),
-                    )?
-                    .view(),
-                    found,
-                );
-                cx.check()?;
-            }
-            Ok(())
-        })?;
-    }
-    Ok(found)
+    })
 }
 
-fn too_flat(count: usize) -> Error {
-    Error::Invalid(format!(
-        "most rows lie on a hyperplane of fewer than n_components={count} dimensions, or are equal; use fewer components"
-    ))
-}
+impl Fit for RobustPca<'static> {
+    type Options = RobustPcaOptions;
 
-/// Each row's T² and SPE under `pca`, and the SPE that rounding may leave.
-fn squares(cx: &Ctx, pca: &Pca, rows: ArrayView2<f64>) -> Result<([Array1<f64>; 2], f64)> {
-    let rows = Dense::from(MatrixView::from(rows));
-    let of = |statistic| {
-        pca.statistic_of(cx, &rows, statistic)?.values.into_array::<f64>().map(only_column)
-    };
-    Ok(([of(Statistic::T2)?, of(Statistic::Spe)?], pca.spe_limit(0.0)?.values.entries().get(0, 0)))
-}
-
-/// The cube root of an SPE is nearly Gaussian (Wilson and Hilferty).
-fn spe_cutoff(spe: &Array1<f64>, estimate: impl Fn(&mut [f64]) -> (f64, f64)) -> Result<f64> {
-    let (centre, deviation) = estimate(&mut collect(spe.iter().map(|square| square.cbrt()))?);
-    Ok((centre + KEPT_DEVIATIONS * deviation).powi(3))
-}
-
-/// The PCA of the rows that lie near the subspace of the `core`, and those rows.
-fn subspace(
-    cx: &Ctx,
-    rows: ArrayView2<f64>,
-    core: &[usize],
-    count: usize,
-    precision: Precision,
-) -> Result<(Pca<'static>, Vec<usize>)> {
-    let fit = |chosen: &[usize]| {
-        let options = PcaOptions::of(Count::Fixed(count), false);
-        let pca = Picked { table: rows.into(), rows: chosen }
-            .as_source(|rows| Pca::solve(cx, rows, &options))?;
-        let (along, stored) = (&pca.deviations.along, rules::null_share(precision).sqrt());
-        if pca.rank() < count || along[count - 1] <= stored * along[0] {
-            Err(too_flat(count))
-        } else {
-            Ok(Pca { precision, ..pca })
-        }
-    };
-    let ([t2, mut spe], rounding) = squares(cx, &fit(core)?, rows)?;
-    // A subspace lies nearer to the rows that it was fitted to, by their leverage. On wide data that
-    // would set all other rows apart.
-    let (size, usual) = (core.len() as f64, quantile(KEPT, count));
-    for (row, (spe, t2)) in spe.iter_mut().zip(t2).enumerate() {
-        *spe /= match core.binary_search(&row) {
-            Ok(_) => (1.0 - size.recip() - t2 / (size - 1.0)).max(size.recip()),
-            Err(_) => 1.0 + size.recip() + t2.min(usual) / (size - 1.0),
-        };
-    }
-    let estimate = Univariate::new(core.len(), rows.nrows());
-    let inner = least(spe.as_slice().expect("a vector"), core.len())?
-        .into_iter()
-        .map(|row| spe[row])
-        .fold(rounding, f64::max);
-    let cutoff = spe_cutoff(&spe, |roots| estimate.of(roots))?.max(inner);
-    let near =
-        least(spe.as_slice().expect("a vector"), spe.iter().filter(|&&spe| spe <= cutoff).count())?;
-    Ok((fit(&near)?, near))
-}
-
-impl RobustPca {
-    pub(crate) fn solve(cx: &Ctx, source: &dyn Source, options: RobustPcaOptions) -> Result<Self> {
+    fn solve(cx: &Ctx, source: &dyn Source, options: &RobustPcaOptions) -> Result<Self> {
         let ((all, columns), count, cx) = (source.shape(), options.count, &cx.silent());
-        require!(
-            (0.5..=1.0).contains(&options.support),
-            "support_fraction must be between 0.5 and 1"
-        );
+        let trusted = trusted_rows(options.support_fraction, all, (all + count) / 2 + 1)?;
         require!(
             (1..=columns).contains(&count),
             "n_components={count} must be between 1 and n_features={columns}"
         );
         require!(
-            all > 4 * count,
-            "found {all} sample(s) (n_samples = {all}), too few rows for a robust fit of {count} components, which needs over {}",
-            4 * count
+            all >= 2 * count + 4,
+            "found {all} sample(s) (n_samples = {all}), too few rows for a robust fit of {count} \
+             components, which needs at least {}",
+            2 * count + 4
         );
         ensure(16.0 * all as f64 * columns as f64, "fit a random sample of the rows")?;
         let (loaded, precision) = (load(cx, source)?, source.precision());
-        let [centres, deviations] = column_scales(cx, loaded.entries(), true)?;
-        let varying = collect(deviations.iter().map(|&deviation| deviation > 0.0))?;
-        // Without scaling, one power of two keeps the squares in range.
-        let mut sizes: Vec<_> =
-            deviations.iter().copied().filter(|&deviation| deviation > 0.0).collect();
-        let size = if options.scale || sizes.is_empty() {
-            1.0
-        } else {
-            unit_for(median(&mut sizes).max(FLAT * largest(&deviations)), Precision::Double).recip()
+        let [centres, deviations, _] = column_scales(cx, loaded.entries())?;
+        let scale = divisors(cx, source, &options.scale, &deviations)?;
+        let divisors = scale.clone().map_or_else(|| Array1::ones(columns), Array1::from);
+        // One more power of two keeps the squares in range.
+        let mut sizes = (&deviations / &divisors).to_vec();
+        sizes.retain(|&size| size > 0.0);
+        let usual = if sizes.is_empty() { 1.0 } else { median(&mut sizes) };
+        let size = unit_for(usual.max(FLAT * largest(&sizes)), Precision::Double).recip();
+        let units = Array1::from_shape_fn(columns, |j| match deviations[j] > 0.0 {
+            true => divisors[j] * size,
+            false => f64::MAX,
+        });
+        let rows = standardized(cx, loaded.entries(), [&centres, &units])?;
+        let search = Search { rows: rows.view(), count, trusted, precision, seed: options.seed };
+        let Found { mut subspace, spe_cutoff, fitted } = search.run(cx)?;
+        rules::fix_signs(cx, subspace.axes.view_mut(), precision)?;
+
+        let ([t2, spe], t2_cutoff) = (subspace.squares(cx, rows.view())?, quantile(KEPT, count));
+        let beyond = |(&t2, &spe): (&f64, &f64)| t2 > t2_cutoff || spe > spe_cutoff;
+        let near = spe.iter().filter(|&&spe| spe <= spe_cutoff);
+        let residual = near.clone().sum::<f64>() / near.count().max(1) as f64;
+        let residual = (residual * fitted as f64 / (fitted - 1) as f64).sqrt() * size;
+        let along = (&subspace.deviations * size).to_vec();
+        let deviations = Deviations {
+            null: vec![false; count],
+            noise: residual / ((columns - count).max(1) as f64).sqrt(),
+            total: along.iter().fold(residual, |sum, along| sum.hypot(*along)),
+            along,
         };
-        let scales = deviations
-            .mapv(|deviation| if options.scale && deviation > 0.0 { deviation } else { size });
-        let divisors =
-            Array1::from_shape_fn(columns, |j| if varying[j] { scales[j] } else { f64::MAX });
-        let rows = standardized(cx, loaded.entries(), [&centres, &divisors])?;
-        let trusted = ((options.support * all as f64 * (1.0 - FLAT)).ceil() as usize)
-            .max((all + count) / 2 + 1)
-            .min(all);
-        let core = least(
-            &outlyingness(cx, rows.view(), trusted, &mut Random::new(options.seed))?,
-            trusted,
-        )?;
-        let (mut pca, near) = subspace(cx, rows.view(), &core, count, precision)?;
-        let scores =
-            pca.scores_of(cx, &Dense::from(MatrixView::from(rows.view())))?.into_array::<f64>()?;
-        // The trusted rows are all near, but for those that chance put beyond the cutoff.
-        let chance = (1.0 - KEPT) * all as f64;
-        let lost = (all - near.len()).min((chance + 2.0 * chance.sqrt()).ceil() as usize);
-        let tight = (trusted - lost).max((near.len() + count).div_ceil(2));
-        let mut start = collect(0..near.len())?;
-        start.retain(|&at| core.binary_search(&near[at]).is_ok());
-        let how = (tight, Some(&start[..]).filter(|start| start.len() > count), options.seed);
-        let within = reweighted(
-            cx,
-            select(scores.view(), &near)?.view().into(),
-            how,
-            GaussianOptions::default(),
-        )
-        .map_err(|error| match error {
-            Error::Hyperplane { .. } | Error::MostlyConstant { .. } => too_flat(count),
-            other => other,
-        })?;
-        let pairs = squared_svd(cx, copy(within.root.view())? * ArrayView1::from(&within.scale))?;
-        if pairs.values[count - 1] <= rules::null_share(precision) * pairs.values[0] {
-            return Err(too_flat(count));
-        }
-        let first = pca.axes.into_floats()?.into_array::<f64>()?;
-        let shift = ArrayView1::from(&within.mean[0]).dot(&first);
-        let mut axes = product(cx, pairs.vectors.view(), first.view())?;
-        rules::fix_signs(cx, axes.view_mut(), precision)?;
-        pca.mean[0].iter_mut().zip(shift).for_each(|(mean, shift)| *mean += shift);
-        (pca.axes, pca.deviations.along) =
-            (axes.into(), pairs.values.iter().map(|value| value.sqrt()).collect());
-        Self::judged(cx, pca, rows, near.len())
-            .map(|found| found.in_units(size, centres, scales, options.scale))
+        let scores = subspace.scores(cx, rows.view())?;
+        let mean =
+            (0..columns).map(|j| two_sum(centres[j], subspace.centre[j] * divisors[j] * size));
+        let lengths = scores.columns().into_iter().map(|t| t.dot(&t).sqrt() * size);
+        let pca = Pca {
+            mean: <(Vec<_>, Vec<_>)>::from_iter(mean).into(),
+            scale: Scale(scale),
+            singular_values: (subspace.deviations * size * ((all - 1) as f64).sqrt()).to_vec(),
+            axes: subspace.axes.into(),
+            ratios: deviations.ratios(),
+            deviations,
+            score_lengths: Some(lengths.collect()),
+            rows: all,
+            weight: all as f64,
+            effective_rows: all as f64,
+            solver: "robust".into(),
+            converged: true,
+            precision,
+            ..Pca::default()
+        };
+        Ok(Self {
+            pca,
+            cutoffs: vec![t2_cutoff.sqrt(), spe_cutoff.sqrt() * size],
+            outliers: collect(t2.iter().zip(&spe).map(beyond))?,
+        })
     }
 
-    /// The rows' verdicts under `pca`, with its noise and total from those that lie near it.
-    fn judged(cx: &Ctx, mut pca: Pca<'static>, rows: Array2<f64>, fitted: usize) -> Result<Self> {
-        let ((all, columns), count) = (rows.dim(), pca.deviations.along.len());
-        let ([t2, spe], rounding) = squares(cx, &pca, rows.view())?;
-        let limits = [quantile(KEPT, count), spe_cutoff(&spe, median_and_deviation)?.max(rounding)];
-        let outliers =
-            collect(t2.iter().zip(&spe).map(|(&t2, &spe)| t2 > limits[0] || spe > limits[1]))?;
-        let near = spe.iter().filter(|&&spe| spe <= limits[1]);
-        let rest =
-            near.clone().sum::<f64>() / near.count() as f64 * fitted as f64 / (fitted - 1) as f64;
-        let along = std::mem::take(&mut pca.deviations.along);
-        let total = along.iter().fold(rest.sqrt(), |sum, along| sum.hypot(*along));
-        let noise = (rest / (columns - count).max(1) as f64).sqrt();
-        pca.deviations = Deviations { along, null: vec![false; count], noise, total };
-        (pca.ratios, pca.rows, pca.weight) = (pca.deviations.ratios(), all, all as f64);
-        pca.effective_rows = pca.weight;
-        let scores =
-            pca.scores_of(cx, &Dense::from(MatrixView::from(rows.view())))?.into_array::<f64>()?;
-        let score_lengths =
-            scores.columns().into_iter().map(|scores| scores.dot(&scores).sqrt()).collect();
-        (pca.score_lengths, pca.solver) = (Some(score_lengths), "robust".into());
-        Ok(Self { pca, cutoffs: limits.map(f64::sqrt), outliers })
+    fn work(_: (usize, usize), _: &RobustPcaOptions) -> f64 {
+        f64::INFINITY
     }
 
-    /// From robust units to the data's. Lengths grow by `size`.
-    fn in_units(
-        mut self,
-        size: f64,
-        centres: Array1<f64>,
-        scales: Array1<f64>,
-        scaled: bool,
-    ) -> Self {
-        let Pca {
-            mean,
-            deviations: Deviations { along, noise, total, .. },
-            rows,
-            score_lengths,
-            ..
-        } = &mut self.pca;
-        let lengths = along.iter_mut().chain(score_lengths.iter_mut().flatten()).chain([
-            noise,
-            total,
-            &mut self.cutoffs[1],
-        ]);
-        lengths.for_each(|length| *length *= size);
-        let terms =
-            (0..centres.len()).map(|j| two_sum(centres[j], (mean[0][j] + mean[1][j]) * scales[j]));
-        *mean = <(Vec<_>, Vec<_>)>::from_iter(terms).into();
-        self.pca.singular_values =
-            along.iter().map(|along| along * ((*rows - 1) as f64).sqrt()).collect();
-        self.pca.scale.0 = scaled.then(|| scales.to_vec());
-        self
+    fn converged(&self) -> bool {
+        true
     }
+}
 
-    /// Finds `count` components.
-    pub fn fit<T: Element>(rows: ArrayView2<T>, count: usize) -> Result<Self> {
-        Self::fit_with(rows, RobustPcaOptions { count, ..RobustPcaOptions::default() })
-    }
-
-    /// The same with any options.
-    pub fn fit_with<T: Element>(rows: ArrayView2<T>, options: RobustPcaOptions) -> Result<Self> {
-        let mut found = run_fit(rows, |cx, rows| Self::solve(cx, rows, options))?;
-        found.pca.widen()?;
-        Ok(found)
-    }
-
+impl<'a> RobustPca<'a> {
     /// The centre, axes and variances, with all that a PCA does.
-    pub fn pca(&self) -> &Pca<'static> {
+    pub fn pca(&self) -> &Pca<'a> {
         &self.pca
     }
 
-    /// Each row's distance within the components, in their deviations, and its distance from them.
+    /// Each row's distance within the components, in their standard deviations, and its distance from them.
     pub fn distances<T: Element>(&self, rows: ArrayView2<T>) -> Result<[Array1<T>; 2]> {
         let of = |statistic| {
             run_fit(rows, |cx, rows| self.pca.distances(cx, rows, statistic))?
@@ -349,7 +166,7 @@ impl RobustPca {
 
     /// The distances that 97.5% of clean rows stay within.
     pub fn cutoffs(&self) -> [f64; 2] {
-        self.cutoffs
+        [self.cutoffs[0], self.cutoffs[1]]
     }
 
     /// Which training rows lie beyond either cutoff.

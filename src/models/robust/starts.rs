@@ -3,7 +3,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
-use super::mcd::Ellipsoid;
+use super::ellipsoid::Table;
 use super::univariate::{least, median_and_deviation, of_columns, tightest};
 use crate::error::Result;
 use crate::kernels::{Update, cross_of, product, product_into};
@@ -12,21 +12,22 @@ use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::solvers::eigh;
 
-/// A deviation under this share of a column's is rounding.
+/// A standard deviation under this fraction of a column's is rounding.
 const FLAT: f64 = 1e-12;
 /// The directions that a search for two groups starts from: this many for each `d²/n`, within the bounds.
 const DIRECTIONS: (usize, usize, usize) = (192, 32, 512);
 const STEPS: usize = 20;
 /// The most groups that are split off, one after another.
 const GROUPS: usize = 4;
-/// A row is in such a group beyond this many deviations of the tightest half: five of a Gaussian's.
+/// A row is in such a group beyond this many standard deviations of the tightest half: five of a Gaussian's.
 const APART: f64 = 13.0;
 
 /// Each row's squared length along the eigenvectors of `AᵀA`, in robust units of its own along each.
 fn in_basis(cx: &Ctx, rows: ArrayView2<f64>, tamed: ArrayView2<f64>) -> Result<Array1<f64>> {
     let axes = eigh(cx, cross_of::<f64>(cx, tamed.into())?, &|all| all.len())?.vectors;
     let scores = product(cx, axes.view(), rows.t())?.reversed_axes();
-    let [centres, scales] = of_columns(cx, scores.view().into(), median_and_deviation)?;
+    let [centres, scales] =
+        of_columns(cx, scores.view().into(), |values| median_and_deviation(values).into())?;
     Ok(lengths(((scores - centres) / scales.mapv(|scale| scale.max(FLAT))).view()))
 }
 
@@ -85,17 +86,18 @@ fn least_gaussian(
 /// thin direction of the others shows in no column, and only whitening brings it out.
 pub fn splits(
     cx: &Ctx,
-    rows: ArrayView2<f64>,
+    table: Table,
     count: usize,
     random: &mut Random,
 ) -> Result<Vec<Array1<f64>>> {
+    let rows = table.rows;
     let ((all, columns), mut found) = (rows.dim(), Vec::<Array1<f64>>::new());
     let (mut kept, tries) = (
         collect(0..all)?,
         (DIRECTIONS.0 * columns * columns / all).clamp(DIRECTIONS.1, DIRECTIONS.2),
     );
     while found.len() < GROUPS {
-        let whole = Ellipsoid::of(cx, rows, &kept)?;
+        let whole = table.ellipsoid(cx, &kept)?;
         let white = product(cx, (copy(rows)? - &whole.mean).view(), whole.whitening.t())?;
         let (inner, picks) = (
             select(white.view(), &kept)?,
@@ -108,7 +110,7 @@ pub fn splits(
         })?;
         let along = product(cx, directions.view(), inner.t())?;
         let [centres, variances] =
-            of_columns(cx, along.t().into(), |values| tightest(values, count))?;
+            of_columns(cx, along.t().into(), |values| tightest(values, count).into())?;
         let best = least(variances.as_slice().expect("a vector"), 1)?[0];
         let mut distances = (white.dot(&directions.row(best)) - centres[best]).abs()
             / variances[best].sqrt().max(FLAT);

@@ -10,26 +10,33 @@ use crate::parallel::{Ctx, Split};
 use crate::random::Random;
 use crate::sources::refuse_non_finite;
 
-/// A Gaussian's deviation over its median absolute deviation.
-pub const MAD_TO_DEVIATION: f64 = 1.482_602_218_505_602;
-/// The share of Gaussian rows that reweighting keeps, and that lies within a cutoff.
+/// A Gaussian's standard deviation over its median absolute deviation.
+const MAD_TO_DEVIATION: f64 = 1.482_602_218_505_602;
+/// The fraction of Gaussian rows that reweighting keeps, and that lies within a cutoff.
 pub const KEPT: f64 = 0.975;
-/// An entry is read as at most this many deviations out, so that sums of squares stay in range.
-pub const FARTHEST: f64 = 1e60;
+/// The standard Gaussian's quantile at [`KEPT`].
+pub const KEPT_DEVIATIONS: f64 = 1.959_963_984_540_054;
+/// Ties in this fraction of the rows, and in this many more, cannot make a subset collapse.
+const HARMLESS_TIES: (f64, usize) = (0.1, 4);
+/// Ties beyond this many standard deviations from the median are outliers, such as a fill value.
+const TIE_REACH: f64 = 2.0;
+/// An entry is read as at most this many standard deviations out, so that sums of squares stay in range.
+const FARTHEST: f64 = 1e60;
 
-/// The factor that restores a Gaussian's covariance, from that of its innermost `share`.
-pub fn consistency(share: f64, columns: usize) -> f64 {
-    if share < 1.0 { share / below(quantile(share, columns), columns + 2) } else { 1.0 }
+/// The factor that restores a Gaussian's covariance, from the covariance of its innermost `fraction`.
+pub fn consistency(fraction: f64, columns: usize) -> f64 {
+    if fraction < 1.0 { fraction / below(quantile(fraction, columns), columns + 2) } else { 1.0 }
 }
 
-/// It reorders the values, of which there must be some.
+/// The median of at least one value. The values are reordered.
 pub fn median(values: &mut [f64]) -> f64 {
     let even = values.len().is_multiple_of(2);
     let (lower, &mut middle, _) = values.select_nth_unstable_by(values.len() / 2, f64::total_cmp);
     if even { 0.5 * lower.iter().copied().fold(f64::MIN, f64::max) + 0.5 * middle } else { middle }
 }
 
-/// The median, and the deviation that the median distance from it implies. The values become those distances.
+/// The median, and the standard deviation that the median distance from it implies. The values are
+/// replaced by those distances.
 pub fn median_and_deviation(values: &mut [f64]) -> (f64, f64) {
     let centre = median(values);
     values.iter_mut().for_each(|value| *value = (*value - centre).abs());
@@ -37,15 +44,13 @@ pub fn median_and_deviation(values: &mut [f64]) -> (f64, f64) {
 }
 
 /// `measure` of a copy of each column.
-pub fn of_columns(
+pub fn of_columns<const N: usize>(
     cx: &Ctx,
     entries: MatrixView,
-    measure: impl Fn(&mut [f64]) -> (f64, f64) + Sync,
-) -> Result<[Array1<f64>; 2]> {
-    let (mut found, split) = (
-        collect(std::iter::repeat_n((0.0, 0.0), entries.columns()))?,
-        Split::new(entries.columns(), 100 * entries.rows(), 1),
-    );
+    measure: impl Fn(&mut [f64]) -> [f64; N] + Sync,
+) -> Result<[Array1<f64>; N]> {
+    let mut found = collect(std::iter::repeat_n([0.0; N], entries.columns()))?;
+    let split = Split::new(entries.columns(), 100 * entries.rows(), 1);
     cx.each(split.parts().zip(found.chunks_mut(split.size)), |(columns, found)| {
         let mut values = zeroed(entries.rows())?;
         for (j, found) in columns.zip(found) {
@@ -55,32 +60,63 @@ pub fn of_columns(
         }
         Ok(())
     })?;
-    Ok([found.iter().map(|pair| pair.0).collect(), found.iter().map(|pair| pair.1).collect()])
+    Ok(std::array::from_fn(|i| found.iter().map(|measures| measures[i]).collect()))
 }
 
-/// Each column's median and robust deviation, which is 0 where it is rounding. With `lenient`, a column
-/// that is mostly constant gets the median of its other distances. Entries must be finite.
-pub fn column_scales(cx: &Ctx, entries: MatrixView, lenient: bool) -> Result<[Array1<f64>; 2]> {
+/// The value within `reach` of 0 that a sample repeats most often, unless it is too rare to matter.
+fn commonest(values: &[f64], reach: f64, rounding: f64) -> Option<f64> {
+    let (len, count) = (values.len(), values.len().min(400));
+    let mut some: Vec<_> = (0..count).map(|i| values[i * len / count]).collect();
+    some.sort_unstable_by(f64::total_cmp);
+    let runs = some.chunk_by(|a, b| b - a <= rounding).filter(|run| run[0].abs() <= reach);
+    runs.max_by_key(|run| run.len()).filter(|run| 16 * run.len() > some.len()).map(|run| run[0])
+}
+
+/// The median distance from `tied` of the values that differ from it, and how many do not differ. It is
+/// capped at three times the lower quartile, since outliers may be most of those values.
+fn untied_distance(values: &mut [f64], tied: f64, rounding: f64) -> (f64, usize) {
+    values.iter_mut().for_each(|value| *value = (*value - tied).abs());
+    let ties = values.iter().filter(|&&distance| distance <= rounding).count();
+    let others = values.len() - ties;
+    let mut at = |place| *values.select_nth_unstable_by(ties + place, f64::total_cmp).1;
+    (if others == 0 { 0.0 } else { at(others / 2).min(3.0 * at(others / 4)) }, ties)
+}
+
+/// Each column's median, robust standard deviation and tie width. Entries must be finite.
+///
+/// Ties shrink the median absolute deviation, to 0 once they fill half of the rows. So the standard
+/// deviation is at least the usual distance of the untied values, times twice the fraction of ties up
+/// to 1. The tie width is that distance times the fraction of ties: about the spread that they would
+/// have in a continuous column. On a rating scale it is near Sheppard's `step/√12`.
+pub fn column_scales(cx: &Ctx, entries: MatrixView) -> Result<[Array1<f64>; 3]> {
     refuse_non_finite(cx, entries, |value| !value.is_finite())?;
     of_columns(cx, entries, |values| {
-        let (centre, deviation) = median_and_deviation(values);
+        let (rows, centre) = (values.len(), median(values));
         let rounding = 4.0 * entries.precision().epsilon() * centre.abs();
-        if deviation > rounding {
-            return (centre, deviation.min(f64::MAX));
-        }
-        values.sort_unstable_by(f64::total_cmp);
-        let others = &values[values.partition_point(|&distance| distance <= rounding)..];
-        (
+        values.iter_mut().for_each(|value| *value -= centre);
+        let by_size = |a: &f64, b: &f64| a.abs().total_cmp(&b.abs());
+        let (lower, &mut upper, _) = values.select_nth_unstable_by(rows / 2, by_size);
+        let lower = lower.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
+        let middle =
+            if rows.is_multiple_of(2) { 0.5 * lower + 0.5 * upper.abs() } else { upper.abs() };
+        let deviation = (MAD_TO_DEVIATION * middle).min(f64::MAX);
+        let Some(tied) = commonest(values, TIE_REACH * deviation + rounding, rounding) else {
+            return [centre, deviation, 0.0];
+        };
+        let (distance, ties) = untied_distance(values, tied, rounding);
+        let fraction = ties.saturating_sub(HARMLESS_TIES.1.min(rows / 4)) as f64 / rows as f64;
+        let excess = (fraction - HARMLESS_TIES.0).max(0.0) / (1.0 - HARMLESS_TIES.0);
+        let distance = distance.min(f64::MAX);
+        let untied = distance * (2.0 * ties as f64 / rows as f64).min(1.0);
+        [
             centre,
-            others
-                .get(others.len() / 2)
-                .filter(|_| lenient)
-                .map_or(0.0, |distance| distance.min(f64::MAX)),
-        )
+            if deviation > rounding { deviation.max(untied) } else { untied },
+            excess * distance,
+        ]
     })
 }
 
-/// A copy in these units.
+/// A copy of the entries, less `centres` and over `scales`.
 pub fn standardized(
     cx: &Ctx,
     entries: MatrixView,
@@ -137,7 +173,7 @@ impl Univariate {
         Self { count, reach, factor: consistency(KEPT, 1) }
     }
 
-    /// The location and the deviation.
+    /// The location and the standard deviation. The values are sorted.
     pub fn of(&self, values: &mut [f64]) -> (f64, f64) {
         let (centre, variance) = tightest(values, self.count);
         let near = values
@@ -166,6 +202,13 @@ pub fn least(values: &[f64], count: usize) -> Result<Vec<usize>> {
     }
     places.truncate(count);
     Ok(places)
+}
+
+/// The places below `len` that are `chosen`, rising.
+pub fn places(len: usize, chosen: impl Fn(usize) -> bool) -> Result<Vec<usize>> {
+    let mut all = collect(0..len)?;
+    all.retain(|&place| chosen(place));
+    Ok(all)
 }
 
 /// Up to `count` random rows.
