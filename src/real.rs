@@ -20,6 +20,7 @@ impl Precision {
     }
 
     /// Whether a positive value is within the normal range.
+    #[inline]
     pub fn holds(self, value: f64) -> bool {
         self.pick((value as f32).is_normal(), value.is_normal())
     }
@@ -36,6 +37,7 @@ impl Precision {
 
     /// A variance up to this share of the uncentred mean square along its axis is null: storing the
     /// entries may have made it.
+    #[inline]
     pub fn storage_share(self, rows: f64, columns: usize) -> f64 {
         (2.0 * self.epsilon() * (1.0 + (columns as f64 / rows).sqrt())).powi(2)
     }

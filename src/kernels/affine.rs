@@ -2,7 +2,7 @@
 
 use super::simd::{Float, MOST_LANES};
 use crate::error::Result;
-use crate::memory::zeroed;
+use crate::parallel::{Ctx, Split};
 
 /// The map `x ↦ (x·unit + shift)·gain + bias`, one per column.
 ///
@@ -17,16 +17,20 @@ pub struct Affine<T> {
 
 impl<T: Float> Affine<T> {
     /// `column(j)` gives `[unit, shift, gain, bias]`.
-    pub fn new(len: usize, column: impl Fn(usize) -> [f64; 4]) -> Result<Self> {
-        let padded = len + MOST_LANES;
-        let mut terms = [zeroed(padded)?, zeroed(padded)?, zeroed(padded)?, zeroed(padded)?];
-        for j in 0..len {
-            let [unit, shift, gain, bias] = column(j);
-            let bias = bias + (shift - T::of(shift).wide()) * gain;
-            for (term, value) in terms.iter_mut().zip([unit, shift, gain, bias]) {
-                term[j] = T::of(value);
+    pub fn new(cx: &Ctx, len: usize, column: impl Fn(usize) -> [f64; 4] + Sync) -> Result<Self> {
+        let (padded, split) = (|| cx.zeroed(len + MOST_LANES), Split::new(len, 64, 1));
+        let mut terms = [padded()?, padded()?, padded()?, padded()?];
+        let mut chunks = terms.each_mut().map(|term| term.chunks_mut(split.size));
+        let mut next = || chunks.each_mut().map(|term| term.next().expect("a part of the term"));
+        cx.each(split.parts().map(|part| (part, next())), |(part, out)| {
+            for at in 0..part.len() {
+                let [unit, shift, gain, bias] = column(part.start + at);
+                let bias = bias + (shift - T::of(shift).wide()) * gain;
+                (out[0][at], out[1][at]) = (T::of(unit), T::of(shift));
+                (out[2][at], out[3][at]) = (T::of(gain), T::of(bias));
             }
-        }
+            Ok(())
+        })?;
         Ok(Self { terms, missing_values: None })
     }
 

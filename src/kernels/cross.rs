@@ -71,9 +71,10 @@ pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
 
 fn split(rows: usize, order: usize, depth: usize) -> Split {
     // A task must outweigh its own total, which costs less while that stays in cache.
-    let least = if order <= CACHED_ORDER { 2 * order } else { 4 * order };
+    // Two tasks are worth more, since one has only as many strips to share as it has columns.
+    let least = (rows / 2).clamp(2 * order, if order <= CACHED_ORDER { 2 } else { 4 } * order);
     // Once there are enough tasks, each must outweigh the allocation of its block too.
-    let least = least.max((rows / 8).min(4 * DEPTH));
+    let least = least.max((rows / 16).min(3 * DEPTH));
     // Deeper blocks are those of integers, whose products are quicker.
     let least = if depth > DEPTH { (2 * least).next_multiple_of(depth) } else { least };
     Split::new(rows, order * order / 2 + 8 * order, least).aligned(8)
@@ -225,8 +226,8 @@ pub fn mirror_lower(cx: &Ctx, mut matrix: ArrayViewMut2<f64>) -> Result<()> {
     cx.join(|| mirror_lower(cx, first), || mirror_lower(cx, last)).map(drop)
 }
 
-/// For small matrices with contiguous rows.
-fn transpose(from: ArrayView2<f64>, mut to: ArrayViewMut2<f64>) {
+/// Writes `fromᵀ` to `to`, whose rows are contiguous. The matrices must be small enough for the cache.
+pub fn transpose(from: ArrayView2<f64>, mut to: ArrayViewMut2<f64>) {
     assert_eq!(from.t().dim(), to.dim());
     let (down, across) = (from.strides()[0], from.strides()[1]);
     for (i, row) in to.outer_iter_mut().enumerate() {
@@ -275,7 +276,7 @@ mod tests {
         let (cx, rows, order) = (&Ctx::default(), 2 * SHARED_BLOCKS * DEPTH + 200, STRIP + 2);
         let a = (uniform::<f64>((rows, order), 0) * 99.0).round();
         let (entries, same) =
-            (MatrixView::from(a.view()), Affine::new(order, |_| [1.0, 0.0, 1.0, 0.0]).unwrap());
+            (MatrixView::from(a.view()), Affine::new(cx, order, |_| [1.0, 0.0, 1.0, 0.0]).unwrap());
         let fill = |rows: Range<usize>, block: &mut Block<f64>| {
             block.load(entries.row_range(rows), Conversion::Summed(&same, 0));
             Lookahead::none()

@@ -3,9 +3,12 @@
 //! With AVX2 or AVX-512 it runs the assembly of `private-gemm-x86`, the kernel inside faer, which
 //! compiles in a small fraction of faer's time. Elsewhere it runs ndarray's product.
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::{ArrayView2, ArrayViewMut2, s};
 
+use super::dots::add_dots;
 use super::simd::{Float, axpy, dot, vectorized};
+use super::tuning::product::{DOT_DEPTH, DOT_ROWS};
+use crate::parallel::steps;
 
 /// How a product is combined with its destination.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +36,11 @@ pub fn gemm<T: Float>(
         ((0, _) | (_, 0), _) | (_, 0) => false,
         ((1, _), _) => row_times_matrix(out.view_mut(), update, a, b),
         ((_, 1), _) => row_times_matrix(out.view_mut().reversed_axes(), update, b.t(), a.t()),
-        _ => in_assembly(out.view_mut(), update, a, b),
+        _ => {
+            by_dots(out.view_mut(), update, a, b.t())
+                || by_dots(out.view_mut().reversed_axes(), update, b.t(), a)
+                || in_assembly(out.view_mut(), update, a, b)
+        }
     };
     if !done {
         let kept = if update == Update::Replace { T::zero() } else { T::one() };
@@ -71,6 +78,27 @@ fn row_times_matrix<T: Float>(
             true
         },
     )
+}
+
+/// Writes `a·bᵀ` as dot products, where `a` has too few rows to repay packing `b`. Returns false, and
+/// changes nothing, unless the rows are long and contiguous.
+fn by_dots<T: Float>(
+    mut out: ArrayViewMut2<T>,
+    update: Update,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+) -> bool {
+    let suits = update == Update::Replace
+        && a.nrows() <= DOT_ROWS
+        && a.ncols() >= DOT_DEPTH / 2
+        && [out.strides(), a.strides(), b.strides()].iter().all(|strides| strides[1] == 1);
+    if suits {
+        out.fill(T::zero());
+        for part in steps(0..a.ncols(), a.ncols().div_ceil(a.ncols().div_ceil(DOT_DEPTH))) {
+            add_dots(a.slice(s![.., part.clone()]), b.slice(s![.., part]), out.view_mut());
+        }
+    }
+    suits
 }
 
 /// Returns false, and changes nothing, on a processor without AVX2 and FMA.
@@ -167,6 +195,7 @@ mod tests {
             check::<f32>(shape, 1e-5);
             check::<f64>(shape, 1e-14);
         }
+        check::<f64>((3, DOT_DEPTH + 5, DOT_ROWS + 1), 1e-12);
     }
 
     #[test]

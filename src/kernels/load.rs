@@ -309,12 +309,12 @@ mod tests {
         let expected = Array2::from_shape_fn(a.dim(), |(i, j)| mapped(a[[i, j]], j + 2));
         check_loads::<f32>(
             &a,
-            Conversion::Elements(&Affine::new(23, terms).unwrap(), 2),
+            Conversion::Elements(&Affine::new(&Default::default(), 23, terms).unwrap(), 2),
             &expected,
         );
         check_loads::<f64>(
             &a,
-            Conversion::Elements(&Affine::new(23, terms).unwrap(), 2),
+            Conversion::Elements(&Affine::new(&Default::default(), 23, terms).unwrap(), 2),
             &expected,
         );
     }
@@ -323,8 +323,16 @@ mod tests {
     fn an_affine_map_applies_to_lines_from_its_first_column() {
         let a = whole_numbers((35, 17));
         let expected = Array2::from_shape_fn(a.dim(), |(i, j)| mapped(a[[i, j]], i + 2));
-        check_loads::<f32>(&a, Conversion::Lines(&Affine::new(37, terms).unwrap(), 2), &expected);
-        check_loads::<f64>(&a, Conversion::Lines(&Affine::new(37, terms).unwrap(), 2), &expected);
+        check_loads::<f32>(
+            &a,
+            Conversion::Lines(&Affine::new(&Default::default(), 37, terms).unwrap(), 2),
+            &expected,
+        );
+        check_loads::<f64>(
+            &a,
+            Conversion::Lines(&Affine::new(&Default::default(), 37, terms).unwrap(), 2),
+            &expected,
+        );
     }
 
     #[test]
@@ -332,7 +340,7 @@ mod tests {
         fn check<T: Float>() {
             let a = whole_numbers((50, 19));
             let shifted = |j| [terms(j)[0], terms(j)[1], 1.0, 0.0];
-            let affine = Affine::<T>::new(20, shifted).unwrap();
+            let affine = Affine::<T>::new(&Default::default(), 20, shifted).unwrap();
             let expected = Array2::from_shape_fn(a.dim(), |(i, j)| {
                 a[[i, j]] * terms(j + 1)[0] + terms(j + 1)[1]
             });
@@ -353,7 +361,8 @@ mod tests {
     #[test]
     fn a_mean_that_float32_cannot_hold_is_removed_in_full() {
         let (a, mean) = (whole_numbers((3, 5)) + 8e6, 8e6 + 0.125);
-        let affine = Affine::<f32>::new(5, |_| [1.0, -mean, 2.0, 0.0]).unwrap();
+        let affine =
+            Affine::<f32>::new(&Default::default(), 5, |_| [1.0, -mean, 2.0, 0.0]).unwrap();
         check_loads(&a, Conversion::Elements(&affine, 0), &((&a - mean) * 2.0));
     }
 

@@ -80,8 +80,8 @@ fn by_rows_on<S: Simd, T: Float>(
     let (width, mut copy) = (lanes::<T, S>(), Vec::new());
     let (groups, rows, upward) =
         (out.len().div_ceil(LINES), out.len(), UPWARD.replace(!UPWARD.get()));
-    for turn in 0..groups {
-        let group = if upward { groups - 1 - turn } else { turn };
+    for step in 0..groups {
+        let group = if upward { groups - 1 - step } else { step };
         let out = &mut out[group * LINES..rows.min((group + 1) * LINES)];
         let end = if lower { x.len().min((group + 1) * LINES) } else { x.len() };
         for part in steps(0..end, RUN) {

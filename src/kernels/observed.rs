@@ -83,8 +83,9 @@ mod tests {
             add_observed(&block, &weights, &markers, state.each_mut().map(|terms| &mut terms[..]));
             let found: Vec<_> = (0..19).map(|j| state[0][j] + state[2][j] / state[1][j]).collect();
             assert_values(&found, &means, 1e-14);
-            let affine =
-                Affine::new(19, |_| [1.0, 0.0, 1.0, 0.0]).unwrap().filling(&markers, &means);
+            let affine = Affine::new(&Default::default(), 19, |_| [1.0, 0.0, 1.0, 0.0])
+                .unwrap()
+                .filling(&markers, &means);
             let filled = ndarray::Array2::from_shape_fn((30, 19), |(i, j)| {
                 Some(table[[i, j]]).filter(|&x| x < 1.0).unwrap_or(means[j])
             });

@@ -108,7 +108,10 @@ pub fn pick_into_lanes(
     // within it.
     unsafe {
         with_reader!(table.kind, read => for (rows, line) in found.iter().zip(out.chunks_exact_mut(table.columns())) {
-            let starts = rows.map(|row| table.address(row, 0));
+            let mut starts = [table.first; LANES];
+            for lane in 0..LANES {
+                starts[lane] = table.address(rows[lane], 0);
+            }
             for (column, to) in line.iter_mut().enumerate() {
                 let step = (column as isize).wrapping_mul(table.strides[1]);
                 *to = per_lane!(lane => read(starts[lane].wrapping_offset(step)));

@@ -24,6 +24,10 @@ pub const LEAST_ROUNDING_ERROR: f64 = 3.0 * f64::EPSILON;
 const WORST_UNITS: f64 = 25.0;
 /// The norm of errors with unrelated signs, over the largest of them and √order: see [`Rounding`].
 const NORM_OF_ERRORS: f64 = 0.75;
+/// The most that noise moves an isolated singular value, in standard deviations of the noise.
+const NOISE_ENTRY: f64 = 5.0;
+/// Singular values within this many standard deviations of the noise, times √order, form a cluster.
+const NOISE_CLUSTER: f64 = 12.0;
 
 /// The rounding error to assume where none was measured.
 pub fn worst_rounding_error(compute: Precision) -> f64 {
@@ -65,10 +69,28 @@ impl Rounding {
         self.columns.iter_mut().zip(squares).for_each(|(error, sum)| *error += level * sum.abs());
     }
 
+    /// The bound along a unit `vector`.
     pub fn along(&self, vector: ArrayView1<f64>) -> f64 {
         let vector = vector.to_slice().expect("a row");
-        let own: f64 = vector.iter().zip(&self.columns).map(|(v, error)| v * v * error).sum();
-        own + self.axes.iter().map(|axis| dot(axis, vector).powi(2)).sum::<f64>()
+        vectorized(
+            #[inline(always)]
+            || {
+                let squares: Vec<_> = vector.iter().map(|v| v * v).collect();
+                let mut bound = dot(&squares, &self.columns);
+                for axis in &self.axes {
+                    bound += dot(axis, vector).powi(2);
+                }
+                bound
+            },
+        )
+    }
+
+    /// The bound along each row of `vectors`, plus `shared`.
+    pub fn along_each(&self, cx: &Ctx, vectors: ArrayView2<f64>, shared: f64) -> Result<Vec<f64>> {
+        let split = Split::new(vectors.nrows(), 4 * vectors.ncols() * (self.axes.len() + 4), 1);
+        let part =
+            |rows: Range<usize>| Ok(rows.map(|i| self.along(vectors.row(i)) + shared).collect());
+        cx.reduce(split, part, |a: Vec<f64>, b| Ok([a, b].concat()))
     }
 
     /// Accounts for noise of this standard deviation in `rows` rows. The noise's own squares add to
@@ -85,17 +107,15 @@ impl Rounding {
     /// its own entry, by the norm of the block of those that lie close to it, and in second order
     /// by the others. Values that are not given may all equal the last.
     pub fn noise_in(&self, values: &[f64], i: usize) -> f64 {
-        /// In standard deviations of the noise: the largest diagonal entry, and, per √order, the
-        /// distance within which singular values count as a cluster.
-        const ENTRY: f64 = 5.0;
-        const CLOSE: f64 = 12.0;
         let (order, root) = (self.columns.len(), values[i].max(0.0).sqrt());
         let spread = (order as f64).sqrt();
-        let reach = CLOSE * spread * self.noise;
+        let reach = NOISE_CLUSTER * spread * self.noise;
         let above = |level: f64| values.partition_point(|value| value.max(0.0).sqrt() > level);
         let end = Some(above(root - reach)).filter(|&end| end < values.len()).unwrap_or(order);
         let close = end.saturating_sub(above(root + reach)) as f64;
-        2.0 * root * self.noise * (ENTRY + (2.0 * close).sqrt() + spread / (2.0 * CLOSE))
+        2.0 * root
+            * self.noise
+            * (NOISE_ENTRY + (2.0 * close).sqrt() + spread / (2.0 * NOISE_CLUSTER))
     }
 
     /// What the noise adds to a residual `‖Cv − λv‖`, over the largest value `top`.
@@ -119,7 +139,11 @@ impl Scatter {
     }
 
     pub fn copy(&self) -> Result<Self> {
-        let (base, terms) = (crate::memory::copy(self.base.view())?, self.terms.clone());
+        self.copy_in_parallel(&Ctx::default())
+    }
+
+    pub fn copy_in_parallel(&self, cx: &Ctx) -> Result<Self> {
+        let (base, terms) = (cx.copy(self.base.view())?, self.terms.clone());
         Ok(Self { base, terms, gain: self.gain.clone(), rounding: self.rounding.clone() })
     }
 

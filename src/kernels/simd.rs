@@ -209,8 +209,8 @@ pub fn dot<T: Real>(a: &[T], b: &[T]) -> T {
 /// `y += factor·x`.
 #[inline(always)]
 pub fn axpy<T: Real>(y: &mut [T], factor: T, x: &[T]) {
-    for (y, &x) in y.iter_mut().zip(x) {
-        *y += factor * x;
+    for i in 0..y.len().min(x.len()) {
+        y[i] += factor * x[i];
     }
 }
 

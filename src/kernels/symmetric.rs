@@ -1,24 +1,26 @@
 //! A large symmetric matrix, held as the square tiles of its lower triangle.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::block::Block;
-use super::cross::mirror_lower;
+use super::cross::{mirror_lower, transpose};
+use super::simd::{axpy, vectorized};
 use super::tile::{Product, multiply};
-use super::tuning::symmetric::SIDE;
+use super::tuning::symmetric::{SIDE, group_side};
 use super::view::Lookahead;
 use crate::error::Result;
-use crate::memory::zeros;
-use crate::parallel::{Ctx, Split};
+use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
 
 pub struct Symmetric {
     pub order: usize,
-    /// The row and column at which each tile starts.
-    corners: Vec<(usize, usize)>,
+    /// The tiles of the first strip of columns from the top down, then those of the next strip.
     entries: Vec<f64>,
+    /// The memory of the last product's partial results, which the next product uses again.
+    spare: Mutex<Vec<f64>>,
 }
 
 impl Symmetric {
@@ -41,10 +43,9 @@ impl Symmetric {
         let below = |column: usize| (column..order).step_by(SIDE).map(move |row| (row, column));
         let corners: Vec<_> = (0..order).step_by(SIDE).flat_map(below).collect();
         let mut entries = cx.zeroed(corners.len() * SIDE * SIDE)?;
-        let matrix = Self { order, corners, entries: Vec::new() };
-        let split = Split::new(matrix.corners.len(), 16 * SIDE * SIDE, 8);
-        let parts =
-            matrix.corners.chunks(split.size).zip(entries.chunks_mut(split.size * SIDE * SIDE));
+        let matrix = Self { order, entries: Vec::new(), spare: Mutex::default() };
+        let split = Split::new(corners.len(), 16 * SIDE * SIDE, 4);
+        let parts = corners.chunks(split.size).zip(entries.chunks_mut(split.size * SIDE * SIDE));
         cx.each(parts, |(corners, entries)| {
             let mut tiles = entries.chunks_exact_mut(SIDE * SIDE);
             for strip in corners.chunk_by(|a, b| a.1 == b.1) {
@@ -73,40 +74,73 @@ impl Symmetric {
         cx.each(self.entries.chunks_mut(8 * SIDE * SIDE), change)
     }
 
-    fn tile(&self, index: usize) -> (Range<usize>, Range<usize>, ArrayView2<'_, f64>) {
-        let (rows, columns) = (self.span(self.corners[index].0), self.span(self.corners[index].1));
-        let tile = ArrayView2::from_shape(
-            (rows.len(), columns.len()),
-            &self.entries[index * SIDE * SIDE..],
-        );
-        (rows, columns, tile.expect("it fits a tile"))
+    /// The tile that starts at `row` and `column`, on or below the diagonal.
+    fn tile(&self, row: usize, column: usize) -> ArrayView2<'_, f64> {
+        let (strips, strip) = (self.order.div_ceil(SIDE), column / SIDE);
+        let index = strip * (2 * strips - strip - 1) / 2 + row / SIDE;
+        let shape = (self.span(row).len(), self.span(column).len());
+        ArrayView2::from_shape(shape, &self.entries[index * SIDE * SIDE..]).expect("it fits a tile")
     }
 
     /// `vectors·matrix`.
+    ///
+    /// A task takes a square group of tiles, and reads each once for itself and its mirror image.
+    /// Layer `j` of the partial results holds what the `j`th band of columns contributes, so no two
+    /// tasks write to one place.
     pub fn times(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let (count, across) = (vectors.nrows(), Block::<f64>::of(vectors.t().into())?);
-        let part = |tiles: Range<usize>| {
-            let mut total = zeros::<f64>(self.order, count)?;
-            for index in tiles {
-                let (rows, columns, tile) = self.tile(index);
-                let next = self.tile((index + 1).min(self.corners.len() - 1)).2;
-                let [early, late] = Lookahead::over(next.into()).halves();
-                let from = |first_line| Product { add: true, first_line, upper: false };
-                let out = total.slice_mut(s![rows.clone(), ..]);
-                multiply(tile, &across, out, from(columns.start), early);
-                if rows != columns {
-                    let out = total.slice_mut(s![columns, ..]);
-                    multiply(tile.t(), &across, out, from(rows.start), late);
+        let ((count, order), across) = (vectors.dim(), Block::<f64>::of(vectors.t().into())?);
+        let side = SIDE * group_side(order.div_ceil(SIDE));
+        let bands: Vec<_> = steps(0..order, side).collect();
+        let mut partial = std::mem::take(&mut *self.spare.lock().expect("never poisoned"));
+        if partial.len() != bands.len() * order * count {
+            partial = cx.zeroed(bands.len() * order * count)?;
+        }
+        let mut layers: Vec<_> =
+            partial.chunks_mut(order * count).map(|layer| layer.chunks_mut(side * count)).collect();
+        let mut take = |layer: usize| layers[layer].next().expect("a part for each band");
+        let groups = (0..bands.len()).flat_map(|j| (j..bands.len()).map(move |i| (i, j)));
+        let groups = groups.map(|(i, j)| (&bands[i], &bands[j], take(j), (i > j).then(|| take(i))));
+        cx.each(groups, |(rows, columns, own, mut mirrored)| {
+            own.fill(0.0);
+            mirrored.iter_mut().for_each(|part| part.fill(0.0));
+            let add = |tile: ArrayView2<f64>, first_line, out: &mut [f64], ahead| {
+                let out = ArrayViewMut2::from_shape((tile.nrows(), count), out).expect("it fits");
+                let how = Product { add: true, first_line, upper: false };
+                multiply(tile, &across, out, how, ahead);
+            };
+            let below = |j: usize| (rows.start.max(j)..rows.end).step_by(SIDE).map(move |i| (i, j));
+            let mut corners = columns.clone().step_by(SIDE).flat_map(below).peekable();
+            while let Some((i, j)) = corners.next() {
+                let next = corners.peek().map(|&(i, j)| Lookahead::over(self.tile(i, j).into()));
+                let (tile, [early, late]) =
+                    (self.tile(i, j), next.unwrap_or(Lookahead::none()).halves());
+                add(tile, j, &mut own[(i - rows.start) * count..], early);
+                if i > j {
+                    let out = mirrored.as_deref_mut().unwrap_or(own);
+                    add(tile.t(), i, &mut out[(j - columns.start) * count..], late);
                 }
-                cx.check()?;
             }
-            Ok(total)
-        };
-        // A part must outweigh the private total that it fills.
-        let least = (24 * self.order * count).div_ceil(SIDE * SIDE * 4);
-        let split = Split::new(self.corners.len(), 2 * SIDE * SIDE * count, least);
-        let total = cx.reduce(split, part, |a, b| Ok(a + b))?;
-        cx.copy(total.t())
+            Ok(())
+        })?;
+        let (mut out, split) =
+            (cx.zeros(count, order)?, Split::new(order, count * (4 * bands.len() + 16), 8));
+        let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
+        cx.each(parts, |(rows, mut out)| {
+            let mut sums = Array2::zeros((rows.len(), count));
+            vectorized(
+                #[inline(always)]
+                || {
+                    let sums = sums.as_slice_mut().expect("row-major");
+                    for layer in partial.chunks(order * count) {
+                        axpy(sums, 1.0, &layer[rows.start * count..]);
+                    }
+                },
+            );
+            transpose(sums.view(), out.view_mut());
+            Ok(())
+        })?;
+        *self.spare.lock().expect("never poisoned") = partial;
+        Ok(out)
     }
 
     /// Both triangles, times `factor`.
@@ -115,8 +149,7 @@ impl Symmetric {
         cx.each(full.axis_chunks_iter_mut(Axis(0), SIDE).enumerate(), |(strip, mut out)| {
             let row = strip * SIDE;
             for column in (0..self.order).step_by(SIDE) {
-                let place = (row.min(column), row.max(column));
-                let tile = self.tile(self.corners.partition_point(|c| (c.1, c.0) < place)).2;
+                let tile = self.tile(row.max(column), row.min(column));
                 let tile = if column > row { tile.reversed_axes() } else { tile };
                 let mut out = out.slice_mut(s![.., self.span(column)]);
                 out.zip_mut_with(&tile, |to, from| *to = T::of(factor * from));
@@ -153,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_product_uses_each_tile_and_its_mirror_image() {
-        for (order, count) in [(5, 9), (2 * SIDE + 3, 3)] {
+        for (order, count) in [(5, 9), (2 * SIDE + 3, 3), (4 * SIDE + 1, 1)] {
             let (matrix, vectors) = (random_symmetric(order, 0), uniform((count, order), 1));
             let (tiles, expected) = (tiled(&matrix), vectors.dot(&matrix));
             on_each_instruction_set(|_| {

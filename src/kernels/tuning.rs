@@ -29,6 +29,10 @@ pub mod product {
     pub const WANTED_TASKS: usize = 16;
     /// A product this many times deeper than its result is long is divided along its depth.
     pub const DEEP: usize = 8;
+    /// Up to this many long rows are multiplied by dot products, with no packing.
+    pub const DOT_ROWS: usize = 8;
+    /// The length of the pieces of those rows, which stay in the first-level cache.
+    pub const DOT_DEPTH: usize = 384;
 }
 
 /// Cross products `AᵀA`.
@@ -65,6 +69,11 @@ pub mod bytes {
 pub mod symmetric {
     /// The side of a tile, which must stay in cache while it and its mirror image are multiplied.
     pub const SIDE: usize = 72;
+    /// The tiles along the side of one task's square, in a matrix of this many `strips`. Each band
+    /// of squares adds a partial result, and 22 bands make about 256 tasks.
+    pub fn group_side(strips: usize) -> usize {
+        (strips.isqrt() / 2).max(strips / 22).max(2)
+    }
 }
 
 /// The symmetric eigensolver.
@@ -77,8 +86,10 @@ pub mod eigh {
     pub const PANEL: usize = 32;
     /// The rows and columns of one task's part of that update.
     pub const UPDATE_TILE: (usize, usize) = (96, 192);
-    /// The least entries in one task's band of a product with the trailing matrix, about 5 µs.
-    pub const BAND_ENTRIES: usize = 25_000;
+    /// The least entries in one task's band of a product with the trailing matrix, about 4 µs.
+    pub const BAND_ENTRIES: usize = 12_000;
+    /// The ends of a row in that product take as long as this many more entries.
+    pub const ROW_OVERHEAD: f64 = 80.0;
     /// The most reflectors that the back-transformation applies at once.
     pub const BACK_PANEL: usize = 96;
     /// Up to this order all eigenpairs take no longer than a few.
@@ -100,6 +111,43 @@ pub mod qr {
 /// multiply-add at the kernels' best rate, so a step that waits for memory counts for more than its
 /// arithmetic.
 pub mod rates {
+    use crate::real::Precision;
+
+    /// The cross products of one dense row with this many columns.
+    pub fn dense_cross(order: f64, compute: Precision) -> f64 {
+        order * (0.55 * order + 20.0) * compute.pick(0.55, 1.0)
+    }
+    /// What float32 saves on each entry of a matrix of cross products, for each row.
+    pub const SINGLE_SAVING: f64 = 0.25;
+    /// The cross products of one row of bytes.
+    pub fn byte_cross(order: f64) -> f64 {
+        order * (0.14 * order + 5.0)
+    }
+    /// The cross products of a whole sparse table.
+    pub fn sparse_cross(stored: f64, rows: f64, on_disk: bool) -> f64 {
+        stored * (16.0 * stored / rows + if on_disk { 400.0 } else { 200.0 })
+    }
+
+    /// A Lanczos block times a symmetric matrix. Past order 2000 that comes from memory.
+    pub fn symmetric_product(order: f64) -> f64 {
+        order * order * if order > 2000.0 { 16.0 } else { 12.0 }
+    }
+    /// A Lanczos block times a dense table and its transpose. A large table comes from memory, and a
+    /// `wide` one leaves the cache sooner, where its short runs slow the product.
+    pub fn dense_product(entries: f64, compute: Precision, wide: bool) -> f64 {
+        let each =
+            if entries > 1.2e7 { compute.pick(21.0, 36.0) } else { compute.pick(15.0, 32.0) };
+        entries * each * if wide && entries > 2e6 { 1.6 } else { 1.0 }
+    }
+    /// The same product with a sparse table, for each stored entry.
+    pub const SPARSE_PRODUCT: f64 = 120.0;
+    /// The same product with an on-disk array.
+    pub fn on_disk_product(stored: f64, sparse: bool) -> f64 {
+        stored * if sparse { 900.0 } else { 120.0 }
+    }
+    /// Sending one task to a cluster's workers, and waiting for its result.
+    pub const ROUND_TRIP: f64 = 4e9;
+
     /// The tridiagonal reduction, per order³. It slows as the matrix outgrows the caches.
     pub fn reduction(order: f64) -> f64 {
         (0.8 + order / 3300.0).min(2.4) + 500.0 / order.max(1.0)

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::{Element, if_converged, narrowed, run_fit};
 use crate::error::{Result, require};
 use crate::kernels::{Block, Conversion, Float, Floats, MatrixView, Symmetric, with_precision};
-use crate::memory::{ensure, zeros};
+use crate::memory::ensure;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{ByPrecision, Precision, unit_for};
 use crate::solvers::Pairs;
@@ -69,7 +69,7 @@ pub fn transposed(cx: &Ctx, matrix: &Floats) -> Result<Floats> {
     fn copy<T: Float>(cx: &Ctx, entries: MatrixView) -> Result<Array2<T>> {
         const SIDE: usize = 64;
         let (rows, columns) = (entries.rows(), entries.columns());
-        let (mut out, split) = (zeros(rows, columns)?, Split::new(rows, 16 * columns, SIDE));
+        let (mut out, split) = (cx.zeros(rows, columns)?, Split::new(rows, 16 * columns, SIDE));
         let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size));
         cx.each(parts, |(part, mut out)| {
             let mut tile = Block::<T>::flat(SIDE, SIDE)?;

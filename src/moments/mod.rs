@@ -183,9 +183,19 @@ impl Moments {
 
     /// The most of column `j`'s sum of squared deviations that storing its entries can have made.
     pub fn rounding(&self, j: usize, stored: Precision) -> f64 {
-        let fraction = stored.storage_share(self.effective_rows(), self.columns());
+        self.rounding_fraction(stored) * self.uncentred_squares(j)
+    }
+
+    /// [`Self::rounding`] over [`Self::uncentred_squares`], which is the same for every column.
+    pub fn rounding_fraction(&self, stored: Precision) -> f64 {
         let kept = self.weight_less(1.0) / self.weight;
-        fraction * kept * (self.squares[j] + self.weight * self.mean[j].powi(2))
+        stored.storage_share(self.effective_rows(), self.columns()) * kept
+    }
+
+    /// Column `j`'s sum of squares about zero.
+    #[inline]
+    pub fn uncentred_squares(&self, j: usize) -> f64 {
+        self.squares[j] + self.weight * self.mean[j].powi(2)
     }
 
     /// Makes constant the columns that vary by rounding alone, which standardising would inflate.

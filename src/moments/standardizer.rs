@@ -4,7 +4,6 @@ use ndarray::{Array2, Axis};
 
 use crate::error::{Result, require};
 use crate::kernels::{Affine, Float, MatrixView, vectorized};
-use crate::memory::zeros;
 use crate::parallel::{Ctx, Split};
 
 /// Column `j` becomes `((x·unit − mean) − mean_low)·inverse_scale`.
@@ -93,7 +92,7 @@ impl Standardizer {
             entries.columns()
         );
         let (mut rows, split) =
-            (zeros(entries.rows(), columns)?, Split::new(entries.rows(), 8 * columns, 1));
+            (cx.zeros(entries.rows(), columns)?, Split::new(entries.rows(), 8 * columns, 1));
         cx.each(
             split.parts().zip(rows.axis_chunks_iter_mut(Axis(0), split.size)),
             |(part, mut out)| {
@@ -127,8 +126,8 @@ impl Standardizer {
         }
     }
 
-    pub fn affine<T: Float>(&self) -> Result<Affine<T>> {
-        Affine::new(self.columns(), |j| {
+    pub fn affine<T: Float>(&self, cx: &Ctx) -> Result<Affine<T>> {
+        Affine::new(cx, self.columns(), |j| {
             [
                 self.unit[j],
                 -self.mean[j],

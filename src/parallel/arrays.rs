@@ -4,11 +4,12 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use bytemuck::Pod;
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1, s};
 
 use super::{Ctx, Split, steps};
 use crate::error::Result;
 use crate::memory;
+use crate::real::Real;
 
 /// The sizes in bytes that the allocator would clear on the calling thread, for long enough to
 /// matter. A larger request gets fresh pages, which the task that first writes to them clears.
@@ -59,6 +60,16 @@ impl Ctx {
         })
     }
 
+    /// [`memory::converted`], in parallel.
+    #[cfg_attr(feature = "meter", track_caller)]
+    pub fn converted<A: Real, B: Real>(&self, matrix: ArrayView2<A>) -> Result<Array2<B>> {
+        let mut out = self.zeros(matrix.nrows(), matrix.ncols())?;
+        self.each_row(out.view_mut(), &|i, row| {
+            aview_mut1(row).zip_mut_with(&matrix.row(i), |to, from| *to = B::of(from.wide()));
+        })?;
+        Ok(out)
+    }
+
     /// [`memory::copy`], in parallel. A transposed `matrix` is copied in squares that stay in
     /// cache.
     #[cfg_attr(feature = "meter", track_caller)]
@@ -95,6 +106,8 @@ mod tests {
         let matrix = Array2::from_shape_fn((301, 333), |(i, j)| (1000 * i + j) as f64);
         for view in [matrix.view(), matrix.t()] {
             assert_eq!(run(f64::INFINITY, |cx| cx.copy(view)).unwrap(), view);
+            let narrow = run(f64::INFINITY, |cx| cx.converted::<_, f32>(view)).unwrap();
+            assert_eq!(narrow.mapv(f64::from), view);
             let cleared = run(f64::INFINITY, |cx| cx.zeroed::<f64>(view.len())).unwrap();
             assert_eq!(cleared, vec![0.0; view.len()]);
         }

@@ -1,16 +1,17 @@
 //! Makes rows orthonormal in order, as Gram–Schmidt would, by repeated Cholesky QR.
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::cholesky::inverse_factor;
 use crate::error::{Error, Result};
+use crate::kernels::add_dots;
 use crate::kernels::cross::cross_of;
 use crate::kernels::gemm::{Update, gemm};
-use crate::kernels::simd::{Float, axpy, dot, vectorized};
+use crate::kernels::simd::{Float, axpy, vectorized};
 use crate::memory::{converted, copy, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::random::Random;
-use crate::real::ByPrecision;
+use crate::real::{ByPrecision, largest};
 
 /// A step restores about half the digits that a row lost, so this many suffice for any input.
 const MOST_STEPS: usize = 12;
@@ -35,6 +36,10 @@ const HARMLESS_SQUARE: ByPrecision = ByPrecision { single: 1e-7, double: 1e-15 }
 const LITTLE_REMOVED: f64 = 0.25;
 /// For up to this many rows, a general product would spend longer packing the basis than using it.
 const FEW_ROWS: usize = 4;
+/// Up to this many contiguous rows, such as a Lanczos block, are orthonormalized without packing.
+const UNPACKED_ROWS: usize = 16;
+/// The columns of such rows that are worked on at once, which stay in the first-level cache.
+const UNPACKED_COLUMNS: usize = 256;
 
 /// Each row keeps its direction but for its components along earlier rows. A row with nothing else
 /// in it becomes a seeded random direction. There must be no more rows than columns.
@@ -42,7 +47,7 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
     let (count, len) = rows.dim();
     let mut random = Random::new(seed);
     for step in 0..MOST_STEPS {
-        let mut gram = cross_of::<T>(cx, rows.t().into())?;
+        let mut gram = gram(cx, rows.view())?;
         let tiny = T::min_positive_value().wide() / T::epsilon().wide();
         let empty: Vec<_> = (0..count).filter(|&i| gram[[i, i]] < tiny).collect();
         if !empty.is_empty() {
@@ -54,9 +59,9 @@ pub fn orthonormalize<T: Float>(cx: &Ctx, mut rows: ArrayViewMut2<T>, seed: u64)
         }
         let norms = gram.diag().mapv(f64::sqrt);
         let mut overlap = 0.0f64;
-        for ((i, j), value) in gram.indexed_iter_mut() {
-            *value /= norms[i] * norms[j];
-            overlap = overlap.max(if i == j { 0.0 } else { value.abs() });
+        for (i, mut row) in gram.outer_iter_mut().enumerate() {
+            row.zip_mut_with(&norms, |value, other| *value /= norms[i] * other);
+            overlap = overlap.max(largest(row.slice(s![..i])));
         }
         if overlap <= ORTHOGONAL.at(T::PRECISION) {
             let split = Split::new(len, 4 * count, 64);
@@ -125,30 +130,13 @@ fn project_out<T: Float>(
     mut rows: ArrayViewMut2<T>,
 ) -> Result<Vec<f64>> {
     const WIDTH: usize = 256;
-    let few = rows.nrows() <= FEW_ROWS;
     let shape = (rows.nrows(), basis.nrows());
     let split = Split::new(rows.ncols(), shape.0 * shape.1, WIDTH);
     let measure = |columns: std::ops::Range<usize>| {
         let (mut total, mut part) = (zeros::<f64>(shape.0, shape.1)?, zeros(shape.0, shape.1)?);
         for piece in steps(columns, WIDTH) {
             let (rows, basis) = (rows.slice(s![.., piece.clone()]), basis.slice(s![.., piece]));
-            if few {
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (j, other) in basis.outer_iter().enumerate() {
-                            for (i, row) in rows.outer_iter().enumerate() {
-                                part[[i, j]] = dot(
-                                    row.to_slice().expect("a row"),
-                                    other.to_slice().expect("a row"),
-                                );
-                            }
-                        }
-                    },
-                );
-            } else {
-                gemm(part.view_mut(), Update::Replace, rows, basis.t());
-            }
+            gemm(part.view_mut(), Update::Replace, rows, basis.t());
             total.zip_mut_with(&part, |sum, value| *sum += value.wide());
             cx.check()?;
         }
@@ -159,30 +147,46 @@ fn project_out<T: Float>(
     let pieces =
         rows.axis_chunks_iter_mut(Axis(1), WIDTH).zip(basis.axis_chunks_iter(Axis(1), WIDTH));
     cx.each(pieces, |(mut rows, basis)| {
-        if few {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (j, other) in basis.outer_iter().enumerate() {
-                        for (i, row) in rows.outer_iter_mut().enumerate() {
-                            let row = row.into_slice().expect("a row");
-                            axpy(row, -amounts[[i, j]], other.to_slice().expect("a row"));
-                        }
-                    }
-                },
-            );
-        } else {
-            gemm(rows, Update::Subtract, amounts.view(), basis);
+        let height = if shape.0 <= FEW_ROWS { 1 } else { shape.0 };
+        let parts = rows.axis_chunks_iter_mut(Axis(0), height);
+        for (rows, amounts) in parts.zip(amounts.axis_chunks_iter(Axis(0), height)) {
+            gemm(rows, Update::Subtract, amounts, basis);
         }
         Ok(())
     })?;
     Ok(parts.outer_iter().map(|row| row.dot(&row)).collect())
 }
 
+fn needs_packing<T>(rows: &ArrayView2<T>) -> bool {
+    rows.nrows() > UNPACKED_ROWS || rows.strides()[1] != 1
+}
+
+/// `rows·rowsᵀ`.
+fn gram<T: Float>(cx: &Ctx, rows: ArrayView2<T>) -> Result<Array2<f64>> {
+    if needs_packing(&rows) {
+        return cross_of::<T>(cx, rows.t().into());
+    }
+    let (count, len) = rows.dim();
+    let part = |columns: std::ops::Range<usize>| {
+        let mut total = Array2::zeros((count, count));
+        for piece in rows.slice(s![.., columns]).axis_chunks_iter(Axis(1), UNPACKED_COLUMNS) {
+            add_dots(piece, piece, total.view_mut());
+        }
+        Ok(total)
+    };
+    cx.reduce(Split::new(len, count * (count + 8), UNPACKED_COLUMNS), part, |a, b| Ok(a + b))
+}
+
 /// `rows ← map·rows`, for a lower triangular `map`.
 fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> Result<()> {
-    let split = Split::new(rows.ncols(), map.len(), 128);
+    let split = Split::new(rows.ncols(), map.nrows() * (map.nrows() + 8), 128);
+    let unpacked = !needs_packing(&rows.view());
     cx.each(rows.axis_chunks_iter_mut(Axis(1), split.size), |mut part| {
+        if unpacked {
+            part.axis_chunks_iter_mut(Axis(1), UNPACKED_COLUMNS)
+                .for_each(|rows| apply_in_place(map, rows));
+            return Ok(());
+        }
         for mut piece in part.axis_chunks_iter_mut(Axis(1), 512) {
             let before = copy(piece.view())?;
             for band in steps(0..map.nrows(), 96) {
@@ -196,10 +200,25 @@ fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> 
     })
 }
 
+/// [`apply`] for a few contiguous rows. The last goes first, since no other row depends on it.
+fn apply_in_place<T: Float>(map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) {
+    let mut rows: Vec<_> = rows.outer_iter_mut().map(|r| r.into_slice().expect("a row")).collect();
+    vectorized(
+        #[inline(always)]
+        || {
+            while let Some(row) = rows.pop() {
+                let (i, diagonal) = (rows.len(), map[[rows.len(), rows.len()]]);
+                row.iter_mut().for_each(|value| *value *= diagonal);
+                for j in 0..i {
+                    axpy(row, map[[i, j]], rows[j]);
+                }
+            }
+        },
+    );
+}
+
 #[cfg(test)]
 mod tests {
-    use ndarray::Array2;
-
     use super::*;
     use crate::kernels::testing::*;
 
@@ -218,16 +237,18 @@ mod tests {
 
     #[test]
     fn rows_keep_their_order_and_their_sense() {
-        fn check<T: Float>(tolerance: f64) {
-            let before = uniform::<T>((7, 30), 0);
+        fn check<T: Float>(shape: (usize, usize), tolerance: f64) {
+            let before = uniform::<T>(shape, 0);
             on_each_instruction_set(|_| {
                 let after = orthonormalized(&before, 0);
                 assert_same_spans(&before, &after, tolerance);
                 assert!(wide(&before).dot(&wide(&after).t()).diag().iter().all(|&part| part > 0.0));
             });
         }
-        check::<f32>(2e-6);
-        check::<f64>(2e-14);
+        for shape in [(7, 30), (3, UNPACKED_COLUMNS + 9), (UNPACKED_ROWS + 1, 60)] {
+            check::<f32>(shape, 2e-6);
+            check::<f64>(shape, 2e-14);
+        }
     }
 
     #[test]

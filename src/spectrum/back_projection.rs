@@ -6,7 +6,6 @@ use super::dispatch::{Problem, Solution};
 use super::rules::null_share;
 use crate::error::Result;
 use crate::kernels::{Floats, MatrixView, with_floats};
-use crate::memory::copy;
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::random::Random;
@@ -23,11 +22,11 @@ const FEW_ROWS: usize = 6 * PROBES;
 /// A value under this fraction of the largest is scaled as if it were that, so that nothing overflows.
 const LEAST_FRACTION: f64 = 1e-20;
 
-/// Whether float32 rows are orthonormal to within half of the promise. Each row of `V·Vᵀ − I` is at
+/// Whether float32 rows are orthonormal to within half of the guarantee. Each row of `V·Vᵀ − I` is at
 /// least as long as its largest entry, and its products with random vectors tell its length. The
 /// chance that they halve both lengths that an overlap is part of is 2e-5.
 fn seem_orthonormal(cx: &Ctx, rows: MatrixView) -> Result<bool> {
-    /// Half of the promised overlap.
+    /// Half of the guaranteed overlap.
     const ALLOWED: f64 = 1e-5 / 2.0;
     let mut random = Random::new(0);
     let probes = Array2::from_shape_fn((PROBES, rows.rows()), |(i, j)| match i.min(j) < LEADING {
@@ -44,19 +43,17 @@ fn seem_orthonormal(cx: &Ctx, rows: MatrixView) -> Result<bool> {
 
 impl Problem<'_> {
     pub fn back_project(&self, solution: &Solution) -> Result<Floats> {
-        let (mut vectors, values) = (copy(solution.pairs.vectors.view())?, &solution.pairs.values);
-        let values = &values[..vectors.nrows()];
-        for (mut row, value) in vectors.outer_iter_mut().zip(values) {
-            row *= if *value > 0.0 {
-                value.max(LEAST_FRACTION * values[0]).sqrt().recip()
-            } else {
-                0.0
-            };
-        }
+        let mut vectors = self.cx.copy(solution.pairs.vectors.view())?;
+        let values = &solution.pairs.values[..vectors.nrows()];
+        self.cx.each_row(vectors.view_mut(), &|i, row| {
+            let root = values[i].max(LEAST_FRACTION * values[0]).sqrt();
+            let factor = if values[i] > 0.0 { root.recip() } else { 0.0 };
+            row.iter_mut().for_each(|entry| *entry *= factor);
+        })?;
         let (cx, compute) = (&self.cx.silent(), self.shape.cheapest());
         let mut long = self.matrix()?.back_project(self.cx, compute, vectors.view())?;
         let above = |fraction: f64| values.partition_point(|&value| value > fraction * values[0]);
-        let sound = match (&long, compute, solution.compute) {
+        let orthonormal = match (&long, compute, solution.compute) {
             // Two of them overlap by about `eps·λ[0]` over the product of their singular values.
             (_, Precision::Double, Precision::Double) => above(SETTLED),
             (Floats::Single(rows), ..) if values.len() > FEW_ROWS => {
@@ -69,7 +66,7 @@ impl Problem<'_> {
             }
             _ => 0,
         };
-        with_floats!(&mut long, rows => orthonormalize_after(cx, rows.view_mut(), sound))?;
+        with_floats!(&mut long, rows => orthonormalize_after(cx, rows.view_mut(), orthonormal))?;
         Ok(long)
     }
 }
@@ -83,15 +80,15 @@ mod tests {
 
     #[test]
     fn the_probes_notice_one_overlap_anywhere() {
-        let sound = orthonormal_rows(30, 50);
+        let orthonormal = orthonormal_rows(30, 50);
         let passes = |rows: &Array2<f64>| {
             seem_orthonormal(&Ctx::default(), rows.mapv(|x| x as f32).view().into()).unwrap()
         };
-        assert!(passes(&sound));
+        assert!(passes(&orthonormal));
         for (i, j) in [(0, 1), (2, 25), (17, 29)] {
-            let mut spoilt = sound.clone();
-            spoilt.row_mut(j).scaled_add(1.2e-5, &sound.row(i));
-            assert!(!passes(&spoilt), "rows {i} and {j}");
+            let mut spoiled = orthonormal.clone();
+            spoiled.row_mut(j).scaled_add(1.2e-5, &orthonormal.row(i));
+            assert!(!passes(&spoiled), "rows {i} and {j}");
         }
     }
 
@@ -105,7 +102,7 @@ mod tests {
     }
 
     #[test]
-    fn many_float32_axes_keep_the_promise_whether_or_not_they_pass_the_probes() {
+    fn many_float32_axes_meet_the_guarantee_whether_or_not_they_pass_the_probes() {
         for ratio in [0.995, 0.92] {
             let exact = geometric(FEW_ROWS + 3, ratio);
             let table = with_singular_values((FEW_ROWS + 4, 2001), &exact).mapv(|x| x as f32);
@@ -113,7 +110,7 @@ mod tests {
             assert_eq!(found.solver, SolverKind::Gram);
             let squares: Vec<_> =
                 found.values.iter().map(|x| x / found.data.unit.powi(2)).collect();
-            assert_promise(&table, &exact, &squares, &found.axes.into_array().unwrap());
+            assert_guarantee(&table, &exact, &squares, &found.axes.into_array().unwrap());
         }
     }
 }

@@ -1,10 +1,10 @@
-//! Chooses a solver from the shape, for a gentle spectrum. A search that then meets a level one gives
-//! way after a few products. Costs are in float64 multiply-adds at the kernels' best
-//! rate, so that a step bound by memory counts for more than its arithmetic. The rates in the
-//! formulas are fitted to a sweep of shapes.
+//! Chooses a solver from the shape, assuming eigenvalues that fall like `1/i`. If block Lanczos then
+//! meets a flat spectrum, it gives way to the direct solver after a few products. Costs are in the
+//! unit of [`rates`].
 
 use super::Count;
 use crate::error::Result;
+use crate::kernels::tuning::rates;
 use crate::memory::{ensure, fits};
 use crate::real::Precision;
 use crate::solvers::lanczos::{Accuracy, BLOCK, LanczosOptions};
@@ -15,22 +15,14 @@ use crate::sources::{Side, Storage};
 pub const RESOLVED: f64 = 1e-5;
 /// Where the search for a variance fraction starts.
 pub const FIRST_GUESS: usize = 16;
-/// The fraction that a search resolves with float32 products, whose rounding follows the largest value.
+/// The fraction that Lanczos resolves with float32 products, whose rounding follows the largest value.
 const RESOLVED_IN_SINGLE: f64 = 2e-3;
-/// A search for a fraction must seem this many times cheaper, since its count may grow in rounds.
+/// Lanczos for a fraction must seem this many times cheaper, since its count may grow in rounds.
 const FRACTION_MARGIN: f64 = 6.0;
-/// Past this order a formed matrix comes from memory at every product.
-const CACHED_ORDER: usize = 2000;
-/// Past this many entries the data comes from memory at every product.
-const CACHED_ENTRIES: f64 = 1.2e7;
-/// Past this many entries wide data leaves the cache, and its short runs slow a product.
-const CACHED_WIDE_ENTRIES: f64 = 2e6;
 /// With up to this many entries, float32 products save too little to be worth trying.
 const FEW_ENTRIES: f64 = 2e5;
 /// Small variances survive float32 products only in a deflated table this many times longer than wide.
 const LONG: usize = 4;
-/// What float32 saves on each entry of a matrix of cross products, for each row.
-const SINGLE_SAVING: f64 = 0.25;
 /// Otherwise float32 is tried for at most one in this many values, which leaves out the small ones.
 const LEADING_ONE_IN: usize = 2;
 /// Up to this order it is tried for any count, since the bound on rounding grows with √order.
@@ -65,7 +57,7 @@ pub struct Plan {
     pub side: Side,
     /// The precision to try first.
     pub compute: Precision,
-    /// The work after which a Krylov search gives way to the direct solver.
+    /// The work after which block Lanczos gives way to the direct solver.
     pub budget: f64,
 }
 
@@ -82,19 +74,24 @@ pub fn eigh_bytes(order: usize) -> f64 {
     36.0 * (order as f64).powi(2)
 }
 
-/// A search in a symmetric matrix that is held in memory, if that should beat the eigensolver.
-pub fn formed_search(order: usize, count: usize, accuracy: Accuracy) -> Option<LanczosOptions> {
-    let search = LanczosOptions {
+/// Block Lanczos on a symmetric matrix that is held in memory, if that should beat the eigensolver.
+pub fn lanczos_for_matrix(
+    order: usize,
+    count: usize,
+    accuracy: Accuracy,
+) -> Option<LanczosOptions> {
+    let options = LanczosOptions {
         order,
         count,
         block: BLOCK,
         accuracy,
         resolves: 0.0,
         one_scale: false,
-        product_work: (order as f64).powi(2) * if order > CACHED_ORDER { 16.0 } else { 12.0 },
+        product_work: rates::symmetric_product(order as f64),
         alternative: if fits(eigh_bytes(order)) { eigh_cost(order, count) } else { f64::INFINITY },
     };
-    (count > 0 && search.has_room() && search.typical_cost() < search.alternative).then_some(search)
+    (count > 0 && options.has_room() && options.typical_cost() < options.alternative)
+        .then_some(options)
 }
 
 impl Shape {
@@ -110,7 +107,7 @@ impl Shape {
         side.orient((self.rows, self.columns)).1
     }
 
-    fn is_sparse_store(&self) -> bool {
+    fn is_sparse_on_disk(&self) -> bool {
         matches!(self.storage, Storage::Store { stored } if (stored as f64) < self.rows as f64 * self.columns as f64)
     }
 
@@ -122,17 +119,15 @@ impl Shape {
     fn direct_cost(&self, count: usize, compute: Precision) -> f64 {
         let (short, long) = (self.short() as f64, self.rows.max(self.columns) as f64);
         let cross = match self.storage {
-            Storage::Sparse { stored } => stored as f64 * (16.0 * stored as f64 / long + 200.0),
-            Storage::Store { stored } if self.is_sparse_store() => {
-                stored as f64 * (16.0 * stored as f64 / long + 400.0)
+            Storage::Sparse { stored } => rates::sparse_cross(stored as f64, long, false),
+            Storage::Store { stored } if self.is_sparse_on_disk() => {
+                rates::sparse_cross(stored as f64, long, true)
             }
-            Storage::Bytes => long * short * (0.14 * short + 5.0),
-            Storage::Dense | Storage::Store { .. } | Storage::Remote => {
-                long * short * (0.55 * short + 20.0) * compute.pick(0.55, 1.0)
-            }
+            Storage::Bytes => long * rates::byte_cross(short),
+            _ => long * rates::dense_cross(short, compute),
         };
-        let search = formed_search(self.short(), count, Accuracy::of(self.precision));
-        cross + search.map_or(eigh_cost(self.short(), count), |search| search.typical_cost())
+        let options = lanczos_for_matrix(self.short(), count, Accuracy::of(self.precision));
+        cross + options.map_or(eigh_cost(self.short(), count), |options| options.typical_cost())
     }
 
     /// The cheapest precision for products with the data: float32 is worth trying where there are many.
@@ -145,24 +140,20 @@ impl Shape {
         }
     }
 
-    pub fn search(&self, count: usize, side: Side, compute: Precision) -> LanczosOptions {
+    pub fn lanczos(&self, count: usize, side: Side, compute: Precision) -> LanczosOptions {
         let entries = self.rows as f64 * self.columns as f64;
         let (block, product_work) = match self.storage {
             Storage::Dense | Storage::Bytes => {
-                let each = if entries > CACHED_ENTRIES {
-                    compute.pick(21.0, 36.0)
-                } else {
-                    compute.pick(15.0, 32.0)
-                };
                 let wide = side == Side::Rows && self.rows < self.columns;
-                let runs = if wide && entries > CACHED_WIDE_ENTRIES { 1.6 } else { 1.0 };
-                (compute.pick(2 * BLOCK, BLOCK), entries * each * runs)
+                (compute.pick(2 * BLOCK, BLOCK), rates::dense_product(entries, compute, wide))
             }
-            Storage::Sparse { stored } => (BLOCK, 120.0 * stored as f64),
+            Storage::Sparse { stored } => (BLOCK, rates::SPARSE_PRODUCT * stored as f64),
             Storage::Store { stored } => {
-                (4 * BLOCK, stored as f64 * if self.is_sparse_store() { 900.0 } else { 120.0 })
+                (4 * BLOCK, rates::on_disk_product(stored as f64, self.is_sparse_on_disk()))
             }
-            Storage::Remote => (4 * BLOCK, 120.0 * entries + 4e9),
+            Storage::Remote => {
+                (4 * BLOCK, rates::on_disk_product(entries, false) + rates::ROUND_TRIP)
+            }
         };
         LanczosOptions {
             order: self.order(side),
@@ -185,7 +176,7 @@ impl Shape {
         };
         let long = self.rows.max(self.columns);
         // Float32 products that fail waste an eigendecomposition too, so they must save more than that.
-        let saving = SINGLE_SAVING * long as f64 * (short as f64).powi(2);
+        let saving = rates::SINGLE_SAVING * long as f64 * (short as f64).powi(2);
         let deflates = self.storage == Storage::Dense
             && long >= LONG * short
             && can_deflate((long, short))
@@ -194,20 +185,20 @@ impl Shape {
             && (LEADING_ONE_IN * wanted <= short || short <= NARROW || deflates);
         let compute = if may_suffice { self.cheapest() } else { Precision::Double };
         let direct = if side == Side::Columns { SolverKind::Covariance } else { SolverKind::Gram };
-        let search = self.search(wanted, side, compute);
-        let can_search = wanted > 0 && search.has_room();
+        let options = self.lanczos(wanted, side, compute);
+        let has_room = wanted > 0 && options.has_room();
         let mut budget = f64::INFINITY;
         let solver = match asked {
-            Some(SolverKind::Krylov) if !can_search => direct,
+            Some(SolverKind::Krylov) if !has_room => direct,
             Some(solver) => solver,
-            None if !can_search => direct,
+            None if !has_room => direct,
             None if !fits(eigh_bytes(short)) => SolverKind::Krylov,
             None if self.reads_once() => direct,
             None => {
                 budget = self.direct_cost(wanted, compute);
                 let margin =
                     if matches!(count, Count::Fraction(_)) { FRACTION_MARGIN } else { 1.0 };
-                if margin * search.typical_cost() < budget { SolverKind::Krylov } else { direct }
+                if margin * options.typical_cost() < budget { SolverKind::Krylov } else { direct }
             }
         };
         let side = match solver {
@@ -253,8 +244,8 @@ mod tests {
         };
         assert!(plan(100, SolverKind::Gram).side == Side::Rows);
         assert!(plan(900, SolverKind::Covariance).side == Side::Columns);
-        let search = plan(58, SolverKind::Krylov);
-        assert_eq!((search.solver, search.budget), (SolverKind::Krylov, f64::INFINITY));
+        let options = plan(58, SolverKind::Krylov);
+        assert_eq!((options.solver, options.budget), (SolverKind::Krylov, f64::INFINITY));
         assert_eq!(plan(57, SolverKind::Krylov).solver, SolverKind::Covariance);
     }
 
@@ -304,8 +295,9 @@ mod tests {
 
     #[test]
     fn a_formed_matrix_is_searched_for_few_of_many_pairs() {
-        let searched =
-            |order, count| formed_search(order, count, Accuracy::of(Precision::Double)).is_some();
+        let searched = |order, count| {
+            lanczos_for_matrix(order, count, Accuracy::of(Precision::Double)).is_some()
+        };
         assert!(searched(1000, 10));
         assert!(!searched(1000, 0) && !searched(1000, 300) && !searched(60, 2));
     }

@@ -1,16 +1,16 @@
 //! The solver through `AᵀA` itself: the cheapest step first, and a costlier one only for the values
-//! whose error bound breaks the promise.
+//! whose error bound breaks the guarantee.
 //!
 //! | step | resolves |
 //! |---|---|
-//! | a Krylov search or the eigensolver on the matrix | values down to about `1e-5` of the largest |
+//! | block Lanczos or the eigensolver on the matrix | values down to about `1e-5` of the largest |
 //! | the eigensolver again, on the matrix seen from its low vectors | what the products' rounding left |
 //! | a QR decomposition of the data, seen from those vectors | all |
 
 use ndarray::{ArrayView2, s};
 
 use super::Count;
-use super::cost::{RESOLVED, SolverKind, eigh_bytes, formed_search};
+use super::cost::{RESOLVED, SolverKind, eigh_bytes, lanczos_for_matrix};
 use super::dispatch::{Problem, Solution};
 use crate::error::Result;
 use crate::kernels::{LEAST_ROUNDING_ERROR, Rounding, Scatter, product};
@@ -23,15 +23,15 @@ use crate::sources::Side;
 
 /// The eigensolver's error in a value, over the largest.
 pub const EIGH_ERROR: f64 = 4e-15;
-/// An error bound must be this many times under the promise.
-const MARGIN: f64 = 3.0;
-/// The promised error of a singular value has this fraction of the value itself.
-const PROMISED_OWN: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
+/// An error bound must be this many times under the guarantee.
+const BOUND_MARGIN: f64 = 3.0;
+/// The guaranteed error of a singular value has this fraction of the value itself.
+const GUARANTEED_OWN: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
 /// That error also has this fraction of the largest singular value.
-const PROMISED_SHARED: ByPrecision = ByPrecision { single: 1e-6, double: 1e-13 };
-/// The promised residual of float32 data, over the largest value.
-const PROMISED_RESIDUAL: f64 = 1e-5;
-/// A pair that stays is this many times above the broken ones, so its gap is half its value or more.
+const GUARANTEED_SHARED: ByPrecision = ByPrecision { single: 1e-6, double: 1e-13 };
+/// The guaranteed residual of float32 data, over the largest value.
+const GUARANTEED_RESIDUAL: f64 = 1e-5;
+/// A pair that stays is this many times above the inaccurate ones, so its distance from them is half its value or more.
 const APART: f64 = 2.0;
 /// Keeping the matrix for a second solve takes this many times the eigensolver's own memory.
 const WITH_COPY: f64 = 1.25;
@@ -40,23 +40,23 @@ const REFINED_ONE_IN: usize = 4;
 /// Measuring the remainder is quicker than QR where the low vectors are this many times the others.
 const LOW_RANK: usize = 2;
 
-/// The leading pairs by Krylov search, unless the eigensolver is quicker.
-pub fn search(
+/// The leading pairs by block Lanczos, unless the eigensolver is quicker.
+pub fn lanczos(
     cx: &Ctx,
     cross: &Scatter,
     count: usize,
     accuracy: Accuracy,
     near: Option<ArrayView2<f64>>,
 ) -> Result<Option<Found>> {
-    let Some(search) = formed_search(cross.order(), count, accuracy) else { return Ok(None) };
-    let (matrix, search) =
-        (cross.to_symmetric(cx)?, LanczosOptions { resolves: RESOLVED, ..search });
+    let Some(options) = lanczos_for_matrix(cross.order(), count, accuracy) else { return Ok(None) };
+    let (matrix, options) =
+        (cross.to_symmetric(cx)?, LanczosOptions { resolves: RESOLVED, ..options });
     cx.begin("Krylov products with the cross products", 0);
     let apply = |vectors: ArrayView2<f64>| {
         cx.advance(1)?;
         matrix.times(cx, vectors)
     };
-    Ok(Some(search.run(cx, &apply, near)?).filter(|found| found.end == End::Converged))
+    Ok(Some(options.run(cx, &apply, near)?).filter(|found| found.end == End::Converged))
 }
 
 /// Whether `count` values reach into the lowest ones, which are few enough to be refined.
@@ -67,24 +67,25 @@ pub fn reaches_low_values(count: usize, order: usize) -> bool {
 /// The pairs, and [`Solution::remainder`].
 type Answer = (Pairs, (f64, f64));
 
-/// The accuracy promise, for squared singular values.
+/// The accuracy guarantee, for squared singular values.
 #[derive(Clone, Copy)]
-struct Promise {
+struct Guarantee {
     precision: Precision,
     top: f64,
 }
 
-impl Promise {
+impl Guarantee {
     /// The largest error that a computed value may have.
     fn allowed(self, value: f64) -> f64 {
-        let (own, shared) = (PROMISED_OWN.at(self.precision), PROMISED_SHARED.at(self.precision));
+        let (own, shared) =
+            (GUARANTEED_OWN.at(self.precision), GUARANTEED_SHARED.at(self.precision));
         let root = value.max(0.0).sqrt();
-        let slack = (own * root + shared * self.top.sqrt()) / MARGIN;
+        let slack = (own * root + shared * self.top.sqrt()) / BOUND_MARGIN;
         slack * root.max(slack).max(2.0 * root - slack)
     }
 
     /// Float64 products always resolve the larger values.
-    fn first_broken(self, values: &[f64], errors: &[f64]) -> Option<usize> {
+    fn first_inaccurate(self, values: &[f64], errors: &[f64]) -> Option<usize> {
         let resolved =
             |value: f64| self.precision == Precision::Double && value >= RESOLVED * self.top;
         let breaks =
@@ -93,30 +94,26 @@ impl Promise {
     }
 
     /// How many leading pairs can stay while the others are solved again, given the first value that
-    /// is `broken` and the last that is needed. Two vectors with errors `a` and `b` leak about `a·b`
+    /// is `inaccurate` and the last that is needed. Two vectors with errors `a` and `b` leak about `a·b`
     /// over their values' distance into each other.
-    fn staying(self, values: &[f64], errors: &[f64], [broken, last]: [usize; 2]) -> usize {
-        let worst = errors[broken..].iter().fold(0.0, |worst: f64, &error| worst.max(error));
+    fn staying(self, values: &[f64], errors: &[f64], [inaccurate, last]: [usize; 2]) -> usize {
+        let worst = errors[inaccurate..].iter().fold(0.0, |worst: f64, &error| worst.max(error));
         let allowed = self.allowed(values[last] - worst);
         let stays = |&(&value, &error): &(&f64, &f64)| {
             let settled = self.precision == Precision::Double && value >= SETTLED * self.top;
             settled
-                || (value >= APART * (values[broken] + worst)
+                || (value >= APART * (values[inaccurate] + worst)
                     && 2.0 * error * worst <= allowed * value)
         };
-        values[..broken].iter().zip(errors).take_while(stays).count()
+        values[..inaccurate].iter().zip(errors).take_while(stays).count()
     }
 }
 
-fn errors_along(rounding: &Rounding, vectors: ArrayView2<f64>, shared: f64) -> Vec<f64> {
-    vectors.outer_iter().map(|vector| rounding.along(vector) + shared).collect()
-}
-
-/// Noise comes from float32 data alone. If it breaks the promise on residuals, no value is sound.
+/// Noise comes from float32 data alone. If it breaks the guarantee on residuals, no value is accurate.
 fn add_noise(rounding: &Rounding, values: &[f64], errors: &mut [f64]) {
     for (i, error) in errors.iter_mut().enumerate().filter(|_| rounding.noise > 0.0) {
-        let spoilt = rounding.noise_in_residual(values[0]) > PROMISED_RESIDUAL / MARGIN;
-        *error += if spoilt { f64::INFINITY } else { rounding.noise_in(values, i) };
+        let spoiled = rounding.noise_in_residual(values[0]) > GUARANTEED_RESIDUAL / BOUND_MARGIN;
+        *error += if spoiled { f64::INFINITY } else { rounding.noise_in(values, i) };
     }
 }
 
@@ -128,8 +125,8 @@ fn replace_tail(pairs: &mut Pairs, tail: Pairs) {
 }
 
 impl Problem<'_> {
-    fn promise(&self, values: &[f64]) -> Promise {
-        Promise { precision: self.data.precision, top: values[0].max(0.0) }
+    fn guarantee(&self, values: &[f64]) -> Guarantee {
+        Guarantee { precision: self.data.precision, top: values[0].max(0.0) }
     }
 
     /// How many leading values decide the answer.
@@ -137,9 +134,9 @@ impl Problem<'_> {
         if self.count == Count::Evidence { values.len() } else { self.kept(values) }
     }
 
-    fn first_broken(&self, values: &[f64], errors: &[f64]) -> Option<usize> {
+    fn first_inaccurate(&self, values: &[f64], errors: &[f64]) -> Option<usize> {
         let checked = self.needed(values).min(self.data.most_rank);
-        self.promise(values).first_broken(&values[..checked], errors)
+        self.guarantee(values).first_inaccurate(&values[..checked], errors)
     }
 
     /// `cross` is `AᵀA` from products in `compute`, if that is known already.
@@ -148,7 +145,7 @@ impl Problem<'_> {
         let solver =
             if self.side == Side::Columns { SolverKind::Covariance } else { SolverKind::Gram };
         let noisy = cross.rounding.noise > 0.0;
-        let found = match self.by_search(&cross)? {
+        let found = match self.by_lanczos(&cross)? {
             Some((found, true)) => Some(found),
             // The bound on noise is tighter once all values are known.
             Some((_, false)) if compute == Precision::Single && !noisy => None,
@@ -162,21 +159,21 @@ impl Problem<'_> {
         }
     }
 
-    /// If a search is cheap, its answer and whether that keeps the promise.
-    fn by_search(&self, cross: &Scatter) -> Result<Option<(Answer, bool)>> {
+    /// If block Lanczos is cheap, its answer and whether that meets the guarantee.
+    fn by_lanczos(&self, cross: &Scatter) -> Result<Option<(Answer, bool)>> {
         let Count::Fixed(count) = self.count else { return Ok(None) };
-        let Some(Found { pairs, error, .. }) = search(self.cx, cross, count, self.accuracy, None)?
+        let Some(Found { pairs, error, .. }) = lanczos(self.cx, cross, count, self.accuracy, None)?
         else {
             return Ok(None);
         };
         let (mut rounding, diagonal) = (cross.rounding.clone(), cross.diagonal());
         rounding.add(LEAST_ROUNDING_ERROR, diagonal.iter().copied());
-        let mut errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
+        let mut errors = rounding.along_each(self.cx, pairs.vectors.view(), 0.0)?;
         let (trace, kept) = (diagonal.iter().sum::<f64>(), pairs.values.iter().sum::<f64>());
         let error = error + rounding.total() - errors.iter().sum::<f64>() + EIGH_ERROR * trace;
         add_noise(&rounding, &pairs.values, &mut errors);
-        let sound = self.first_broken(&pairs.values, &errors).is_none();
-        Ok(Some(((pairs, (trace - kept, error)), sound)))
+        let accurate = self.first_inaccurate(&pairs.values, &errors).is_none();
+        Ok(Some(((pairs, (trace - kept, error)), accurate)))
     }
 
     /// `None` if float32 products are better redone than refined.
@@ -185,7 +182,7 @@ impl Problem<'_> {
         // The eigensolver's error is far below that of float32 data.
         let may_return =
             self.data.precision == Precision::Double && fits(WITH_COPY * eigh_bytes(order));
-        let mut kept_cross = may_return.then(|| cross.copy()).transpose()?;
+        let mut kept_cross = may_return.then(|| cross.copy_in_parallel(self.cx)).transpose()?;
         let wanted = |values: &[f64]| {
             let needed = self.needed(values);
             let least = values[..needed.min(self.data.most_rank)].last();
@@ -203,36 +200,34 @@ impl Problem<'_> {
             _ => (matrix.diag().sum(), order),
         };
         let mut pairs = eigh_top(self.cx, matrix, count, &wanted)?.0;
-        let (promise, shared) = (self.promise(&pairs.values), EIGH_ERROR * pairs.values[0]);
-        let mut errors = errors_along(&rounding, pairs.vectors.view(), 0.0);
+        let (guarantee, shared) = (self.guarantee(&pairs.values), EIGH_ERROR * pairs.values[0]);
+        let mut errors = rounding.along_each(self.cx, pairs.vectors.view(), 0.0)?;
         let kept = self.kept(&pairs.values).min(errors.len());
         let mut error = rounding.total() - errors[..kept].iter().sum::<f64>() + shared;
         errors.iter_mut().for_each(|error| *error += shared);
         add_noise(&rounding, &pairs.values, &mut errors);
         let mut solved_from = 0;
         while (compute, self.data.precision) != (Precision::Double, Precision::Single)
-            && let Some(broken) = self.first_broken(&pairs.values, &errors)
+            && let Some(inaccurate) = self.first_inaccurate(&pairs.values, &errors)
         {
             if errors.len() < order {
                 return Ok(None);
             }
             let last = self.needed(&pairs.values).min(self.data.most_rank) - 1;
-            let first = promise.staying(&pairs.values, &errors, [broken, last]);
+            let first = guarantee.staying(&pairs.values, &errors, [inaccurate, last]);
             let tail = pairs.vectors.slice(s![first.., ..]);
             // The matrix can still help if it would pass but for the eigensolver.
-            let helps =
-                |i: usize| rounding.along(pairs.vectors.row(i)) < promise.allowed(pairs.values[i]);
+            let helps = |i: usize| {
+                rounding.along(pairs.vectors.row(i)) < guarantee.allowed(pairs.values[i])
+            };
             if let Some(cross) =
-                kept_cross.as_mut().filter(|_| first > solved_from && helps(broken))
+                kept_cross.as_mut().filter(|_| first > solved_from && helps(inaccurate))
             {
                 let low = eigh(self.cx, cross.within(self.cx, tail)?, &|all| all.len())?;
                 let low = Pairs { vectors: product(self.cx, low.vectors.view(), tail)?, ..low };
                 errors.truncate(first);
-                errors.extend(errors_along(
-                    &rounding,
-                    low.vectors.view(),
-                    EIGH_ERROR * low.values[0].abs(),
-                ));
+                let shared = EIGH_ERROR * low.values[0].abs();
+                errors.extend(rounding.along_each(self.cx, low.vectors.view(), shared)?);
                 replace_tail(&mut pairs, low);
                 solved_from = first;
             } else if compute == Precision::Single && REFINED_ONE_IN * tail.nrows() > order {
@@ -261,7 +256,7 @@ impl Problem<'_> {
         if pairs.values[first] <= error && (1..tail.nrows() / LOW_RANK).contains(&first) {
             self.cx.begin("remainder", 0);
             let outside = self.matrix()?.remainder(self.cx, head)?;
-            if outside <= self.promise(&pairs.values).allowed(0.0) {
+            if outside <= self.guarantee(&pairs.values).allowed(0.0) {
                 let values = vec![outside / tail.nrows() as f64; tail.nrows()];
                 return Ok(Pairs { values, vectors: crate::memory::copy(tail)? });
             }
@@ -293,17 +288,17 @@ mod tests {
         let (found, stages) =
             solve_with(&table, request, |_, plan| plan.compute = Precision::Single);
         assert_eq!((found.solver, found.pairs.vectors.nrows()), (SolverKind::Covariance, count));
-        assert_promise(&table, exact, &found.pairs.values, &found.pairs.vectors);
+        assert_guarantee(&table, exact, &found.pairs.values, &found.pairs.vectors);
         stages
     }
 
     #[test]
-    fn an_allowed_error_moves_a_singular_value_by_a_third_of_the_promise() {
+    fn an_allowed_error_moves_a_singular_value_by_a_third_of_the_guarantee() {
         for (precision, own, shared) in
             [(Precision::Single, 1e-4, 1e-6), (Precision::Double, 1e-9, 1e-13)]
         {
             for root in [2.0f64, 1e-2, 1e-4] {
-                let error = Promise { precision, top: 4.0 }.allowed(root * root);
+                let error = Guarantee { precision, top: 4.0 }.allowed(root * root);
                 let moved = root - (root * root - error).sqrt();
                 assert_relative(&[3.0 * moved], &[own * root + shared * 2.0], 1e-5);
             }
@@ -311,7 +306,7 @@ mod tests {
     }
 
     #[test]
-    fn a_few_pairs_of_a_large_matrix_come_from_a_search_in_it() {
+    fn a_few_pairs_of_a_large_matrix_come_from_lanczos() {
         let stages = passes((170, 160), &geometric(12, 0.7), 2);
         assert_eq!(stages, ["float64 products", "Krylov products with the cross products"]);
     }
@@ -320,9 +315,9 @@ mod tests {
     fn values_that_only_the_eigensolver_blurs_cost_no_further_pass() {
         let low = geometric(29, 0.995).into_iter().map(|value| 2.4e-3 * value);
         let exact: Vec<_> = [1.0].into_iter().chain(low).collect();
-        let (last, promise) =
-            (exact[29] * exact[29], Promise { precision: Precision::Double, top: 1.0 });
-        assert_eq!(promise.first_broken(&[last], &[EIGH_ERROR]), Some(0));
+        let (last, guarantee) =
+            (exact[29] * exact[29], Guarantee { precision: Precision::Double, top: 1.0 });
+        assert_eq!(guarantee.first_inaccurate(&[last], &[EIGH_ERROR]), Some(0));
         assert_eq!(passes((60, 30), &exact, 30), ["float64 products"]);
     }
 
@@ -342,7 +337,7 @@ mod tests {
     }
 
     #[test]
-    fn float32_products_are_mended_for_a_few_low_values() {
+    fn float32_products_are_refined_for_a_few_low_values() {
         let exact = [geometric(18, 0.95), vec![0.02, 0.01]].concat();
         assert_eq!(passes_from_float32(&exact, 20), ["float32 products", "QR"]);
     }

@@ -149,20 +149,20 @@ impl<'a> Problem<'a> {
         let mut count = if let Count::Fixed(count) = self.count { count } else { FIRST_GUESS };
         self.cx.begin("Krylov products", 0);
         loop {
-            let mut search = self.shape.search(count, self.side, compute);
-            if !search.has_room() || search.typical_cost() > budget {
+            let mut options = self.shape.lanczos(count, self.side, compute);
+            if !options.has_room() || options.typical_cost() > budget {
                 crate::memory::ensure(
-                    super::cost::eigh_bytes(search.order),
+                    super::cost::eigh_bytes(options.order),
                     "ask for fewer components",
                 )?;
                 return Ok(None);
             }
-            (search.alternative, search.accuracy) = (budget, self.accuracy);
+            (options.alternative, options.accuracy) = (budget, self.accuracy);
             let apply = |vectors: ArrayView2<f64>| {
                 self.cx.advance(1)?;
                 matrix.normal(self.cx, compute, vectors)
             };
-            let found = search.run(self.cx, &apply, None)?;
+            let found = options.run(self.cx, &apply, None)?;
             let (values, converged) = (&found.pairs.values, found.end == End::Converged);
             if found.end == End::TooSmall {
                 compute = Precision::Double;
@@ -173,9 +173,9 @@ impl<'a> Problem<'a> {
             {
                 // No later value is above the last, so at least this many more are needed.
                 let lacking = fraction * self.data.total - values.iter().sum::<f64>();
-                let more = (GROWTH * lacking / values[count - 1]).clamp(0.0, search.order as f64);
+                let more = (GROWTH * lacking / values[count - 1]).clamp(0.0, options.order as f64);
                 count += (more as usize).max(count);
-                budget -= search.typical_cost();
+                budget -= options.typical_cost();
             } else {
                 // A sparse matrix's own copy is rounded to the data's precision.
                 let sparse = matches!(self.shape.storage, Storage::Sparse { .. });
@@ -286,7 +286,7 @@ mod tests {
     }
 
     #[test]
-    fn a_krylov_search_works_on_either_side_and_forms_no_matrix() {
+    fn lanczos_works_on_either_side_and_forms_no_matrix() {
         let request = asking(Count::Fixed(4), SolverKind::Krylov);
         assert_eq!(passes((90, 70), request, SolverKind::Krylov, 4), ["means", "Krylov products"]);
         assert_eq!(
@@ -296,7 +296,7 @@ mod tests {
     }
 
     #[test]
-    fn a_krylov_search_widens_until_it_holds_the_fraction() {
+    fn lanczos_widens_until_it_holds_the_fraction() {
         // The first k values hold about 1 − 0.81ᵏ of the variance, which passes 0.98 at 19.
         let exact = geometric(50, 0.9);
         let table = with_singular_values((125, 120), &exact);
@@ -306,18 +306,18 @@ mod tests {
     }
 
     #[test]
-    fn a_krylov_search_gives_way_to_the_direct_solver_on_a_flat_spectrum() {
+    fn lanczos_gives_way_to_the_direct_solver_on_a_flat_spectrum() {
         let exact = geometric(80, 0.999);
         let table = with_singular_values((90, 80), &exact);
         let (found, stages) =
             solve_with(&table, asking(Count::Fixed(2), SolverKind::Krylov), |shape, plan| {
-                plan.budget = shape.search(2, plan.side, plan.compute).typical_cost();
+                plan.budget = shape.lanczos(2, plan.side, plan.compute).typical_cost();
             });
         assert_eq!(
             (found.solver, stages),
             (SolverKind::Covariance, vec!["Krylov products", "float64 products"])
         );
-        assert_promise(&table, &exact, &found.pairs.values, &found.pairs.vectors);
+        assert_guarantee(&table, &exact, &found.pairs.values, &found.pairs.vectors);
     }
 
     #[test]
@@ -329,7 +329,7 @@ mod tests {
             let (found, _) =
                 solve_with(&table, request, |_, plan| plan.compute = Precision::Single);
             assert_eq!((found.solver, found.compute), (SolverKind::Krylov, compute));
-            assert_promise(&table, &exact, &found.pairs.values, &found.pairs.vectors);
+            assert_guarantee(&table, &exact, &found.pairs.values, &found.pairs.vectors);
         }
     }
 

@@ -96,7 +96,7 @@ fn solve<R>(
     let full = plan.solver == SolverKind::Covariance;
     // Noise would spoil the columns' scales, and often the lowest values.
     let tracking = match request.count {
-        // The rounding of float64 products is far below what float32 data is promised.
+        // The rounding of float64 products is far below what float32 data is guaranteed.
         _ if plan.compute != source.precision() => ErrorTracking::Assume,
         Count::Fixed(count) if !request.scale && !direct::reaches_low_values(count, most) => {
             ErrorTracking::AllowNoise
@@ -143,7 +143,7 @@ impl Spectrum {
         count: usize,
         near: Option<ArrayView2<f64>>,
     ) -> Result<Self> {
-        let pairs = match direct::search(cx, &cross, count, WARM, near)? {
+        let pairs = match direct::lanczos(cx, &cross, count, WARM, near)? {
             Some(found) => found.pairs,
             None => eigh_top(cx, cross.into_matrix(cx)?, count, &|_| count)?.0,
         };
@@ -175,9 +175,9 @@ impl Spectrum {
         count: usize,
         near: Option<ArrayView2<f64>>,
     ) -> Result<Option<Self>> {
-        let search = cost::formed_search(data.moments.columns(), count, WARM);
-        let run = |search| LanczosOptions { resolves: RESOLVED, ..search }.run(cx, apply, near);
-        let found = search.map(run).transpose()?.filter(|found| found.end == End::Converged);
+        let options = cost::lanczos_for_matrix(data.moments.columns(), count, WARM);
+        let run = |options| LanczosOptions { resolves: RESOLVED, ..options }.run(cx, apply, near);
+        let found = options.map(run).transpose()?.filter(|found| found.end == End::Converged);
         found.map(|found| Self::of_pairs(cx, data, found.pairs, count)).transpose()
     }
 
@@ -281,11 +281,8 @@ pub fn svd_of(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Svd> {
         Side::Columns => rules::flips(short.view(), data.precision),
         Side::Rows => with_floats!(&long, rows => rules::flips(rows.view(), data.precision)),
     };
-    for i in (0..count).filter(|&i| flips[i]) {
-        short.row_mut(i).mapv_inplace(|value| -value);
-        with_floats!(&mut long, rows => rows.slice_mut(s![i, ..]).mapv_inplace(|value| -value));
-        cx.check()?;
-    }
+    rules::negate(cx, short.view_mut(), &flips)?;
+    with_floats!(&mut long, rows => rules::negate(cx, rows.view_mut(), &flips))?;
     let (left, right) = side.orient((long, Floats::from(short).into_precision(data.precision)?));
     let values =
         solution.pairs.values[..count].iter().map(|value| value.sqrt() / data.unit).collect();
@@ -383,14 +380,14 @@ mod tests {
     #[test]
     fn products_alone_are_searched_only_where_that_is_quicker() {
         let exact = geometric(6, 0.5);
-        let search = |table: &Array2<f64>| {
+        let options = |table: &Array2<f64>| {
             let data = prepared(table);
             let z = table * data.unit;
             let apply = |vectors: ArrayView2<f64>| Ok(vectors.dot(&z.t()).dot(&z));
             Spectrum::of_products(&Ctx::default(), data, &apply, 2, None).unwrap()
         };
-        assert!(search(&with_singular_values((10, 60), &exact)).is_none());
+        assert!(options(&with_singular_values((10, 60), &exact)).is_none());
         let table = with_singular_values((10, 200), &exact);
-        assert_spectrum(&table, &exact, &search(&table).unwrap(), 2);
+        assert_spectrum(&table, &exact, &options(&table).unwrap(), 2);
     }
 }

@@ -27,7 +27,7 @@ pub struct Request<'a> {
     pub divisors: Option<Divisors<'a>>,
     /// The degrees of freedom that the divisor of a variance gives up.
     pub ddof: f64,
-    /// A Krylov search goes on past the promise, until only rounding is left.
+    /// Block Lanczos goes on past the guarantee, until only rounding is left.
     pub to_rounding: bool,
 }
 

@@ -10,11 +10,11 @@ use crate::real::{ByPrecision, Precision, Real, largest};
 
 /// Entries within this fraction of the largest are tied, so that rounding does not decide a sign.
 const TIED: ByPrecision = ByPrecision { single: 1e-4, double: 1e-6 };
-/// The square of the fraction of the largest singular value that the promise allows any other to be off.
+/// The square of the fraction of the largest singular value that the guarantee allows any other to be off.
 const NULL_FRACTION: ByPrecision = ByPrecision { single: 1e-12, double: 1e-26 };
 /// An entry under this may be removed: that changes the overlap of two such axes by its square.
 const SLIGHT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
-/// Removing less than this changes no overlap by more than a hundredth of the promise.
+/// Removing less than this changes no overlap by more than a hundredth of the guarantee.
 const HARMLESS: ByPrecision = ByPrecision { single: 1e-7, double: 1e-13 };
 
 /// Entries at least this fraction of the largest are tied with it.
@@ -53,6 +53,21 @@ pub fn flips<T: Real>(rows: ArrayView2<T>, precision: Precision) -> Vec<bool> {
     rows.outer_iter().map(|row| flip(row.to_slice().expect("row-major"))).collect()
 }
 
+/// Negates the rows that `flips` marks.
+pub fn negate<T: Real>(cx: &Ctx, mut rows: ArrayViewMut2<T>, flips: &[bool]) -> Result<()> {
+    let size = Split::new(rows.nrows(), 4 * rows.ncols(), 1).size;
+    cx.each(
+        rows.axis_chunks_iter_mut(Axis(0), size).zip(flips.chunks(size)),
+        |(mut part, flips)| {
+            for (mut row, _) in part.outer_iter_mut().zip(flips).filter(|(_, flip)| **flip) {
+                row.mapv_inplace(|value| T::zero() - value);
+            }
+            Ok(())
+        },
+    )
+}
+
+/// Applies the sign rule to each row.
 pub fn fix_signs<T: Real>(
     cx: &Ctx,
     mut rows: ArrayViewMut2<T>,
@@ -61,10 +76,7 @@ pub fn fix_signs<T: Real>(
     let size = Split::new(rows.nrows(), 8 * rows.ncols(), 1).size;
     cx.each(rows.axis_chunks_iter_mut(Axis(0), size), |mut part| {
         let flips = flips(part.view(), precision);
-        for (mut row, _) in part.outer_iter_mut().zip(flips).filter(|(_, flip)| *flip) {
-            row.mapv_inplace(|value| T::zero() - value);
-        }
-        Ok(())
+        negate(&Ctx::default(), part.view_mut(), &flips)
     })
 }
 
@@ -75,8 +87,13 @@ pub fn null_share(precision: Precision) -> f64 {
 
 /// For each column of `Z`, the sum of squares that storing it in `stored(j)` can have made.
 pub fn rounding_levels(data: &Prepared, stored: impl Fn(usize) -> Precision) -> Vec<f64> {
+    let [single, double] =
+        [Precision::Single, Precision::Double].map(|stored| data.moments.rounding_fraction(stored));
     let level = |(j, inverse_scale): (usize, &f64)| {
-        data.moments.rounding(j, stored(j)) * inverse_scale * inverse_scale
+        stored(j).pick(single, double)
+            * data.moments.uncentred_squares(j)
+            * inverse_scale
+            * inverse_scale
     };
     data.standardizer.inverse_scale.iter().enumerate().map(level).collect()
 }

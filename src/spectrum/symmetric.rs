@@ -1,8 +1,8 @@
-//! The largest eigenpairs of a symmetric matrix, by Krylov search or in full, whichever is cheaper.
+//! The largest eigenpairs of a symmetric matrix, by block Lanczos or in full, whichever is cheaper.
 
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, ArrayView2, Axis, aview1};
 
-use super::cost::{eigh_bytes, formed_search};
+use super::cost::{eigh_bytes, lanczos_for_matrix};
 use crate::error::Result;
 use crate::kernels::Symmetric;
 use crate::memory::{copy, ensure, fits};
@@ -17,15 +17,17 @@ pub struct Leading {
     pub converged: bool,
 }
 
-fn centre_rows(mut rows: Array2<f64>) -> Array2<f64> {
-    for mut row in rows.outer_iter_mut() {
-        row -= row.sum() / row.len() as f64;
-    }
-    rows
+/// Subtracts each row's mean, and multiplies by `factor`.
+fn centre_rows(cx: &Ctx, mut rows: Array2<f64>, factor: f64) -> Result<Array2<f64>> {
+    cx.each_row(rows.view_mut(), &|_, row| {
+        let mean = aview1(row).sum() / row.len() as f64;
+        row.iter_mut().for_each(|entry| *entry = (*entry - mean) * factor);
+    })?;
+    Ok(rows)
 }
 
 /// The top `count` pairs of `unit·matrix`, whose largest entry should be near 1. With `centre`, the
-/// means of its rows and columns are removed first. `direct` rules out the search.
+/// means of its rows and columns are removed first. `direct` rules out Lanczos.
 pub fn leading_pairs(
     cx: &Ctx,
     (matrix, unit): (&Symmetric, f64),
@@ -34,12 +36,15 @@ pub fn leading_pairs(
     [centre, direct]: [bool; 2],
 ) -> Result<Leading> {
     let order = matrix.order;
-    if let Some(search) = formed_search(order, count, accuracy).filter(|_| !direct) {
+    if let Some(options) = lanczos_for_matrix(order, count, accuracy).filter(|_| !direct) {
         let apply = |vectors: ArrayView2<f64>| match centre {
-            true => Ok(centre_rows(matrix.times(cx, centre_rows(copy(vectors)?).view())?) * unit),
+            true => {
+                let centred = centre_rows(cx, copy(vectors)?, 1.0)?;
+                centre_rows(cx, matrix.times(cx, centred.view())?, unit)
+            }
             false => Ok(matrix.times(cx, vectors)? * unit),
         };
-        let found = search.run(cx, &apply, None)?;
+        let found = options.run(cx, &apply, None)?;
         let converged = found.end == End::Converged;
         if converged || !fits(eigh_bytes(order)) {
             return Ok(Leading { pairs: found.pairs, lowest: found.lowest, converged });
@@ -72,7 +77,7 @@ mod tests {
     #[test]
     fn the_search_and_the_eigensolver_find_the_same_pairs() {
         let (cx, order, accuracy) = (&Ctx::default(), 160, Accuracy::of(Precision::Double));
-        assert!(formed_search(order, 2, accuracy).is_some());
+        assert!(lanczos_for_matrix(order, 2, accuracy).is_some());
         // The constant is an eigenvector of its own, which centring removes.
         let centred = plain_cross(&with_singular_values((order, 3), &[1.0, 0.8, 0.5]).t());
         let matrix = &centred + 2.0 / order as f64;

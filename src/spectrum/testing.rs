@@ -47,9 +47,9 @@ pub fn solve_with<T: Real>(
     (solution, stages)
 }
 
-/// Checks the accuracy promise for a centred table whose singular values are `exact`, and then 0.
+/// Checks the accuracy guarantee for a centred table whose singular values are `exact`, and then 0.
 #[track_caller]
-pub fn assert_promise<T: Real>(
+pub fn assert_guarantee<T: Real>(
     table: &Array2<T>,
     exact: &[f64],
     squares: &[f64],
@@ -75,7 +75,7 @@ pub fn assert_spectrum(table: &Array2<f64>, exact: &[f64], found: &Spectrum, cou
     let squares: Vec<_> = found.values.iter().map(|value| value / unit).collect();
     assert!(found.converged);
     assert_eq!(squares.len(), count);
-    assert_promise(table, exact, &squares, &found.axes.clone().into_array().unwrap());
+    assert_guarantee(table, exact, &squares, &found.axes.clone().into_array().unwrap());
     let rest: f64 = exact.iter().skip(count).map(|value| value * value).sum();
     let error = (found.remainder / unit - rest).abs();
     assert!(error <= 1e-6 * rest + 1e-26 * exact[0] * exact[0], "{error:e} beside {rest:e}");

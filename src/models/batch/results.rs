@@ -54,18 +54,16 @@ impl<T: Real> Results<Array2<T>, Array2<f64>> {
         let count = request.count;
         let bytes = 8.0 * size as f64 * (count + 3) as f64 * columns as f64;
         ensure(bytes, "fit fewer data sets at a time")?;
-        // Clearing the results takes long enough to be worth two threads.
-        let narrow =
-            || Ok([zeros(size, count * columns)?, zeros(size, count)?, zeros(size, count)?]);
-        let wide = || {
-            let scale = zeros(size, if request.scale { columns } else { 0 })?;
-            let terms = [zeros(size, columns)?, zeros(size, columns)?];
-            Ok((terms, scale, zeros(size, count + 1)?))
-        };
-        let ([axes, variances, ratios], ([mean, mean_low], scale, deviations)) =
-            cx.join(narrow, wide)?;
-        let sizes = zeros(size, 1)?;
-        Ok(Self { axes, variances, ratios, mean, mean_low, scale, deviations, sizes })
+        Ok(Self {
+            axes: cx.zeros(size, count * columns)?,
+            variances: cx.zeros(size, count)?,
+            ratios: cx.zeros(size, count)?,
+            mean: cx.zeros(size, columns)?,
+            mean_low: cx.zeros(size, columns)?,
+            scale: cx.zeros(size, if request.scale { columns } else { 0 })?,
+            deviations: cx.zeros(size, count + 1)?,
+            sizes: cx.zeros(size, 1)?,
+        })
     }
 
     pub fn parts(&mut self, size: usize) -> impl Iterator<Item = Part<'_, T>> {

@@ -29,11 +29,11 @@ impl<T: Float> White<T> {
         whitening: ArrayView2<f64>,
     ) -> Result<Self> {
         let (loader, matrix) = (
-            Loader::<f64>::new(entries.into(), standardizer)?,
+            Loader::<f64>::new(cx, entries.into(), standardizer)?,
             Block::<f64>::of(whitening.t().into())?,
         );
         let height = ((1 << 15) / entries.columns()).clamp(8, HEIGHT);
-        let mut out = zeros::<T>(entries.rows(), whitening.nrows())?;
+        let mut out = cx.zeros::<T>(entries.rows(), whitening.nrows())?;
         let split = Split::new(entries.rows(), whitening.len(), height).aligned(height);
         cx.each(
             split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)),

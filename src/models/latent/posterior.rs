@@ -83,7 +83,7 @@ impl<'a> Evaluator<'a> {
         let outers = model.clusters.iter().map(outer).collect::<Result<_>>()?;
         Ok(Self {
             entries,
-            loader: Loader::new(entries.into(), &model.standardizer)?,
+            loader: Loader::new(&Ctx::default(), entries.into(), &model.standardizer)?,
             model,
             outers,
         })

@@ -288,21 +288,40 @@ fn split_off_on<S: Simd, T: Float>(simd: S, block: &mut Block<T>, maps: &PanelMa
 #[inline(always)]
 fn add_mapped<S: Simd, T: Float>(simd: S, out: &mut [T], panel: &[T], map: &[T]) {
     let (width, lanes) = (width::<T, S>(), lanes::<T, S>());
+    let (lines, zero) = (out.len() / width, T::splat(simd, T::zero()));
+    assert!(panel.len() == out.len() && map.len() == width * width);
     for lane in (0..width).step_by(lanes) {
-        let mut rows = [T::splat(simd, T::zero()); MOST_LANES];
-        for i in 0..width {
-            rows[i] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(
-                &map[i * width + lane..][..lanes],
-            ));
+        let (mut rows, mut first) = ([zero; MOST_LANES], 0);
+        // Each line is one chain of dependent sums, so several lines advance side by side.
+        macro_rules! add_lines {
+            ($count:literal) => {
+                while first + $count <= lines {
+                    let to = out.as_mut_ptr().add(first * width + lane);
+                    let (from, mut sums) = (panel.as_ptr().add(first * width), [zero; $count]);
+                    for line in 0..$count {
+                        sums[line] = load::<T, S>(to.add(line * width));
+                    }
+                    for i in 0..width {
+                        for line in 0..$count {
+                            let factor = T::splat(simd, *from.add(line * width + i));
+                            sums[line] = T::fma(simd, factor, rows[i], sums[line]);
+                        }
+                    }
+                    for line in 0..$count {
+                        to.add(line * width).cast::<T::Vector<S>>().write_unaligned(sums[line]);
+                    }
+                    first += $count;
+                }
+            };
         }
-        for (out, line) in out.chunks_exact_mut(width).zip(panel.chunks_exact(width)) {
-            let out = &mut out[lane..lane + lanes];
-            // SAFETY: `out` is one vector long.
-            let mut sum = unsafe { load::<T, S>(out.as_ptr()) };
+        // SAFETY: the lengths were asserted above, every line that is touched is one of `lines`, and
+        // a vector from `lane` ends within its line, since `lanes` divides `width`.
+        unsafe {
             for i in 0..width {
-                sum = T::fma(simd, T::splat(simd, line[i]), rows[i], sum);
+                rows[i] = load::<T, S>(map.as_ptr().add(i * width + lane));
             }
-            out.copy_from_slice(values::<T, S>(&sum));
+            add_lines!(6);
+            add_lines!(1);
         }
     }
 }

@@ -12,7 +12,9 @@ use super::fused;
 use crate::error::Result;
 use crate::kernels::gemm::{Update, gemm};
 use crate::kernels::simd::{Cpu, Float, axpy, dot, lanes, load, vectorized};
-use crate::kernels::tuning::eigh::{BACK_PANEL, BAND_ENTRIES, FUSED_ORDER, PANEL, UPDATE_TILE};
+use crate::kernels::tuning::eigh::{
+    BACK_PANEL, BAND_ENTRIES, FUSED_ORDER, PANEL, ROW_OVERHEAD, UPDATE_TILE,
+};
 use crate::memory::zeros;
 use crate::parallel::{Ctx, Split, steps};
 use crate::solvers::householder::{block_factor, reflector};
@@ -115,12 +117,13 @@ fn trailing_product<T: Float>(
     x: &[T],
 ) -> Result<Vec<T>> {
     let (order, first) = (x.len(), stride - x.len());
-    // Each task takes a band of equal area, and some of the pairs. Past 16, tasks grow before they
+    // Each task takes a band of equal cost, and some of the pairs. Past 16, tasks grow before they
     // multiply, since each adds a partial result of its own.
     let affordable = order * order / 2 / BAND_ENTRIES;
-    let bands = 1 << affordable.min(16.max(affordable / 8)).clamp(1, 64).ilog2();
+    let bands = (affordable.min(16.max(affordable / 16)) / 2 * 2).clamp(1, 64);
     let edge = |band: usize| {
-        order - (order as f64 * (1.0 - band as f64 / bands as f64).sqrt()).round() as usize
+        let (top, done) = (order as f64 + ROW_OVERHEAD, band as f64 / bands as f64);
+        (top - (top * top * (1.0 - done) + ROW_OVERHEAD.powi(2) * done).sqrt()).round() as usize
     };
     let part = |band: Range<usize>| {
         let mut sums = vec![T::zero(); 2 * order];
@@ -162,9 +165,9 @@ fn add_band_on<S: Simd, T: Float>(
     let order = x.len();
     // Successive products run in opposite directions, so each starts on rows still in the cache.
     let groups = rows.len().div_ceil(ROWS);
-    for turn in 0..groups {
+    for step in 0..groups {
         let first =
-            rows.start + ROWS * if order.is_multiple_of(2) { turn } else { groups - 1 - turn };
+            rows.start + ROWS * if order.is_multiple_of(2) { step } else { groups - 1 - step };
         let group = first..rows.end.min(first + ROWS);
         // The columns from `split` on are whole vectors, clear of the diagonal.
         let whole = if group.len() == ROWS { (order - group.end) / lanes::<T, S>() } else { 0 };
@@ -221,11 +224,7 @@ impl<T: Float> Reduced<T> {
             *factor = block_factor(reflectors(panel), &self.taus[panel.clone()]);
             Ok(())
         })?;
-        let split = Split::new(
-            count,
-            order * order,
-            (count / 16).clamp(width.min(32), 160).min((count / 2).max(8)),
-        );
+        let split = Split::new(count, order * order, (count / 16).clamp(width.min(24) / 2, 160));
         cx.each(vectors.axis_chunks_iter_mut(Axis(0), split.size), |mut part| {
             for (panel, factor) in panels.iter().rev() {
                 cx.check()?;

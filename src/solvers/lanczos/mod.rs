@@ -14,7 +14,7 @@ use ndarray::{Array2, ArrayView2, s};
 use super::eigh::Pairs;
 use crate::error::Result;
 use crate::kernels::{Update, product_into};
-use crate::memory::{ensure, select, zeros};
+use crate::memory::{ensure, zeros};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::largest;
@@ -61,8 +61,11 @@ impl LanczosOptions {
         let Driver { lanczos, locked, lowest, error, .. } = driver;
         let order = Pairs::falling_order(&locked);
         let values = order.iter().map(|&i| locked[i]).collect();
-        let pairs = Pairs { values, vectors: select(lanczos.locked_vectors(), &order)? };
-        Ok(Found { pairs, end, lowest, error })
+        let (mut vectors, all) = (cx.zeros(order.len(), self.order)?, lanczos.locked_vectors());
+        cx.each_row(vectors.view_mut(), &|i, row| {
+            row.copy_from_slice(all.row(order[i]).to_slice().expect("row-major"));
+        })?;
+        Ok(Found { pairs: Pairs { values, vectors }, end, lowest, error })
     }
 
     fn starting_block(

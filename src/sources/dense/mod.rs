@@ -78,9 +78,9 @@ pub struct Loader<'a, T> {
 }
 
 impl<'a, T: Float> Loader<'a, T> {
-    pub fn new(data: Dense<'a>, standardizer: &Standardizer) -> Result<Self> {
+    pub fn new(cx: &Ctx, data: Dense<'a>, standardizer: &Standardizer) -> Result<Self> {
         assert_eq!(standardizer.columns(), data.entries.columns());
-        let affine = standardizer.affine()?;
+        let affine = standardizer.affine(cx)?;
         Ok(Self {
             data,
             affine: match data.missing_values {
@@ -239,7 +239,7 @@ impl Standardized<'_> {
     }
 
     fn normal_in<T: Float>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let loader = Loader::<T>::new(self.data, self.standardizer)?;
+        let loader = Loader::<T>::new(cx, self.data, self.standardizer)?;
         let (count, across) = (vectors.nrows(), Block::<T>::of(vectors.t().into())?);
         // Blocks are loaded the way they lie in memory; either way each sum runs in the same order.
         let by_rows = self.data.entries.is_row_major() == (self.side == Side::Columns);
@@ -277,15 +277,19 @@ impl Standardized<'_> {
             Ok::<Array2<f64>, _>(total)
         };
         let split =
-            Split::new(self.long, 2 * self.short * count, 48 * count).aligned(depth.max(32));
+            Split::new(self.long, 2 * self.short * count, 24 * count).aligned(depth.max(32));
         let total = cx.reduce(split, part, |a, b| Ok(a + b))?;
         if by_rows { Ok(total) } else { crate::memory::copy(total.t()) }
     }
 
-    fn lift_in<T: Float, O: Real>(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Floats> {
-        let loader = Loader::<T>::new(self.data, self.standardizer)?;
+    fn back_project_in<T: Float, O: Real>(
+        &self,
+        cx: &Ctx,
+        vectors: ArrayView2<f64>,
+    ) -> Result<Floats> {
+        let loader = Loader::<T>::new(cx, self.data, self.standardizer)?;
         let (vectors, mut out) =
-            (crate::memory::converted::<_, T>(vectors)?, zeros::<O>(vectors.nrows(), self.long)?);
+            (cx.converted::<_, T>(vectors)?, cx.zeros::<O>(vectors.nrows(), self.long)?);
         let height = self.height::<T>(48);
         let split = Split::new(self.long, vectors.len() + self.short, height).aligned(height);
         let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
@@ -322,7 +326,7 @@ impl Operator for Standardized<'_> {
             return Ok(exact);
         }
         with_precision!(allowing_for(self.data.weights, compute), T => {
-            let loader = Loader::<T>::new(self.data, self.standardizer)?;
+            let loader = Loader::<T>::new(cx, self.data, self.standardizer)?;
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 self.load(&loader, part.clone(), false, block);
                 self.after(&part)
@@ -351,15 +355,15 @@ impl Operator for Standardized<'_> {
     ) -> Result<Floats> {
         cx.begin("axes", self.long);
         match (allowing_for(self.data.weights, compute), self.data.entries.precision()) {
-            (Precision::Single, Precision::Single) => self.lift_in::<f32, f32>(cx, vectors),
-            (_, Precision::Single) => self.lift_in::<f64, f32>(cx, vectors),
-            (_, Precision::Double) => self.lift_in::<f64, f64>(cx, vectors),
+            (Precision::Single, Precision::Single) => self.back_project_in::<f32, f32>(cx, vectors),
+            (_, Precision::Single) => self.back_project_in::<f64, f32>(cx, vectors),
+            (_, Precision::Double) => self.back_project_in::<f64, f64>(cx, vectors),
         }
     }
 
     fn factor(&self, cx: &Ctx, vectors: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
         cx.begin("QR", self.long);
-        let loader = Loader::<f64>::new(self.data, self.standardizer)?;
+        let loader = Loader::<f64>::new(cx, self.data, self.standardizer)?;
         let height = self.height::<f64>(48);
         let fill = |part: Range<usize>, out: &mut Block<f64>| {
             let Some(vectors) = vectors else {
@@ -381,7 +385,7 @@ impl Operator for Standardized<'_> {
     }
 
     fn remainder(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
-        let loader = Loader::<f64>::new(self.data, self.standardizer)?;
+        let loader = Loader::<f64>::new(cx, self.data, self.standardizer)?;
         remainder_by_blocks(cx, self.long, vectors, &|part, block| {
             self.load(&loader, part, true, block);
             Ok(())

@@ -249,7 +249,7 @@ impl Dense<'_> {
         detail: Detail,
     ) -> Result<(Moments, bool)> {
         let (rows, columns) = self.shape();
-        let loader = Loader::<T>::new(*self, standardizer)?;
+        let loader = Loader::<T>::new(cx, *self, standardizer)?;
         let (scatter, squares, sums) = if detail.full {
             let fill = |part: Range<usize>, block: &mut Block<T>| {
                 loader.summed_rows(part.clone(), 0..columns, block);

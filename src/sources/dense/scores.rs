@@ -10,7 +10,7 @@ use crate::kernels::{
     Affine, Block, Conversion, Float, Floats, Lookahead, MatrixView, Product, add_dots, multiply,
     vectorized,
 };
-use crate::memory::{zeroed, zeros};
+use crate::memory::zeros;
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real, largest};
@@ -62,7 +62,7 @@ fn with_projector<T: Float, R>(
             Operand::Packed(&packed, is_lower())
         }
     };
-    job(Projector::new(entries, &standardizer.affine()?, matrix, axes.rows()))
+    job(Projector::new(entries, &standardizer.affine(&Ctx::default())?, matrix, axes.rows()))
 }
 
 impl<'a, T: Float> Projector<'a, T> {
@@ -129,7 +129,7 @@ impl<'a, T: Float> Projector<'a, T> {
 
     /// The product for all rows, as `O`.
     fn project<O: Real>(&self, cx: &Ctx, finish: Finish) -> Result<Floats> {
-        let mut out = zeros::<O>(self.entries.rows(), self.outputs)?;
+        let mut out = cx.zeros::<O>(self.entries.rows(), self.outputs)?;
         let task = |(rows, mut out): (Range<usize>, ArrayViewMut2<O>)| {
             let mut block = self.block()?;
             let pieces = out.axis_chunks_iter_mut(Axis(0), self.height);
@@ -253,7 +253,11 @@ impl<T: Float> PackedMap<T> {
     pub fn new(standardizer: &Standardizer, axes: MatrixView) -> Result<Self> {
         let mut rows = Block::flat(axes.rows(), axes.columns())?;
         rows.load(axes, Conversion::Copy);
-        Ok(Self { affine: standardizer.affine()?, rows, panels: Block::of(axes.t())? })
+        Ok(Self {
+            affine: standardizer.affine(&Ctx::default())?,
+            rows,
+            panels: Block::of(axes.t())?,
+        })
     }
 
     /// The result of [`project`] as `O`, for entries with the map's number of columns.
@@ -305,7 +309,7 @@ fn distances_by(
     let backward = steps(0..if with_outside { columns } else { 0 }, WIDTH).map(back);
     let backward = backward.collect::<Result<Vec<_>>>()?;
     let (mut within, mut outside) =
-        (zeroed::<f64>(entries.rows())?, zeroed::<f64>(entries.rows())?);
+        (cx.zeroed::<f64>(entries.rows())?, cx.zeroed::<f64>(entries.rows())?);
     let (split, height) = (projector.split(count), projector.height);
     let parts =
         split.parts().zip(within.chunks_mut(split.size).zip(outside.chunks_mut(split.size)));

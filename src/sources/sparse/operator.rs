@@ -228,7 +228,8 @@ impl<V: Real> Operator for Standardized<V> {
                 }
                 Ok(total)
             };
-            let total = cx.reduce(self.split(order * LANES), part, |mut total, other| {
+            // Clearing and merging a total streams through memory, at a quarter of an entry's cost.
+            let total = cx.reduce(self.split(order * LANES / 4), part, |mut total, other| {
                 total.iter_mut().zip(other).for_each(|(a, b)| axpy(&mut a.0, 1.0, &b.0));
                 Ok(total)
             })?;
