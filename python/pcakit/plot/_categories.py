@@ -71,7 +71,7 @@ def categories(
     leading = np.argsort(-inertias, kind="stable")[:_MOST_NAMES]
     ink = {"size": "small", "weight": "bold"} if over else {}
     canvas.obstacles.append(points)
-    canvas.names.append(Names(points[leading], [texts[i] for i in leading], ink, 30))
+    canvas.names.append(Names(points[leading], [texts[i] for i in leading], ink, 30, clearance=3))
     if len(leading) < len(names):
         canvas.note(f"{len(leading)} leading of {len(names):,} categories named", "left")
     canvas.memory.setdefault("room", 1.2)

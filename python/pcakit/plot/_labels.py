@@ -35,6 +35,8 @@ class Names(NamedTuple):
     covering: float
     #: How many rows there are, if the plot should say that only some are named.
     rows: int = 0
+    #: How much larger than usual the radius of the points' markers is.
+    clearance: float = 0
 
 
 def shortened(name: Any, most: int = _LONGEST_NAME) -> str:
@@ -86,7 +88,7 @@ class Placer:
             probe.remove()
             angle = turn + np.arctan2(*(at - origin)[::-1])
             way = np.c_[np.cos(angle), np.sin(angle)]
-            offsets = way * reach[:, None] + half * np.clip(1.5 * way, -1, 1)
+            offsets = way * (reach[:, None] + request.clearance) + half * np.clip(1.5 * way, -1, 1)
             boxes = np.c_[at + offsets - half, at + offsets + half]
             inside = (boxes[:, :2] >= self.frame[:2]) & (boxes[:, 2:] <= self.frame[2:])
             taken = np.reshape(self.taken, (-1, 4))
