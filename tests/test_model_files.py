@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import os
@@ -93,6 +94,18 @@ def test_stored_files_and_pickles_still_open(path, suffix):
         assert_allclose(use(model, X), expected[name], atol=1e-12)
     # A class whose fields change needs a migration.
     assert vars(model).keys() == vars(ESTIMATORS[name]().fit(X)).keys()
+
+
+def test_load_checks_the_class_that_it_is_given(tmp_path):
+    PCA(2).fit(sources(40, 3)).save(tmp_path / "model")
+    assert pcakit.load(tmp_path / "model", PCA).n_components_ == 2
+    with pytest.raises(ValueError, match="holds a PCA, not a Whitener"):
+        pcakit.load(tmp_path / "model", pcakit.Whitener)
+
+
+def test_the_return_type_of_load_names_every_class_that_can_be_saved():
+    named = re.findall(r"pcakit\.(\w+)$", inspect.getsource(inspect.getmodule(pcakit.load)), re.M)
+    assert set(named) == {n for n in pcakit.__all__ if hasattr(getattr(pcakit, n), "_format")}
 
 
 def test_a_pickle_from_a_newer_release_says_so():
