@@ -22,7 +22,7 @@ class CA(Inertia):
     Parameters
     ----------
     n_components : int, float or None
-        A count, an explained variance ratio to exceed, or None for all components.
+        The number of components, an explained variance ratio to exceed, or None for all components.
 
     Attributes
     ----------

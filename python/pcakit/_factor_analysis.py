@@ -76,8 +76,8 @@ class FactorSummary(Summary):
 class FactorAnalysis(Transformer, Latent, Monitored):
     """Factor analysis, ``x = mean + W f + noise``, with a noise variance for each column.
 
-    It goes to the maximum of the likelihood, which does not depend on the columns' units. NaN, null
-    and masked entries are missing values, in every method.
+    The fit maximises the likelihood, and does not depend on the columns' units. NaN, null and
+    masked entries are missing values, in every method.
 
     Parameters
     ----------
@@ -85,13 +85,13 @@ class FactorAnalysis(Transformer, Latent, Monitored):
         The number of factors. "auto" takes the count of ``choose_n_components(X, "factors")``, and
         None is ``min(n_samples, n_features)``.
     rotation : {"varimax", "quartimax", "promax", "oblimin"} or None
-        It changes the loadings and the scores, and never the distribution.
+        A rotation changes the loadings and the scores, but not the fitted distribution.
     normalize : bool
-        Let every column count equally in the rotation (Kaiser).
+        Use Kaiser normalisation, so that every column counts equally in the rotation.
     max_iter : int
-        The most steps from each start.
+        The maximum number of iterations from each start.
     noise_variance_init : array of shape (n_features,), optional
-        One more start, beside that of R's ``factanal`` and random ones.
+        Noise variances to start from, in addition to the start of R's ``factanal`` and random ones.
     random_state : int, RandomState, Generator or None
         Seed for the random starts. None is a fixed seed.
     tol, copy, svd_method, iterated_power
@@ -100,7 +100,7 @@ class FactorAnalysis(Transformer, Latent, Monitored):
     Attributes
     ----------
     loadings_ : array of shape (n_features, n_components)
-        The loadings in standardised units. Oblique loadings are the pattern.
+        The loadings in standardised units. After an oblique rotation, the pattern matrix.
     structure_ : array of shape (n_features, n_components)
         The correlation of each column with each factor.
     uniquenesses_, communalities_ : array of shape (n_features,)
@@ -243,11 +243,11 @@ class FactorAnalysis(Transformer, Latent, Monitored):
         mean: Any = None,
         **parameters: Any,
     ) -> Self:
-        """The fitted model of data with the covariance or correlation `C`, whose divisor is n - 1.
+        """Fit a model to a covariance or correlation matrix `C`, whose divisor is n - 1.
 
-        The labels of `C` are kept, and align `mean`, which is zero by default. Without `n_samples`
-        there is no test of fit, and `loglike_` is that of one row. Other `parameters`, such as
-        `rotation`, are those of the class.
+        The labels of `C` are kept, and `mean`, which is zero by default, is matched to them.
+        Without `n_samples` there is no test of fit, and `loglike_` is that of one row. Other
+        `parameters`, such as `rotation`, are those of the class.
         """
         model = cls(n_components, **parameters)
         model._check_parameters()
@@ -272,7 +272,7 @@ class FactorAnalysis(Transformer, Latent, Monitored):
         return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The mean rows, in the input's units, of the factor scores `X`."""
+        """Reconstruct rows, in the input's units, from their factor scores `X`."""
         return self._rows(X)
 
     def get_covariance(self) -> Array:

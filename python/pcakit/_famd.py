@@ -156,7 +156,7 @@ class FAMD(_Categorical):
     Parameters
     ----------
     n_components : int, float or None
-        A count, an explained variance ratio to exceed, or None for all components.
+        The number of components, an explained variance ratio to exceed, or None for all components.
 
     Attributes
     ----------
@@ -202,7 +202,7 @@ class MCA(_Categorical):
     Parameters
     ----------
     n_components : int, float or None
-        A count, an explained variance ratio to exceed, or None for all components.
+        The number of components, an explained variance ratio to exceed, or None for all components.
 
     Attributes
     ----------

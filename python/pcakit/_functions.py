@@ -1,4 +1,4 @@
-"""What needs no estimator."""
+"""Functions that need no estimator."""
 
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -13,7 +13,7 @@ from ._runtime.warnings import review_distances, review_robust_rows, warn_out_of
 
 
 def get_num_threads() -> int:
-    """The most threads a computation uses: at first ``OMP_NUM_THREADS``, or every processor."""
+    """The thread limit, which starts at ``OMP_NUM_THREADS`` or else the number of processors."""
     return int(_pcakit.get_num_threads())
 
 
@@ -74,7 +74,7 @@ def correlation(
 def mahalanobis(
     X: Any, reference: Any = None, *, squared: bool = False, robust: bool = False
 ) -> Any:
-    """The distance of each row of `X` from the mean and covariance of `reference`.
+    """The Mahalanobis distance of each row of `X`, under the mean and covariance of `reference`.
 
     The columns' units do not matter. A singular covariance is an error that names its columns.
 

@@ -42,8 +42,9 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         Add this to the covariance's diagonal, in the data's units. It suits features that share a
         unit, such as embeddings, and unlike the other options it depends on that unit.
     robust : bool
-        Fit the bulk of the rows, by the reweighted minimum covariance determinant. With 20 rows for
-        each column, it withstands 40% of distant outliers. It needs 2 for each, and loads them all.
+        Fit the majority of the rows, by the reweighted minimum covariance determinant (MCD). With
+        20 rows per column, the fit resists up to 40% of distant outliers. It needs at least 2 rows
+        per column, and loads all rows into memory.
     support_fraction : float in [0.5, 1] or None
         The fraction of rows that a robust fit trusts. The fit resists outliers as long as they are
         fewer than ``1 - support_fraction`` of the rows. None trusts half of the rows, and takes in
@@ -61,7 +62,7 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
     Notes
     -----
     Methods read `mean_`, and a factor of the covariance. `covariance_` and `precision_` are fresh
-    copies that are formed from it, and assigning either renews it.
+    copies that are formed from it, and assigning to either replaces the factor.
 
     Examples
     --------
@@ -158,7 +159,7 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         self.covariance_ = self._about_zero(matrix).precision_
 
     def mahalanobis(self, X: Any, squared: bool = False) -> Any:
-        """The distance of each row from the mean, in standard deviations."""
+        """The Mahalanobis distance of each row from the mean, in standard deviations."""
         check("mahalanobis", "squared", squared, BOOL)
         return review_distances(self._map(X, _pcakit.gaussian_distances, squared))
 
@@ -171,7 +172,7 @@ class Gaussian(DensityMixin, Estimator):  # type: ignore[misc]
         return mean_of(self.score_samples(X))
 
     def sample(self, n: Integer = 1, random_state: Seed = None) -> Array:
-        """Draw `n` rows. Without a `random_state` every call differs."""
+        """Draw `n` random rows. Without a `random_state` every call differs."""
         self._check_fitted()
         check("sample", "n", n, integer(0))
         white = generator_of(random_state).standard_normal((n, self.n_features_in_))

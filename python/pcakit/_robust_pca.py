@@ -10,10 +10,11 @@ from ._runtime.warnings import review_distances
 
 
 class RobustPCA(Principal):
-    """ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005), for tall and wide data.
+    """PCA that resists outliers, for tall and wide data.
 
-    The axes and variances are those of the bulk of the rows, whatever the others hold. All rows are
-    loaded, and must be complete.
+    The method is ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005). The components and explained
+    variances describe the majority of the rows, whatever the others hold. All rows are loaded into
+    memory, and must have no missing value.
 
     Parameters
     ----------
@@ -38,8 +39,9 @@ class RobustPCA(Principal):
 
     Notes
     -----
-    The other attributes are those of `PCA`, and methods read the same ones. Ratios are over a
-    robust total variance. There is no `truncate`, since the axes depend on their number.
+    The other attributes are those of `PCA`, and methods read the same ones. The explained variance
+    ratios are fractions of a robust total variance. There is no `truncate`, because the components
+    depend on how many there are.
 
     Examples
     --------
@@ -80,7 +82,7 @@ class RobustPCA(Principal):
         return not (isinstance(self.scale, str) and self.scale == "binomial")
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the axes of the bulk of `X`, and its outliers."""
+        """Find the principal components of the majority of the rows of `X`, and the outliers."""
         source = self._training(X)
         options: _pcakit.RobustPcaOptions = {
             "count": self.n_components,

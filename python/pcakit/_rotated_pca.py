@@ -16,25 +16,25 @@ from ._runtime.warnings import warn_out_of_range, warn_rotation_stopped, warn_se
 
 
 class RotatedPCA(Transformer, Monitored):
-    """A PCA whose loadings are rotated, so that each component leans on few columns.
+    """A PCA whose loadings are rotated, so that each component depends on few columns.
 
-    The components span what those of `PCA` do, and their scores have unit variance.
+    The components span the same subspace as those of `PCA`, and their scores have unit variance.
 
     Parameters
     ----------
     n_components : int, float or None
-        A count, or an explained variance ratio to exceed. None of them may be null.
+        The number of components, or an explained variance ratio to exceed. No kept one may be null.
     rotation : {"varimax", "quartimax", "promax", "oblimin"}
         The criterion of simple structure. The result is the best of several deterministic starts.
     scale : bool, "pareto", "binomial" or array of shape (n_features,)
         The scalings of `PCA`. `loadings_` and `components_` are in the scaled units.
     normalize : bool
-        Let every column count equally in the rotation (Kaiser).
+        Use Kaiser normalisation, so that every column counts equally in the rotation.
 
     Attributes
     ----------
     loadings_ : array of shape (n_features, n_components)
-        Oblique loadings are the pattern.
+        The rotated loadings. After an oblique rotation, the pattern matrix.
     components_ : array of shape (n_components, n_features)
         The weights that give the scores of centred and scaled rows.
     factor_correlation_ : array of shape (n_components, n_components)
@@ -119,7 +119,7 @@ class RotatedPCA(Transformer, Monitored):
         return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The rows, in the input's units, that have the scores `X`."""
+        """Reconstruct rows, in the input's units, from their scores `X`."""
         return self._rows(X)
 
     def _equivalent_pca(self, source: Source) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Converters to ONNX. It needs the extra ``onnx``.
+"""Converters to ONNX. They need the extra ``onnx``.
 
 Importing this module registers a converter with skl2onnx for every model that has a `projection`.
 ``skl2onnx.to_onnx`` then takes such a model, alone or in a `Pipeline`.

@@ -14,7 +14,7 @@ _AT_THE_MEAN = 1e-14
 
 
 class Variables(NamedTuple):
-    """What `describe_variables` returns: three tables with a row per variable."""
+    """The result of `describe_variables`: three tables with one row for each variable."""
 
     correlation: Array
     cos2: Array
@@ -22,7 +22,7 @@ class Variables(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """What `describe_rows` returns: three tables with a row per row."""
+    """The result of `describe_rows`: three tables with one row for each sample."""
 
     scores: Array
     cos2: Array
@@ -39,7 +39,7 @@ def component_names(model: Scored, count: int) -> list[str]:
 
 
 def describe_rows(model: Embedded, X: Any) -> Rows:
-    """Each row's scores, how well each component shows the row, and its part in each component.
+    """Each row's scores, its squared cosines with the components, and its contributions to them.
 
     Under a `PPCA`, each missing value is first replaced by its conditional mean.
 
@@ -48,7 +48,7 @@ def describe_rows(model: Embedded, X: Any) -> Rows:
     scores : array or data frame of shape (n_samples, n_components)
         The scores, which are never whitened.
     cos2 : array or data frame of shape (n_samples, n_components)
-        The squared score over the row's whole squared distance from the mean.
+        The quality of representation: the squared score over the squared distance from the mean.
     contribution : array or data frame of shape (n_samples, n_components)
         The squared score over the sum of those of the training rows. It is NaN for a model that
         does not know that sum, such as one made from a covariance without `n_samples`.
@@ -99,7 +99,7 @@ def correlations(
 
 
 def describe_variables(model: Scored, X: Any, *, supplementary: Any = None) -> Variables:
-    """How each column of `X` goes with each component.
+    """Each column's correlations with the components, their squares, and its contributions.
 
     Under an `MCA` each category is a variable. Under a `FAMD` a categorical column's `cos2` is its
     correlation ratio η², and its `correlation` is the root of that. A `CA` correlates the columns

@@ -22,13 +22,13 @@ def rotate(
     method : {"varimax", "quartimax", "promax", "oblimin"}
         The last two are oblique: promax with power 4, and oblimin with γ = 0.
     normalize : bool
-        Let every variable count equally (Kaiser).
+        Use Kaiser normalisation, so that every variable counts equally.
 
     Returns
     -------
     loadings : array or data frame
-        The input times `rotation`; for an oblique method, the pattern. Columns fall by the variance
-        that they explain, and each has its largest entry positive.
+        The input times `rotation`; for an oblique method, the pattern matrix. Columns are in
+        decreasing order of explained variance, and each has its largest entry positive.
     rotation, correlation : array of shape (n_components, n_components)
         The second holds the correlations of the factors.
     """
@@ -43,7 +43,7 @@ def rotate(
 
 
 def varimax(loadings: Any, *, normalize: bool = True) -> tuple[Any, Array]:
-    """Rotate loadings, of shape (n_features, n_components), so that each leans on few variables.
+    """Rotate loadings, of shape (n_features, n_components), by the varimax criterion.
 
     Returns the first two results of ``rotate(loadings, "varimax")``: the rotated loadings, and the
     rotation.
