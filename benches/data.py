@@ -82,6 +82,15 @@ def embeddings(n, d):
     return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32)
 
 
+def activations(n, d):
+    """Variances that fall as i^-1.1, and two columns that are huge in one row of 128, as GPT-2's."""
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.standard_normal((d, d)))[0] * 20 * np.arange(1, d + 1) ** -0.55
+    X = rng.standard_normal((n, d)) @ axes.T + 0.3 * rng.standard_normal(d)
+    X[::128, [d // 2, d // 5]] += 2900, 700
+    return X.astype(np.float32)
+
+
 def low_rank(n, d, rank=40):
     rng = np.random.default_rng(0)
     return rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import data
+import gpt2
 import numpy as np
 import peers
 import scipy.linalg
@@ -58,6 +59,18 @@ def pca(n, d, k, dtype=np.float64, order="C", peer="scikit-learn", calls=1):
     )
 
 
+def activations(n, size, make=data.activations):
+    """The peer computes in float64, since float32 loses the small variances."""
+    X = make(n, size)
+    return Row(
+        f"PCA(), {n:,}×{X.shape[1]} float32 activations",
+        variances(pcakit.PCA, X, None),
+        {"NumPy in float64": lambda: exact_variances(X, None)},
+        relative_to(exact_variances(X, None)),
+        {"scikit-learn": variances(sk.PCA, X, None)},
+    )
+
+
 def halves(n, d, k):
     X = data.table(n, d, np.float32).astype(np.float16)
     return Row(
@@ -106,6 +119,24 @@ def sparse_scores(n, d, entries, k):
         lambda: model.transform(X),
         {"SciPy": lambda: X @ axes - model.mean_ @ axes},
         lambda found: np.abs(found[:1000] - exact).max(),
+    )
+
+
+def queries(n, d, entries, k):
+    X = data.topics(max(n, 2000), d, entries).astype(np.float32)
+    model, rows = pcakit.TruncatedSVD(k).fit(X[:2000]), X[:n]
+    theirs, axes = sk.TruncatedSVD(k), np.ascontiguousarray(model.components_.T)
+    theirs.components_, theirs.n_features_in_ = model.components_, d
+    both = {"scikit-learn": lambda: theirs.transform(rows)}, {"SciPy": lambda: rows @ axes}
+    listed, others = both if n == 1 else both[::-1]
+    exact = rows[:1000] @ axes.astype(float)
+    return Row(
+        f"TruncatedSVD({k}).transform, {n:,}×{d:,} float32 CSR, {entries} entries a row",
+        lambda: model.transform(rows),
+        listed,
+        lambda found: np.abs(found[:1000] - exact).max(),
+        others,
+        calls=50 if n == 1 else 1,
     )
 
 
@@ -531,6 +562,10 @@ ROWS = {
     "eigh-single": (1, partial(eigh, **F32), (1500, None), (1399, None)),
     "few-rows": (1.2, few_rows, (100, 5000), (93, 4703)),
     "sparse-scores": (2, sparse_scores, (50_000, 20_000, 200, 50), (47_001, 21_003, 180, 41)),
+    "query": (10, queries, (1, 30_000, 20, 100), (1, 28_001, 22, 93)),
+    "queries": (1.5, queries, (80_000, 30_000, 20, 100), (77_001, 28_001, 22, 93)),
+    "activations": (1.3, activations, (6144, 768), (5701, 731)),
+    "activations-gpt2": (1.3, partial(activations, make=gpt2.activations), (6144, 3), (5701, 2)),
     "stream-in-use": (1.5, partial(stream, in_use=True), (5000, 500, 10, 100), (4703, 471, 7, 89)),
     "stream-rows": (2, stream, (4000, 1500, 10, 200), (3701, 1399, 13, 161)),
     "normals": (30, normals, (200_000, 30), (190_001, 27)),

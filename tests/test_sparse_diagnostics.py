@@ -107,5 +107,16 @@ def test_scores_are_the_same_from_one_row_up(dtype, k):
         expected = model.transform(X)
         slack = 100 * np.finfo(dtype).eps * np.abs(expected).max()
         for rows in (slice(1, 2), slice(1, 6), slice(None)):
-            found = model.transform(sparse.csr_array(X[rows]))
-            assert_allclose(found, expected[rows], 0, slack, strict=True)
+            for served in (model, model.projection()):
+                found = served.transform(sparse.csr_array(X[rows]))
+                assert_allclose(found, expected[rows], 0, slack, strict=True)
+
+
+@pytest.mark.parametrize("rows", [slice(1), slice(None)])
+def test_a_column_with_a_huge_mean_costs_the_scores_no_digits(rows):
+    X = documents()
+    X[:, 7] += 1e12
+    model = PCA(5, whiten=True).fit(X)
+    for served in (model, model.projection()):
+        found = served.transform(sparse.csr_array(X[rows]))
+        assert_allclose(found, model.transform(X[rows]), atol=1e-11)

@@ -131,31 +131,28 @@ impl<'a> LinearMap<'a> {
     /// The scores of rows, in their precision.
     pub fn forward(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
         self.check(rows.shape().1)?;
-        let mut weighted = None;
+        let mut weighted: Option<Array2<f64>> = None;
         map_blocks(cx, rows, |block| {
             let standardize = |row: &mut [f64]| self.standardizer.apply_to_row(row);
-            if let Rows::Dense(entries) = block
-                && let Some(scores) =
-                    few_floats(entries, self.matrix, standardize, |t| self.weigh(t))?
+            let entries = match block {
+                Rows::Dense(entries) => entries,
+                Rows::Sparse(sparse) => {
+                    return sparse.project(cx, self.standardizer, self.matrix, self.factors, None);
+                }
+            };
+            if let Some(scores) = few_floats(entries, self.matrix, standardize, |t| self.weigh(t))?
             {
                 return Ok(scores);
             }
-            if let Rows::Dense(entries) = block
-                && self.factors.is_none_or(are_moderate)
-            {
+            if self.factors.is_none_or(are_moderate) {
                 let finish = Finish { gains: self.factors, offsets: None };
                 return project(cx, entries, self.standardizer, self.matrix, finish);
             }
-            if self.factors.is_some() && weighted.is_none() {
-                weighted = Some(self.weighted_matrix()?);
-            }
-            let matrix = weighted.as_ref().map_or(self.matrix, |matrix| matrix.view().into());
-            match block {
-                Rows::Dense(entries) => {
-                    project(cx, entries, self.standardizer, matrix, Finish::default())
-                }
-                Rows::Sparse(sparse) => sparse.project(cx, self.standardizer, matrix),
-            }
+            let matrix = match &mut weighted {
+                Some(matrix) => matrix,
+                empty => empty.insert(self.weighted_matrix()?),
+            };
+            project(cx, entries, self.standardizer, matrix.view().into(), Finish::default())
         })
     }
 

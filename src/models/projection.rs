@@ -44,6 +44,7 @@ pub(crate) struct Packed {
     single: OnceLock<Option<PackedMap<f32>>>,
     double: OnceLock<PackedMap<f64>>,
     standardizer: OnceLock<Standardizer>,
+    offset: OnceLock<Array1<f64>>,
 }
 
 impl fmt::Debug for Packed {
@@ -125,7 +126,11 @@ impl Projection {
         map_blocks(cx, rows, |block| {
             let mut scores = match block {
                 Rows::Dense(entries) => self.dense_scores(cx, entries)?,
-                Rows::Sparse(sparse) => self.map().forward(cx, sparse)?,
+                Rows::Sparse(sparse) => {
+                    let LinearMap { standardizer, matrix, .. } = self.map();
+                    let offset = self.packed.offset.get_or_init(|| self.offset());
+                    sparse.project(cx, standardizer, matrix, None, offset.as_slice())?
+                }
             };
             if normalize {
                 with_floats!(&mut scores, scores => normalize_rows(scores));

@@ -309,7 +309,11 @@ impl Standardized<'_> {
                     Product::default(),
                     self.after(&piece),
                 );
-                out.assign(&near);
+                for (to, from) in out.outer_iter_mut().zip(near.outer_iter()) {
+                    to.into_slice()
+                        .expect("a row")
+                        .copy_from_slice(from.to_slice().expect("a row"));
+                }
                 cx.check()?;
             }
             cx.advance(rows.len())

@@ -10,7 +10,7 @@ use super::compressed::Compressed;
 use super::operator::Standardized;
 use super::{Line, Sparse};
 use crate::error::{Result, require};
-use crate::kernels::with_precision;
+use crate::kernels::{dot, vectorized, with_precision};
 use crate::memory::{collect, zeroed};
 use crate::moments::Standardizer;
 use crate::parallel::Ctx;
@@ -36,7 +36,7 @@ impl<'a> Centring<'a> {
         let add = |filled: &mut f64, row, _, _| *filled += sparse.weight(row);
         let filled = sparse.fold_columns(cx, add, |filled, other| *filled += other)?;
         let total = (0..sparse.shape.0).map(|row| sparse.weight(row)).sum();
-        Self::with_filled(sparse, standardizer, &filled, total)
+        Self::with_filled(sparse, standardizer, &filled, total, false)
     }
 
     /// Judges how full each column is from a sample of compressed rows. That is enough for scores,
@@ -47,7 +47,12 @@ impl<'a> Centring<'a> {
         let sample = spread(sparse.shape.0, count.max(1)).take(count);
         // A bad row is left for the pass over all rows, which finds the first one.
         let _ = sparse.visit(cx, sample, |_, column, _| filled[column] += 1.0);
-        Self::with_filled(sparse, standardizer, &filled, count as f64)
+        Self::with_filled(sparse, standardizer, &filled, count as f64, true)
+    }
+
+    /// Whether no column is centred in `S`, so that `−right` is a standardized row of zeros.
+    pub fn is_implicit(&self) -> bool {
+        self.full.is_empty() && !self.sparse.has_background()
     }
 
     fn with_filled(
@@ -55,6 +60,7 @@ impl<'a> Centring<'a> {
         standardizer: &'a Standardizer,
         filled: &[f64],
         total: f64,
+        sampled: bool,
     ) -> Result<Self> {
         let (rows, columns) = sparse.shape;
         require!(
@@ -66,7 +72,16 @@ impl<'a> Centring<'a> {
         let mut right = collect((0..columns).map(|j| sparse.background(j)))?;
         standardizer.apply_to_row(&mut right);
         right.iter_mut().for_each(|value| *value = -*value);
-        let full: Vec<_> = (0..columns).filter(is_full).collect();
+        let mut full: Vec<_> = (0..columns).filter(is_full).collect();
+        // Nothing cancels where the other columns' means are as large, as beside a single row.
+        let own: f64 = full.iter().map(|&j| right[j] * right[j]).sum();
+        let all = vectorized(
+            #[inline(always)]
+            || dot(&right, &right),
+        );
+        if sampled && all.is_normal() && 2.0 * own <= all {
+            full.clear();
+        }
         full.iter().for_each(|&j| right[j] = 0.0);
         let left = collect((0..rows).map(|row| sparse.weight(row).sqrt()))?;
         let as_stored =

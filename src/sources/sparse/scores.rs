@@ -1,11 +1,13 @@
 //! Applies a fitted linear map to sparse rows, at a cost that follows their stored entries.
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
+use pulp::{Simd, with_simd};
 
 use super::centring::Centring;
 use super::{Line, Sparse};
 use crate::error::{Error, Result, require};
-use crate::kernels::{Floats, MatrixView, dot, vectorized, with_precision};
+use crate::kernels::simd::{Cpu, lanes, load, values};
+use crate::kernels::{Float, Floats, MatrixView, dot, vectorized, with_precision};
 use crate::memory::{converted, zeroed, zeros};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, Split, steps};
@@ -19,8 +21,9 @@ const RUN: usize = 256;
 const COLUMNS_PER_ENTRY: usize = 3;
 /// Scores whose factor lies in this range can be summed in float32.
 const MODERATE: std::ops::Range<f64> = 1e-25..1e25;
-/// The most cache lines of sums that stay in registers.
-const HELD_LINES: usize = 4;
+/// The most vectors of sums that stay in registers.
+const HELD: usize = 4;
+const CACHE_LINE: usize = 64;
 
 /// Sparse rows on their way to `factors ⊙ (offsets + axes·row)`.
 struct Projector<'a> {
@@ -32,23 +35,16 @@ struct Projector<'a> {
 }
 
 impl Sparse<'_> {
-    /// `Z·axesᵀ` for the standardized entries `Z`, in the entries' precision.
+    /// `Z·axesᵀ` for the standardized entries `Z`, with each score times its factor, in the entries'
+    /// precision. Compressed rows are not copied. `of_zeros` is the product for a row of zeros, if
+    /// that is known, and spares a pass over the axes.
     pub fn project(
         &self,
         cx: &Ctx,
         standardizer: &Standardizer,
         axes: MatrixView,
-    ) -> Result<Floats> {
-        self.project_times(cx, standardizer, axes, None)
-    }
-
-    /// `Z·axesᵀ`, with each score times its factor. Compressed rows are not copied.
-    pub fn project_times(
-        &self,
-        cx: &Ctx,
-        standardizer: &Standardizer,
-        axes: MatrixView,
         factors: Option<&[f64]>,
+        of_zeros: Option<&[f64]>,
     ) -> Result<Floats> {
         require!(axes.columns() == self.shape.1, "the axes do not fit X");
         if self.by_columns {
@@ -56,9 +52,10 @@ impl Sparse<'_> {
         }
         let plain = !(standardizer.scales() || standardizer.centres() || self.has_background());
         let centring = (!plain).then(|| Centring::sampled(cx, self, standardizer)).transpose()?;
-        let offsets = match &centring {
-            Some(centring) => offsets(cx, axes, &centring.right)?,
-            None => zeroed(axes.rows())?,
+        let offsets = match (&centring, of_zeros) {
+            (Some(centring), Some(known)) if centring.is_implicit() => known.to_vec(),
+            (Some(centring), _) => offsets(cx, axes, &centring.right)?,
+            (None, _) => zeroed(axes.rows())?,
         };
         let rows = Projector { sparse: self, centring, offsets, factors };
         if COLUMNS_PER_ENTRY * self.stored() < axes.columns() {
@@ -72,8 +69,8 @@ impl Sparse<'_> {
         let moderate =
             factors.unwrap_or_default().iter().all(|&f| f == 0.0 || MODERATE.contains(&f));
         match self.precision() == Precision::Single && moderate && fits_single(standardizer, axes) {
-            true => rows.by_table::<f32, 16>(cx, axes),
-            false => rows.by_table::<f64, 8>(cx, axes),
+            true => rows.by_table::<f32>(cx, axes),
+            false => rows.by_table::<f64>(cx, axes),
         }
     }
 
@@ -129,12 +126,13 @@ impl Projector<'_> {
         })
     }
 
-    /// Copies the axes to a table with a row for each column, in cache lines of `LANES` values.
-    fn by_table<T: Real, const LANES: usize>(&self, cx: &Ctx, axes: MatrixView) -> Result<Floats> {
+    /// Copies the axes to a table with a row for each column, in whole cache lines.
+    fn by_table<T: Float>(&self, cx: &Ctx, axes: MatrixView) -> Result<Floats> {
         const SIDE: usize = 64;
-        let (columns, width) = (axes.columns(), axes.rows().div_ceil(LANES).max(1) * LANES);
-        let mut entries = zeroed::<T>(columns * width + LANES)?;
-        let start = entries.as_ptr().align_offset(64).min(LANES);
+        let line = CACHE_LINE / size_of::<T>();
+        let (columns, width) = (axes.columns(), axes.rows().max(1).next_multiple_of(line));
+        let mut entries = zeroed::<T>(columns * width + line)?;
+        let start = entries.as_ptr().align_offset(CACHE_LINE).min(line);
         let (table, split) =
             (&mut entries[start..][..columns * width], Split::new(columns, 8 * width, SIDE));
         cx.each(split.parts().zip(table.chunks_mut(split.size * width)), |(part, table)| {
@@ -148,13 +146,7 @@ impl Projector<'_> {
             }
             Ok(())
         })?;
-        let table = table.as_chunks::<LANES>().0;
-        self.each_row(cx, width, &|line, totals| {
-            vectorized(
-                #[inline(always)]
-                || add_scores(line, table, totals),
-            );
-        })
+        self.each_row(cx, width, &|line, totals| add_scores(line, table, width, totals))
     }
 
     /// The scores of all rows, where `add(row, totals)` costs `work` for each stored entry.
@@ -205,39 +197,54 @@ impl Projector<'_> {
 /// Adds the products of a row with the axes to their totals.
 type Add<'a> = &'a (dyn Fn(&Line, &mut [f64]) + Sync);
 
+#[with_simd(add_scores = Cpu)]
 #[inline(always)]
-fn add_scores<T: Real, const LANES: usize>(line: &Line, table: &[[T; LANES]], totals: &mut [f64]) {
-    let width = totals.len().div_ceil(LANES);
+fn add_scores_on<S: Simd, T: Float>(
+    simd: S,
+    line: &Line,
+    table: &[T],
+    width: usize,
+    totals: &mut [f64],
+) {
+    let lanes = lanes::<T, S>();
     for entries in line.indices.chunks(RUN).zip(line.values.chunks(RUN)) {
-        for (group, totals) in totals.chunks_mut(HELD_LINES * LANES).enumerate() {
-            let table = (&table[group * HELD_LINES..], width);
-            match totals.len().div_ceil(LANES) {
-                1 => add_lines::<T, LANES, 1>(entries, table, totals),
-                2 => add_lines::<T, LANES, 2>(entries, table, totals),
-                3 => add_lines::<T, LANES, 3>(entries, table, totals),
-                _ => add_lines::<T, LANES, HELD_LINES>(entries, table, totals),
+        for (group, totals) in totals.chunks_mut(HELD * lanes).enumerate() {
+            let table = (&table[group * HELD * lanes..], width);
+            match totals.len().div_ceil(lanes) {
+                1 => add_vectors::<S, T, 1>(simd, entries, table, totals),
+                2 => add_vectors::<S, T, 2>(simd, entries, table, totals),
+                3 => add_vectors::<S, T, 3>(simd, entries, table, totals),
+                _ => add_vectors::<S, T, HELD>(simd, entries, table, totals),
             }
         }
     }
 }
 
-/// Adds each value times the `LINES` cache lines that start its column's row of the table.
+/// Adds each entry times the `COUNT` vectors that start its column's row of the table.
 #[inline(always)]
-fn add_lines<T: Real, const LANES: usize, const LINES: usize>(
-    (indices, values): (&[u32], &[f64]),
-    (table, width): (&[[T; LANES]], usize),
+fn add_vectors<S: Simd, T: Float, const COUNT: usize>(
+    simd: S,
+    (indices, entries): (&[u32], &[f64]),
+    (table, width): (&[T], usize),
     totals: &mut [f64],
 ) {
-    let mut sums = [[T::zero(); LANES]; LINES];
-    for (&index, &value) in indices.iter().zip(values) {
-        let (value, lines) = (T::of(value), &table[index as usize * width..][..LINES]);
-        for line in 0..LINES {
-            for lane in 0..LANES {
-                sums[line][lane] += value * lines[line][lane];
-            }
+    let (lanes, mut sums) = (lanes::<T, S>(), [T::splat(simd, T::zero()); COUNT]);
+    for at in 0..indices.len().min(entries.len()) {
+        let entry = T::splat(simd, T::of(entries[at]));
+        let row = &table[indices[at] as usize * width..][..COUNT * lanes];
+        for i in 0..COUNT {
+            // SAFETY: `row` is `COUNT` vectors long.
+            let vector = unsafe { load::<T, S>(row.as_ptr().add(i * lanes)) };
+            sums[i] = T::fma(simd, entry, vector, sums[i]);
         }
     }
-    // Without the barrier the compiler keeps the sums in memory for the loop below.
-    let sums = std::hint::black_box(sums);
-    totals.iter_mut().zip(sums.as_flattened()).for_each(|(total, sum)| *total += sum.wide());
+    for i in 0..COUNT {
+        let (sum, totals) = (sums[i], &mut totals[i * lanes..]);
+        let sum = values::<T, S>(&sum);
+        if let Some(whole) = totals.get_mut(..lanes) {
+            (0..lanes).for_each(|lane| whole[lane] += sum[lane].wide());
+        } else {
+            (0..totals.len()).for_each(|lane| totals[lane] += sum[lane].wide());
+        }
+    }
 }
