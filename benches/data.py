@@ -83,7 +83,7 @@ def embeddings(n, d):
 
 
 def activations(n, d):
-    """Variances that fall as i^-1.1, and two columns that are huge in one row of 128, as GPT-2's."""
+    """Variances that fall as i^-1.1, and two columns that are huge in one row of 128."""
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.standard_normal((d, d)))[0] * 20 * np.arange(1, d + 1) ** -0.55
     X = rng.standard_normal((n, d)) @ axes.T + 0.3 * rng.standard_normal(d)

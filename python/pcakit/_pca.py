@@ -149,9 +149,13 @@ class Principal(Transformer, PrincipalAxes):
 
     def _options(self, source: Source) -> "PcaOptions":
         """The options that say how a fit centres, scales and fills the columns of `source`."""
-        scale = scaling_of(getattr(self, "scale", False), source)
-        options: PcaOptions = {"center": bool(getattr(self, "center", True)), "scale": scale}
-        options["missing"], marker = self.missing, float(self.missing_values)
+        options: PcaOptions = {"scale": scaling_of(getattr(self, "scale", False), source)}
+        # Reading the options that have their defaults would show in the time of a small fit.
+        if not getattr(self, "center", True):
+            options["center"] = False
+        if self.missing != "error":
+            options["missing"] = self.missing
+        marker = float(self.missing_values)
         if marker == marker:
             options["marker"] = marker
         return options

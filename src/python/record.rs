@@ -25,7 +25,7 @@ pub struct Object<'py> {
     lent: RefCell<Vec<Box<dyn Any>>>,
     /// The exception behind the last `Error::Interrupted`.
     raised: RefCell<Option<PyErr>>,
-    /// The keys of a dict that have been asked for.
+    /// The keys of a dict that have been asked for and found.
     asked: RefCell<Vec<&'static str>>,
 }
 
@@ -138,8 +138,7 @@ impl<'py> Object<'py> {
     fn lookup(&self, name: &'static Name, assigned: bool) -> PyResult<Option<Item<'_>>> {
         let key = interned(self.py(), name);
         let value = if let Ok(dict) = self.object.cast::<PyDict>() {
-            self.asked.borrow_mut().push(name.text);
-            dict.get_item(key)?
+            dict.get_item(key)?.inspect(|_| self.asked.borrow_mut().push(name.text))
         } else if assigned {
             self.object.getattr(intern!(self.py(), "__dict__"))?.cast::<PyDict>()?.get_item(key)?
         } else {

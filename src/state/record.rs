@@ -204,7 +204,8 @@ pub struct Writer {
 
 impl Writer {
     pub fn write<'a>(model: impl Field<'a>) -> Result<Self> {
-        let mut writer = Self::default();
+        // Growing the list step by step would show in the time of a small fit.
+        let mut writer = Self { attributes: Vec::with_capacity(32), ..Self::default() };
         model.write(&Slot::NONE, &mut writer)?;
         Ok(writer)
     }

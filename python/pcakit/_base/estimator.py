@@ -94,7 +94,9 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
     def _training(self, X: Any, sample_weight: Any = None) -> Source:
         """The start of a fit."""
         self._check_parameters()
-        if type(X) is not np.ndarray and arrays.is_sparse(X) and not self._fits_sparse():
+        if type(X) is np.ndarray and X.dtype in arrays.FLOATS:
+            return source_of(X, sample_weight)
+        if arrays.is_sparse(X) and not self._fits_sparse():
             raise TypeError("X is sparse, and this fit needs dense data; use .toarray().")
         read = centred_source if self._shift_invariant else source_of
         return read(X, sample_weight)
@@ -104,7 +106,10 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[dict[str, Any], _Notes]:
         """The attributes of a fit to `source`, and the notes that its warnings come from."""
         found: tuple[dict[str, Any], _Notes]
-        found = reported(self, source.call, core.fit, source.weights, options)
+        if self.__dict__.get("verbose"):
+            found = reported(self, source.call, core.fit, source.weights, options)
+        else:
+            found = source.call(core.fit, source.weights, options)
         return found
 
     def _adopt(self, state: dict[str, Any], source: Source | None = None) -> Self:
