@@ -140,7 +140,7 @@ def test_the_noise_variance_beside_a_column_of_timestamps(form, shape):
     assert passes[:2] == ["Krylov products", "remainder"]
     assert_exact(model, X)
     others = np.linalg.svd(centred(X), compute_uv=False)[5:] ** 2 / (len(X) - 1)
-    assert_allclose(model.noise_variance_, others.mean(), rtol=1e-6)
+    assert_allclose(model.noise_variance_, others.sum() / (shape[1] - 5), rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -20,6 +20,8 @@ pub(crate) struct GivenCovariance {
     pub unit: f64,
     /// Whether its correlations have a negative eigenvalue beyond the rounding of its type.
     pub indefinite: bool,
+    /// How far printing it with few digits can have moved an eigenvalue of its correlations.
+    pub printing_error: f64,
 }
 
 impl GivenCovariance {
@@ -54,7 +56,16 @@ impl GivenCovariance {
         }
         let values = eigh(cx, correlations(&matrix, &roots)?, &|_| 0)?.values;
         let indefinite = values[values.len() - 1] < -INDEFINITE.at(precision) * values[0];
-        Ok(Self { matrix, unit, indefinite })
+        // Independent errors, uniform within a step, move an eigenvalue by about twice a row's length.
+        let printing_error = printed_steps(entries).map_or(0.0, |step| {
+            let own = |i: usize, j: usize| match matrix[[i, i]] * matrix[[j, j]] {
+                0.0 => 0.0,
+                _ => step(entries.get(i, j)) * unit / roots[i] / roots[j],
+            };
+            let length = |i| (0..roots.len()).fold(0.0, |length, j| own(i, j).hypot(length));
+            (0..roots.len()).map(length).fold(0.0, f64::max) / 3f64.sqrt()
+        });
+        Ok(Self { matrix, unit, indefinite, printing_error })
     }
 
     /// The matrix and its unit, for a model of `kept` factors that does not depend on the columns' units.
@@ -71,6 +82,25 @@ impl GivenCovariance {
         factor *= &(roots / factor.map_axis(Axis(0), |column| column.dot(&column).sqrt()));
         Ok((product(cx, factor.t(), factor.view())?, self.unit))
     }
+}
+
+/// The place value of an entry's last digit, if the matrix was printed to a few decimals or a few
+/// significant digits.
+fn printed_steps(entries: MatrixView) -> Option<impl Fn(f64) -> f64> {
+    let (precision, mut digits, mut finest) = (entries.precision(), 0, i32::MAX);
+    let lower = (0..entries.rows()).flat_map(|i| (0..=i).map(move |j| entries.get(i, j).abs()));
+    for entry in lower.filter(|&entry| entry != 0.0) {
+        let text = precision.pick(format!("{:e}", entry as f32), format!("{entry:e}"));
+        let (mantissa, exponent) = text.split_once('e')?;
+        let own = mantissa.replace('.', "").len() as i32;
+        (digits, finest) = (digits.max(own), finest.min(exponent.parse::<i32>().ok()? + 1 - own));
+        if digits > precision.pick(6, 14) {
+            return None;
+        }
+    }
+    Some(move |entry: f64| {
+        10f64.powf((entry.abs().log10().floor() + f64::from(1 - digits)).max(finest.into()))
+    })
 }
 
 fn correlations(matrix: &Array2<f64>, roots: &Array1<f64>) -> Result<Array2<f64>> {

@@ -4,13 +4,25 @@ use super::{Count, Prepared, Spectrum, check_count, direct};
 use crate::error::{Result, require};
 use crate::kernels::Scatter;
 use crate::parallel::Ctx;
-use crate::real::ByPrecision;
+use crate::real::{ByPrecision, largest};
 use crate::solvers::eigh;
 
 /// A negative eigenvalue past this fraction of the largest is more than the rounding of a float.
 pub const INDEFINITE: ByPrecision = ByPrecision { single: 1e-5, double: 1e-7 };
 /// A negative eigenvalue rivals a positive one from this fraction of its size.
 const RIVAL: f64 = 0.3;
+/// Eigenvalues that stand for zeros are this many times smaller than all others.
+const APART: f64 = 4.0;
+
+/// How many falling eigenvalues come before any minority that lies within `error` of zero and apart
+/// from the rest. Such a minority stands for exact dependencies among the columns.
+fn independent(values: &[f64], error: f64) -> usize {
+    let stand_for_zeros = |&first: &usize| {
+        let size = largest(&values[first..]);
+        size <= error && values[first - 1] > APART * size
+    };
+    (values.len() / 2 + 1..values.len()).find(stand_for_zeros).unwrap_or(values.len())
+}
 
 /// Refuses falling eigenvalues whose most negative rivals one of the `kept` largest. To keep all is to
 /// ask for the positive part, and then the negative eigenvalue must not rival their mean.
@@ -37,14 +49,15 @@ pub fn check_negative_part(values: &[f64], kept: usize) -> Result<()> {
 
 impl Spectrum {
     /// The spectrum of the positive part of `cross`. Unless it is `indefinite`, its negative eigenvalues
-    /// are those of rounding alone.
+    /// are those of rounding alone. `printing_error` is relative to its diagonal.
     pub fn of_given(
         cx: &Ctx,
         mut data: Prepared,
         cross: Scatter,
         count: Count,
-        indefinite: bool,
+        (indefinite, printing_error): (bool, f64),
     ) -> Result<Self> {
+        let printing_error = printing_error * largest(&cross.diagonal());
         let mut pairs = eigh(cx, cross.into_matrix(cx)?, &|all| all.len())?;
         let (signed, order) = (pairs.values.clone(), pairs.values.len());
         check_count(count, (data.moments.rows, order))?;
@@ -64,7 +77,9 @@ impl Spectrum {
             _ => {
                 let unresolved = if indefinite { error } else { 0.0 };
                 let known = |&value: &f64| if value > 2.0 * error { value } else { unresolved };
-                data.kept(count, most, &Vec::from_iter(signed.iter().map(known)))
+                let mut values = Vec::from_iter(signed.iter().map(known));
+                values[independent(&signed, printing_error)..].fill(0.0);
+                data.kept(count, most, &values)
             }
         };
         if indefinite && error > rounding {

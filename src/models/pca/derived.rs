@@ -29,7 +29,7 @@ impl Pca<'static> {
             rows.is_some() || options.count != Count::Evidence,
             "n_components='mle' needs n_samples"
         );
-        let GivenCovariance { mut matrix, unit: stored, indefinite } =
+        let GivenCovariance { mut matrix, unit: stored, indefinite, printing_error } =
             GivenCovariance::read(cx, covariance)?;
         let mean = mean.unwrap_or_else(|| vec![0.0; order]);
         require!(mean.len() == order, "the mean has {} values for {order} columns", mean.len());
@@ -70,8 +70,13 @@ impl Pca<'static> {
         require!(options.scale != Scaling::Binomial, "a covariance cannot be scaled as genotypes");
         let request = options.request();
         let (data, cross) = Prepared::new(moments, &request, precision)?;
-        let spectrum =
-            Spectrum::of_given(cx, data, cross.expect("given"), options.count, indefinite)?;
+        let spectrum = Spectrum::of_given(
+            cx,
+            data,
+            cross.expect("given"),
+            options.count,
+            (indefinite, printing_error),
+        )?;
         let found = Self::of_spectrum(spectrum, request.scale);
         Ok(Self { mean: [mean, vec![0.0; order]], whiten: options.whiten, ..found })
     }

@@ -79,17 +79,23 @@ impl Pca<'static> {
             };
             found.missing_values.fills = Some(observed);
         }
+        found.without(cx, &empty)
+    }
+
+    /// Takes the `empty` columns, which were fitted as zeros, out of the model.
+    pub(super) fn without(mut self, cx: &Ctx, empty: &[bool]) -> Result<Self> {
+        let (columns, observed) = (empty.len(), empty.iter().filter(|&&empty| !empty).count());
         if observed < columns {
             // Empty columns hold none of the noise.
-            let others = |columns: usize| (columns - found.ratios.len().min(observed)) as f64;
-            found.deviations.noise *= (others(columns) * inverse_or_zero(others(observed))).sqrt();
-            found.axes = missing::clear_empty(cx, found.axes.into_floats()?, &empty)?.into();
+            let others = |columns: usize| (columns - self.ratios.len().min(observed)) as f64;
+            self.deviations.noise *= (others(columns) * inverse_or_zero(others(observed))).sqrt();
+            self.axes = missing::clear_empty(cx, self.axes.into_floats()?, empty)?.into();
             for j in (0..columns).filter(|&j| empty[j]) {
-                found.mean[0][j] = f64::NAN;
-                found.scale.0.iter_mut().for_each(|scale| scale[j] = 1.0);
+                self.mean[0][j] = f64::NAN;
+                self.scale.0.iter_mut().for_each(|scale| scale[j] = 1.0);
             }
         }
-        Ok(found)
+        Ok(self)
     }
 
     /// A spectrum in the data's own units.

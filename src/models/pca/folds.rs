@@ -42,6 +42,7 @@ impl PcaOptions {
         source: &dyn Source,
         moments: Option<Moments>,
         count: usize,
+        empty: &[bool],
     ) -> Result<Option<Pca<'static>>> {
         let moments = moments.ok_or(Error::Invalid("one fold holds all of the weight".into()))?;
         let (data, cross) = Prepared::new(moments, &self.request(), source.precision())?;
@@ -50,12 +51,12 @@ impl PcaOptions {
         (fit.missing_values.missing, fit.missing_values.marker) = (self.missing, self.marker);
         let along = &fit.deviations.along;
         let resolved = along.last().is_none_or(|&least| least > RESOLVED * along[0]);
-        Ok(resolved.then_some(fit))
+        resolved.then(|| fit.without(cx, empty)).transpose()
     }
 
     /// Fits `count` components to the rows outside each fold, by merging the moments of the other
     /// folds. Missing values are filled from all rows. `None` means that each fold must be fitted
-    /// from its rows, because a column is empty or a variance is too small.
+    /// from its rows, because a variance is too small.
     pub(crate) fn held_out(
         &self,
         cx: &Ctx,
@@ -66,18 +67,18 @@ impl PcaOptions {
         let (moments, means) = self.prepared(cx, source, |rows, means| {
             Ok((GroupMoments::measure(cx, rows, folds, Detail::FULL)?, means.map(<[f64]>::to_vec)))
         })?;
-        if means.iter().flatten().any(|mean| mean.is_nan()) {
-            return Ok(None);
-        }
+        let empty: Vec<_> = means.iter().flatten().map(|mean| mean.is_nan()).collect();
+        let fills: Option<Vec<_>> =
+            means.map(|all| all.iter().map(|&m| if m.is_nan() { 0.0 } else { m }).collect());
         let mut fits = Vec::new();
         moments.each_complement(cx, |_, others| {
-            fits.push(self.fit_moments(cx, source, others, count)?);
+            fits.push(self.fit_moments(cx, source, others, count, &empty)?);
             Ok(())
         })?;
-        fits.push(self.fit_moments(cx, source, moments.total(cx)?, count)?);
+        fits.push(self.fit_moments(cx, source, moments.total(cx)?, count, &empty)?);
         let Some(mut fits) = fits.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
         if !self.center && self.missing == Missing::Mean {
-            fits.iter_mut().for_each(|fit| fit.missing_values.fills = means.clone());
+            fits.iter_mut().for_each(|fit| fit.missing_values.fills.clone_from(&fills));
         }
         let (whole, mut distances) = (fits.pop().expect("pushed"), zeros(folds.len(), 4)?);
         each_group(cx, source, folds, |fold, positions, rows| {
