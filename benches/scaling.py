@@ -47,6 +47,14 @@ def growth(name):
         show(f"{name} {shape[0]:,}×{shape[1]:,}", partial(pcakit.PCA(k).fit, X), X.nbytes)
 
 
+def two_tables():
+    for rows in (100_000, 1_000_000):
+        X = np.random.default_rng(0).random((rows, 100))
+        y = X[:, :5].cumsum(axis=1) + np.random.default_rng(1).random((rows, 5))
+        for model in (pcakit.PLSRegression(10), pcakit.PLSRegressionCV(cv=10), pcakit.CCA(5)):
+            show(f"{model} {rows:,}×100", partial(model.fit, X, y), X.nbytes)
+
+
 def robust_fits():
     for rows in (10_000, 100_000):
         X = data.contaminated(rows, 20)
@@ -80,6 +88,7 @@ if __name__ == "__main__":
     measure.describe_machine()
     for name in GROWTH:
         growth(name)
+    two_tables()
     robust_fits()
     many_fits()
     for name in sys.argv[1:]:

@@ -68,15 +68,27 @@ def ikpls(X, y, k):
     return (model.B[-1] * model.Y_std / model.X_std.T).T
 
 
+def ikpls_cv(X, y, k, folds):
+    from ikpls.fast_cross_validation.numpy import PLS
+
+    def squares(true, predicted, *_):
+        return np.square(predicted - true).sum(axis=(1, 2))
+
+    labels = np.repeat(np.arange(folds), list(map(len, np.array_split(y, folds))))
+    found = PLS(algorithm=2).cross_validate(X, y, k, labels, squares, n_jobs=1, verbose=0)
+    return np.sqrt(sum(found.values()) / y.size)
+
+
 def error_from(exact):
     return lambda found: float(np.abs(found - exact).max() / np.abs(exact).max())
 
 
-def pls(Row, n, d, q, k, slow=False):
+def pls(Row, n, d, q, k):
     X, y = tables(n, d, q)
-    others = {"ikpls": lambda: ikpls(X, y, k)}
-    if slow:
-        others["scikit-learn"] = lambda: cross_decomposition.PLSRegression(k).fit(X, y).coef_
+    others = {
+        "ikpls": lambda: ikpls(X, y, k),
+        "scikit-learn": lambda: cross_decomposition.PLSRegression(k).fit(X, y).coef_,
+    }
     return Row(
         f"PLSRegression({k}), {n:,}×{d}, {q} targets",
         lambda: pcakit.PLSRegression(k).fit(X, y).coef_,
@@ -93,6 +105,7 @@ def pls_cv(Row, n, d, q, k, folds):
         lambda: pcakit.PLSRegressionCV(k, cv=folds).fit(X, y).cv_rmse_[1:],
         {"NumPy": lambda: numpy_pls_cv(X, y, k, folds)},
         error_from(numpy_pls_cv(X, y, k, folds)),
+        {"ikpls": lambda: ikpls_cv(X, y, k, folds)},
     )
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import model_selection as ms
 from threadpoolctl import threadpool_limits
 
-from pcakit import CCA, PCRegressionCV, PLSRegression, PLSRegressionCV
+from pcakit import CCA, PCRegressionCV, PLSRegression, PLSRegressionCV, load
 
 BOTH = pytest.mark.parametrize("cls", [PLSRegressionCV, PCRegressionCV])
 GROUPS = np.arange(43) * 5 % 7
@@ -144,3 +144,11 @@ def test_noise_gets_no_component_and_counts_are_capped():
 def test_bad_folds_are_named(cv, rows, message):
     with pytest.raises(ValueError, match=message):
         PLSRegressionCV(cv=cv).fit(*related(rows, 3, 1))
+
+
+@pytest.mark.parametrize("name", SPLITS)
+def test_a_model_file_keeps_the_splits(name, tmp_path):
+    X, y = related(43, 4, 1)
+    model = PLSRegressionCV(2, cv=SPLITS[name][0]).fit(X, y)
+    model.save(tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").fit(X, y).cv_rmse_, model.cv_rmse_)

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import json
 import pickle
 import warnings
 
@@ -12,6 +13,7 @@ import pytest
 from containers import CONTAINERS, Sliced, files  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 from paired import canonical_correlations, predictions, related, steep
+from reference import SHARED
 from scipy import sparse
 from sklearn import cross_decomposition as theirs
 from sklearn.base import clone
@@ -19,7 +21,7 @@ from sklearn.cross_decomposition.tests import test_pls
 from sklearn.utils.estimator_checks import check_estimator
 
 import pcakit
-from pcakit import CCA, PLSSVD, PCRegressionCV, PLSRegression, PLSRegressionCV, diagnostics
+from pcakit import CCA, PLSSVD, PCRegressionCV, PLSRegression, PLSRegressionCV, diagnostics, plot
 
 ALL = [PLSRegression, PLSSVD, CCA, PLSRegressionCV, PCRegressionCV]
 X, Y = related(80, 6, 3)
@@ -94,7 +96,7 @@ def test_check_estimator(cls):
     check_estimator(cls(1) if cls in ALL[:3] else cls())
 
 
-@pytest.mark.parametrize("shape", [(300, 12), (13, 40), (25, 12_000)])
+@pytest.mark.parametrize("shape", [(300, 12), (13, 40), (13, 21_000)])
 @pytest.mark.parametrize("condition", [10, 1e6, 1e10])
 @pytest.mark.parametrize("noise", [0, 1])
 def test_every_component_gives_least_squares_on_a_steep_spectrum(shape, condition, noise):
@@ -174,6 +176,14 @@ def test_components_past_the_rank_are_null(cls, shape, dtype, mean):
     if cls is PLSRegression:
         centred = factors - factors.mean(axis=0)
         assert_close(model.predict(X), centred @ np.linalg.lstsq(centred, y)[0] + y.mean(0), 1e-5)
+
+
+def test_components_after_least_squares_is_reached_reconstruct_the_table():
+    table = np.random.default_rng(0).standard_normal((2000, 31))
+    X, y = table[:, 1:], table[:, :2].sum(axis=1)
+    model = PLSRegression(30).fit(X, y)
+    assert_close(model.inverse_transform(model.transform(X)), X, 1e-12)
+    assert_close(model.coef_[0], np.linalg.lstsq(X - X.mean(axis=0), y)[0], 1e-12)
 
 
 def test_importances_follow_their_formula():
@@ -295,6 +305,7 @@ def test_a_large_fit_computes_its_scores_when_they_are_read():
     X, y = related(70_000, 3, 2)
     model, changed = PLSRegression().fit(X, y), PLSRegression().fit(other := X.copy(), y)
     assert len(pickle.dumps(model)) < 10_000
+    assert b"pcakit._" not in pickle.dumps(model)
     assert not hasattr(copy.deepcopy(model), "x_scores_")
     assert_close(model.y_scores_, theirs.PLSRegression(tol=1e-26).fit(X, y).y_scores_, 1e-8)
     other *= 2
@@ -332,6 +343,61 @@ def test_a_loaded_model_needs_its_targets_for_limits(tmp_path):
     model = PLSRegression().fit(X, Y)
     model.save(tmp_path / "model")
     loaded = pcakit.load(tmp_path / "model")
-    with pytest.raises(ValueError, match="Pass them as y"):
+    with pytest.raises(ValueError, match="Pass them to control_limits as y"):
         diagnostics.control_limits(loaded, X)
     assert diagnostics.control_limits(loaded, X, y=Y) == diagnostics.control_limits(model, X)
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="R's results are not here")
+def test_canonical_correlations_and_coefficients_are_those_of_r():
+    table = pd.read_csv(SHARED / "lifecyclesavings.csv")
+    r = json.loads((SHARED / "lifecyclesavings.expected.json").read_text())
+    model = CCA(scale=False).fit(table[r["xcoef"]["rows"]], table[r["ycoef"]["rows"]])
+    assert_close(model.correlations_, r["cor"], 1e-13)
+    assert_close(
+        abs(model.x_rotations_) / np.sqrt(49 * model.x_variance_),
+        np.abs(r["xcoef"]["values"]),
+        1e-12,
+    )
+
+
+@pytest.mark.parametrize("d", [7, 8, 21])
+@pytest.mark.parametrize("trait", ["plain", "rare", "tiny and rare", "zeros", "spike"])
+def test_columns_that_a_sample_of_rows_misjudges_are_measured(d, trait):
+    X, y = related(700, d, 3)
+    if trait != "plain":
+        for Z in (X, y):
+            Z[:, 1] *= trait == "spike"
+            Z[[101, 433], 1] = {"tiny and rare": 1e-200, "spike": 1e200, "zeros": 0}.get(trait, 1)
+    expected = predictions(X, y, X, 3, True)[3]
+    for table in (X, np.asfortranarray(X)):
+        with warnings.catch_warnings(action="ignore"):
+            model = PLSRegression(3).fit(table, y)
+        assert_close(model.predict(X)[:, ::2], expected[:, ::2], 1e-11)
+
+
+def test_the_plots_show_the_model(drawing):
+    model = PLSRegressionCV(4).fit(X, Y)
+    assert_array_equal(plot.cv_error(model).lines[0].get_ydata(), model.cv_rmse_)
+    ax = plot.scores(model, X)
+    assert_close(ax.collections[0].get_offsets(), model.transform(X)[:, :2], 1e-12)
+    assert ax.get_xlabel().startswith("LV1")
+    for ax in (
+        plot.loadings(model),
+        plot.biplot(model, X),
+        plot.scree(model),
+        plot.control_chart(model, X, limits=diagnostics.control_limits(model, X)),
+    ):
+        assert np.ravel(ax)[0].has_data()
+
+
+def test_patched_scikit_learn_fits_with_pcakit():
+    expected = theirs.PLSRegression(tol=1e-26).fit(X, Y).predict(X.astype("f"))
+    pcakit.patch_sklearn()
+    try:
+        model = theirs.PLSRegression().fit(X, Y)
+    finally:
+        pcakit.unpatch_sklearn()
+    assert isinstance(model, PLSRegression)
+    assert_close(model.predict(X.astype("f")), expected, 1e-6)
+    assert model.transform(X.astype("f")).dtype == float

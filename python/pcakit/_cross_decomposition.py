@@ -52,8 +52,8 @@ class PLSRegression(Regression):
         The training scores. For a large or on-disk table, the model refers to the training tables
         and computes the scores when they are first read. A model file does not hold them.
     rank_ : int
-        The number of components that are not null. A component is null, and all zeros, once no
-        covariance but rounding is left between `X` and `y`.
+        The number of components that are not null. A component is null, and all zeros, once only
+        rounding error is left of `X` or of `y`.
 
     Examples
     --------
@@ -62,6 +62,7 @@ class PLSRegression(Regression):
     array([7.])
     """
 
+    deflation_mode, mode, algorithm = "regression", "A", "nipals"
     _state_core = _pcakit.TWO_TABLES_PLS
     _rules: ClassVar[dict[str, Rule]] = _RULES | _ITERATION
     n_iter_ = property(_one_step_each)
@@ -185,6 +186,7 @@ class CCA(Predicting):
     array([0.816])
     """
 
+    deflation_mode, mode, algorithm = "canonical", "B", "nipals"
     _state_core = _pcakit.TWO_TABLES_CCA
     _rules: ClassVar[dict[str, Rule]] = _RULES | _ITERATION | {"ridge": number(0)}
     _prefix = "CV"

@@ -19,7 +19,12 @@ _SPLITTER = Rule(
 
 def _whole_groups(cv: Any, groups: Array) -> Array:
     """Each row's fold, where consecutive groups share one in the order of their first rows."""
-    _, firsts, of_row = np.unique(groups, return_index=True, return_inverse=True)
+    try:
+        _, firsts, of_row = np.unique(groups, return_index=True, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            f"groups holds a missing label, or labels of two kinds: {error}."
+        ) from None
     places, count = firsts.argsort().argsort()[of_row], len(firsts)
     if cv == "loo":
         return np.asarray(places)

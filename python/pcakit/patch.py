@@ -140,7 +140,8 @@ def _widened(model: Any, X: Any) -> Any:
     """`X` as scikit-learn would multiply it: in float64, unless it and the model are float32."""
     if not (_is_plain(X) or isinstance(X, np.ndarray)):
         return np.asarray(X)
-    fitted = getattr(model, "components_", getattr(model, "eigenvectors_", None))
+    names = ("components_", "eigenvectors_", "x_weights_")
+    fitted = next((getattr(model, name) for name in names if hasattr(model, name)), None)
     narrow = {np.dtype("e")} | ({np.dtype("f")} if _dtypes(fitted) == {np.dtype("d")} else set())
     return X.astype(float) if _dtypes(X) <= narrow else X
 
@@ -156,7 +157,7 @@ def _dispatcher(ours: type, theirs: type, name: str) -> Any:
         args = (kwargs.pop("X"),) if not args and "X" in kwargs else args
         if name in _FITS and args:
             return _fit(self, ours, theirs, name, *args, **kwargs)
-        if name in ("transform", "inverse_transform") and args:
+        if name in ("transform", "inverse_transform", "predict") and args:
             args = (_widened(self, args[0]), *args[1:])
         return getattr(ours, name)(self, *args, **kwargs)
 

@@ -89,6 +89,23 @@ impl<T: Float> Block<T> {
         &self.entries[self.start + index * self.panel_stride..].as_chunks().0[..self.lines]
     }
 
+    /// Lets `fill` load further elements after the present ones, which must be whole panels.
+    pub fn append(&mut self, fill: impl FnOnce(&mut Self)) {
+        let (start, lines, before) = (self.start, self.lines, self.len);
+        assert!(before.is_multiple_of(self.width));
+        let later = self.sums.split_off(before.min(self.sums.len()));
+        let mut sums = std::mem::replace(&mut self.sums, later);
+        self.start += before / self.width * self.panel_stride;
+        self.capacity[1] -= before;
+        fill(self);
+        self.start = start;
+        self.capacity[1] += before;
+        assert_eq!(self.lines, lines);
+        sums.resize(before, 0.0);
+        sums.append(&mut self.sums);
+        (self.sums, self.len) = (sums, before + self.len);
+    }
+
     pub fn resize(&mut self, lines: usize, len: usize) {
         assert!(lines <= self.capacity[0] && len <= self.capacity[1]);
         (self.lines, self.len) = (lines, len);

@@ -6,7 +6,7 @@ use super::input::Input;
 use super::job::run;
 use super::record::{Object, State, written};
 use crate::models::two_tables::{Cca, FitPair, Pair, PlsRegression, PlsSvd, RegressionCv};
-use crate::sources::{Joined, Streamed, load};
+use crate::sources::load;
 
 super::exports!(fit_pls, fit_pls_svd, fit_cca, fit_regression_cv);
 
@@ -20,15 +20,12 @@ fn fit<M: FitPair>((x, y, joined): Tables, options: Object) -> PyResult<State> {
         x.source(|x| {
             y.source(|y| {
                 Pair::check_rows(x.shape().0, y.shape().0)?;
-                let solve = |joined: &dyn crate::sources::Source| {
-                    M::solve(cx, Pair { x, y, joined }, &options)
-                };
+                let solve = |pair: Pair| M::solve(cx, pair, &options);
                 match &joined {
-                    Some(joined) => joined.source(solve),
-                    None => solve(&Streamed::like(
-                        &Joined { left: x, right: load(cx, y)?.entries() },
-                        x,
-                    )),
+                    Some(both) => {
+                        both.source(|joined| solve(Pair { x, y, joined, in_place: None }))
+                    }
+                    None => Pair::of(x, load(cx, y)?.entries(), solve),
                 }
             })
         })

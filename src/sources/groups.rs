@@ -10,11 +10,13 @@ use crate::error::{Result, require};
 use crate::kernels::{Kind, Scatter, with_precision};
 use crate::memory::{collect, ensure};
 use crate::moments::Moments;
-use crate::parallel::Ctx;
+use crate::parallel::{Ctx, steps};
 use crate::real::Precision;
 
 /// The most entries that are gathered at once from rows that are not consecutive.
 const GATHERED_ENTRIES: usize = 1 << 20;
+/// The most dense rows that are sorted by group at once, so that memory does not grow with the rows.
+const SORTED_ROWS: usize = 1 << 16;
 
 /// Some rows of a table, whose columns keep the types that they have in the table.
 struct Part<'a> {
@@ -86,7 +88,7 @@ pub fn each_group_by(
     mut visit: impl FnMut(usize, &[usize], &dyn Source) -> Result<()>,
 ) -> Result<()> {
     let columns = source.shape().1;
-    source.each_block(cx, &mut |first, block| {
+    let mut in_block = |first: usize, block: Rows| {
         let mut order = collect(0..block.len())?;
         order.sort_unstable_by_key(|&row| (group_of(first + row), row));
         for group in order.chunk_by(|&a, &b| group_of(first + a) == group_of(first + b)) {
@@ -105,6 +107,11 @@ pub fn each_group_by(
             }
         }
         Ok(())
+    };
+    source.each_block(cx, &mut |first, block| match block {
+        Rows::Dense(table) => steps(0..table.rows(), SORTED_ROWS)
+            .try_for_each(|part| in_block(first + part.start, Rows::Dense(table.row_range(part)))),
+        Rows::Sparse(_) => in_block(first, block),
     })
 }
 

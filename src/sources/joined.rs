@@ -2,10 +2,11 @@
 
 use ndarray::{ArrayViewMut2, Axis, s};
 
-use super::{Blocks, Rows, Source, Streamed, Visit, each_dense};
+use super::{Blocks, Dense, Detail, Rows, Source, Streamed, Visit, each_dense};
 use crate::error::Result;
 use crate::kernels::MatrixView;
 use crate::memory::zeros;
+use crate::moments::Moments;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
 
@@ -29,6 +30,28 @@ fn copy_rows(cx: &Ctx, from: MatrixView, mut to: ArrayViewMut2<f64>) -> Result<(
         }
         Ok(())
     })
+}
+
+impl Joined<'_> {
+    /// The moments and the scatter matrix, for which neither table is copied.
+    pub fn moments(&self, cx: &Ctx) -> Result<Moments> {
+        let (mut total, quiet) = (None::<Moments>, &cx.silent());
+        each_dense(cx, self.left, |first, left| {
+            let (right, left) =
+                (self.right.row_range(first..first + left.rows()), &Dense::from(left));
+            let part = match left.moments_beside(quiet, right)? {
+                Some(part) => part,
+                None => Streamed::from(&Joined { left, right } as &dyn Blocks)
+                    .moments(quiet, Detail::FULL)?,
+            };
+            total = Some(match total.take() {
+                Some(total) => total.merge(quiet, part)?,
+                None => part,
+            });
+            Ok(())
+        })?;
+        Ok(total.expect("there was a block"))
+    }
 }
 
 impl Blocks for Joined<'_> {

@@ -1,5 +1,6 @@
 """What the estimators of two tables share."""
 
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,7 @@ from .._data.arrays import Array
 from .._files.fields import Flag, Labels
 from .._runtime.warnings import warn
 from .capabilities import Monitored, Scored
-from .estimator import Transformer
+from .estimator import Estimator, Transformer
 from .summary import Spectrum, Summary
 
 #: A fit keeps the scores of its training rows up to this many entries.
@@ -54,6 +55,10 @@ class Paired(Scored, Transformer):
     n_components_: int
     n_samples_: int
     rank_: int
+    # Much published code reads these private attributes of scikit-learn's.
+    _x_mean, _x_std, _y_std = (
+        property(attrgetter(name)) for name in ("mean_", "scale_", "y_scale_")
+    )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,7 +130,11 @@ class Paired(Scored, Transformer):
         return Summary(title, names, axes, spectrum, self._prefix, self._columns())
 
 
-class Predicting(RegressorMixin, MultiOutputMixin, Paired):  # type: ignore[misc]
+class _Regressor(RegressorMixin, MultiOutputMixin, Estimator):  # type: ignore[misc]
+    """Puts the mixins in scikit-learn's order, so that a stand-in can derive from both classes."""
+
+
+class Predicting(Paired, _Regressor):
     """A model with rotations and loadings, which predicts `y` from `X`."""
 
     x_rotations_: Array
@@ -187,39 +196,33 @@ class Predicting(RegressorMixin, MultiOutputMixin, Paired):  # type: ignore[misc
         return rows, source_of(y, name="y").map(_pcakit.inverse_transform, _second_half(self))
 
 
-class _Training:
-    """A regression's training tables, or for small ones a copy of `y` and the scores."""
-
-    def __init__(self, X: Source | None = None, y: Source | None = None) -> None:
-        self.X, self.y = X, y
-        self.scores: dict[str, Array] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """No pickle or deep copy takes a user's table along."""
-        return vars(self) if self.X is None else {"X": None, "y": None, "scores": self.scores}
-
-
 class Regression(Predicting, Monitored):
     """A regression on orthogonal scores, which can be monitored."""
 
     _prefix: ClassVar[str] = "LV"
-    _kept = _Training()
+    #: The training tables, or for small ones a copy of the targets, and any scores of them.
+    _kept_tables: tuple[Source, Source] | None = None
+    _kept_targets: Array | None = None
+    _kept_scores: tuple[Array, Array] | None = None
 
     vip_: Array
 
     def _fit_pair(self, function: Any, tables: tuple[Source, Source, bool], options: Any) -> Self:
         X, y, _ = tables
         super()._fit_pair(function, tables, options)
-        self._kept = kept = _Training(X, y)
+        self._kept_tables, self._kept_targets, self._kept_scores = (X, y), None, None
         near = X.core is not X and y.core is not y and X.origin is None
         if near and X.shape[0] * max(self.n_components_, y.columns) <= _KEPT_SCORES:
-            kept.y = source_of(np.array(arrays.matrix(y.whole()), float))
-            self._measure(X, kept.y)
-            kept.X = None
+            self._kept_tables, self._kept_targets = None, np.array(arrays.matrix(y.whole()), float)
+            self._kept_scores = self._training_scores(X, source_of(self._kept_targets))
         return self
 
-    def _measure(self, X: Source, y: Source) -> None:
-        """Computes the training scores. Those of `y` are of what earlier components left of it."""
+    def __getstate__(self) -> dict[str, Any]:
+        """No pickle or copy takes a user's table along."""
+        return {k: v for k, v in super().__getstate__().items() if k != "_kept_tables"}
+
+    def _training_scores(self, X: Source, y: Source) -> tuple[Array, Array]:
+        """The scores of `X`, and those of what the earlier components left of `y`."""
         scores = np.asarray(X.map(_pcakit.transform, self), float)
         targets = _second_half(self)
         size = np.abs(self.y_loadings_).max(axis=0)
@@ -229,36 +232,40 @@ class Regression(Predicting, Monitored):
         left = np.asarray(y.map(_pcakit.transform, targets)) - (scores * size) @ np.triu(
             overlaps, 1
         )
-        self._kept.scores = {"x": scores, "y": left / np.maximum(overlaps.diagonal(), 1) / size}
+        return scores, left / np.maximum(overlaps.diagonal(), 1) / size
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("x_scores_", "y_scores_") or "x_rotations_" not in vars(self):
             return super().__getattr__(name)
-        kept = self._kept
-        if not kept.scores and kept.X is not None and kept.y is not None:
-            self._measure(kept.X, kept.y)
-            spectrum, scores = self._spectrum(), kept.scores["x"]
-            unit = np.where(spectrum.null, 1, spectrum.deviations)
-            squares = np.square(scores / unit).sum(axis=0) / (len(scores) - 1)
-            if not np.allclose(squares, np.logical_not(spectrum.null), 1e-2):
-                kept.scores = {}
-        if not kept.scores:
+        if self._kept_scores is None and self._kept_tables:
+            scores, (deviations, _, null) = (
+                self._training_scores(*self._kept_tables),
+                self._spectrum(),
+            )
+            variances = (scores[0] / np.where(null, 1, deviations)).var(axis=0, ddof=1)
+            self._kept_scores = (
+                scores if np.allclose(variances, np.logical_not(null), 1e-3) else None
+            )
+        if self._kept_scores is None:
             raise AttributeError(
                 f"{name} needs the training rows, which a model file or a large model's pickle "
                 "does not hold, or which have changed since the fit. Use transform."
             )
-        return kept.scores[name[0]]
+        return self._kept_scores[name == "y_scores_"]
 
     def _training_targets(self, source: Source, y: Any) -> Array:
-        if y is None and self._kept.y is None:
+        if y is not None:
+            targets = self._targets(source.given, y).whole()
+        else:
+            targets = self._kept_tables[1].whole() if self._kept_tables else self._kept_targets
+        if targets is None:
             raise ValueError(
                 "These limits come from refits, and this model no longer holds its training "
-                "targets. Pass them as y."
+                "targets. Pass them to control_limits as y."
             )
-        kept = self._kept.y if y is None and self._kept.y else self._targets(source.given, y)
-        if kept.shape[0] != source.shape[0]:
+        if targets.shape[0] != source.shape[0]:
             raise ValueError(
-                f"These limits need the {kept.shape[0]} training rows, but X has "
+                f"These limits need the {targets.shape[0]} training rows, but X has "
                 f"{source.shape[0]}. For other normal rows, use method='empirical'."
             )
-        return arrays.matrix(kept.whole(), "y")
+        return arrays.matrix(targets, "y")

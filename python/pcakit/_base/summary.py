@@ -13,6 +13,12 @@ _MOST_ROWS = 20
 _VARIABLES = 3
 _LONGEST_NAME = 24
 _HEADINGS = ("", "Std. deviation", "Explained variance", "Cumulative", "Leading variables")
+_MORE = {
+    "y_variance_ratio": "Of y",
+    "covariance": "Covariance",
+    "correlation": "Correlation",
+    "cv_rmse": "CV RMSE",
+}
 
 
 def short_label(name: str) -> str:
@@ -54,7 +60,7 @@ class Summary:
     ) -> None:
         """`more` holds further columns by name, each with a value for every component."""
         self._prefix, self._more = prefix, (more := more or {})
-        self._headings = (*_HEADINGS[:-1], *more, _HEADINGS[-1])
+        self._headings = (*_HEADINGS[:-1], *(_MORE.get(name, name) for name in more), _HEADINGS[-1])
         self._spectrum: tuple[Any, ...] = tuple(spectrum)
         (deviations, shares, null), count = spectrum, len(axes)
         self._title, cumulative = title, np.cumsum(shares)

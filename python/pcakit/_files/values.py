@@ -1,5 +1,7 @@
 """Parameters and attributes as JSON, with their arrays set aside."""
 
+import importlib
+import inspect
 import math
 from typing import Any
 
@@ -10,6 +12,7 @@ from .._data.source import Sparse
 from . import dataarrays, labels
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+_SPLITTERS = "sklearn.model_selection._split"
 
 
 def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
@@ -45,6 +48,11 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return {"RandomState": encode(value.get_state(legacy=False), name, arrays)}
     if isinstance(value, np.random.Generator):
         return {"Generator": encode(value.bit_generator.state, name, arrays)}
+    if type(value).__module__ == _SPLITTERS and type(value).__name__[0] != "_":
+        # A repeated splitter keeps the arguments of the one that it repeats apart.
+        own = vars(value) | getattr(value, "cvargs", {})
+        arguments = {key: own[key] for key in inspect.signature(type(value)).parameters}
+        return {"splitter": each([type(value).__name__, arguments])}
     raise ValueError(
         f"Cannot save {name}={value!r}: a model file holds data, "
         "never code such as a callable. Use pickle."
@@ -81,6 +89,11 @@ def decode(value: Any, arrays: Any) -> Any:
         legacy.set_state(state)
         return legacy
     items = [decode(item, arrays) for item in content]
+    if kind == "splitter":
+        module, (name, arguments) = importlib.import_module(_SPLITTERS), items
+        if not (isinstance(cls := getattr(module, name), type) and hasattr(cls, "get_n_splits")):
+            raise ValueError(f"{name} is none of scikit-learn's splitters")
+        return cls(**arguments)
     if kind == "DataArray":
         return dataarrays.put_together(*items)
     if kind == "series":

@@ -12,6 +12,7 @@ from ._components import component_images, loadings
 from ._monitoring import control_chart, outlier_map
 from ._rows import scores
 from ._scree import scree
+from ._validation import cv_error
 from ._variables import biplot, correlation_circle
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "component_images",
     "control_chart",
     "correlation_circle",
+    "cv_error",
     "loadings",
     "outlier_map",
     "scores",

@@ -22,7 +22,7 @@ use super::traits::decomposition_work;
 use crate::error::{Result, require};
 use crate::kernels::MatrixView;
 use crate::parallel::{self, Ctx};
-use crate::sources::{Blocks, Dense, Joined, Streamed};
+use crate::sources::Dense;
 use crate::state::{Field, model, options};
 use regression::Components;
 use table::Table;
@@ -61,10 +61,11 @@ pub trait FitPair: Field<'static> + Send {
     ) -> Result<Self> {
         Pair::check_rows(x.nrows(), y.nrows())?;
         require!(x.ncols().min(y.ncols()) > 0, "each of the two tables needs a column");
-        let [x, y] = [MatrixView::from(x), MatrixView::from(y)].map(Dense::from);
-        let joined = Joined { left: &x, right: y.entries };
-        let pair = Pair { x: &x, y: &y, joined: &Streamed::from(&joined as &dyn Blocks) };
-        parallel::run(Self::work(joined.shape()), |cx| Self::solve(cx, pair, options))
+        let (work, x) = (Self::work((x.nrows(), x.ncols() + y.ncols())), MatrixView::from(x));
+        let y = MatrixView::from(y);
+        parallel::run(work, |cx| {
+            Pair::of(&Dense::from(x), y, |pair| Self::solve(cx, pair, options))
+        })
     }
 }
 

@@ -11,9 +11,10 @@ use ndarray::{Array2, ArrayView2};
 use super::summary::{Summary, of_columns};
 use super::table::{Form, Table, standardized};
 use crate::error::{Error, Result, require};
+use crate::kernels::MatrixView;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
-use crate::sources::{Detail, Source, Storage};
+use crate::sources::{Dense, Detail, Joined, Source, Storage, Streamed};
 use crate::spectrum::{Count, Prepared, Request};
 
 /// A table of up to this many entries is copied once, and is not read for every product.
@@ -30,6 +31,8 @@ pub struct Pair<'a> {
     pub y: &'a dyn Source,
     /// The columns of `x`, and then those of `y`.
     pub joined: &'a dyn Source,
+    /// The entries of `y`, if they can be read in place beside dense blocks of `x`.
+    pub in_place: Option<MatrixView<'a>>,
 }
 
 /// What to compute from the two standardized tables.
@@ -53,6 +56,12 @@ pub fn if_small(cx: &Ctx, source: &dyn Source, by: &Standardizer) -> Result<Opti
 }
 
 impl Pair<'_> {
+    /// Runs `job` on the pair of `x` and of targets that lie in one array.
+    pub fn of<R>(x: &dyn Source, y: MatrixView, job: impl FnOnce(Pair) -> R) -> R {
+        let joined = Joined { left: x, right: y };
+        job(Pair { x, y: &Dense::from(y), joined: &Streamed::like(&joined, x), in_place: Some(y) })
+    }
+
     pub fn check_rows(x: usize, y: usize) -> Result<()> {
         require!(x == y, "X has {x} rows and y has {y}: inconsistent numbers of samples");
         require!(x > 1, "found {x} sample(s) (n_samples = {x}), and at least 2 are needed");
@@ -140,8 +149,7 @@ impl Pair<'_> {
         if !tall {
             return self.on_rows(cx, scale, job);
         }
-        let by =
-            |factored| self.on_summary(cx, Summary::of(cx, self.joined, factored)?, scale, job);
+        let by = |factored| self.on_summary(cx, Summary::of_pair(cx, self, factored)?, scale, job);
         match by(false)? {
             Some(found) => Ok(found),
             None => Ok(by(true)?.expect("a factor resolves everything")),

@@ -13,7 +13,7 @@ use crate::memory::{copy, zeros};
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest, unit_for};
 use crate::solvers::{eigh_top, squared_svd};
-use crate::spectrum::rules::flips;
+use crate::spectrum::rules::{deciding_entry, flips};
 
 /// The rounding error of an inner product, in units of `eps` times the lengths of its factors.
 const ROUNDING: f64 = 4.0;
@@ -103,8 +103,14 @@ impl Residuals {
         Ok(())
     }
 
-    /// The direction of `X` that covaries most with the residuals, unless only rounding does.
-    fn direction(&self, cx: &Ctx, x: &Table) -> Result<Option<Array2<f64>>> {
+    /// The direction of `X` that covaries most with the residuals, unless they are only rounding.
+    /// Where none covaries, it is the column of which the earlier `loadings` have left the most.
+    fn direction(
+        &self,
+        cx: &Ctx,
+        x: &Table,
+        loadings: ArrayView2<f64>,
+    ) -> Result<Option<Array2<f64>>> {
         let passes = matches!(x.form, Form::Passes { .. });
         let error = ROUNDING * if passes { x.data.precision.epsilon() } else { f64::EPSILON };
         let squares = x.form.squares(self.scores.view());
@@ -117,8 +123,19 @@ impl Residuals {
         };
         let real: Vec<_> = (0..squares.len()).filter(is_real).collect();
         let mut cross = crate::memory::select(self.cross.view(), &real)?;
-        if real.len() < 2 {
-            return Ok((real.len() == 1).then_some(cross));
+        if real.is_empty() {
+            let mut floors = x.form.errors(self.scores.view()).into_iter().zip(&self.reach);
+            let is_left = |square: &f64| {
+                floors
+                    .next()
+                    .is_some_and(|(floor, reach)| *square > floor + (error * reach).powi(2))
+            };
+            let left = &ArrayView1::from(&x.squares) - loadings.pow2().sum_axis(Axis(0));
+            let column = deciding_entry(left.as_slice().expect("a vector"), x.data.precision);
+            let unit = Array2::from_shape_fn((1, x.width()), |(_, j)| f64::from(j == column));
+            return Ok(squares.iter().any(is_left).then_some(unit));
+        } else if real.len() == 1 {
+            return Ok(Some(cross));
         }
         cross *= unit_for(largest(&cross), Precision::Double);
         let short = if cross.nrows() < cross.ncols() { cross.t() } else { cross.view() };
@@ -142,7 +159,7 @@ impl Components {
         let mut lengths = Vec::new();
         for a in 0..count {
             let next = match &residuals {
-                Some(residuals) => residuals.direction(cx, x)?,
+                Some(residuals) => residuals.direction(cx, x, loadings.slice(s![..a, ..]))?,
                 None => axes.as_ref().map(|axes| axes.slice(s![a..=a, ..]).to_owned()),
             };
             let Some(mut rotation) = next else { break };

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis, concatenate, s};
 
+use super::pair::Pair;
 use super::table::{Form, standardized};
 use crate::error::Result;
 use crate::kernels::Scatter;
@@ -11,7 +12,7 @@ use crate::memory::{collect, copy};
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::solvers::triangular_factor_of;
-use crate::sources::{Detail, Side, Source, Storage, each_group_by, reweighted};
+use crate::sources::{Detail, Joined, Picked, Side, Source, Storage, each_group_by, reweighted};
 
 /// Workers reduce a remote table once for each of up to this many groups.
 const REMOTE_GROUPS: usize = 64;
@@ -32,7 +33,7 @@ pub fn of_columns(moments: &Moments, columns: Range<usize>) -> Moments {
 }
 
 impl Summary {
-    pub fn of(cx: &Ctx, source: &dyn Source, factored: bool) -> Result<Self> {
+    fn of(cx: &Ctx, source: &dyn Source, factored: bool) -> Result<Self> {
         let moments = source.moments(cx, if factored { Detail::COLUMNS } else { Detail::FULL })?;
         let (centring, (rows, columns)) = (moments.standardizer(|_| 1.0), source.shape());
         let factor = match factored {
@@ -43,14 +44,24 @@ impl Summary {
         Ok(Self { moments, factor })
     }
 
+    pub fn of_pair(cx: &Ctx, pair: &Pair, factored: bool) -> Result<Self> {
+        match pair.in_place.filter(|_| !factored) {
+            Some(right) => {
+                Ok(Self { moments: Joined { left: pair.x, right }.moments(cx)?, factor: None })
+            }
+            None => Self::of(cx, pair.joined, factored),
+        }
+    }
+
     /// The summary of each of `count` groups of rows, from one pass. An empty group has none.
     pub fn by_group(
         cx: &Ctx,
-        source: &dyn Source,
+        pair: &Pair,
         (count, group_of): (usize, &dyn Fn(usize) -> usize),
         factored: bool,
     ) -> Result<Vec<Option<Self>>> {
         let (mut all, quiet) = (collect((0..count).map(|_| None))?, &cx.silent());
+        let source = if pair.in_place.is_some() { pair.x } else { pair.joined };
         if source.storage() == Storage::Remote && count <= REMOTE_GROUPS {
             for (group, summary) in all.iter_mut().enumerate() {
                 let weights =
@@ -61,8 +72,14 @@ impl Summary {
             }
             return Ok(all);
         }
-        each_group_by(cx, source, group_of, |group, _, rows| {
-            let part = Self::of(quiet, rows, factored)?;
+        each_group_by(cx, source, group_of, |group, positions, rows| {
+            let part = match pair.in_place {
+                Some(table) => {
+                    let y = Picked { table, rows: positions }.gathered::<f64>()?;
+                    Pair::of(rows, y.view().into(), |part| Self::of_pair(quiet, &part, factored))?
+                }
+                None => Self::of(quiet, rows, factored)?,
+            };
             all[group] = Some(part.after(quiet, all[group].take())?);
             Ok(())
         })?;

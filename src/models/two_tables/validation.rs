@@ -14,7 +14,7 @@ use super::regression::{Components, subtract};
 use super::summary::Summary;
 use super::table::{Form, TOLERATED, Table, standardized};
 use crate::error::{Result, require};
-use crate::memory::{collect, zeroed};
+use crate::memory::{collect, fits, zeroed};
 use crate::moments::Standardizer;
 use crate::parallel::{Ctx, steps};
 use crate::sources::reweighted;
@@ -23,6 +23,8 @@ use crate::state::{Field, Item, Reader, Slot};
 /// The summaries of one pass hold at most this many entries, and are at most this many.
 const SUMMARY_ENTRIES: usize = 1 << 25;
 const MOST_GROUPS: usize = 1 << 13;
+/// This many folds share a pass whatever their size, if memory allows.
+const USUAL_FOLDS: usize = 16;
 /// One pass serves this many splits, unless they cut the rows into more groups than that.
 const SHARED_SPLITS: usize = 64;
 
@@ -174,6 +176,8 @@ impl Trained {
     }
 }
 
+type Groups = Vec<Option<Summary>>;
+
 /// Adds roots of sums of squares, which stay in range where the squares would not.
 fn pool(total: &mut Array1<f64>, more: &Array1<f64>) {
     total.zip_mut_with(more, |total, &more| *total = total.hypot(more));
@@ -220,7 +224,11 @@ impl Validation<'_> {
         let [training, held] = &self.folds.weights(split, x.shape().0)?;
         let fit = reweighted(cx, x, training, |x| {
             reweighted(cx, y, training, |y| {
-                Pair { x, y, ..self.pair }.on_rows(cx, self.scale, &|x, y| self.train(cx, x, y))
+                Pair { x, y, joined: self.pair.joined, in_place: None }.on_rows(
+                    cx,
+                    self.scale,
+                    &|x, y| self.train(cx, x, y),
+                )
             })
         })?;
         let [by_x, by_y] = &fit.standardizers;
@@ -262,15 +270,16 @@ impl Validation<'_> {
         cx: &Ctx,
         range: &mut Range<usize>,
         factored: bool,
-    ) -> Result<Option<(Array1<f64>, Vec<Option<Summary>>)>> {
-        let (joined, (rows, order)) = (self.pair.joined, self.pair.joined.shape());
-        let most = (SUMMARY_ENTRIES / (order * order)).clamp(4, MOST_GROUPS);
+    ) -> Result<Option<(Array1<f64>, Groups)>> {
+        let (pair, (rows, order)) = (&self.pair, self.pair.joined.shape());
+        let least = if fits(16.0 * (USUAL_FOLDS * order * order) as f64) { USUAL_FOLDS } else { 2 };
+        let most = (SUMMARY_ENTRIES / (order * order)).clamp(least, MOST_GROUPS);
         let Folds::Splits(splits) = self.folds else {
             range.end = range.end.min(range.start + most);
             // The rows of all other folds form a last group.
             let group =
                 |row| self.folds.of_row(row, rows).wrapping_sub(range.start).min(range.len());
-            let groups = Summary::by_group(cx, joined, (range.len() + 1, &group), factored)?;
+            let groups = Summary::by_group(cx, pair, (range.len() + 1, &group), factored)?;
             let (folds, others) = groups.split_at(range.len());
             let errors = self.of_folds(cx, folds, Summary::merged(cx, None, others)?)?;
             return Ok(errors.map(|errors| (errors, groups)));
@@ -293,7 +302,7 @@ impl Validation<'_> {
             }
             (labels, members, range.end) = (finer, firsts, split + 1);
         }
-        let groups = Summary::by_group(cx, joined, (members.len(), &|row| labels[row]), factored)?;
+        let groups = Summary::by_group(cx, pair, (members.len(), &|row| labels[row]), factored)?;
         let mut total = Array1::zeros(self.count + 1);
         for split in &splits[range.clone()] {
             let [training, held] = split.each_ref().map(|side| {

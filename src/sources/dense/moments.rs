@@ -6,9 +6,12 @@
 
 use std::ops::Range;
 
+use ndarray::Array2;
+
 use crate::error::{Result, require};
 use crate::kernels::{
-    Block, Bytes, DEPTH, Float, Kind, Lookahead, axpy, vectorized, with_precision,
+    Block, Bytes, Conversion, DEPTH, Float, Kind, Lookahead, MatrixView, Scatter, axpy, vectorized,
+    with_precision,
 };
 use crate::moments::{Moments, Standardizer, total_weights};
 use crate::parallel::{Ctx, Split, steps};
@@ -262,9 +265,65 @@ impl Dense<'_> {
             let (squares, sums) = self.column_sums(cx, &loader)?;
             (None, squares, sums)
         };
-        let (weight, pair_weight, rows) = total_weights(self.weights, rows);
+        Ok(self.corrected(standardizer, scatter, [squares, sums]))
+    }
+
+    /// The moments of these columns and of `right`, from one pass that reads both in place. `None`
+    /// leaves entries that need more care to [`Source::moments`] of a joined copy.
+    pub fn moments_beside(&self, cx: &Ctx, right: MatrixView) -> Result<Option<Moments>> {
+        let ((rows, edge), right) = (self.shape(), Dense::from(right));
+        let (order, wanted) = (edge + right.shape().1, (rows / 32).clamp(32, 128));
+        ensure_scatter(order)?;
+        let (Ok(mut both), Ok(more)) = (self.pilot(cx, wanted), right.pilot(cx, wanted)) else {
+            return Ok(None);
+        };
+        both.unit.extend(more.unit);
+        both.mean.extend(more.mean);
+        let Standardizer { unit, mean, .. } = both;
+        let mut both = Standardizer { unit, mean, ..Standardizer::identity(order) };
+        let (blind, affine) = (round_pilot(&mut both, Precision::Double), both.affine::<f64>(cx)?);
+        // Whole panels of the left table are loaded by themselves, and its last columns join the right.
+        let whole = edge - edge % Block::<f64>::panels(1, 1)?.width;
+        let fill = |part: Range<usize>, block: &mut Block<f64>| {
+            let (left, right) =
+                (self.entries.row_range(part.clone()), right.entries.row_range(part.clone()));
+            block.load(left.part(0..part.len(), 0..whole), Conversion::Summed(&affine, 0));
+            let mut rest =
+                Array2::zeros((if whole < edge { part.len() } else { 0 }, order - whole));
+            for (i, row) in rest.outer_iter_mut().enumerate() {
+                let (own, other) = row.into_slice().expect("row-major").split_at_mut(edge - whole);
+                left.part(i..i + 1, whole..edge).read_run(0, own);
+                right.read_run(i, other);
+            }
+            let rest = if whole < edge { rest.view().into() } else { right };
+            block.append(|block| block.load(rest, Conversion::Summed(&affine, whole)));
+            Lookahead::over(self.entries.row_range(part.end..part.end + part.len()))
+        };
+        let (scatter, sums) = cross(cx, (rows, order), &fill, ErrorTracking::Assume)?;
+        let squares = scatter.diagonal();
+        let (found, offset) = self.corrected(&both, Some(scatter), [squares, sums]);
+        // A column that the pilot saw nothing of must vary in range, or hold nothing but zeros.
+        let is_sound = |&j: &usize| {
+            let (table, own) = if j < edge { (self.entries, j) } else { (right.entries, j - edge) };
+            found.squares[j] >= FAINT.double
+                || table.part(0..rows, own..own + 1).find(|x| x != 0.0).is_none()
+        };
+        let sound = !offset
+            && found.squares.iter().all(|sum| *sum < HUGE.double)
+            && blind.iter().all(is_sound);
+        Ok(sound.then_some(found))
+    }
+
+    /// The result of [`Self::pass`], from the sums about the standardizer's mean.
+    fn corrected(
+        &self,
+        standardizer: &Standardizer,
+        scatter: Option<Scatter>,
+        [squares, sums]: [Vec<f64>; 2],
+    ) -> (Moments, bool) {
+        let (weight, pair_weight, rows) = total_weights(self.weights, self.shape().0);
         let step: Vec<_> = sums.iter().map(|sum| sum / weight).collect();
-        let offset = (0..columns).any(|j| step[j] * sums[j] > CANCELLING * squares[j]);
+        let offset = (0..step.len()).any(|j| step[j] * sums[j] > CANCELLING * squares[j]);
         let (mean, mean_low) =
             standardizer.mean.iter().zip(&step).map(|(&a, &b)| two_sum(a, b)).unzip();
         let mut found = Moments {
@@ -279,7 +338,7 @@ impl Dense<'_> {
         };
         found.add_outer(-weight, &step);
         found.squares.iter_mut().filter(|sum| **sum < 0.0).for_each(|sum| *sum = 0.0);
-        Ok((found, offset))
+        (found, offset)
     }
 
     /// Each column's sum of squares and its sum.
