@@ -51,9 +51,10 @@ def as_read(codes):
     return pd.read_csv(io.BytesIO(file.getvalue()))
 
 
-def with_dummies(frame, count):
-    indicators = pd.get_dummies(frame, columns=list(frame)).to_numpy(float)
-    burt = indicators.T @ indicators / len(frame)
+def with_dummies(frame, count, dtype):
+    """float32 sums of indicators are exact up to 2**24 rows."""
+    indicators = pd.get_dummies(frame, columns=list(frame)).to_numpy(dtype)
+    burt = (indicators.T @ indicators).astype(float) / len(frame)
     means = np.diag(burt)
     matrix = (burt - np.outer(means, means)) / np.sqrt(np.outer(means, means)) / frame.shape[1]
     return np.linalg.eigh(matrix)[0][: -count - 1 : -1]
@@ -69,7 +70,10 @@ def mca(repeats, shape=(200_000, 40, 8), count=5):
     frames = {"category": text.astype("category"), "text": text, "integers": pd.DataFrame(codes)}
     for name, frame in frames.items():
         ours = eigenvalues(partial(pcakit.MCA, count), frame, "explained_variance_")
-        peers = {"get_dummies and NumPy": partial(with_dummies, frame, count)}
+        peers = {
+            f"NumPy {dtype}": partial(with_dummies, frame, count, dtype)
+            for dtype in ("float64", "float32")
+        }
         show(f"MCA of {shape}, {name}", ours, peers, 8, repeats)
 
 
@@ -80,7 +84,7 @@ def famd(repeats):
         pd.DataFrame(data.table(100_000, 10)).add_prefix("x")
     )
     ours = eigenvalues(partial(pcakit.FAMD, 5), frame, "explained_variance_")
-    peers = {"prince": eigenvalues(partial(prince.FAMD, 5), frame, "eigenvalues_")}
+    peers = {"prince": eigenvalues(partial(prince.FAMD, n_components=5), frame, "eigenvalues_")}
     show("FAMD of 100,000 rows, 10 text and 10 numeric columns", ours, peers, None, repeats)
 
 

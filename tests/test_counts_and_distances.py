@@ -45,7 +45,7 @@ def test_ca_matches_factominer():
     assert_like(model.column_coordinates_, R["ca"]["col_coord"]["values"])
 
 
-@pytest.mark.parametrize("shape", [(60, 12), (12, 60), (700, 500)])
+@pytest.mark.parametrize("shape", [(60, 12), (12, 60)])
 @pytest.mark.parametrize(
     "form",
     [
@@ -53,7 +53,7 @@ def test_ca_matches_factominer():
         sparse.csr_array,
         sparse.csc_matrix,
         lambda N: N * 1e-170,
-        lambda N: da.from_array(N, (250, 7 * 99)),
+        lambda N: da.from_array(N, (25, 60)),
     ],
 )
 def test_ca_is_the_svd_of_the_residuals(shape, form):

@@ -167,13 +167,17 @@ class ClassicalMDS(Transformer, Embedded):
         """The rows as the core takes them: points for the Euclidean metric, and else distances."""
         if self._reaches is None or not hasattr(self, "X_fit_"):
             return source
-        source.call(_pcakit.check_entries)
         return source_of(self._between(source.whole(), self.X_fit_))
 
     def transform(self, X: Any) -> Array:
         """The coordinates of new rows. For "precomputed", pass their distances to the training
         rows."""
-        scores: Array = self._measured(self._accept(X)).map(_pcakit.transform, self)
+        self._check_fitted()
+        if self._reaches is None:
+            return self._scores(X)
+        source = source_of(X)
+        source.call(_pcakit.check_entries)
+        scores: Array = self._measured(self._check_columns(source)).map(_pcakit.transform, self)
         return scores
 
     def summary(self) -> Summary:

@@ -122,8 +122,9 @@ class Table:
         for j, column in self.coded.items():
             values = {value for value in column.values if value is not None}
             if not column.declared:
-                if any(isinstance(value, _TIMES) for value in values):
-                    spelling.refuse_dates(self.name(j), next(iter(values)))
+                for value in column.values:
+                    if isinstance(value, _TIMES) or arrays.is_a(value, "pandas", "Period"):
+                        spelling.refuse_dates(self.name(j), value)
                 if values and all(map(_is_number, values)):
                     table = arrays.numbers(np.array(column.values, object), self.name(j))
                     made[j] = _looked_up(column, table.tolist())

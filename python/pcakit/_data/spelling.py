@@ -79,7 +79,9 @@ def _problem(what: str, values: Iterable[Any], declared: bool, mixed: bool) -> s
     count = len(texts) - len(words)
     # As categories, the points of a rating scale are the same whether they are numbers or text.
     measured = count > (len(words) if mixed and not declared else _SCALE_POINTS)
-    if measured and 0 < len(words) <= _STRAY_WORDS:
+    # A short scale may end in an open class, such as "3+".
+    open_ended = count <= _SCALE_POINTS and all(re.search(r"\d", word) for word in words)
+    if measured and 0 < len(words) <= _STRAY_WORDS and not open_ended:
         return (
             f"{what} holds numbers, but the values [{listing(words)}] have turned it into text. If "
             "they mark missing values, say so to read_csv (na_values or null_values)."

@@ -85,7 +85,8 @@ class Adapter:
             np.where(np.ma.getmaskarray(column), None, column) if is_masked(column) else column
         )
         if column.dtype.kind in "Mm":
-            return forms.Coded(np.zeros(len(column), int), [*column[:1]])
+            # One time is enough to refuse the column by.
+            return forms.Coded(np.full(len(column), -1), [*column[~np.isnat(column)][:1]])
         try:
             codes, values = _pcakit.factorize(objects.astype(object, copy=False))
         except TypeError as error:
