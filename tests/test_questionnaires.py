@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from reference import shared
 from scipy import optimize, stats
 
-from pcakit import FactorAnalysis, correlation, diagnostics
+from pcakit import FactorAnalysis, correlation, diagnostics, plot
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +132,20 @@ def test_scales_of_three_correlated_items_are_counted():
     rng = np.random.default_rng(0)
     tables = (scales(rng, 600, items=3, among=0.6) for _ in range(10))
     assert [FactorAnalysis("auto").fit(X).n_components_ for X in tables].count(4) >= 9
+
+
+def test_the_rmsea_does_not_fall_with_missing_values():
+    rng = np.random.default_rng(0)
+    X = scales(rng, 3000, 2, 4)
+    whole = FactorAnalysis(1).fit(X).summary().rmsea
+    holed = np.where(rng.random(X.shape) < 0.25, np.nan, X)
+    assert FactorAnalysis(1).fit(holed).summary().rmsea == pytest.approx(whole, rel=0.12)
+
+
+def test_a_scree_plot_shows_the_count_of_factors(drawing):
+    choice = diagnostics.choose_n_components(scales(np.random.default_rng(0), 400), "factors")
+    assert (choice.curve > choice.threshold).tolist() == [True] * 4 + [False]
+    assert plot.scree(choice).get_ylabel() == "Variance / noise variance"
 
 
 def test_messages_name_the_cause():

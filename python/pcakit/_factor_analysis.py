@@ -265,7 +265,8 @@ class FactorAnalysis(Transformer, Latent, Monitored):
     @property
     def structure_(self) -> Array:
         """The correlation of each column with each factor."""
-        return np.asarray(self.loadings_) @ np.asarray(self.factor_correlation_)
+        structure: Array = np.asarray(self.loadings_) @ np.asarray(self.factor_correlation_)
+        return structure
 
     def transform(self, X: Any) -> Array:
         """The regression scores: the mean of the factors, given each row's observed entries."""

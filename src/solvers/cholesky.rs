@@ -15,6 +15,15 @@ pub fn inverse_factor(
     gram: ArrayView2<f64>,
     floor: f64,
 ) -> Result<(Array2<f64>, Vec<f64>)> {
+    factor_and_inverse(cx, gram, floor).map(|(_, inverse, pivots)| (inverse, pivots))
+}
+
+/// A matrix with `L` in its lower triangle, and then the results of [`inverse_factor`].
+pub fn factor_and_inverse(
+    cx: &Ctx,
+    gram: ArrayView2<f64>,
+    floor: f64,
+) -> Result<(Array2<f64>, Array2<f64>, Vec<f64>)> {
     const PANEL: usize = 64;
     let order = gram.nrows();
     let (mut factor, mut inverse) = (cx.copy(gram)?, cx.zeros::<f64>(order, order)?);
@@ -57,7 +66,7 @@ pub fn inverse_factor(
         }
         cx.check()?;
     }
-    Ok((inverse, pivots))
+    Ok((factor, inverse, pivots))
 }
 
 /// Replaces the start of each of `rows` with its entries of `L`, given the rows of `L` in `corner`.

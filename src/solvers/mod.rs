@@ -11,7 +11,7 @@ mod qr;
 mod svd;
 mod triangular;
 
-pub use cholesky::inverse_factor;
+pub use cholesky::{factor_and_inverse, inverse_factor};
 pub use deflate::{ErrorTracking, can_deflate, cross};
 pub use eigh::{Pairs, eigh, eigh_cost, eigh_top};
 pub use lbfgs::{Minimum, Probe, lbfgs};

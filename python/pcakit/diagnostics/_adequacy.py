@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from .. import _pcakit
-from .._data import arrays, source_of
+from .._data import arrays, centred_source
 
 
 class Kmo(NamedTuple):
@@ -36,7 +36,7 @@ def kmo(X: Any, *, sample_weight: Any = None) -> Kmo:
     >>> round(kmo(X).overall, 1)
     0.9
     """
-    source = source_of(X, sample_weight)
+    source = centred_source(X, sample_weight)
     overall, per_column, _ = source.call(_pcakit.adequacy, source.weights)
     if arrays.is_a(X, "pandas", "DataFrame"):
         import pandas as pd
@@ -50,6 +50,6 @@ def sphericity(X: Any, *, sample_weight: Any = None) -> Sphericity:
 
     With missing values it is the likelihood ratio test of the observed entries.
     """
-    source = source_of(X, sample_weight)
+    source = centred_source(X, sample_weight)
     statistic, df, p_value = source.call(_pcakit.adequacy, source.weights)[2]
     return Sphericity(statistic, int(df), p_value)

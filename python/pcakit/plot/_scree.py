@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _MOST_BARS = 50
 _CURVES = {
     "auto": "Variance / noise variance",
+    "factors": "Variance / noise variance",
     "parallel": "Variance",
     "mle": "Log evidence",
     "cv": "Held-out squared error",

@@ -69,8 +69,11 @@ impl Extent {
             let count = found.count;
             let values = leading(count, most.min(count + count.max(LOOK_AHEAD)))?;
             let minor = (MINOR.0 * self.coverage[0]).min(MINOR.1 * (values[0] - 1.0));
+            // Sampling inflates an eigenvalue that stands apart from the noise (Baik and Silverstein, 2006).
+            let aspect = (columns - count) as f64 / self.rows;
+            let inflation = if minor > aspect.sqrt() { 1.0 + aspect / minor } else { 1.0 };
             let edge = self.noise_edge(columns, count);
-            let mut threshold = edge.max(1.0 + minor);
+            let mut threshold = edge.max((1.0 + minor) * inflation);
             // A weak factor that leaves only noise is no part of a tail.
             let is_last = (edge..=threshold).contains(&values[count])
                 && leading(count + 1, count + 2)?[count + 1] <= self.noise_edge(columns, count + 1);

@@ -65,6 +65,8 @@ struct Unrotated {
 struct Fitting<'a> {
     cx: &'a Ctx,
     count: usize,
+    /// The number of rows, which is infinite where it is not known.
+    rows: f64,
     options: &'a FactorOptions,
 }
 
@@ -84,7 +86,7 @@ impl Fitting<'_> {
             "noise_variance_init must have a positive value for each of the {columns} columns"
         );
         let given = start.as_ref().map(|start| &ArrayView1::from(start) / deviations / deviations);
-        correlation.maximise(&self.cx.silent(), count, given, *most_steps, *seed)
+        correlation.maximise(&self.cx.silent(), (count, self.rows), given, *most_steps, *seed)
     }
 
     fn complete(&self, data: Complete) -> Result<Unrotated> {
@@ -186,7 +188,12 @@ impl Fitting<'_> {
 impl FactorAnalysis {
     fn of_sample(cx: &Ctx, sample: Sample, options: &FactorOptions) -> Result<Self> {
         let count = options.count.map_or_else(|| sample.count(cx).map(|found| found.count), Ok)?;
-        let fitting = Fitting { cx, count, options };
+        let rows = match &sample {
+            Sample::Complete(data) if data.rows > 1.0 => data.rows,
+            Sample::Complete(_) => f64::INFINITY,
+            Sample::Incomplete(rows) => rows.entries.rows() as f64,
+        };
+        let fitting = Fitting { cx, count, rows, options };
         let found = match sample {
             Sample::Complete(data) => fitting.complete(data)?,
             Sample::Incomplete(rows) if rows.weights.is_none() => fitting.incomplete(&rows)?,

@@ -61,7 +61,8 @@ impl Evidence {
         let ratio = test.statistic / test.freedom;
         (test.freedom > 0.0 && self.shared.0 > self.columns as f64).then(|| FitTest {
             test,
-            rmsea: (ratio / self.rows - (self.rows - 1.0).recip()).max(0.0).sqrt(),
+            // Misfit shows only in the rows that a pair of columns shares.
+            rmsea: (ratio / self.shared.0 - (self.shared.0 - 1.0).recip()).max(0.0).sqrt(),
             tli: (baseline - ratio) / (baseline - 1.0),
         })
     }

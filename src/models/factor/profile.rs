@@ -9,12 +9,14 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::error::Result;
 use crate::kernels::product;
-use crate::memory::copy;
+use crate::memory::{copy, tabulate};
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::{Precision, largest};
 use crate::solvers::lanczos::{Accuracy, BLOCK, End, LanczosOptions};
-use crate::solvers::{Minimum, Pairs, Probe, eigh_cost, eigh_top, inverse_factor, lbfgs};
+use crate::solvers::{
+    Minimum, Pairs, Probe, eigh_cost, eigh_top, inverse_factor, lbfgs, orthonormalize,
+};
 
 /// The least uniqueness. Below it, rounding `1/ψ` would hide the likelihood's sixth digit.
 pub const FLOOR: f64 = 1e-9;
@@ -29,11 +31,15 @@ const SAME: f64 = 1e-6;
 const AGREEING: usize = 8;
 /// Past this many columns a start is dear, and this many suffice if none has ended elsewhere.
 const UNANIMOUS: (usize, usize) = (40, 3);
-/// If one more factor would gain this much for each row, it may deserve the place of another.
-const LEFT_OVER: f64 = 0.5;
+/// One more factor may deserve the place of another if its eigenvalue exceeds the first number, where it
+/// gains 0.5 for each row, and exceeds the largest eigenvalue of noise by the second factor.
+const LEFT_OVER: (f64, f64) = (2.36, 1.1);
+/// The steps of subspace iteration that estimate that eigenvalue.
+const LEFT_OVER_STEPS: usize = 10;
 /// The number of extra factors that then compete for the places.
 const RIVALS: usize = 5;
-const MOST_STARTS: usize = 40;
+/// The most starts, up to the second number of columns. Past that they fall with the square of the columns.
+const MOST_STARTS: (f64, f64) = (40.0, 200.0);
 /// A column whose variance the others explain to within this fraction makes the correlations singular.
 const SINGULAR: f64 = 1e-11;
 /// The multiply-adds that a product with a block of vectors is worth, for each entry that it reads.
@@ -160,6 +166,25 @@ impl Correlation {
         Ok((value, slope, loadings / weights))
     }
 
+    /// A lower bound on the largest eigenvalue of `Ψ^(−1/2)·(R − Λ·Λᵀ)·Ψ^(−1/2)`, which is close where
+    /// that eigenvalue stands apart. Resolving one within the noise would cost as much as the whole fit.
+    fn left_over(&self, cx: &Ctx, fit: &Minimum<Array2<f64>>) -> Result<f64> {
+        let (weights, mut random) = (fit.at.mapv(|log| (-0.5 * log).exp()), Random::new(0));
+        let mut vectors = tabulate((BLOCK.min(weights.len()), weights.len()), |_| random.signed())?;
+        for _ in 0..LEFT_OVER_STEPS {
+            orthonormalize(cx, vectors.view_mut(), 0)?;
+            let scaled = vectors * &weights;
+            let whole = match self {
+                Self::Matrix(matrix) => product(cx, scaled.view(), matrix.view())?,
+                Self::Factor(rows) => {
+                    product(cx, product(cx, scaled.view(), rows.t())?.view(), rows.view())?
+                }
+            };
+            vectors = (whole - scaled.dot(&fit.found.t()).dot(&fit.found)) * &weights;
+        }
+        Ok(eigh_top(cx, vectors.dot(&vectors.t()), 1, &|_| 1)?.0.values[0].sqrt())
+    }
+
     /// The `ln ψ` that is left when the factors that matter least have become noise, one at a time.
     fn pruned(&self, cx: &Ctx, grown: Minimum<Array2<f64>>, count: usize) -> Result<Array1<f64>> {
         let (mut logs, mut loadings) = (grown.at, grown.found);
@@ -201,10 +226,11 @@ impl Correlation {
     }
 
     /// The best of several starts: any that is `given`, that of R's `factanal`, even ones, and random ones.
+    /// The correlations are those of this many `rows`.
     pub fn maximise(
         &self,
         cx: &Ctx,
-        count: usize,
+        (count, rows): (usize, f64),
         given: Option<Array1<f64>>,
         most_steps: usize,
         seed: u64,
@@ -220,7 +246,9 @@ impl Correlation {
         let search = |start: Array1<f64>, count| self.search(cx, &start, count, most_steps);
         let drawn =
             std::iter::repeat_with(|| Array1::from_shape_simple_fn(columns, || random.uniform()));
-        for (before, start) in starts.into_iter().chain(drawn).take(MOST_STARTS).enumerate() {
+        let affordable = MOST_STARTS.0 * (MOST_STARTS.1 / columns as f64).min(1.0).powi(2);
+        let most_starts = (affordable as usize).max(starts.len() + 1);
+        for (before, start) in starts.into_iter().chain(drawn).take(most_starts).enumerate() {
             let found = search(start, count)?;
             let gain = best.as_ref().map_or(f64::INFINITY, |best| best.value - found.value);
             reached = if gain > SAME { 1 } else { reached + usize::from(gain > -SAME) };
@@ -234,11 +262,9 @@ impl Correlation {
         }
         let mut minimum = best.expect("there was a start");
         let most = columns.min(count + RIVALS);
-        if 0 < count
-            && count < most
-            && minimum.value - self.at(cx, &minimum.at, count + 1, Some(&minimum.found))?.0
-                > LEFT_OVER
-        {
+        let noise_edge = (1.0 + (columns as f64 / rows).sqrt()).powi(2);
+        let strong = LEFT_OVER.0.max(LEFT_OVER.1 * noise_edge);
+        if 0 < count && count < most && self.left_over(cx, &minimum)? > strong {
             let grown = search(minimum.at.exp(), most)?;
             let found = search(self.pruned(cx, grown, count)?.exp(), count)?;
             if minimum.value - found.value > SAME {

@@ -1,7 +1,7 @@
 //! The triangular root of a correlation matrix, and its inverse. Each function returns a [`Gaussian`] that
 //! holds only those two.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::Gaussian;
 use crate::error::{Error, Result, require};
@@ -11,7 +11,7 @@ use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
 use crate::solvers::{
-    eigh, inverse_factor, invert_upper, make_diagonal_positive, triangular_factor_of,
+    eigh, factor_and_inverse, invert_upper, make_diagonal_positive, triangular_factor_of,
 };
 use crate::spectrum::INDEFINITE;
 
@@ -45,7 +45,7 @@ pub fn cholesky(
     matrix: ArrayView2<f64>,
     least: impl Fn(ArrayView1<f64>) -> f64,
 ) -> Result<Option<Gaussian<'static>>> {
-    let (lower, pivots) = inverse_factor(cx, matrix, f64::EPSILON)?;
+    let (mut factor, lower, pivots) = factor_and_inverse(cx, matrix, f64::EPSILON)?;
     if pivots.contains(&0.0) {
         return Ok(None);
     }
@@ -60,7 +60,11 @@ pub fn cholesky(
     if !probes.outer_iter().zip(growth).all(|(probe, growth)| least(probe) * growth < 1.0) {
         return Ok(None);
     }
-    let root = invert_upper(cx, &cx.copy(lower.t())?)?.into();
+    factor
+        .outer_iter_mut()
+        .enumerate()
+        .for_each(|(i, mut row)| row.slice_mut(s![i + 1..]).fill(0.0));
+    let root = factor.reversed_axes().into();
     Ok(Some(Gaussian { root, inverse: lower.reversed_axes().into(), ..Gaussian::default() }))
 }
 

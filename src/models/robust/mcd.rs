@@ -69,11 +69,15 @@ fn best_of(
     cx.each(found.iter_mut().enumerate(), |(at, found)| {
         search(&cx.silent(), at).map(|end| *found = Some(end))
     })?;
-    let mut found: Vec<_> = found.into_iter().flatten().collect();
+    Ok(best(found.into_iter().flatten().collect(), kept))
+}
+
+/// The `kept` distinct ellipsoids with the least determinants.
+fn best(mut found: Vec<Ellipsoid>, kept: usize) -> Vec<Ellipsoid> {
     found.sort_by(|a, b| a.log_determinant.total_cmp(&b.log_determinant));
     found.dedup_by(|a, b| a.log_determinant == b.log_determinant);
     found.truncate(kept);
-    Ok(found)
+    found
 }
 
 /// The ellipsoid of the rows that lie tightest together.
@@ -85,20 +89,23 @@ fn tightest(cx: &Ctx, table: Table, Subset { count, start, seed }: Subset) -> Re
     // A sample may hold a larger fraction of outliers than the table, so only half of it is trusted.
     let size = rows.nrows();
     let half = if size == all { count } else { (size + columns).div_ceil(2) };
-    let splits = starts::splits(cx, some, half, &mut random)?;
     let elemental = if columns <= ELEMENTAL.0 { ELEMENTAL.1 } else { 0 };
     let draws: Vec<_> = (0..elemental * (columns + 1)).map(|_| random.below(size)).collect();
-    let first = |cx: &Ctx, at: usize| {
-        let start = match at.checked_sub(DETERMINISTIC) {
-            None => some.nearest(cx, &starts::deterministic(cx, some.rows, at)?, half)?,
-            Some(at) if at < splits.len() => some.nearest(cx, &splits[at], half)?,
-            Some(at) => {
-                some.ellipsoid(cx, &draws[(at - splits.len()) * (columns + 1)..][..=columns])?
-            }
-        };
-        some.concentrate(cx, &start, half, FIRST_STEPS - 1)
+    let look = |cx: &Ctx, start: Ellipsoid| some.concentrate(cx, &start, half, FIRST_STEPS - 1);
+    let plain = |cx: &Ctx, at: usize| match at.checked_sub(DETERMINISTIC) {
+        None => look(cx, some.nearest(cx, &starts::deterministic(cx, some.rows, at)?, half)?),
+        Some(at) => look(cx, some.ellipsoid(cx, &draws[at * (columns + 1)..][..=columns])?),
     };
-    let found = best_of(cx, (DETERMINISTIC + splits.len() + elemental, FINALISTS.0), first)?;
+    let (found, more) = cx.join(
+        || best_of(cx, (DETERMINISTIC + elemental, FINALISTS.0), plain),
+        || {
+            let splits = starts::splits(cx, some, half, &mut random)?;
+            best_of(cx, (splits.len(), FINALISTS.0), |cx, at| {
+                look(cx, some.nearest(cx, &splits[at], half)?)
+            })
+        },
+    )?;
+    let found = best(found.into_iter().chain(more).collect(), FINALISTS.0);
     let mut found = best_of(cx, (found.len(), FINALISTS.1), |cx, at| {
         some.concentrate(cx, &found[at], half, usize::MAX)
     })?;

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 use super::ellipsoid::Table;
 use super::univariate::{least, median_and_deviation, of_columns, tightest};
 use crate::error::Result;
-use crate::kernels::{Update, cross_of, product, product_into};
+use crate::kernels::{Update, cross_of, product, product_into, vectorized};
 use crate::memory::{collect, copy, select};
 use crate::parallel::Ctx;
 use crate::random::Random;
@@ -53,6 +53,29 @@ pub fn deterministic(cx: &Ctx, rows: ArrayView2<f64>, start: usize) -> Result<Ar
 
 pub const DETERMINISTIC: usize = 5;
 
+/// Replaces each projection `x` by `x²` if `skew`, and else by `x/√(1 + 4x²)`. Returns the sum of that
+/// function's slopes, which is 0 for the first because the projections are centred.
+#[inline(always)]
+fn contrast(projections: &mut [f64], skew: bool) -> f64 {
+    if skew {
+        projections.iter_mut().for_each(|x| *x *= *x);
+        return 0.0;
+    }
+    let (mut slopes, (groups, rest)) = ([0.0; 8], projections.as_chunks_mut::<8>());
+    let damp = |x: &mut f64, slope: &mut f64| {
+        // A start needs few digits, and float32 roots are several times quicker.
+        let damping = f64::from((1.0 + 4.0 * (*x * *x) as f32).sqrt().recip());
+        (*x, *slope) = (*x * damping, *slope + damping * damping * damping);
+    };
+    for group in groups {
+        for lane in 0..8 {
+            damp(&mut group[lane], &mut slopes[lane]);
+        }
+    }
+    rest.iter_mut().for_each(|x| damp(x, &mut slopes[0]));
+    slopes.iter().sum()
+}
+
 /// Fixed-point steps on whitened rows, as in FastICA: toward the most skewed directions if `skew`, and
 /// else toward the least Gaussian ones.
 fn least_gaussian(
@@ -69,12 +92,11 @@ fn least_gaussian(
         }
         let mut along = product(cx, directions.view(), white.t())?;
         for (along, mut direction) in along.outer_iter_mut().zip(directions.outer_iter_mut()) {
-            let (along, mut slopes) = (along.into_slice().expect("row-major"), 0.0);
-            for x in along {
-                let damping = if skew { *x } else { (1.0 + 4.0 * *x * *x).sqrt().recip() };
-                (*x, slopes) = (*x * damping, slopes + damping.powi(3));
-            }
-            direction *= if skew { 0.0 } else { -slopes };
+            let along = along.into_slice().expect("row-major");
+            direction *= -vectorized(
+                #[inline(always)]
+                || contrast(along, skew),
+            );
         }
         product_into(cx, directions.view_mut(), Update::Add, along.view(), white)?;
         cx.check()?;
@@ -104,7 +126,7 @@ pub fn splits(
             Vec::from_iter((0..tries).map(|_| kept[random.below(kept.len())])),
         );
         let mut directions = select(white.view(), &picks)?;
-        cx.each(directions.axis_chunks_iter_mut(Axis(0), 8).enumerate(), |(part, mut some)| {
+        cx.each(directions.axis_chunks_iter_mut(Axis(0), 4).enumerate(), |(part, mut some)| {
             least_gaussian(&cx.serial(), inner.view(), copy(some.view())?, part % 4 == 0)
                 .map(|ends| some.assign(&ends))
         })?;
