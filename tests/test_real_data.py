@@ -37,24 +37,31 @@ def assert_long_double(model, X):
     [
         *((kind, "f", 20, [DEFLATED_SINGLE, FORMED_SEARCH]) for kind in KINDS[:4]),
         ("sorted rows", "f", 20, [DEFLATED_SINGLE, FORMED_SEARCH]),
-        ("photo", "f", 250, [DEFLATED_SINGLE]),
+        ("photo", "f", 120, [DEFLATED_SINGLE]),
         ("mixed units", "f", None, [DEFLATED_SINGLE]),
+        ("repeated rows", "f", None, [DEFLATED_SINGLE]),
         ("photo", "d", None, [DEFLATED_DOUBLE]),
         ("mixed units", "d", None, [DEFLATED_DOUBLE]),
         ("sorted rows", "d", None, [DEFLATED_DOUBLE]),
         # Each of these has more range than the first pass can hold.
-        ("blurred", "f", None, [DEFLATED_SINGLE, DEFLATED_DOUBLE]),
+        ("blurred", "f", None, [DEFLATED_SINGLE, DOUBLE]),
         ("blurred", "d", None, [DEFLATED_DOUBLE, "QR"]),
-        ("repeated rows", "f", None, [DEFLATED_SINGLE, DEFLATED_DOUBLE]),
         # The sample has not seen the spikes.
         ("spikes", "f", 20, [DEFLATED_SINGLE, SINGLE, FORMED_SEARCH]),
         ("spikes", "d", None, [DEFLATED_DOUBLE, DOUBLE]),
     ],
 )
 def test_a_long_table(kind, dtype, k, expected):
-    X = messy(kind, 6000, 12).astype(dtype)
+    X = messy(kind, *((6000, 12) if dtype == "d" or k == 20 else (30_000, 8))).astype(dtype)
     model, passes = fit_and_passes(X, k)
     assert [DEFLATED_SINGLE if name == ROUNDED else name for name in passes] == expected
+    assert_long_double(model, X)
+
+
+def test_float32_products_are_not_tried_where_they_save_less_than_an_eigendecomposition():
+    X = messy("blurred", 6000, 12).astype("f")
+    model, passes = fit_and_passes(X, None)
+    assert passes == [DOUBLE]
     assert_long_double(model, X)
 
 

@@ -1,12 +1,13 @@
 //! The conditional means of a row's missing values, under a [`LowRankGaussian`].
 //!
-//! With orthonormal axes `V`, variances `λ` along them and `σ²` outside, two systems give the means of
-//! the missing entries `M` from the observed entries `O`. The smaller one is solved.
+//! With orthonormal axes `V`, variances `λ` along them and `σ²` outside, three systems give the means of
+//! the missing entries `M` from the observed entries `O`. The smallest one is solved.
 //!
 //! - One equation for each missing value: `P_MM·z_M = −P_MO·z_O`, where `P = I − Vᵀ·diag(1 − σ²/λ)·V`
 //!   is the precision matrix times `σ²`.
 //! - One equation for each axis: `(V_O·V_Oᵀ + D)·u = V_O·z_O` and `z_M = V_Mᵀ·u`, where
 //!   `D = diag(σ²/(λ − σ²))`.
+//! - One equation for each observed value: `(I + V_Oᵀ·D⁻¹·V_O)·a = z_O`, and `u = D⁻¹·V_O·a`.
 
 use ndarray::{Array1, Array2, ArrayView1};
 
@@ -24,6 +25,8 @@ use crate::spectrum::{Count, svd};
 const DIFFERENCE_PIVOT: ByPrecision = ByPrecision { single: 1e-3, double: 1e-6 };
 /// The least pivot of a sum of outer products, as a fraction of its diagonal entry.
 const SUM_PIVOT: f64 = 1e-10;
+/// The least such pivot where the solution is multiplied by the matrix' factor again, which cancels.
+const OBSERVED_PIVOT: f64 = 1e-6;
 /// A singular value of the observed loadings under this fraction of the largest is rounding.
 const UNSEEN: f64 = 1e-14;
 /// The least fraction of an axis' variance that is taken to lie above the noise.
@@ -51,7 +54,7 @@ fn solve(matrix: &mut [f64], right: &mut [f64], least: impl Fn(f64) -> f64) -> b
             row[j] = (row[j] - dot(&row[..j], &other[..j])) / other[j];
         }
         let pivot = row[i] - dot(&row[..i], &row[..i]);
-        if pivot <= least(row[i]) {
+        if pivot.is_nan() || pivot <= least(row[i]) {
             return false;
         }
         row[i] = pivot.sqrt();
@@ -103,13 +106,17 @@ impl Conditional {
                 for &j in &observed {
                     axpy(&mut scores, row[j], self.column(j));
                 }
-                if missing.len() <= scores.len()
+                let mut found = None;
+                if observed.len() < missing.len().min(scores.len()) {
+                    found = self.by_observed(row, &observed)?;
+                }
+                if found.is_none()
+                    && missing.len() <= scores.len()
                     && let Some(means) = self.by_missing(&scores, missing)?
                 {
                     missing.iter().zip(means).for_each(|(&j, mean)| row[j] = mean);
                     return Ok(());
                 }
-                let mut found = None;
                 if missing.len() < observed.len() {
                     found = self.by_axes(&scores, missing, true)?;
                 }
@@ -144,6 +151,27 @@ impl Conditional {
         }
         let least = |entry: f64| if self.spanning { SUM_PIVOT * entry } else { self.least_pivot };
         Ok(solve(&mut matrix, &mut means, least).then_some(means))
+    }
+
+    /// `u` from `z_O`, unless its equations are ill-conditioned.
+    #[inline(always)]
+    fn by_observed(&self, row: &[f64], observed: &[usize]) -> Result<Option<Vec<f64>>> {
+        let (order, mut found) = (observed.len(), zeroed(self.ridges.len())?);
+        let (mut matrix, mut entries) = (zeroed(order * order)?, zeroed(order)?);
+        let weighted = select(self.columns.view(), observed)? / ArrayView1::from(&self.ridges);
+        let weighted = |i: usize| weighted.row(i).to_slice().expect("row-major");
+        for (i, &j) in observed.iter().enumerate() {
+            for (entry, &other) in matrix[i * order..].iter_mut().zip(&observed[..=i]) {
+                *entry = dot(weighted(i), self.column(other));
+            }
+            matrix[i * order + i] += 1.0;
+            entries[i] = row[j];
+        }
+        let solved = solve(&mut matrix, &mut entries, |entry| OBSERVED_PIVOT * entry);
+        for (i, &entry) in entries.iter().enumerate() {
+            axpy(&mut found, entry, weighted(i));
+        }
+        Ok(solved.then_some(found))
     }
 
     /// `u` from `V_O·z_O`, unless its equations are ill-conditioned. `V_O·V_Oᵀ` is the sum over the
