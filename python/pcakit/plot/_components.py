@@ -132,7 +132,7 @@ def loadings(
 ) -> "Axes":
     """A model's `loadings_`: as lines for spectra and other curves, and else as a heat map.
 
-    A model without that attribute shows `x_loadings_`, `mixing_` or `components_`.
+    A model without that attribute shows `x_loadings_`, `x_weights_`, `mixing_` or `components_`.
 
     Parameters
     ----------

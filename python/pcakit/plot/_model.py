@@ -33,7 +33,7 @@ def variance_ratios(model: Any) -> Array | None:
 
 def loadings_of(model: Any) -> Array:
     """How each variable goes with each component, of shape (n_features, n_components)."""
-    for name in ("loadings_", "x_loadings_", "mixing_", "components_"):
+    for name in ("loadings_", "x_loadings_", "x_weights_", "mixing_", "components_"):
         if (values := attribute(model, name)) is not None and values.ndim == 2:
             return values.T if name == "components_" else values
     raise lacking(model, "one matrix of loadings")
