@@ -35,10 +35,10 @@ impl Precision {
         self.pick(f64::from(f32::EPSILON), f64::EPSILON)
     }
 
-    /// A variance up to this share of the uncentred mean square along its axis is null: storing the
+    /// A variance up to this fraction of the uncentred mean square along its axis is null: storing the
     /// entries may have made it.
     #[inline]
-    pub fn storage_share(self, rows: f64, columns: usize) -> f64 {
+    pub fn storage_ratio(self, rows: f64, columns: usize) -> f64 {
         (2.0 * self.epsilon() * (1.0 + (columns as f64 / rows).sqrt())).powi(2)
     }
 }

@@ -71,8 +71,8 @@ pub type Fill<'a, B> = &'a (dyn Fn(Range<usize>, &mut B) -> Lookahead + Sync);
 
 fn split(rows: usize, order: usize, depth: usize) -> Split {
     // A task must outweigh its own total, which costs less while that stays in cache.
-    // Two tasks are worth more, since one has only as many strips to share as it has columns.
-    let least = (rows / 2).clamp(2 * order, if order <= CACHED_ORDER { 2 } else { 4 } * order);
+    // The first four tasks may be shorter, since the strips of one block feed only a few threads.
+    let least = (rows / 4).clamp(2 * order, if order <= CACHED_ORDER { 2 } else { 4 } * order);
     // Once there are enough tasks, each must outweigh the allocation of its block too.
     let least = least.max((rows / 16).min(3 * DEPTH));
     // Deeper blocks are those of integers, whose products are quicker.

@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::gemm::{Update, gemm};
-use super::tuning::product::{DEEP, FAST_SIDE, LONGEST_CALL, SMALL_PRODUCT, WANTED_TASKS};
+use super::tuning::product::{DEEP, FAST_SIDE, LONGEST_CALL, SMALL_PRODUCT, THIN, WANTED_TASKS};
 use crate::error::Result;
 use crate::parallel::{Ctx, MOST_TASKS, Split};
 
@@ -28,7 +28,8 @@ fn in_halves(
     (a, b): (ArrayView2<f64>, ArrayView2<f64>),
     tasks: usize,
 ) -> Result<()> {
-    let ((rows, columns), work) = (out.dim(), out.len().saturating_mul(a.ncols()));
+    let (rows, columns) = out.dim();
+    let work = ((rows + THIN) * (columns + THIN)).saturating_mul(a.ncols() + THIN);
     if rows < columns {
         return in_halves(cx, out.reversed_axes(), update, (b.t(), a.t()), tasks);
     }
@@ -52,7 +53,7 @@ fn in_halves(
 pub fn product(cx: &Ctx, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
     let (rows, columns, depth) = (a.nrows(), b.ncols(), a.ncols());
     let least = if depth > DEEP * rows.max(columns) { 4 * rows.max(columns) } else { depth };
-    let split = Split::new(depth, rows * columns, least.max(256));
+    let split = Split::new(depth, (rows + THIN) * (columns + THIN), least.max(256));
     let part = |range: std::ops::Range<usize>| {
         let mut out = cx.zeros(rows, columns)?;
         let factors = (a.slice(s![.., range.clone()]), b.slice(s![range, ..]));

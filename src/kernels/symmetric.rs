@@ -123,7 +123,7 @@ impl Symmetric {
             Ok(())
         })?;
         let (mut out, split) =
-            (cx.zeros(count, order)?, Split::new(order, count * (4 * bands.len() + 16), 8));
+            (cx.zeros(count, order)?, Split::new(order, count * (12 * bands.len() + 32), 8));
         let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
         cx.each(parts, |(rows, mut out)| {
             let mut sums = Array2::zeros((rows.len(), count));

@@ -225,11 +225,11 @@ pub(crate) fn assert_values(found: &[f64], expected: &[f64], tolerance: f64) {
 
 /// Asserts that the relative error of every value is within the tolerance.
 #[track_caller]
-pub(crate) fn assert_relative(found: &[f64], expected: &[f64], share: f64) {
+pub(crate) fn assert_relative(found: &[f64], expected: &[f64], tolerance: f64) {
     assert_eq!(found.len(), expected.len());
     for (at, (found, expected)) in found.iter().zip(expected).enumerate() {
-        let close = (found - expected).abs() <= share * expected.abs();
-        assert!(close, "value {at} is {found:e}, not {expected:e} within a share of {share:e}");
+        let close = (found - expected).abs() <= tolerance * expected.abs();
+        assert!(close, "value {at} is {found:e}, not {expected:e} within a relative {tolerance:e}");
     }
 }
 

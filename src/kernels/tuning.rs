@@ -20,6 +20,8 @@ pub mod load {
 pub mod product {
     /// A product of fewer multiply-adds than this is too short to make two tasks.
     pub const SMALL_PRODUCT: usize = 1 << 18;
+    /// A thin product waits for memory, so it takes as long as if each side were this much longer.
+    pub const THIN: usize = 8;
     /// The most multiply-adds between two checks for cancellation.
     pub const LONGEST_CALL: usize = 1 << 30;
     /// Tiles of the result with sides of this length run at the kernel's full rate.

@@ -17,7 +17,7 @@ use crate::solvers::{
     eigh, invert_upper, lbfgs, orthonormalize, solve_symmetric, triangular_factor_of,
 };
 use crate::sources::refuse_non_finite;
-use crate::spectrum::rules::{flips, null_share};
+use crate::spectrum::rules::{flips, null_ratio};
 use crate::state::choices;
 
 /// The most copies of the loadings that a rotation holds.
@@ -271,7 +271,7 @@ fn prepared(cx: &Ctx, loadings: MatrixView, normalize: bool) -> Result<(Array2<f
     factors *= unit_for(largest(&factors), Precision::Double);
     let length = |variable: ArrayView1<f64>| variable.fold(0.0, |length: f64, &x| length.hypot(x));
     // A row of rounding has no direction, and must not be given the weight of a real one.
-    let null = null_share(loadings.precision()).sqrt()
+    let null = null_ratio(loadings.precision()).sqrt()
         * factors.outer_iter().map(length).fold(0.0, f64::max);
     let mut counted = variables as f64;
     for mut variable in factors.columns_mut().into_iter().filter(|_| normalize) {

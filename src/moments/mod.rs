@@ -189,7 +189,7 @@ impl Moments {
     /// [`Self::rounding`] over [`Self::uncentred_squares`], which is the same for every column.
     pub fn rounding_fraction(&self, stored: Precision) -> f64 {
         let kept = self.weight_less(1.0) / self.weight;
-        stored.storage_share(self.effective_rows(), self.columns()) * kept
+        stored.storage_ratio(self.effective_rows(), self.columns()) * kept
     }
 
     /// Column `j`'s sum of squares about zero.

@@ -86,7 +86,7 @@ impl Input {
                 blocks,
                 weights,
                 missing_values: None,
-                storage: Storage::Store { stored: *stored },
+                storage: Storage::OnDisk { stored: *stored },
             }),
             Self::Remote(blocks) => job(&Remote { blocks: blocks.clone(), weights }),
         }

@@ -81,7 +81,7 @@ pub enum Storage {
         stored: usize,
     },
     /// Read from outside the process at every pass. Of a dense one, all entries are `stored`.
-    Store {
+    OnDisk {
         stored: usize,
     },
     /// On other machines, where every pass also pays for scheduling.

@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView1, s};
 
 use super::dispatch::{Problem, Solution};
-use super::rules::null_share;
+use super::rules::null_ratio;
 use crate::error::Result;
 use crate::kernels::{Floats, MatrixView, with_floats};
 use crate::moments::Standardizer;
@@ -57,7 +57,7 @@ impl Problem<'_> {
             // Two of them overlap by about `eps·λ[0]` over the product of their singular values.
             (_, Precision::Double, Precision::Double) => above(SETTLED),
             (Floats::Single(rows), ..) if values.len() > FEW_ROWS => {
-                let rank = above(null_share(Precision::Single));
+                let rank = above(null_ratio(Precision::Single));
                 if rank > LEADING && seem_orthonormal(cx, rows.slice(s![..rank, ..]).into())? {
                     rank
                 } else {

@@ -108,19 +108,19 @@ impl Shape {
     }
 
     fn is_sparse_on_disk(&self) -> bool {
-        matches!(self.storage, Storage::Store { stored } if (stored as f64) < self.rows as f64 * self.columns as f64)
+        matches!(self.storage, Storage::OnDisk { stored } if (stored as f64) < self.rows as f64 * self.columns as f64)
     }
 
     /// Whether this is an on-disk array that must be read only once. No float32 pass is sure to stand.
     pub fn reads_once(&self) -> bool {
-        matches!(self.storage, Storage::Store { .. }) && self.columns <= self.rows.min(ONE_READING)
+        matches!(self.storage, Storage::OnDisk { .. }) && self.columns <= self.rows.min(ONE_READING)
     }
 
     fn direct_cost(&self, count: usize, compute: Precision) -> f64 {
         let (short, long) = (self.short() as f64, self.rows.max(self.columns) as f64);
         let cross = match self.storage {
             Storage::Sparse { stored } => rates::sparse_cross(stored as f64, long, false),
-            Storage::Store { stored } if self.is_sparse_on_disk() => {
+            Storage::OnDisk { stored } if self.is_sparse_on_disk() => {
                 rates::sparse_cross(stored as f64, long, true)
             }
             Storage::Bytes => long * rates::byte_cross(short),
@@ -148,7 +148,7 @@ impl Shape {
                 (compute.pick(2 * BLOCK, BLOCK), rates::dense_product(entries, compute, wide))
             }
             Storage::Sparse { stored } => (BLOCK, rates::SPARSE_PRODUCT * stored as f64),
-            Storage::Store { stored } => {
+            Storage::OnDisk { stored } => {
                 (4 * BLOCK, rates::on_disk_product(stored as f64, self.is_sparse_on_disk()))
             }
             Storage::Remote => {

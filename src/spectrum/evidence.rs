@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use super::Prepared;
-use super::rules::{null_share, rounding_levels};
+use super::rules::{null_ratio, rounding_levels};
 
 /// The log evidence by which components must beat none at all, for the rest to count as noise.
 const DECISIVE: f64 = 3.0;
@@ -57,7 +57,7 @@ fn rank(data: &Prepared, values: &[f64]) -> usize {
     }
     levels.sort_by(|a, b| b.total_cmp(a));
     let null =
-        |(&value, &level): (&f64, &f64)| value <= level.max(null_share(data.precision) * values[0]);
+        |(&value, &level): (&f64, &f64)| value <= level.max(null_ratio(data.precision) * values[0]);
     (0..values.len())
         .find(|&rank| values[rank..].iter().zip(&levels).all(null))
         .unwrap_or(values.len())

@@ -81,7 +81,7 @@ pub fn fix_signs<T: Real>(
 }
 
 /// A squared singular value up to this fraction of the largest is null.
-pub fn null_share(precision: Precision) -> f64 {
+pub fn null_ratio(precision: Precision) -> f64 {
     NULL_FRACTION.at(precision)
 }
 
@@ -107,7 +107,7 @@ pub fn null_components(
     let most = largest(levels);
     let along = |i: usize| with_floats!(axes, axes => axes.row(i).iter().zip(levels).map(|(v, level)| v.wide().powi(2) * level).sum::<f64>());
     let is_null = |(i, &value): (usize, &f64)| {
-        value <= null_share(precision) * values[0] || (value <= most && value <= along(i))
+        value <= null_ratio(precision) * values[0] || (value <= most && value <= along(i))
     };
     values.iter().enumerate().map(is_null).collect()
 }
@@ -182,7 +182,7 @@ mod tests {
     fn the_rounding_of_a_distant_table_is_not_a_component() {
         let table = with_singular_values((50, 4), &[1.0, 0.5]) + 1e8;
         let found = fit(&table, Request::centred(Count::All)).0;
-        assert!(found.values[3] > null_share(Precision::Double) * found.values[0]);
+        assert!(found.values[3] > null_ratio(Precision::Double) * found.values[0]);
         assert_eq!(found.null, [false, false, true, true]);
     }
 

@@ -166,8 +166,8 @@ impl<'a> SetMap<'a> {
         let (precision, (count, columns)) =
             (self.batch.precision, (self.scores.len(), self.row.len()));
         let offset: f64 = self.mean().iter().zip(&self.fit.scale).map(|(m, s)| m.abs() / s).sum();
-        let floor = (rules::null_share(precision).sqrt() * largest(&self.fit.along))
-            .max(precision.storage_share(1.0, columns).sqrt() * offset);
+        let floor = (rules::null_ratio(precision).sqrt() * largest(&self.fit.along))
+            .max(precision.storage_ratio(1.0, columns).sqrt() * offset);
         // Only noise that may be rounding needs the closer look of a single fit's density.
         let mean = Dense::from(MatrixView::from(aview1(self.mean()).insert_axis(Axis(0))));
         let invertible = self.fit.along.iter().all(|&along| along > 0.0)

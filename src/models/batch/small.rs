@@ -178,7 +178,7 @@ impl<'a> Group<'a> {
             sum += self.squares[j];
             if scale {
                 // A column that may vary by rounding alone is left to the single fit.
-                let level = Lanes::all(precision.storage_share(1.0, d));
+                let level = Lanes::all(precision.storage_ratio(1.0, d));
                 let rounding = level * self.rows * self.mean[j] * self.mean[j];
                 ordinary = self.squares[j].if_above(small + rounding, ordinary, ZERO);
             }
@@ -356,8 +356,8 @@ impl<'a> Group<'a> {
             self.work[j] = self.squares[j] / rows * inverse_scale * inverse_scale
                 + standardized * standardized;
         }
-        let stored = per_lane!(i => precision.storage_share(rows.0[i], d)) * divisor;
-        let least = self.values[0] * Lanes::all(rules::null_share(precision));
+        let stored = per_lane!(i => precision.storage_ratio(rows.0[i], d)) * divisor;
+        let least = self.values[0] * Lanes::all(rules::null_ratio(precision));
         for (i, axis) in self.vectors.chunks_exact(d).take(k).enumerate() {
             let value = divisor.if_above(Lanes::all(i as f64), self.values[i].max(ZERO), ZERO);
             let (mut top, mut along, mut deciding) = (ZERO, ZERO, ONE);

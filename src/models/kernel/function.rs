@@ -283,13 +283,19 @@ impl Evaluator {
     pub fn diagonal(&self, cx: &Ctx, entries: MatrixView) -> Result<Array2<f64>> {
         const BLOCK: usize = 8;
         let mut diagonal = zeros(entries.rows(), 1)?;
-        for part in steps(0..entries.rows(), BLOCK) {
-            let (points, mut tile) =
-                (self.points(entries.row_range(part.clone()))?, zeros(part.len(), part.len())?);
-            self.tile(&points, 0..part.len(), &points.columns(0..part.len())?, tile.view_mut())?;
-            diagonal.slice_mut(s![part, 0]).assign(&tile.diag());
-            cx.check()?;
-        }
+        let split = Split::new(entries.rows(), 4 * BLOCK * (entries.columns() + 64), BLOCK);
+        let parts = split.parts().zip(diagonal.axis_chunks_iter_mut(Axis(0), split.size));
+        cx.each(parts, |(rows, mut out)| {
+            for (part, mut out) in steps(rows, BLOCK).zip(out.axis_chunks_iter_mut(Axis(0), BLOCK))
+            {
+                let (all, points) = (0..part.len(), self.points(entries.row_range(part))?);
+                let mut tile = zeros(all.len(), all.len())?;
+                self.tile(&points, all.clone(), &points.columns(all)?, tile.view_mut())?;
+                out.column_mut(0).assign(&tile.diag());
+                cx.check()?;
+            }
+            Ok(())
+        })?;
         Ok(diagonal)
     }
 

@@ -149,7 +149,7 @@ impl Maximum {
         let to_variance = if options.scale { data.divisor } else { 1.0 } / data.moments.weight;
         let outside = remainder + values.split_off(most.min(values.len())).iter().sum::<f64>();
         let axes = axes.into_array::<f64>()?.slice_move(s![..values.len(), ..]);
-        let floor = rules::null_share(data.precision) * values.first().unwrap_or(&data.total)
+        let floor = rules::null_ratio(data.precision) * values.first().unwrap_or(&data.total)
             / source.shape().1 as f64;
         let variances = values.iter().map(|value| value * to_variance).collect();
         Self::on_axes(

@@ -76,8 +76,8 @@ impl Pca<'_> {
         let offsets = (0..all).filter(|&j| inside[j] > NO_PART).map(offset).fold(0.0, f64::hypot);
         let Deviations { along, noise, .. } = &self.deviations;
         let rows = if self.effective_rows > 0.0 { self.effective_rows } else { f64::INFINITY };
-        let floor = (rules::null_share(self.precision).sqrt() * largest(along))
-            .max(self.precision.storage_share(rows, columns).sqrt() * offsets);
+        let floor = (rules::null_ratio(self.precision).sqrt() * largest(along))
+            .max(self.precision.storage_ratio(rows, columns).sqrt() * offsets);
         let rank = self.deviations.rank();
         require!(
             rank == count && (count >= columns || *noise > floor),

@@ -49,7 +49,7 @@ impl Pca<'static> {
         let (mut squares, zeros) = (matrix.diag().to_vec(), vec![0.0; order]);
         if matches!(options.scale, Scaling::Standard | Scaling::Pareto) {
             // As in a fit, a column that varies by the rounding of its mean is constant.
-            let fraction = precision.storage_share(seen as f64, order) * seen as f64;
+            let fraction = precision.storage_ratio(seen as f64, order) * seen as f64;
             for j in
                 (0..order).filter(|&j| matrix[[j, j]] <= fraction * (mean[j] * unit[j]).powi(2))
             {

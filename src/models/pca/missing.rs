@@ -49,7 +49,7 @@ fn inspected<R>(
     let markers = markers(source, marker);
     let blocks =
         Inspected { blocks: source, inspect: &|cx, rows| inspect(cx, rows, &markers, allowed) };
-    if matches!(source.storage(), Storage::Store { .. }) {
+    if matches!(source.storage(), Storage::OnDisk { .. }) {
         return job(&Streamed::like(&blocks, source));
     }
     blocks.each_block(cx, &mut |_, _| Ok(()))?;

@@ -117,7 +117,7 @@ impl Search<'_> {
 
     /// Refuses a subspace whose last axis is rounding.
     fn of_full_rank(&self, found: Subspace) -> Result<Subspace> {
-        let least = rules::null_share(self.precision).sqrt() * found.deviations[0];
+        let least = rules::null_ratio(self.precision).sqrt() * found.deviations[0];
         if found.deviations[self.count - 1] > least { Ok(found) } else { Err(self.too_flat()) }
     }
 

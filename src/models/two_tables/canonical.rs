@@ -56,7 +56,7 @@ pub fn by_covariance(
     let (y_scores, mut real, mut squares) = (y.form.scores(cx, right.view())?, vec![], vec![]);
     for (i, &value) in values.iter().enumerate() {
         let (w, v, own) = (left.row(i), right.row(i), s![i..=i, ..]);
-        let floor = (rules::null_share(x.data.precision).sqrt() * values[0]).max(
+        let floor = (rules::null_ratio(x.data.precision).sqrt() * values[0]).max(
             ROUNDING * (weighted_squares(w, &x.squares) * weighted_squares(v, &y.squares)).sqrt(),
         );
         if value > floor
@@ -111,7 +111,7 @@ pub fn by_correlation(
     );
     let overlaps = x.form.inner(cx, x_scores.view(), y_scores.view())?;
     let (mut values, [left, right]) = singular(cx, overlaps.view(), usize::MAX)?;
-    let floor = rules::null_share(Precision::Double).sqrt()
+    let floor = rules::null_ratio(Precision::Double).sqrt()
         * if ridge > 0.0 { largest(&values) } else { 1.0 };
     values.retain(|&value| value > floor);
     let (kept, mut first) = (values.len().min(count), 0);

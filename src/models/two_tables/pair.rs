@@ -85,7 +85,7 @@ impl Pair<'_> {
     pub fn is_tall(&self, components: usize) -> bool {
         let (rows, order) = self.joined.shape();
         let room = match self.x.storage() {
-            Storage::Sparse { stored } | Storage::Store { stored } => {
+            Storage::Sparse { stored } | Storage::OnDisk { stored } => {
                 (stored + rows * self.y.shape().1).isqrt()
             }
             Storage::Remote => order,

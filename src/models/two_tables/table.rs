@@ -176,7 +176,7 @@ impl<'a, 'f> Table<'a, 'f> {
     /// Whether the score vector of `direction` is null by the rule of `Pca`. `top` is the largest
     /// sum of squares that a unit direction is known to have.
     fn is_rounding(&self, direction: ArrayView1<f64>, square: f64, top: f64) -> bool {
-        let floor = rules::null_share(self.data.precision) * top * direction.dot(&direction);
+        let floor = rules::null_ratio(self.data.precision) * top * direction.dot(&direction);
         square <= floor.max(weighted_squares(direction, &self.levels))
     }
 

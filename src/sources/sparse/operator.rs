@@ -39,12 +39,19 @@ pub(super) struct Interleaved {
 }
 
 impl<V: Real> Standardized<V> {
-    fn interleave(&self, vectors: ArrayView2<f64>) -> Result<Interleaved> {
-        let (mut lines, mut along_right) =
-            (collect(repeat_n(Line([0.0; LANES]), vectors.ncols()))?, [0.0; LANES]);
-        for ((line, column), &right) in lines.iter_mut().zip(vectors.columns()).zip(&self.right) {
-            line.0.iter_mut().zip(column).for_each(|(to, &from)| *to = from);
-            axpy(&mut along_right, right, &line.0);
+    fn interleave(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Interleaved> {
+        let mut lines = collect(repeat_n(Line([0.0; LANES]), vectors.ncols()))?;
+        let size = Split::new(lines.len(), 32 * LANES, 1).size;
+        let parts = lines.chunks_mut(size).zip(vectors.axis_chunks_iter(Axis(1), size));
+        cx.each(parts, |(lines, part)| {
+            for (lane, vector) in part.outer_iter().enumerate() {
+                lines.iter_mut().zip(vector).for_each(|(line, &entry)| line.0[lane] = entry);
+            }
+            Ok(())
+        })?;
+        let mut along_right = [0.0; LANES];
+        for (along, vector) in along_right.iter_mut().zip(vectors.outer_iter()) {
+            *along = vector.dot(&ndarray::aview1(&self.right));
         }
         Ok(Interleaved { lines, along_right })
     }
@@ -54,7 +61,7 @@ impl<V: Real> Standardized<V> {
         let parts = vectors.axis_chunks_iter(Axis(0), LANES);
         let mut groups = Vec::from_iter(parts.clone().map(|_| Interleaved::default()));
         cx.each(parts.zip(&mut groups), |(part, to)| {
-            self.interleave(part).map(|group| *to = group)
+            self.interleave(cx, part).map(|group| *to = group)
         })?;
         Ok(groups)
     }
@@ -101,7 +108,7 @@ impl<V: Real> Standardized<V> {
         let mut out = zeros(vectors.nrows(), self.matrix.rows())?;
         let (groups, split) = (vectors.axis_chunks_iter(Axis(0), LANES), self.split(0));
         for (group, mut out) in groups.zip(out.axis_chunks_iter_mut(Axis(0), LANES)) {
-            let group = self.interleave(group)?;
+            let group = self.interleave(cx, group)?;
             let parts = split.parts().zip(out.axis_chunks_iter_mut(Axis(1), split.size));
             cx.each(parts, |(rows, out)| {
                 self.write_scores(rows, &group, out);
@@ -201,7 +208,7 @@ impl<V: Real> Operator for Standardized<V> {
         let order = self.matrix.width;
         let mut out = zeros(vectors.nrows(), order)?;
         for group in steps(0..vectors.nrows(), LANES) {
-            let across = self.interleave(vectors.slice(s![group.clone(), ..]))?;
+            let across = self.interleave(cx, vectors.slice(s![group.clone(), ..]))?;
             let part = |rows: Range<usize>| {
                 // The last line sums the scores times `left`.
                 let mut total = collect(repeat_n(Line([0.0; LANES]), order + 1))?;
@@ -233,11 +240,11 @@ impl<V: Real> Operator for Standardized<V> {
                 total.iter_mut().zip(other).for_each(|(a, b)| axpy(&mut a.0, 1.0, &b.0));
                 Ok(total)
             })?;
-            for (lane, mut out) in out.slice_mut(s![group, ..]).outer_iter_mut().enumerate() {
-                for ((to, line), right) in out.iter_mut().zip(&total).zip(&self.right) {
-                    *to = line.0[lane] - right * total[order].0[lane];
+            cx.each_row(out.slice_mut(s![group, ..]), &|lane, out| {
+                for j in 0..order {
+                    out[j] = total[j].0[lane] - self.right[j] * total[order].0[lane];
                 }
-            }
+            })?;
         }
         Ok(out)
     }
