@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -118,6 +119,21 @@ def test_a_fit_is_the_svd_of_the_indicators(shape, weighted):
     rows = diagnostics.describe_rows(model, X)
     assert_allclose(rows.cos2, scores[:, :3] ** 2 / (Z**2).sum(axis=1, keepdims=True), atol=1e-7)
     assert_allclose((np.ones(len(X)) if weights is None else weights) @ rows.contribution, 1)
+
+
+@pytest.mark.parametrize("unit", [1, -1, 0.5, 51, 1e12])
+def test_complete_answers_are_counted_whatever_their_numbers(unit):
+    X = survey(5003, (2, 3, 6, 2, 4, 30), 0).sort_values("q2")
+    numbers = X.apply(lambda column: column.str[1:].astype(int) * unit)
+    values, scores, _ = _complete_answers()
+    model = MCA().fit(numbers)
+    assert_allclose(model.explained_variance_, values[:2], rtol=1e-10)
+    assert_like(model.transform(numbers.sort_index()), scores[:, :2])
+
+
+@cache
+def _complete_answers():
+    return by_svd(survey(5003, (2, 3, 6, 2, 4, 30), 0), averaged=True)
 
 
 def test_thousands_of_categories_are_searched():

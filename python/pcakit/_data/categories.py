@@ -64,8 +64,9 @@ def _looked_up(column: Coded, table: Sequence[Any]) -> Array:
     entries = np.array([*table, np.nan] if column.codes.min(initial=0) < 0 else table, float)
     if np.array_equal(entries, np.arange(len(entries))):
         return column.codes
-    if ((entries == entries.round()) & (entries >= 0) & (entries < 256)).all():
-        entries = entries.astype(np.uint8)
+    # Positions among a few categories are exact in the narrowest types, which are quickest.
+    if np.isin(entries[~np.isnan(entries)], np.arange(256)).all():
+        entries = entries.astype(np.float16 if np.isnan(entries).any() else np.uint8)
     return entries.take(column.codes)
 
 

@@ -86,7 +86,7 @@ fn of_distances(
         if tile.iter().fold(false, |any, &value| any | (value < -ROUNDING)) {
             refuse_distance(entries, -ROUNDING / unit)?;
         }
-        tile.iter_mut().for_each(|value| *value *= -0.5 * *value);
+        tile.iter_mut().for_each(|value| *value = -0.5 * value.powi(2));
         Ok(())
     })?;
     if let Some(row) = (0..rows).find(|&i| entries.get(i, i).abs() * unit > ROUNDING) {

@@ -1,6 +1,8 @@
 //! The codes of a column's categories, in a hash table with linear probing. The standard library's
 //! map would take several times as long as the rest of a fit.
 
+use crate::kernels::vectorized;
+
 /// The most categories in a column.
 pub const MOST: usize = u16::MAX as usize;
 /// The table has at least this many slots for each category, so that a probe seldom takes two steps.
@@ -8,19 +10,17 @@ const SPARE: usize = 8;
 /// The bits of a NaN, which no category has.
 const VACANT: u64 = u64::MAX;
 
-const RECENT: usize = 32;
-
-/// A whole number's remainder by [`RECENT`], from the last bits of its sum with 2⁵².
-fn remainder(value: f64) -> usize {
-    (value + (1u64 << 52) as f64).to_bits() as usize % RECENT
-}
+/// Whole numbers under this are looked up directly. The number itself stands for NaN there.
+const SMALL: usize = 255;
+/// The most values that are encoded at once.
+pub const RUN: usize = 512;
 
 pub struct Dictionary {
     /// The categories. The first has the code 1.
     pub values: Vec<f64>,
     slots: Vec<(u64, u16)>,
-    /// The latest category that had each remainder, and its code. This finds small whole numbers.
-    recent: [(f64, u16); RECENT],
+    /// The code of each small whole number that has been met, and else 0.
+    small: [u16; SMALL + 1],
     /// Whether a new value becomes a category. Otherwise it is a missing value.
     open: bool,
 }
@@ -32,8 +32,8 @@ impl Dictionary {
 
     pub fn closed(values: &[f64]) -> Self {
         let slots = vec![(VACANT, 0); (2 * SPARE * values.len()).next_power_of_two().max(16)];
-        let recent = [(f64::NAN, 0); RECENT];
-        let mut dictionary = Self { values: values.to_vec(), slots, recent, open: false };
+        let small = [0; SMALL + 1];
+        let mut dictionary = Self { values: values.to_vec(), slots, small, open: false };
         for (i, &value) in values.iter().enumerate() {
             let (key, at) = dictionary.find(value);
             dictionary.slots[at] = (key, i as u16 + 1);
@@ -54,15 +54,34 @@ impl Dictionary {
         (key, at)
     }
 
-    /// Writes each value's code, and says whether there were codes enough.
+    /// Encodes a run without hashing, and says whether it held only known, small whole numbers or NaN.
+    fn encode_small(&self, values: &[f64], codes: &mut [u16]) -> bool {
+        /// The last bits of a whole number's sum with this are the number.
+        const SHIFT: f64 = (1u64 << 52) as f64;
+        let mut places = [0u8; RUN];
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut all_small = true;
+                for (&value, place) in values.iter().zip(&mut places) {
+                    let sum = value + SHIFT;
+                    let small = (sum - SHIFT == value) & (value >= 0.0) & (value < SMALL as f64);
+                    *place = if small { sum.to_bits() as u8 } else { SMALL as u8 };
+                    all_small &= small | value.is_nan();
+                }
+                codes
+                    .iter_mut()
+                    .zip(&places)
+                    .for_each(|(code, &at)| *code = self.small[at as usize]);
+                let known = |(&code, &at): (&u16, &u8)| (code != 0) | (at == SMALL as u8);
+                all_small & codes.iter().zip(&places).fold(true, |all, pair| all & known(pair))
+            },
+        )
+    }
+
+    /// Writes the code of each value of a run, and says whether there were codes enough.
     pub fn encode(&mut self, values: &[f64], codes: &mut [u16]) -> bool {
-        let mut all_recent = true;
-        for (&value, code) in values.iter().zip(&mut *codes) {
-            let (known, own) = self.recent[remainder(value)];
-            *code = own * u16::from(known == value);
-            all_recent &= (known == value) | value.is_nan();
-        }
-        if all_recent {
+        if self.encode_small(values, codes) {
             return true;
         }
         for (&value, code) in values.iter().zip(codes) {
@@ -79,8 +98,8 @@ impl Dictionary {
                     self.slots = Self::closed(&self.values).slots;
                 }
             }
-            if !value.is_nan() {
-                self.recent[remainder(value)] = (value, *code);
+            if f64::from(value as u8) == value && (value as usize) < SMALL {
+                self.small[value as usize] = *code;
             }
         }
         true

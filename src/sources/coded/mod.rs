@@ -30,6 +30,8 @@ struct Column {
     /// Its row of `numbers` or of `codes`.
     line: usize,
     categorical: bool,
+    /// Whether a fit has found a category in every row.
+    complete: bool,
     expanded: Range<usize>,
 }
 
@@ -98,7 +100,7 @@ impl<'a> Coded<'a> {
             end += dictionary.as_ref().map_or(1, |own| own.values.len());
             let line = lines[usize::from(categorical)];
             lines[usize::from(categorical)] += 1;
-            Column { line, categorical, expanded: start..end }
+            Column { line, categorical, complete: false, expanded: start..end }
         };
         let columns = dictionaries.iter().map(place).collect();
         Ok(Self { columns, numbers, codes, weights, means: vec![0.0; end], squares: Vec::new() })
@@ -171,28 +173,32 @@ impl<'a> Coded<'a> {
         let mut rest = [levels, &mut self.means[..], &mut self.squares[..]];
         let (mut lines, weights) = (self.codes.outer_iter_mut(), self.weights);
         let tasks =
-            self.columns.iter().zip(found).enumerate().filter_map(|(j, (column, found))| {
+            self.columns.iter_mut().zip(found).enumerate().filter_map(|(j, (column, found))| {
                 let size = column.expanded.len();
                 let parts = rest.each_mut().map(|all| all.split_off_mut(..size));
-                Some((j, found.as_ref()?, lines.next()?.into_slice()?, parts.map(Option::unwrap)))
+                Some((
+                    j,
+                    &mut column.complete,
+                    found.as_ref()?,
+                    lines.next()?.into_slice()?,
+                    parts.map(Option::unwrap),
+                ))
             });
-        cx.each(tasks, |(column, found, codes, [levels, means, squares])| {
+        cx.each(tasks, |(column, complete, found, codes, [levels, means, squares])| {
             let mut order = Vec::from_iter(0..levels.len());
             order.sort_unstable_by(|&a, &b| found.values[a].total_cmp(&found.values[b]));
             let mut new = vec![0; order.len() + 1];
             for (to, &from) in order.iter().enumerate() {
                 (levels[to], new[from + 1]) = (found.values[from], to as u16 + 1);
             }
-            let mut counts = vec![0usize; new.len()];
-            for code in codes.iter_mut() {
-                *code = new[*code as usize];
-                counts[*code as usize] += 1;
-            }
-            let (categories, rows) = (order.len(), codes.len() - counts[0]);
+            codes.iter_mut().for_each(|code| *code = new[*code as usize]);
+            let counts = moments::count_pairs([codes, codes], 0, new.len(), None)?;
+            *complete = counts[0] == 0.0;
+            let (categories, rows) = (order.len(), codes.len() - counts[0] as usize);
             if categories >= IDENTIFIER.0 && categories as f64 >= IDENTIFIER.1 * rows as f64 {
                 return Err(Error::Identifier { column, categories, rows });
             }
-            means.iter_mut().zip(&counts[1..]).for_each(|(sum, &count)| *sum = count as f64);
+            means.copy_from_slice(&counts[1..]);
             if let Some(weights) = weights {
                 means.fill(0.0);
                 let observed = codes.iter().zip(weights).filter(|(code, _)| **code > 0);
@@ -252,7 +258,7 @@ impl Target<'_> {
         first: usize,
         weights: Option<&[f64]>,
     ) -> Result<()> {
-        let mut run = [0.0; 512];
+        let mut run = [0.0; dictionary::RUN];
         for part in steps(rows, run.len()) {
             let (run, place) = (&mut run[..part.len()], first + part.start..first + part.end);
             block.part(part.clone(), column..column + 1).t().read_run(0, run);

@@ -7,17 +7,44 @@ use ndarray::{Array2, Axis, aview1, s};
 use super::products::Passes;
 use super::{Coded, Column};
 use crate::error::{Error, Result};
-use crate::kernels::{Scatter, worst_rounding_error};
-use crate::memory::{collect, zeroed, zeros};
+use crate::kernels::{Scatter, axpy, worst_rounding_error};
+use crate::memory::{zeroed, zeros};
 use crate::moments::{Moments, Standardizer, total_weights};
 use crate::parallel::{Ctx, Split};
 use crate::real::Precision;
 use crate::sources::{Blocks, Detail, Operator, Side, Source, Storage, Visit, ensure_scatter};
 
-/// The most joint codes of a group of columns. The table of two groups then fits the first-level cache.
-const JOINT_CODES: usize = 81;
+/// The most joint codes of a group of columns. The table of two groups then stays in the cache.
+const JOINT_CODES: usize = 160;
 /// Groups pay only where each entry of their table counts about this many rows.
-const ROWS_PER_ENTRY: usize = 16;
+const ROWS_PER_ENTRY: usize = 8;
+
+/// The weight of the rows that have each value of `left·step + right`, which is under `size`.
+pub(super) fn count_pairs(
+    [left, right]: [&[u16]; 2],
+    step: usize,
+    size: usize,
+    weights: Option<&[f64]>,
+) -> Result<Vec<f64>> {
+    let (mut table, mut counted) = (zeroed::<f64>(size)?, 0);
+    if weights.is_none() && size <= 1 << 16 && left.len() <= u32::MAX as usize {
+        // Eight places come from four loads and two products, ahead of the counts that they change.
+        let (mut counts, words) = (zeroed::<u32>(size)?, bytemuck::cast::<[u16; 8], [u64; 2]>);
+        for (&a, &b) in left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0) {
+            for places in [0, 1].map(|half| words(a)[half] * step as u64 + words(b)[half]) {
+                for shift in [0, 16, 32, 48] {
+                    counts[(places >> shift) as u16 as usize] += 1;
+                }
+            }
+        }
+        table.iter_mut().zip(counts).for_each(|(to, count)| *to = count.into());
+        counted = left.len() / 8 * 8;
+    }
+    for i in counted..left.len() {
+        table[left[i] as usize * step + right[i] as usize] += weights.map_or(1.0, |all| all[i]);
+    }
+    Ok(table)
+}
 
 /// Columns with few categories share one code, so that one count serves several pairs of columns.
 struct Group<'a> {
@@ -30,9 +57,10 @@ struct Group<'a> {
 impl Coded<'_> {
     fn groups(&self, cx: &Ctx) -> Result<Vec<Group<'_>>> {
         let rows = self.shape().0;
+        let radix_of = |column: &Column| column.expanded.len() + usize::from(!column.complete);
         let (most, mut groups) = (JOINT_CODES.min((rows / ROWS_PER_ENTRY).isqrt()), Vec::new());
         for column in self.of_kind(true) {
-            let radix = column.expanded.len() + 1;
+            let radix = radix_of(column);
             if groups.last().is_none_or(|last: &Group| last.size * radix > most) {
                 groups.push(Group { members: Vec::new(), size: 1, codes: Vec::new() });
             }
@@ -44,30 +72,15 @@ impl Coded<'_> {
             *codes = zeroed(rows)?;
             let mut step = 1;
             for (column, own) in members {
-                let (radix, pairs) =
-                    (column.expanded.len() + 1, codes.iter_mut().zip(self.codes_of(column)));
-                pairs.for_each(|(joint, code)| *joint += step as u16 * code);
-                *own = (0..*size).map(|joint| joint / step % radix).collect();
+                let (radix, least) = (radix_of(column), u16::from(column.complete));
+                let pairs = codes.iter_mut().zip(self.codes_of(column));
+                pairs.for_each(|(joint, code)| *joint += step as u16 * (code - least));
+                *own = (0..*size).map(|joint| joint / step % radix + least as usize).collect();
                 step *= radix;
             }
             Ok(())
         })?;
         Ok(groups)
-    }
-
-    /// The weight of the rows that have each pair of joint codes.
-    fn tabulate(&self, left: &Group, right: &Group) -> Result<Vec<f64>> {
-        let places = left.codes.iter().zip(&right.codes);
-        let places = places.map(|(&a, &b)| a as usize * right.size + b as usize);
-        if self.weights.is_none() && left.codes.len() <= u32::MAX as usize {
-            // Integers are counted twice as fast as floats.
-            let mut counts = zeroed::<u32>(left.size * right.size)?;
-            places.for_each(|at| counts[at] += 1);
-            return collect(counts.into_iter().map(f64::from));
-        }
-        let mut table = zeroed::<f64>(left.size * right.size)?;
-        places.enumerate().for_each(|(i, at)| table[at] += self.weights.map_or(1.0, |all| all[i]));
-        Ok(table)
     }
 
     /// The sums of products of two columns' centred indicators, from their table of counts.
@@ -89,12 +102,17 @@ impl Coded<'_> {
         cx.begin("pairs of columns", pairs.len());
         cx.each(pairs.chunks(Split::new(pairs.len(), 16 * rows, 1).size), |pairs| {
             for [left, right] in pairs.iter().map(|pair| pair.map(|g| &groups[g])) {
-                let joint = self.tabulate(left, right)?;
+                let (codes, size) = ([&left.codes[..], &right.codes], left.size * right.size);
+                let joint = count_pairs(codes, right.size, size, self.weights)?;
                 for (a, down) in &left.members {
+                    let mut half = zeroed::<f64>((a.expanded.len() + 1) * right.size)?;
+                    for (counts, &i) in joint.chunks(right.size).zip(down) {
+                        axpy(&mut half[i * right.size..][..right.size], 1.0, counts);
+                    }
                     for (b, across) in right.members.iter().filter(|(b, _)| b.line <= a.line) {
                         let mut table = zeros(a.expanded.len() + 1, b.expanded.len() + 1)?;
-                        for (counts, &i) in joint.chunks(right.size).zip(down) {
-                            let row = table.row_mut(i).into_slice().expect("row-major");
+                        for (counts, row) in half.chunks(right.size).zip(table.outer_iter_mut()) {
+                            let row = row.into_slice().expect("row-major");
                             counts.iter().zip(across).for_each(|(count, &j)| row[j] += count);
                         }
                         self.centred(&mut table, [a, b]);

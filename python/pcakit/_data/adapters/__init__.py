@@ -94,7 +94,7 @@ class Adapter:
                 f"{what} holds nested values ({error}), but each argument must be a string or a "
                 "number."
             ) from None
-        return forms.Coded(codes, list(values))
+        return forms.Coded(codes.astype(np.min_scalar_type(len(values))), list(values))
 
     def like(self, X: Any, values: Array, name: str | None) -> Any:
         """`values` with the labels of `X`, if that is a data frame. A vector is named `name`."""
