@@ -2,8 +2,11 @@
 
 import os
 
+import anndata
+import numpy as np
 import pytest
 from processes import linux_only, script
+from scipy import sparse
 
 pytestmark = linux_only
 
@@ -74,6 +77,28 @@ def test_input_is_read_in_place(make, fit, share):
         OMP_NUM_THREADS="2",
     )
     assert float(printed[0]) < share
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+def test_a_backed_file_takes_under_100_mb(form, tmp_path):
+    # The matrix has 4 million entries, so it is read in several blocks.
+    rng, genes = np.random.default_rng(0), np.arange(4000)
+    columns = (genes[::10] + rng.integers(10, size=(10_000, 400))).ravel()
+    values = np.outer(rng.random(10_000), np.ones(400)).astype("f").ravel()
+    counts = sparse.csr_matrix((values, columns, np.arange(10_001) * 400))
+    cells = anndata.AnnData(counts.asformat(form), var={"highly_variable": genes % 2 == 0})
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    printed = script(
+        f"""
+        import sys, anndata, pcakit.anndata
+        sys.path.append("../benches")
+        from measure import with_peak
+        cells = anndata.read_h5ad({str(tmp_path / "cells.h5ad")!r}, backed="r")
+        print(with_peak(lambda: pcakit.anndata.pca(cells, 1))[1])
+        """,
+        OMP_NUM_THREADS="2",
+    )
+    assert int(printed[0]) < 100e6, printed
 
 
 #: Work on `tall`, `narrow`, `wide` and `square` tables, and on those `with_gaps` or `thinned`.

@@ -63,6 +63,18 @@ pub fn zeros<T: Pod>(rows: usize, columns: usize) -> Result<Array2<T>> {
     Ok(Array2::from_shape_vec((rows, columns), entries).expect("the length matches the shape"))
 }
 
+/// A zeroed square matrix of which only the lower triangle will be used. Most pages of a large
+/// one's other half then take no memory.
+pub fn lower_zeros(order: usize) -> Result<Array2<f64>> {
+    #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
+    let mut matrix = zeros(order, order)?;
+    #[cfg(target_os = "linux")]
+    for advice in [libc::MADV_NOHUGEPAGE, libc::MADV_DONTNEED] {
+        advise(matrix.as_slice_mut().expect("row-major"), 16 << 20, advice);
+    }
+    Ok(matrix)
+}
+
 /// A row-major copy.
 pub fn copy<T: Pod>(matrix: ArrayView2<T>) -> Result<Array2<T>> {
     if let Some(entries) = matrix.as_slice() {
@@ -125,19 +137,33 @@ pub fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     Ok(out)
 }
 
+/// Returns the pages of freed memory to the system. glibc keeps a freed block of up to 32 MB
+/// resident, and takes more for the next one once small blocks have split the hole.
+pub fn trim() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call is thread-safe, and touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// First touch of 4 kB pages can cost more than the arithmetic that fills them.
 #[cfg(target_os = "linux")]
 pub fn prefer_huge_pages<T>(entries: &mut [T]) {
-    /// Two huge pages: a range this long holds a whole one wherever it starts.
-    const LEAST_BYTES: usize = 4 << 20;
+    // A range of two huge pages holds a whole one wherever it starts.
+    advise(entries, 4 << 20, libc::MADV_HUGEPAGE);
+}
+
+/// Advises the system about the whole pages in `entries`, if they have at least `least_bytes`.
+#[cfg(target_os = "linux")]
+fn advise<T>(entries: &mut [T], least_bytes: usize, advice: libc::c_int) {
     const PAGE: usize = 1 << 16;
     let (bytes, first) = (size_of_val(entries), entries.as_mut_ptr().cast::<u8>());
-    if bytes >= LEAST_BYTES {
+    if bytes >= least_bytes {
         let skip = first.align_offset(PAGE);
-        // SAFETY: the range lies inside an allocation we own, and the advice changes no contents.
-        unsafe {
-            libc::madvise(first.add(skip).cast(), (bytes - skip) / PAGE * PAGE, libc::MADV_HUGEPAGE)
-        };
+        // SAFETY: the range lies inside an allocation we own. No advice changes its contents:
+        // `MADV_DONTNEED` leaves zeros, and is given only for zeros.
+        unsafe { libc::madvise(first.add(skip).cast(), (bytes - skip) / PAGE * PAGE, advice) };
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::{Result, require};
 use crate::kernels::{
     Floats, Kind, MatrixView, Scatter, Update, product_into, worst_rounding_error,
 };
-use crate::memory::zeros;
+use crate::memory::{trim, zeros};
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::{Ctx, steps};
 use crate::real::Precision;
@@ -19,6 +19,8 @@ use crate::solvers::{ErrorTracking, triangular_factor_of};
 
 /// The most float64 entries of standardized rows that are held at once.
 const PANEL_ENTRIES: usize = 1 << 21;
+/// From this many columns, the scatter matrix of a block outweighs the block.
+const MANY_COLUMNS: usize = 1500;
 
 pub struct Streamed<'a> {
     pub blocks: &'a dyn Blocks,
@@ -118,6 +120,9 @@ impl Source for Streamed<'_> {
                 Some(total) => total.merge(quiet, part)?,
                 None => part,
             });
+            if detail.full && columns >= MANY_COLUMNS {
+                trim();
+            }
             Ok(())
         })?;
         Ok(total.expect("some row counts"))

@@ -105,8 +105,9 @@ def dense_starts(shape: tuple[int, ...], dtype: np.dtype[Any], chunks: Any = Non
 
 
 def sparse_starts(row_pointers: Array, dtype: np.dtype[Any]) -> Array:
-    """Where the blocks of a sparse matrix start. The core's copy of a block is as large again."""
-    marks = np.arange(0, row_pointers[-1], BLOCK_BYTES[0] // (dtype.itemsize + 4))
+    """Where the blocks of a sparse matrix start. They are half the size of dense ones, because
+    the core copies each."""
+    marks = np.arange(0, row_pointers[-1], BLOCK_BYTES[0] // 2 // (dtype.itemsize + 4))
     starts = np.unique(np.r_[0, np.searchsorted(row_pointers, marks[1:])])
     return starts[starts < max(len(row_pointers) - 1, 1)]
 

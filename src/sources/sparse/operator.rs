@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::kernels::{
     Block, Floats, Scatter, axpy, dot, prefetch, vectorized, worst_rounding_error,
 };
-use crate::memory::{collect, zeroed, zeros};
+use crate::memory::{collect, lower_zeros, zeroed, zeros};
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real, two_sum};
 use crate::solvers::triangular_factor;
@@ -178,7 +178,7 @@ impl<V: Real> Standardized<V> {
 impl<V: Real> Operator for Standardized<V> {
     fn cross(&self, cx: &Ctx, _: Precision) -> Result<Scatter> {
         let order = self.matrix.width;
-        let (mut out, mut sums) = (zeros::<f64>(order, order)?, zeroed::<f64>(order)?);
+        let (mut out, mut sums) = (lower_zeros(order)?, zeroed::<f64>(order)?);
         // Each band looks at every row, so short rows pay for only a few. They have equal areas.
         let count = (self.matrix.values.len() / self.matrix.rows().max(1) / 8)
             .clamp(2, 128)
