@@ -97,8 +97,12 @@ LIMITS = [
     ("PPCA", "unequal noise", 20),
     ("PPCA", "20% missing", 12),
     ("PPCA", "missing blocks", 8),
-    ("RobustPCA", "Gaussian", 12),
-    ("RobustPCA", "10% outliers", 12),
+    ("RobustPCA", "Gaussian", 10),
+    ("RobustPCA", "10% outliers", 10),
+    ("FactorAnalysis", "unequal noise", 10),
+    ("FactorAnalysis", "20% missing", 4),
+    ("RotatedPCA", "unequal noise", 15),
+    ("KernelPCA, RBF", "Gaussian", 20),
 ]
 INTERVALS = [
     *(("PCA", condition, 25) for condition in NOISES),

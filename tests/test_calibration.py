@@ -25,6 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
         ("IncrementalPCA, half-life n/3", "Gaussian", TALL, 6),
         ("PPCA", "20% missing", TALL, 4),
         ("RobustPCA", "10% outliers", TALL, 3),
+        ("FactorAnalysis", "unequal noise", TALL, 4),
+        ("RotatedPCA", "unequal noise", WIDE, 10),
+        ("KernelPCA, RBF", "Gaussian", TALL, 4),
     ],
 )
 def test_limits_flag_alpha_of_new_rows(model, condition, shape, trials):

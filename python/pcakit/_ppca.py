@@ -179,7 +179,7 @@ class PPCA(Transformer, FittedByEm, PrincipalAxes):
         return self._coordinates(source)[0]
 
     def _score_lengths_for(self, deviations: Array) -> Array:
-        lengths = getattr(self, "_score_lengths", None)
+        lengths: Any = getattr(self, "_score_lengths", None)
         if np.shape(lengths) != deviations.shape:
             return np.full(deviations.shape, np.nan)
         # Components that were reordered are known by the order of their variances.

@@ -95,12 +95,12 @@ class Monitored(Scored):
     def _training_weights(self, source: Source) -> Array | None:
         """The weights that the training rows had in the fit. By default the caller gives them."""
         if (halflife := getattr(self, "halflife", None)) is not None:
-            fading = 0.5 ** (np.arange(source.shape[0])[::-1] / halflife)
+            fading: Array = 0.5 ** (np.arange(source.shape[0])[::-1] / halflife)
             if source.weights is None:
                 return fading
             # The caller's weights may include the fading already.
             options = source.weights, source.weights * fading
-            return min(options, key=lambda weights: abs(weights.sum() - self._total_weight))
+            return np.asarray(min(options, key=lambda w: abs(w.sum() - self._total_weight)))
         if source.weights is not None and not has_fit_parameter(self, "sample_weight"):
             raise ValueError(f"A {type(self).__name__} is fitted without sample_weight.")
         total = getattr(self, "_total_weight", None)

@@ -22,7 +22,8 @@ _BATCH_ENTRIES = 1 << 20
 _DISTINCT = 0.9
 #: An axis gets intervals up to this mean squared sine of its angle with the true axis.
 _MOST_SQUARED_SINE = 0.06
-#: The bias of a tied variance grows like the inverse root of the rows. This is a margin on that.
+#: Tied variances repel one another, which biases them and narrows their spread. This is a margin
+#: on both.
 _TIE_MARGIN = 1.6
 #: The autocorrelation is measured on this many leading components, and this many last rows.
 _SERIES, _SERIES_ROWS = 5, 1 << 16
@@ -112,7 +113,7 @@ def _variance_interval(
     """Limits for values between 0 and `most`. `odds` is a resample's rows over those left out."""
     estimate, step, spread = moments
 
-    def around(centre: Array) -> Array:
+    def around(centre: Array, spread: Array) -> Array:
         # The interval is symmetric in the logarithm, or in the log odds of a ratio.
         centre = np.clip(centre, 0, most)
         rest = 1 - centre / most
@@ -124,11 +125,16 @@ def _variance_interval(
         return np.asarray(np.fmin(np.fmax(ends, centre - reach), centre + reach))
 
     # The bias of a distinct component grows like the inverse of the rows.
-    low, high = around(estimate - odds * step)
+    low, high = around(estimate - odds * step, spread)
+    # That of a tied component grows like the inverse root of the rows.
     root = np.sqrt(estimate)
     tie_bias = (np.sqrt(np.maximum(estimate + step, 0)) - root) / (math.sqrt(1 + 1 / odds) - 1)
-    tied = around(np.maximum(root - _TIE_MARGIN * tie_bias, 0) ** 2)
-    widest = np.minimum(low, tied[0]), np.maximum(high, tied[1])
+    tied = np.maximum(root - _TIE_MARGIN * tie_bias, 0) ** 2
+    lowest = np.where(distinct, np.nan, np.minimum(low, around(tied, _TIE_MARGIN * spread)[0]))
+    # A tied component cannot be told from its tied neighbours, and may be as low as they are.
+    padded = np.pad(lowest, 1, constant_values=np.nan)
+    lowest = np.fmin.reduce([padded[:-2], lowest, padded[2:]])
+    widest = lowest, np.maximum(high, around(tied, spread)[1])
     return np.clip(np.where(distinct, (low, high), widest), 0, most)
 
 

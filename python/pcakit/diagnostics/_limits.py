@@ -94,7 +94,7 @@ def _folds(weights: Array, rank: int) -> Array:
 
     The more components there are for the rows, the fewer rows a fit can do without.
     """
-    rows, counted = effective_rows(weights), np.count_nonzero(weights)
+    rows, counted = effective_rows(weights), int(np.count_nonzero(weights))
     wanted = _FOLDS * counted / max(counted - rank, 1)
     count = min(round(wanted), round(rows), _MOST_FOLDS)
     if count < counted and wanted > 5 * count:
@@ -126,7 +126,7 @@ def _calibrated(refits: Refits, alpha: float) -> Array:
     if model._robust:
         weights = _without_outliers(found.held_out, weights)
     # The SPE of a new Gaussian row varies by its noise, and by the error in each axis.
-    empty = np.count_nonzero(np.isnan(getattr(refits.model, "mean_", ())))
+    empty = int(np.isnan(getattr(refits.model, "mean_", ())).sum())
     spe_freedom = 1 / (1 / max(refits.source.columns - empty - rank, 1) + rank / rows**2)
     rules = [partial(cautious_limit, freedom=freedom) for freedom in (rank, spe_freedom)]
     own, refitted, held_out = (_quantiles(roots, weights, alpha, *rules) for roots in found)
@@ -155,20 +155,22 @@ def _t2_limit(n: float, k: int, alpha: float, new: bool, centred: bool) -> float
 def _textbook(refits: Refits, options: Any, alpha: float, new: bool) -> Array:
     model, source = refits.model, refits.source
     deviations, _, null = model._spectrum()
-    rows = getattr(model, "n_samples_", np.count_nonzero(refits.weights))
+    rows = getattr(model, "n_samples_", int(np.count_nonzero(refits.weights)))
     inexact = getattr(model, "solver_", "") == "randomized" or not getattr(model, "exact_", True)
     left = source.call(
         _pcakit.pca_residual_variances, refits.given_weights, model, options, (rows, inexact)
     )
     n, centred = getattr(model, "_effective_rows", rows), bool(getattr(model, "center", True))
     t2 = _t2_limit(n, null.count(False), alpha, new, centred)
-    return np.sqrt([t2, upper_quantile(left, alpha)]) * np.array([1, deviations.max()])
+    return np.array(
+        [math.sqrt(t2), math.sqrt(upper_quantile(left, alpha)) * float(deviations.max())]
+    )
 
 
 def _from_training_rows(refits: Refits, alpha: float, new: bool) -> Array:
     model, source, pca = refits.model, refits.source, refits.pca
     if model._textbook_limits and pca is not None:
-        complete = pca.missing == "error" or not has_missing(source, pca.missing_values)
+        complete = pca.missing == "error" or not has_missing(source, float(pca.missing_values))
         if complete:
             return _textbook(refits, pca._options(source), alpha, new)
     own = refits.in_sample()[0]
