@@ -11,8 +11,8 @@ ROOT = Path(__file__).parents[1]
 #: The sections of the tables and of the chart. A workload that is not named here comes last.
 SECTIONS = {
     "Fitting a PCA": """photo photo-many photo-all photo-bytes photo-wide genotypes mixed-units
-        activations halves middling narrow tall columns images wide square small sparse truncated
-        dask""",
+        activations activations-gpt2 halves middling narrow tall columns images wide square small
+        sparse truncated dask""",
     "Using a fitted model": """row-scores row-back row-zca row-distance serve-8 serve-64 serve-1024
         frozen-1 frozen-8 frozen-64 query queries transform sparse-scores batch-distance""",
     "Many fits, and streams": """batch-3 batch-8 batch-32 normals rolling rolling-long stream

@@ -36,7 +36,10 @@ class Spectrum(NamedTuple):
 
 
 class Summary:
-    """Prints as a table, in a terminal or a notebook. Past 20 components, it skips the middle."""
+    """The table of components that a model's `summary` method returns.
+
+    It prints in a terminal or a notebook. Past 20 components, the printed table skips the middle.
+    """
 
     # Pickles name the public module, and so outlive any move of this one.
     __module__ = "pcakit"
