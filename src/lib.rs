@@ -16,8 +16,9 @@
 //! # Ok::<(), pcakit::Error>(())
 //! ```
 //!
-//! Each model has a `fit` for the common case, and most have a `fit_with` that takes options. Start
-//! those from their `default()`, and set the fields that differ.
+//! A model's `fit` takes its options: start from their `default()`, and set the fields that differ.
+//! Traits such as [`Fit`], [`Scores`] and [`Monitor`] hold the methods that models share. A fit that
+//! runs out of steps still returns its model, and [`Fit::converged`] is then false.
 
 #![warn(missing_docs)]
 // Sparse input, callbacks and progress reports are reached through the Python bindings alone.
@@ -67,7 +68,7 @@ pub use models::latent::count::ComponentCount;
 pub use models::latent::mixture::{MixtureOptions, MixturePpca};
 pub use models::latent::ppca::Ppca;
 pub use models::latent::{Doubts, Latent, PpcaOptions, PpcaSolver};
-pub use models::pca::{Missing, Pca, PcaOptions, Scaling, Solver, Statistic};
+pub use models::pca::{Missing, Pca, PcaOptions, Scaling, Solver};
 pub use models::polychoric::polychoric;
 pub use models::projection::Projection;
 pub use models::robust::pca::{RobustPca, RobustPcaOptions};
@@ -75,7 +76,9 @@ pub use models::rotated_pca::{RotatedPca, RotatedPcaOptions};
 pub use models::rotation::{Rotated, Rotation, rotate};
 pub use models::tables::{Ca, CaOptions, Famd, FamdOptions, InertiaAxes, Mca, McaOptions};
 pub use models::total_least_squares::total_least_squares;
-pub use models::traits::{Covariance, Density, Fit, FitWeighted, Model, Monitor, Scores};
+pub use models::traits::{
+    Covariance, Density, Fit, FitWeighted, Model, Monitor, Scores, Statistic,
+};
 pub use models::truncated_svd::{TruncatedSvd, TruncatedSvdOptions};
 pub use models::two_tables::{
     Cca, CcaOptions, FitPair, Folds, Paired, PlsOptions, PlsRegression, PlsSvd, Predictors,

@@ -8,7 +8,6 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
-use super::traits::Model;
 use super::{Element, run_map};
 use crate::error::{Error, Result, require};
 use crate::kernels::{Float, Floats, MatrixView, dot, vectorized, with_floats};
@@ -61,13 +60,12 @@ fn cached<T>(slot: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T>
     }
 }
 
-impl Model for Projection {
-    fn size(&self) -> usize {
+impl Projection {
+    /// About the multiply-adds for one row.
+    pub(crate) fn size(&self) -> usize {
         self.weights.len()
     }
-}
 
-impl Projection {
     /// The projection that gives the scores of `map.forward`.
     pub(crate) fn of(map: LinearMap) -> Result<Self> {
         let Standardizer { unit, mean, mean_low, inverse_scale } = map.standardizer;

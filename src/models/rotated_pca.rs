@@ -2,10 +2,10 @@
 
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
-use super::pca::{Deviations, Pca, PcaOptions, Scaling, Statistic};
+use super::pca::{Deviations, Pca, PcaOptions, Scaling};
 use super::projection::Projection;
 use super::rotation::{Rotation, correlation_root, rotated};
-use super::traits::{Fit, FitWeighted, Model, Monitor, Scores};
+use super::traits::{Fit, FitWeighted, Model, Monitor, Scores, Statistic};
 use crate::error::{Result, require};
 use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::{LinearMap, Ranged, Standardizer};

@@ -5,7 +5,6 @@
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-use super::pca::Statistic;
 use super::projection::Projection;
 use super::{Element, only_column, run_map};
 use crate::error::{Error, Result};
@@ -13,7 +12,7 @@ use crate::kernels::{Floats, MatrixView};
 use crate::maps::Ranged;
 use crate::parallel::{self, Ctx};
 use crate::sources::{Dense, Source};
-use crate::state::Field;
+use crate::state::{Field, choices};
 
 /// About the multiply-adds of a full decomposition of a table of this shape.
 pub(crate) fn decomposition_work((rows, columns): (usize, usize)) -> f64 {
@@ -142,6 +141,17 @@ pub trait Covariance: Model {
     /// The inverse of the covariance. A singular covariance is an error.
     fn precision(&self) -> Result<Array2<f64>> {
         parallel::run(f64::INFINITY, |cx| self.precision_of(cx))?.values.into_array()
+    }
+}
+
+choices! {
+    /// A measure of how far a row lies from a model.
+    pub enum Statistic {
+        /// Hotelling's T², the squared distance within the components, in their standard deviations.
+        #[default]
+        T2 = "t2",
+        /// The squared prediction error, which is the squared distance from the components.
+        Spe = "spe",
     }
 }
 

@@ -8,8 +8,7 @@ use super::input::Input;
 use super::job::run;
 use super::record::{Object, State, written};
 use crate::models::kernel::KernelPca;
-use crate::models::pca::Statistic;
-use crate::models::traits::{Model, Scores};
+use crate::models::traits::{Model, Scores, Statistic};
 use crate::state::Purpose;
 
 super::exports!(

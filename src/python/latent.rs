@@ -11,7 +11,7 @@ use crate::models::latent::count::ComponentCount;
 use crate::models::latent::mixture::MixturePpca;
 use crate::models::latent::ppca::Ppca;
 use crate::models::latent::{Draw, Latent};
-use crate::models::pca::Statistic;
+use crate::models::traits::Statistic;
 use crate::state::Purpose;
 
 super::exports!(

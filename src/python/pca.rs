@@ -7,7 +7,8 @@ use super::generic::{derive, map};
 use super::input::Input;
 use super::job::{run, work};
 use super::record::{Object, State, written};
-use crate::models::pca::{Pca, PcaOptions, Statistic};
+use crate::models::pca::{Pca, PcaOptions};
+use crate::models::traits::Statistic;
 use crate::spectrum::Count;
 use crate::state::Purpose;
 

@@ -6,7 +6,6 @@ use super::arrays::Out;
 use super::input::Input;
 use super::record::Object;
 use crate::models::projection::Projection;
-use crate::models::traits::Model;
 use crate::state::Purpose;
 
 /// A projection whose matrix the core holds. It never changes, so threads can share it.

@@ -24,10 +24,9 @@ pub(crate) use sample::Sample;
 
 use super::gaussian::Gaussian;
 use super::latent::{Distribution, Latent, Parameters};
-use super::pca::Statistic;
 use super::projection::Projection;
 use super::rotation::{correlation_root, explained};
-use super::traits::{Covariance, Density, Model, Monitor, Scores};
+use super::traits::{Covariance, Density, Model, Monitor, Scores, Statistic};
 use super::{Element, run_fit};
 use crate::error::{Result, require};
 use crate::kernels::{Floats, MatrixView, product};

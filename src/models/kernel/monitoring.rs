@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::kernels::MatrixView;
 use crate::maps::{LinearMap, Ranged, Standardizer, inverse_or_zero};
 use crate::memory::tabulate;
-use crate::models::pca::Statistic;
+use crate::models::traits::Statistic;
 use crate::parallel::Ctx;
 use crate::sources::{Dense, Source, map_dense};
 

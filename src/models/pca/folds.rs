@@ -2,9 +2,10 @@
 
 use ndarray::{Array2, s};
 
-use super::{Missing, Pca, PcaOptions, Statistic};
+use super::{Missing, Pca, PcaOptions};
 use crate::error::{Error, Result};
 use crate::memory::zeros;
+use crate::models::traits::Statistic;
 use crate::moments::Moments;
 use crate::parallel::Ctx;
 use crate::sources::{Detail, GroupMoments, Source, check_entries, each_group};

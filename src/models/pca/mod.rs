@@ -17,7 +17,6 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 pub(crate) use deviations::Deviations;
 pub(crate) use missing::MissingRule;
-pub use monitoring::Statistic;
 pub use options::{Missing, PcaOptions, Scaling, Solver};
 
 use super::projection::Projection;

@@ -8,12 +8,11 @@ use super::{Missing, Pca, PcaOptions};
 use crate::error::{Error, Result, require};
 use crate::kernels::{Floats, Update, product, product_into};
 use crate::maps::{Ranged, column};
-use crate::models::traits::Monitor;
+use crate::models::traits::{Monitor, Statistic};
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest};
 use crate::sources::{Rows, Source, map_blocks, map_dense, refuse_non_finite};
 use crate::spectrum::all_values;
-use crate::state::choices;
 
 /// Training rows give the model's moments to this relative error, even after a change of dtype.
 const SAME_MOMENTS: f64 = 1e-3;
@@ -21,17 +20,6 @@ const SAME_MOMENTS: f64 = 1e-3;
 const STORED_DEVIATION: f64 = 1e-5;
 /// Storing rows in float32 moves a mean by up to this fraction of itself.
 const STORED_MEAN: f64 = 2e-7;
-
-choices! {
-    /// A measure of how far a row lies from a model.
-    pub enum Statistic {
-        /// Hotelling's T², the squared distance within the components, in their standard deviations.
-        #[default]
-        T2 = "t2",
-        /// The squared prediction error, which is the squared distance from the components.
-        Spe = "spe",
-    }
-}
 
 impl Monitor for Pca<'_> {
     fn statistic_of(&self, cx: &Ctx, rows: &dyn Source, which: Statistic) -> Result<Ranged> {

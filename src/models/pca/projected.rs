@@ -9,11 +9,12 @@
 
 use ndarray::{Array2, ArrayView1, ArrayViewMut2, Axis, s};
 
-use super::{Pca, Statistic};
+use super::Pca;
 use crate::error::{Error, Result};
 use crate::kernels::{Floats, MatrixView, Update, product, product_into};
 use crate::maps::{Conditional, Standardizer, chi_square, inverse_or_zero};
 use crate::memory::{copy, zeros};
+use crate::models::traits::Statistic;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::{ByPrecision, Precision};
 use crate::sources::{Blocks, Rows, Source, Visit, each_dense, first_entry, is_missing, markers};
