@@ -39,7 +39,7 @@ def _posterior(seen, deviations, W, noise):
 
 
 def ppca_em(X, k, steps):
-    """Plain EM with missing cells, vectorised over rows. Returns the mean, W and noise variance."""
+    """Plain EM for missing values, vectorised over rows. Returns the mean, W and noise variance."""
     seen, mean = (~np.isnan(X)).astype(float), np.nanmean(X, axis=0)
     deviations = np.nan_to_num(X - mean)
     W, noise = np.random.default_rng(0).standard_normal((X.shape[1], k)), 1.0

@@ -64,7 +64,7 @@ def robust_fits():
 
 
 def many_fits():
-    """Memory is beyond the result, and beside a gathered copy of the members."""
+    """Memory is beyond the result, and beside a gathered copy of the data sets."""
     rng = np.random.default_rng(0)
     points, near = rng.random((1_000_000, 3)), rng.integers(1_000_000, size=(1_000_000, 30))
     fits = {

@@ -1,4 +1,4 @@
-"""Checks the cost model: times the default route beside the exact ones, over shapes and spectra."""
+"""Checks the cost model: times the default solver beside the exact ones, by shape and spectrum."""
 
 import argparse
 import itertools
@@ -66,7 +66,7 @@ def fastest(fit):
 
 
 def routes(n, d, k):
-    """The exact routes that could be the best; QR does twice the work of the covariance route."""
+    """The exact solvers that could be the best. QR does twice the covariance solver's work."""
     names = ["covariance_eigh"] * (d <= 2 * n) + ["gram"] * (n <= 2 * d)
     return names + ["krylov"] * (k is not None and 4 * k < min(n, d))
 

@@ -16,7 +16,7 @@ pub enum Error {
         /// What the entry holds.
         value: f64,
     },
-    /// An entry holds the number that marks a gap, where missing values are refused.
+    /// An entry holds the number that marks a missing value, where missing values are refused.
     #[non_exhaustive]
     Marked {
         /// The entry's row, counted from 0.
@@ -46,7 +46,7 @@ pub enum Error {
         /// What the entry holds.
         value: f64,
     },
-    /// A row of a table of counts has none.
+    /// A row of a table of counts is all zeros.
     #[non_exhaustive]
     EmptyRow {
         /// The row, counted from 0.
@@ -118,12 +118,12 @@ pub enum Error {
         /// What to do instead.
         advice: &'static str,
     },
-    /// One member of a batch failed.
+    /// One data set in a batch failed.
     #[non_exhaustive]
     Member {
-        /// The member's position.
+        /// The data set's position in the batch.
         index: usize,
-        /// Its own error.
+        /// The error of that data set's fit.
         cause: Box<Error>,
     },
     /// An iteration ran out of steps before it met its tolerance.

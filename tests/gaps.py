@@ -1,10 +1,10 @@
-"""Patterns of missing cells, and a plain EM that climbs from the true parameters."""
+"""Patterns of missing values, and a plain EM that climbs from the true parameters."""
 
 import numpy as np
 
 
 def pattern(kind, n, d, rng):
-    """True where a cell is missing."""
+    """True where an entry is missing."""
     rows, columns = np.arange(n)[:, None] / n, np.arange(d) / d
     match kind:
         case "merged surveys":
@@ -43,7 +43,7 @@ def likelihood_near_truth(X, W, noise, steps=40):
 
 
 def planted(kind, n, d, k, seed, noise=0.3):
-    """A table with gaps, the whole one, and a likelihood that the maximum is no lower than."""
+    """A table with missing values, the whole table, and a lower bound on the best likelihood."""
     rng = np.random.default_rng(seed)
     W = rng.standard_normal((d, k))
     whole = rng.standard_normal((n, k)) @ W.T + noise * rng.standard_normal((n, d))

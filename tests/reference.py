@@ -48,7 +48,7 @@ def with_spectrum(n, d, values, seed=0):
 
 
 def factors(n, d, k, noise=0.5, missing=0.0, seed=0):
-    """Rows from a PPCA model: with cells missing, and whole."""
+    """Rows from a PPCA model: with missing values, and whole."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, k)) @ rng.standard_normal((k, d)) + noise * rng.standard_normal(
         (n, d)

@@ -1,4 +1,4 @@
-"""Promise 10: what one function reads, all read. Every container goes through every function."""
+"""Every function reads every kind of container."""
 
 from functools import cache
 

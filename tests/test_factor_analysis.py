@@ -25,7 +25,7 @@ def survey(n, d, k, seed=0, missing=0.0):
 
 
 def likelihood(X, mean, covariance):
-    """Of the observed cells, summed over rows."""
+    """The log-likelihood of the observed entries, summed over rows."""
     patterns, which = np.unique(~np.isnan(X), axis=0, return_inverse=True)
     return sum(
         stats.multivariate_normal(mean[seen], covariance[np.ix_(seen, seen)])

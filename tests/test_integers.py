@@ -1,4 +1,4 @@
-"""Cells of one byte are multiplied as integers, exactly."""
+"""Entries of one byte are multiplied as integers, exactly."""
 
 import dask.array as da
 import numpy as np

@@ -60,7 +60,7 @@ def test_genotypes(tmp_path):
     scores = model.transform(new)
     nearest = np.linalg.norm(scores[:, None] - centres, axis=2).argmin(axis=1)
     assert_array_equal(nearest, groups[180:])
-    # Filling the gaps with means would pull them to a fifth of the way.
+    # Filling the missing values with means would pull them to a fifth of the way.
     assert np.linalg.norm(scores, axis=1).mean() > 0.7 * np.linalg.norm(centres, axis=1).mean()
 
 

@@ -1,4 +1,4 @@
-"""Promise 7 for PPCA: structured gaps reach the maximum, and a fit without support says so."""
+"""PPCA reaches the maximum with structured missing values, and warns of an unsupported fit."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Weights of any size give the exact weighted result, in every route."""
+"""Weights of any size give the exact weighted result, with every solver."""
 
 import dask.array as da
 import mpmath

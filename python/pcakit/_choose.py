@@ -64,7 +64,7 @@ def _shuffled(rows: Array, missing: Array, generator: np.random.Generator) -> Ar
 
 
 def _parallel(rows: Array, scale: bool, generator: np.random.Generator) -> Choice:
-    """A missing value stands for its column's mean, and is not moved by the shuffles."""
+    """Parallel analysis. A missing value counts as its column's mean, and is not shuffled."""
     if (missing := np.isnan(rows)).any():
         rows = np.where(missing, np.nanmean(rows, axis=0, dtype=float).astype(rows.dtype), rows)
     variances, unit, _ = _pcakit.all_variances(rows, scale, False)

@@ -278,7 +278,7 @@ class IncrementalPCA(Principal):
             )
 
     def _check_fitted(self) -> None:
-        """Also decomposes the stream."""
+        """Check that the stream has rows, and decompose it if its results are out of date."""
         if "_deviations" not in self.__dict__:
             self._decomposed()
 

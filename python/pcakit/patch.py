@@ -42,18 +42,18 @@ def _first_batch_sets_count(model: Any, X: Any, method: str) -> bool:
 
 #: For each class, whether a call of a method on `X` would meet a convention that differs.
 _DIFFERS: dict[str, Callable[[Any, Any, str], bool]] = {
-    # The two judge constant and repeated columns differently.
+    # Under "mle", the two libraries judge constant and repeated columns differently.
     "PCA": lambda model, *_: isinstance(model.n_components, str),
     "IncrementalPCA": _first_batch_sets_count,
     # scikit-learn's pre-images lack the mean, and it has its own bound for a zero eigenvalue.
     "KernelPCA": lambda model, *_: (
         model.fit_inverse_transform or model.remove_zero_eig or model.n_components is None
     ),
-    # There the start decides the order and the signs of the sources.
+    # In scikit-learn the start decides the order and the signs of the sources.
     "FastICA": lambda model, *_: model.random_state is not None or model.w_init is not None,
     # scikit-learn embeds float32 input in float64.
     "ClassicalMDS": lambda _, X, __: any(str(dtype).endswith("32") for dtype in _dtypes(X)),
-    # It stops short of the maximum, and has its own signs, order and rotations.
+    # scikit-learn stops short of the maximum, and has its own signs, order and rotations.
     "FactorAnalysis": lambda *_: True,
 }
 #: These depend on `whiten` in scikit-learn, whose own versions need only public attributes.
@@ -191,7 +191,7 @@ def _made(ours: Any, theirs: type) -> type:
     try:
         made: type = _StandIn(ours.__name__, (ours, theirs), body)
     except TypeError:
-        # The two list their mixins in different orders.
+        # The two classes list their mixins in different orders.
         made = _StandIn(ours.__name__, (ours,), body)
     # Methods are set afterwards, or scikit-learn would wrap their results a second time.
     for name in ("__init__", *(name for name in dir(theirs) if not name.startswith("_"))):

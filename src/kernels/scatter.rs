@@ -315,7 +315,7 @@ mod tests {
         Array2::from_shape_fn((a.len(), b.len()), |(i, j)| a[i] * b[j])
     }
 
-    /// One with every kind of part, and the matrix that it stands for.
+    /// A `Scatter` with every kind of part, and the matrix that it stands for.
     fn example(order: usize, seed: u64) -> (Scatter, Array2<f64>) {
         let (base, vectors) = (random_symmetric(order, seed), uniform::<f64>((4, order), seed + 1));
         let [a, b, step, gain] = [0, 1, 2, 3].map(|i| vectors.row(i));

@@ -20,7 +20,7 @@ const MODERATE: std::ops::Range<f64> = 1e-30..1e30;
 
 #[derive(Clone, Copy)]
 pub struct LinearMap<'a> {
-    /// For [`Self::backward`], its `unit` must be 1.
+    /// Centres and scales the rows. For [`Self::backward`], the standardizer's `unit` must be 1.
     pub standardizer: &'a Standardizer,
     /// `M`, with a row per score.
     pub matrix: MatrixView<'a>,

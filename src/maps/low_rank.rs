@@ -23,7 +23,7 @@ const ORTHONORMAL: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
 
 pub struct LowRankGaussian {
     pub(super) standardizer: Standardizer,
-    /// Orthonormal, or zero where the length is.
+    /// The axes, in rows. They are orthonormal, except that an axis of length zero is all zeros.
     pub(super) axes: Array2<f64>,
     pub(super) lengths: Vec<f64>,
     /// The transposed rotation; `None` is the identity.
@@ -43,7 +43,8 @@ fn orthonormal(axes: &Array2<f64>, precision: Precision) -> bool {
 }
 
 impl LowRankGaussian {
-    /// From the standard deviation along each axis. One below the noise counts as the noise.
+    /// The Gaussian with the given standard deviation along each axis. A standard deviation below
+    /// that of the noise is raised to it.
     pub fn on_axes(
         cx: &Ctx,
         standardizer: Standardizer,
@@ -58,7 +59,7 @@ impl LowRankGaussian {
             .straightened(cx, axes.precision())
     }
 
-    /// From `W`, with a row per factor.
+    /// The Gaussian with the loadings `W`, which have a row per factor.
     pub fn of_loadings(
         cx: &Ctx,
         standardizer: Standardizer,
@@ -170,7 +171,7 @@ impl LowRankGaussian {
         Ranged::symmetric(cx, matrix, &factors, precision)
     }
 
-    /// The inverse of the covariance, which must have one.
+    /// The inverse of the covariance. The covariance must not be singular.
     pub fn precision(&self, cx: &Ctx, precision: Precision) -> Result<Ranged> {
         let size = self.least();
         let along = self.deviations.iter().map(|along| (size / along).powi(2)).collect();

@@ -22,7 +22,8 @@ pub use crate::moments::Standardizer;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest};
 
-/// A result, and whether its type holds it. Where not, it has become infinite or zero.
+/// A result, and whether it is within the range of its type. A value out of range has become
+/// infinite or zero.
 pub struct Ranged {
     pub values: Floats,
     pub in_range: bool,

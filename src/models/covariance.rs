@@ -91,7 +91,8 @@ pub(crate) fn correlations_with(
                 if !pairwise {
                     return Ok(());
                 }
-                // Where 0 marks a missing value, all rows are lost but those that store another one.
+                // Where 0 marks a missing value, a column is missing in every row that stores no
+                // other number.
                 let markers = &missing_values.markers;
                 let all = Array1::from_shape_fn(2 * count + 1, |j| {
                     (first..end).map(|row| powers(row, j)).sum::<f64>()

@@ -15,8 +15,8 @@ use crate::solvers::lanczos::Accuracy;
 use crate::sources::{Source, refuse_non_finite};
 use crate::spectrum::{Count, Request, Spectrum, all_values, eigh_bytes, leading_pairs, rules};
 
-/// Half the difference across the diagonal, as a share of the largest entry, that products in float32
-/// and in float64 can leave in a matrix that is meant to be symmetric.
+/// Half the difference across the diagonal, as a fraction of the largest entry, that products in
+/// float32 and in float64 can leave in a matrix that is meant to be symmetric.
 pub(super) const ASYMMETRY: ByPrecision = ByPrecision { single: 1e-4, double: 1e-7 };
 /// From this order on, float32 arithmetic is quicker by enough to matter.
 const SINGLE_ORDER: usize = 256;

@@ -12,12 +12,12 @@ use crate::real::{ByPrecision, Precision};
 use crate::sources::{Dense, stored_precisions};
 use crate::spectrum::{Count, Request, Spectrum, rules};
 
-/// Two deviations within this share of each other are equal to the accuracy that a float32 or a
-/// float64 fit promises.
+/// Two standard deviations within this fraction of each other are equal to the accuracy that a
+/// float32 or a float64 fit promises.
 const TIED: ByPrecision = ByPrecision { single: 1e-4, double: 1e-9 };
 
 /// The coefficients and the intercept of the hyperplane `y = x·coefficients + intercept` with the
-/// least perpendicular distance. One that is vertical or not unique is an error.
+/// least perpendicular distance. A hyperplane that is vertical or not unique is an error.
 pub fn total_least_squares<T: Element>(
     x: ArrayView2<T>,
     y: ArrayView1<T>,
@@ -61,7 +61,7 @@ pub fn fit(cx: &Ctx, entries: MatrixView) -> Result<(Vec<f64>, f64)> {
     );
     let (data, axes) = (&spectrum.data, spectrum.axes.into_array::<f64>()?);
     let normal = axes.row(last);
-    // Rounding turns the normal: the solver's, and that of entries far from the origin.
+    // Two rounding errors tilt the normal: the solver's, and that of entries far from the origin.
     let offset = |j: usize| {
         stored[j].epsilon() * (data.moments.mean[j] * data.standardizer.inverse_scale[j]).abs()
     };

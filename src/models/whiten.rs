@@ -208,7 +208,7 @@ impl Whitener<'_> {
         )
     }
 
-    /// The symmetric matrix with `factor(deviation)` in each direction.
+    /// The symmetric matrix with `factor(standard deviation)` in each direction.
     fn zca(&self, cx: &Ctx, factor: fn(f64) -> f64) -> Result<Array2<f64>> {
         let along = self.deviations.iter().copied().map(factor).collect();
         LowRankGaussian::symmetric(
@@ -259,7 +259,7 @@ impl Whitener<'_> {
         let (mut both, mut units) = (zeros(order, 2 * order)?, [1.0; 2]);
         for (which, unit) in units.iter_mut().enumerate() {
             let matrix = self.zca(cx, [inverse_or_zero, |d| d][which])?;
-            // It is positive semidefinite, so its largest entry is on the diagonal.
+            // The matrix is positive semidefinite, so its largest entry is on the diagonal.
             *unit = unit_for(largest(matrix.diag()), Precision::Double);
             let mut half = both.slice_mut(s![.., which * order..(which + 1) * order]);
             for (to, from) in half.outer_iter_mut().zip(matrix.outer_iter()) {

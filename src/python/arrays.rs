@@ -121,7 +121,7 @@ impl Out {
         Ok(Self::Matrix(matrix.into().into_precision(precision)?))
     }
 
-    /// A matrix, and whether its dtype holds it.
+    /// A matrix, and whether its values are within the range of its dtype.
     pub fn ranged(found: Ranged) -> (Self, bool) {
         (Self::Matrix(found.values), found.in_range)
     }

@@ -24,7 +24,8 @@ struct Sets {
     single: bool,
 }
 
-/// A derived conversion would report lack of memory as a wrong type.
+/// The conversion is written by hand, because a derived one would report a lack of memory as a
+/// wrong type.
 impl FromPyObject<'_, '_> for Sets {
     type Error = PyErr;
 

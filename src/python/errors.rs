@@ -13,8 +13,7 @@ create_exception!(
     Refusal,
     PyValueError,
     "An error that Python adds labels to. Its arguments are the kind, the text or the entry's value, \
-     the row, the columns \
-     and the member of a batch."
+     the row, the columns and the position of the data set in a batch."
 );
 
 impl From<Error> for PyErr {
@@ -61,7 +60,7 @@ impl From<Error> for PyErr {
     }
 }
 
-/// A worker's refusal of a NaN, as the error that it came from.
+/// Converts a Dask worker's refusal of a NaN back to the core's error.
 pub fn as_gap(py: Python, error: &PyErr) -> Option<Error> {
     let arguments = error.is_instance_of::<Refusal>(py).then(|| error.value(py).getattr("args"))?;
     let (kind, _, row, [column], _): (String, String, _, [usize; 1], Option<usize>) =

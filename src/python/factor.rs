@@ -50,7 +50,8 @@ fn factor_count(py: Python, rows: Input) -> PyResult<(usize, Out, Out)> {
     Ok((found.count, found.eigenvalues.into(), found.thresholds.into()))
 }
 
-/// The Kaiser–Meyer–Olkin measure, overall and by column; Bartlett's statistic, its freedom and its p-value.
+/// The Kaiser–Meyer–Olkin measure, overall and by column; Bartlett's statistic, its degrees of
+/// freedom and its p-value.
 #[pyfunction]
 fn adequacy(py: Python, rows: Input, weights: Option<Array>) -> PyResult<(f64, Out, [f64; 3])> {
     let job = |cx: &_| rows.weighted(weights.as_ref(), |rows| adequacy_of(cx, rows));
@@ -72,7 +73,7 @@ fn polychoric(py: Python, rows: Input, weights: Option<Array>) -> PyResult<Out> 
     })
 }
 
-/// The loadings, the rotation and the correlations, and whether it converged.
+/// The loadings, the rotation and the correlations, and whether the rotation converged.
 #[pyfunction]
 fn rotate(py: Python, loadings: Array, options: Object) -> PyResult<(Vec<Out>, bool)> {
     let (entries, FactorOptions { rotation, normalize, .. }) =

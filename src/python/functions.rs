@@ -1,4 +1,4 @@
-//! What needs no estimator.
+//! Functions that belong to no model, and the one method of `Whitener` that no trait covers.
 
 use pyo3::prelude::*;
 
@@ -69,7 +69,7 @@ fn scatter(
     run(py, rows.work_on(Side::Columns), job).map(Out::ranged)
 }
 
-/// Values, rising, vectors in rows, and whether they converged.
+/// The eigenvalues in ascending order, the eigenvectors in rows, and whether the solver converged.
 #[pyfunction]
 fn eigh(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, bool)> {
     let entries = matrix.entries();
@@ -101,7 +101,7 @@ fn singular_values(py: Python, rows: Input, count: Option<usize>) -> PyResult<(O
     run(py, rows.work(), |cx| rows.source(|rows| job(cx, rows)))
 }
 
-/// Every principal variance over the square of the unit that is returned next and, if asked, the log
+/// Every explained variance divided by `unit²`, that `unit`, and with `with_evidence` the log
 /// evidence for 1, 2, … components.
 #[pyfunction]
 fn all_variances(

@@ -146,7 +146,7 @@ fn log_density(rows: Input, model: Object) -> PyResult<Out> {
         .map(Out::Column)
 }
 
-/// The covariance or its `inverse`, and whether its dtype holds it.
+/// The covariance or its `inverse`, and whether it is within the range of its dtype.
 #[pyfunction]
 fn model_covariance(model: Object, inverse: bool) -> PyResult<(Out, bool)> {
     let fitted = capability!(model, Covariance, Purpose::Covariance);
@@ -155,7 +155,7 @@ fn model_covariance(model: Object, inverse: bool) -> PyResult<(Out, bool)> {
     run(model.py(), work, job).map(Out::ranged)
 }
 
-/// Each row's statistic, and whether its dtype holds it.
+/// Each row's statistic, and whether all are within the range of their dtype.
 #[pyfunction]
 fn statistic(rows: Input, model: Object, which: Statistic) -> PyResult<(Out, bool)> {
     let fitted = capability!(model, Monitor, Purpose::Monitor);
@@ -164,7 +164,7 @@ fn statistic(rows: Input, model: Object, which: Statistic) -> PyResult<(Out, boo
     Ok((Out::Column(found.values), found.in_range))
 }
 
-/// Each entry's part of its row's statistic, and whether its dtype holds it.
+/// Each entry's part of its row's statistic, and whether all are within the range of their dtype.
 #[pyfunction]
 fn contributions(rows: Input, model: Object, which: Statistic) -> PyResult<(Out, bool)> {
     let fitted = capability!(model, Monitor, Purpose::Monitor);

@@ -50,7 +50,7 @@ fn stream_merge<'py>(newer: Object, before: Object<'py>, options: Object) -> PyR
     Ok(written(py, run(py, work, |cx| seen.followed_by(cx, newer, &options))?)?.0)
 }
 
-/// The stream with the work that this has done on it, and its components.
+/// The stream's state after the decomposition, which the next one starts from, and its PCA.
 #[pyfunction]
 fn stream_decompose<'py>(model: Object<'py>, options: Object) -> PyResult<(Dict<'py>, State<'py>)> {
     let (py, seen, options) = (model.py(), stream(&model)?, options.options()?);

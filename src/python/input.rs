@@ -42,7 +42,8 @@ impl FromPyObject<'_, '_> for Input {
 }
 
 impl Input {
-    /// `work(rows, columns)` for an array. No other source is brief enough to run inline.
+    /// `work(rows, columns)` for a dense array in memory. Any other input gets infinity, so that
+    /// its job never runs on the calling thread.
     pub fn work_by(&self, work: impl FnOnce(usize, usize) -> f64) -> f64 {
         let Self::InMemory(InMemory::Dense(array)) = self else { return f64::INFINITY };
         work(array.entries().rows(), array.entries().columns())

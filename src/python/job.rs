@@ -75,7 +75,7 @@ impl Callback {
         self.ask(cx, call).wait()?
     }
 
-    /// The same without waiting.
+    /// [`Self::call`] without waiting for the result.
     pub fn ask<R: Send + 'static>(
         &self,
         cx: &Ctx,

@@ -54,7 +54,7 @@ fn kernel_projection<'py>(
     written(py, run(py, f64::INFINITY, |cx| basis.source(|basis| fitted.affine_by(cx, basis)))?)
 }
 
-/// Each row's statistic, and whether its dtype holds it.
+/// Each row's statistic, and whether all are within the range of their dtype.
 #[pyfunction]
 fn kernel_statistic(
     rows: Input,

@@ -25,7 +25,7 @@ super::exports!(
     mixture_probabilities,
 );
 
-/// The count, the variances over that of the noise, and the threshold.
+/// The number of components, their variances over the noise variance, and the threshold.
 #[pyfunction]
 fn component_count(py: Python, rows: Input, seed: u64) -> PyResult<(usize, Out, f64)> {
     let job = |cx: &_| rows.source(|rows| ComponentCount::solve(cx, rows, seed));
@@ -39,7 +39,7 @@ fn latent<'a>(model: &'a Object) -> PyResult<Box<dyn Latent + 'a>> {
     model.explain(read(model, Purpose::Density))
 }
 
-/// The filled rows and, if `spread` is wanted, their standard deviations.
+/// The imputed rows and, if `spread` is set, each entry's conditional standard deviation.
 #[pyfunction]
 fn impute(rows: Input, model: Object, spread: bool) -> PyResult<(Out, Out)> {
     let fitted = latent(&model)?;

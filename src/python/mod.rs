@@ -1,4 +1,5 @@
-//! The extension module `pcakit._pcakit`. It holds no state.
+//! The extension module `pcakit._pcakit`. It holds no state, except for the packed matrix of a
+//! projection.
 //!
 //! [`generic`] binds the fit and the traits of every model in the list of [`models`]. Any other
 //! binding converts its arguments, calls one function of a model, and converts back.

@@ -1,4 +1,5 @@
-//! The diagnostics of a PCA.
+//! The passes over rows that diagnostics need: held-out distances, residual variances, correlations
+//! with scores, and checks of the input.
 
 use pyo3::prelude::*;
 

@@ -12,8 +12,9 @@ use crate::parallel::Ctx;
 use crate::real::Precision;
 use crate::sources::{Blocks, Visit};
 
-/// It is made from an object with `shape`, `block(index)`, and an array `like` its entries. Where blocks
-/// are widened from columns of several dtypes, `column_likes` has such an array for each column.
+/// An on-disk array, read through a Python object with `shape`, `block(index)`, and an array `like`
+/// that has the dtype of its entries. Where blocks are widened from columns of several dtypes,
+/// `column_likes` has such an array for each column.
 pub struct OnDisk {
     pub object: Callback,
     shape: (usize, usize),

@@ -21,7 +21,7 @@ super::exports!(
     pca_residual_lengths
 );
 
-/// From its name.
+/// A statistic is given by its name.
 impl FromPyObject<'_, '_> for Statistic {
     type Error = PyErr;
 
@@ -36,7 +36,7 @@ impl FromPyObject<'_, '_> for Statistic {
     }
 }
 
-/// From None, a count, a fraction or "mle".
+/// A number of components is given as None, an integer, a fraction or "mle".
 impl FromPyObject<'_, '_> for Count {
     type Error = PyErr;
 
@@ -46,7 +46,7 @@ impl FromPyObject<'_, '_> for Count {
     }
 }
 
-/// From a dict of options by name.
+/// The options are given as a dict.
 impl FromPyObject<'_, '_> for PcaOptions {
     type Error = PyErr;
 

@@ -35,7 +35,7 @@ fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>> {
     run(py, 8.0 * entries as f64, |cx| packed(cx, a.merge(cx, b)?))
 }
 
-/// One method of [`Operator`], by name, on one block.
+/// One method of [`Operator`](crate::sources::Operator), by name, on one block.
 #[pyfunction]
 fn block_pass(
     py: Python,

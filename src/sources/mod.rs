@@ -43,7 +43,8 @@ use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
 use crate::solvers::{ErrorTracking, FillColumns};
 
-/// Past this share of a sum of squares, correcting it for its pilot mean would cancel over a digit.
+/// Past this fraction of a sum of squares, correcting it for its pilot mean would cancel over a
+/// digit.
 const CANCELLING: f64 = 0.75;
 /// Weights within this range can be multiplied by squares, and summed.
 const WEIGHTS: (f64, f64) = (1e-100, 1e100);

@@ -107,7 +107,7 @@ impl Source for Streamed<'_> {
         let mut total: Option<Moments> = None;
         self.each_source(cx, |_, rows, weights| {
             if !super::any_counts(weights) {
-                // Its entries are still checked.
+                // The entries of a block without weight are still checked.
                 return rows
                     .as_source(None, self.missing_values, |block| {
                         block.moments(quiet, Detail::COLUMNS)
@@ -300,7 +300,7 @@ impl Operator for Transposed<'_> {
         if let Some(vectors) = vectors {
             return triangular_factor_of(cx, self.0.sums(cx, vectors)?.t().into());
         }
-        // This takes whole columns.
+        // The QR decomposition needs whole columns, so the table is loaded.
         let all = load(cx, self.0.table)?;
         Rows::Dense(all.entries()).as_source(self.0.table.weights, None, |all| {
             all.operator(cx, self.0.standardizer, Side::Rows)?.factor(cx, None)

@@ -15,7 +15,7 @@ use crate::sources::{Dense, Operator, Side};
 
 /// The vectors in a test of orthonormality.
 const PROBES: usize = 16;
-/// Of those, the ones that each measure a leading row's overlaps, which are the largest.
+/// How many of the test vectors each measure a leading row's overlaps, which are the largest.
 const LEADING: usize = 4;
 /// With up to this many rows, measuring every overlap is no costlier than the test.
 const FEW_ROWS: usize = 6 * PROBES;
@@ -54,7 +54,7 @@ impl Problem<'_> {
         let mut long = self.matrix()?.back_project(self.cx, compute, vectors.view())?;
         let above = |fraction: f64| values.partition_point(|&value| value > fraction * values[0]);
         let orthonormal = match (&long, compute, solution.compute) {
-            // Two of them overlap by about `eps·λ[0]` over the product of their singular values.
+            // Two vectors overlap by about `eps·λ[0]` over the product of their singular values.
             (_, Precision::Double, Precision::Double) => above(SETTLED),
             (Floats::Single(rows), ..) if values.len() > FEW_ROWS => {
                 let rank = above(null_ratio(Precision::Single));

@@ -111,7 +111,8 @@ impl Shape {
         matches!(self.storage, Storage::OnDisk { stored } if (stored as f64) < self.rows as f64 * self.columns as f64)
     }
 
-    /// Whether this is an on-disk array that must be read only once. No float32 pass is sure to stand.
+    /// Whether this is an on-disk array that must be read only once. Such an array gets no float32
+    /// pass, which might have to be repeated.
     pub fn reads_once(&self) -> bool {
         matches!(self.storage, Storage::OnDisk { .. }) && self.columns <= self.rows.min(ONE_READING)
     }

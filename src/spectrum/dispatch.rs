@@ -1,4 +1,4 @@
-//! The solvers to the eigenpairs of `AᵀA`.
+//! Runs the chosen solver for the eigenpairs of `AᵀA`.
 
 use std::sync::OnceLock;
 

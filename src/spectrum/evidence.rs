@@ -12,7 +12,8 @@ const DECISIVE: f64 = 3.0;
 const PLATEAU: usize = 4;
 /// A column's part in the lower axes is at most this many times the others' squares over its own.
 const LOWER_PART: f64 = 4.0;
-/// The least relative gap, times √n. Ties would be infinite, and no sample tells closer values apart.
+/// The least relative distance between two eigenvalues, times √n. A tie would give infinite
+/// evidence, and no sample tells closer values apart.
 const LEAST_GAP: f64 = 1e-3;
 /// The most for `ln(2π/n)`, so that a component has a price even with six samples or fewer.
 const MOST_LOG_WIDTH: f64 = -0.01;
@@ -147,7 +148,8 @@ mod tests {
         let curve = within_span(&[4.0, 4.0, 1.0, 1.0, 1.0, 1.0], 200.0).1;
         assert!(curve.iter().all(|value| value.is_finite()));
         assert_eq!(best(&curve), 2);
-        // Nor does it matter how close they are, once no sample could tell.
+        // The evidence does not depend on how close the values are, once no sample could tell them
+        // apart.
         let near = within_span(&[4.0, 4.0 - 1e-9, 1.0 + 1e-9, 1.0, 1.0, 1.0 - 1e-9], 200.0).1;
         assert_values(&near, &curve, 1e-5);
     }

@@ -47,7 +47,7 @@ impl Request<'_> {
 
 /// The standardized data `Z`, which is the centred and perhaps scaled data times `unit`.
 pub struct Prepared {
-    /// Without the scatter matrix.
+    /// The moments, without the scatter matrix.
     pub moments: Moments,
     pub standardizer: Standardizer,
     pub unit: f64,

@@ -125,7 +125,7 @@ pub fn clear_constant<T: Real>(data: &Prepared, mut axes: ArrayViewMut2<T>) {
         if removed.iter().map(|x| x * x).sum::<f64>() < harmless * harmless {
             continue;
         }
-        // The null axes that lie along those columns must rotate with it.
+        // The null axes that lie along those columns must rotate with the axis that is changed.
         for &null in &along_constant {
             let (axis, mut other) = axes.multi_slice_mut((s![i, ..], s![null, ..]));
             let lost = constant.iter().zip(&removed).map(|(&j, x)| other[j].wide() * x).sum();

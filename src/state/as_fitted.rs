@@ -10,7 +10,8 @@ use crate::memory::zeroed;
 use crate::random::Random;
 use crate::real::Precision;
 
-/// A public mean in two terms: those of its twin wherever it is as fitted, and else itself and 0.
+/// A public mean as two float64 terms. An entry that is as fitted gets the terms of its twin, and
+/// an edited entry gets its own value and 0.
 pub fn mean(mut public: Vec<f64>, twin: [Vec<f64>; 2], fitted: Precision) -> [Vec<f64>; 2] {
     let [high, mut low] = twin;
     if high.len() != public.len() || low.len() != public.len() {

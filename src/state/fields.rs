@@ -132,7 +132,8 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
     }
 }
 
-/// The precision of the fitted data, declared as `_single`. Public attributes are rounded to it.
+/// The precision of the fitted data, declared as `_single`. Public attributes are rounded to that
+/// precision.
 impl Field<'_> for Precision {
     const KIND: &'static str = "flag";
 
@@ -171,7 +172,7 @@ impl Field<'_> for Mean {
         to.put(&slot.twin(2), Value::Vector(low))
     }
 
-    /// The low term is a number even where the mean is unknown.
+    /// The mean's low term is never NaN, even in a column whose mean is unknown.
     fn describe(slot: &Slot, schema: &mut Vec<Column>) {
         let low = Column { may_hold_nan: false, ..slot.column(2, Self::KIND) };
         schema.extend([slot.column(0, Self::KIND), slot.column(1, Self::KIND), low]);
@@ -231,7 +232,7 @@ impl Field<'_> for StandardDeviation {
     }
 }
 
-/// A vector of values that are each stored as a [`StandardDeviation`] is.
+/// A vector of standard deviations, each of which is stored like a [`StandardDeviation`].
 #[derive(Debug, Clone, Default)]
 pub struct StandardDeviations(pub Vec<f64>);
 
@@ -250,7 +251,8 @@ impl Field<'_> for StandardDeviations {
     }
 }
 
-/// Each variance's twin where it is as fitted, and else its square root.
+/// The standard deviation for each variance: its twin if the variance is as fitted, and else its
+/// square root.
 fn roots(
     slot: &Slot,
     mut variances: Vec<f64>,
@@ -259,7 +261,7 @@ fn roots(
 ) -> Result<Vec<f64>> {
     for (at, value) in variances.iter_mut().enumerate() {
         let same = |i: usize| as_fitted::is_square_of(*value, twins[i], fitted);
-        // A variance that is in range needs no search: its own root is as precise as it is.
+        // A variance that is in range needs no search: its square root loses no digits.
         let place = match fitted.holds(*value) {
             true => (at < twins.len() && same(at)).then_some(at),
             false => as_fitted::place(at, twins.len(), same),

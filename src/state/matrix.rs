@@ -81,7 +81,7 @@ impl fmt::Debug for Matrix<'_> {
     }
 }
 
-/// The attribute of a slot, turned the way that the field holds it.
+/// The attribute of a slot, transposed if the field holds its transpose.
 fn oriented<'a>(slot: &Slot, from: &mut Reader<'a>) -> Result<MatrixView<'a>> {
     let view = from.array(slot, 2)?.layer(0);
     Ok(if slot.is_transposed { view.t() } else { view })

@@ -119,7 +119,8 @@ impl Slot {
     }
 
     rules! {
-        /// Every value is finite. A matrix without this rule is multiplied without being looked at.
+        /// Every value is finite. A matrix without this rule is multiplied without a check of its
+        /// entries.
         finite: allowed = Allowed::Finite;
         /// NaN is allowed, and stands for a column with no observed value or a fit that failed.
         or_nan: allowed = Allowed::FiniteOrNan;

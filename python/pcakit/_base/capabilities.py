@@ -73,11 +73,11 @@ class Monitored(Scored):
         return hasattr(self, "outliers_")
 
     def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
-        """The statistic of each row of a `Source.core`, and whether its dtype holds it."""
+        """The statistic of each row of a `Source.core`, and whether it is in its dtype's range."""
         return _pcakit.statistic(rows, self, which)
 
     def _contributions(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
-        """Each entry's part in its row's statistic, and whether its dtype holds it."""
+        """Each entry's part in its row's statistic, and whether it is in its dtype's range."""
         return _pcakit.contributions(rows, self, which)
 
     def _distance(self, rows: Any, which: Statistic) -> Array:

@@ -92,7 +92,7 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
                 check(type(self).__name__, name, parameters[name], self._rules[name])
 
     def _training(self, X: Any, sample_weight: Any = None) -> Source:
-        """The start of a fit."""
+        """Check the parameters, and return the source of the training rows."""
         self._check_parameters()
         if type(X) is np.ndarray and X.dtype in arrays.FLOATS:
             return source_of(X, sample_weight)

@@ -23,7 +23,7 @@ def _their_pca() -> Any:
 
 
 def to_sklearn(model: Any, deviations: Array | None, null: list[bool]) -> Any:
-    """`deviations` are given if the model whitens."""
+    """The model as scikit-learn's. `deviations` are its standard deviations, if it whitens."""
     if model.missing == "project":
         raise ValueError("scikit-learn has no counterpart of missing='project'; use 'mean'.")
     axes = np.array(model.components_)

@@ -70,7 +70,7 @@ class Paired(Scored, Transformer):
         return int(np.shape(self.x_weights_)[1])
 
     def _tables(self, X: Any, y: Any) -> tuple[Source, Source, bool]:
-        """The start of a fit: both sources, and whether `y` is a vector."""
+        """The sources of the training `X` and `y`, and whether `y` is a vector."""
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")

@@ -64,7 +64,7 @@ def _used(column: Coded) -> list[Any]:
 
 
 def _stop(column: Coded, problem: str) -> None:
-    """Text is refused. A categorical dtype says that its values are meant, and is warned of."""
+    """Raise `problem` for a text column. A column with a categorical dtype gets a warning."""
     if not column.declared:
         raise ValueError(f"{problem} {_DECLARE}")
     warn(problem)

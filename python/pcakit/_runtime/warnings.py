@@ -67,7 +67,7 @@ def warn_out_of_range(dtype: Any, what: str = "A variance", more: str = "") -> N
 
 
 def review_distances(distances: Any) -> Any:
-    """They are returned as they are. A fill value can lie too far off for float32."""
+    """Return `distances`, with a warning if one overflowed float32, as for a fill value."""
     if type(distances) is np.ndarray and distances.itemsize == 4 and np.isinf(distances).any():
         warn_out_of_range(distances.dtype, "A distance")
     return distances

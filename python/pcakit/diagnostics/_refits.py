@@ -16,7 +16,7 @@ from .._pca import PCA
 _SCATTER_ENTRIES = 1 << 25
 #: A refit of the training rows gives the model's distances to this relative error.
 _SAME_DISTANCES = 1e-3
-#: It gives the model's mean to these relative errors, in float64 and in float32.
+#: A refit gives the model's mean to these relative errors, in float64 and in float32.
 _SAME_MEAN = (1e-9, 1e-5)
 #: The autocorrelation is measured on this many rows, and not on a larger table on disk.
 _PAIRED_ROWS, _LOADED_ENTRIES = 200, 1 << 25
@@ -95,7 +95,7 @@ class Refits:
         if (expected := getattr(model, "n_samples_", rows)) != rows:
             problem = f"the {expected} training rows, but X has {rows}"
         elif self.pca is None and isinstance(getattr(model, "random_state", None), _GENERATORS):
-            # Such a fit cannot be repeated.
+            # A fit that drew from a random generator cannot be repeated.
             return
         else:
             problem = "the training rows, but X has other rows: a fit of them gives another model"

@@ -91,7 +91,7 @@ def _draw_lines(
 def _draw_heat_map(
     canvas: Canvas, values: Array, titles: list[str], names: list[str], annotate: bool
 ) -> None:
-    """A second heat map would hide the first, so it takes its place."""
+    """Draws a heat map of the loadings, in place of any earlier one, which it would hide."""
     # Variables are ranked within each component, so that the first does not take every place.
     ranks = np.argsort(np.argsort(-np.abs(values), axis=0, kind="stable"), axis=0).min(axis=1)
     shown = np.sort(np.argsort(ranks, kind="stable")[:_MOST_VARIABLES])

@@ -34,7 +34,7 @@ pub struct Grid {
     piece: Block<f32>,
     /// The rows as floats, where they do not fit.
     parts: Vec<Block<f32>>,
-    /// How many of them hold rows: none if the words do.
+    /// How many of the float blocks hold rows: none if the words hold them.
     used: usize,
     words: Words,
     /// Each column's sum of squares in the blocks that were rounded.

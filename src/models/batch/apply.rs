@@ -13,7 +13,7 @@ use crate::real::Real;
 
 /// The most entries of picked rows that are gathered at once.
 const GATHERED: usize = 1 << 14;
-/// No table has this row.
+/// The position that marks padding. No table has such a row.
 const PADDING: usize = usize::MAX;
 
 /// Maps rows of `table`, a few at a time. Padding gets NaN.

@@ -53,9 +53,10 @@ pub(super) struct SetMap<'a> {
     method: Method,
     fit: SetFit,
     axes: MatrixView<'a>,
-    /// A row-major copy of tiny axes, or the axes of a scaled fit with a ridge. Else it is empty.
+    /// A row-major copy of tiny axes, or the axes of a scaled fit with a ridge. Otherwise this
+    /// vector is empty.
     own_axes: Vec<f64>,
-    /// What each score is multiplied by, and what a residual is.
+    /// The factor on each score, and the factor on the residual.
     factors: Vec<f64>,
     residual_factor: f64,
     row: Vec<f64>,

@@ -184,7 +184,7 @@ impl<'a> Group<'a> {
             }
         }
         let ordinary = sum.if_above(small, large.if_above(sum, ordinary, ZERO), ZERO);
-        // Hidden from the compiler, which would otherwise take the root lane by lane.
+        // The value is hidden from the compiler, which would otherwise take the root lane by lane.
         let widest = std::hint::black_box(sum.sqrt());
         let mut unit = per_lane!(i => unit_for(widest.0[i], Precision::Double));
         if scale {
@@ -338,7 +338,8 @@ impl<'a> Group<'a> {
         };
         macro_rules! put {
             ($matrix:expr, $column:expr, $value:expr) => {{
-                // Unless it is hidden, the compiler moves roots and quotients into the loop, lane by lane.
+                // Without `black_box`, the compiler moves roots and quotients into the loop, lane
+                // by lane.
                 let value: Lanes = std::hint::black_box($value);
                 put(&mut $matrix.0[$column..], $matrix.1, &value, lanes);
             }};

@@ -68,7 +68,7 @@ pub(crate) fn adequacy_of(cx: &Ctx, source: &dyn Source) -> Result<Adequacy> {
         correlations.diag_mut().fill(0.0);
         correlations.map_axis(Axis(1), |row| row.dot(&row))
     });
-    // As correlations vanish, they approach the partial ones.
+    // As the correlations vanish they approach the partial correlations, so the ratio tends to ½.
     let ratio =
         |plain: f64, partial: f64| if plain > 0.0 { plain / (plain + partial) } else { 0.5 };
     Ok(Adequacy {

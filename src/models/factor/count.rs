@@ -35,7 +35,7 @@ pub struct FactorCount {
     pub count: usize,
     /// The eigenvalue of each factor when it was judged, and of the first that was rejected.
     pub eigenvalues: Vec<f64>,
-    /// What each of those had to exceed.
+    /// The threshold that each of those eigenvalues had to exceed.
     pub thresholds: Vec<f64>,
 }
 

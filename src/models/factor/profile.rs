@@ -27,9 +27,10 @@ const NEARLY_FLAT: f64 = 3e-6;
 const VISIBLE_GAIN: f64 = 16.0;
 /// Two maxima within this of each other, per row, are the same one.
 const SAME: f64 = 1e-6;
-/// Starts end once this many have met the best.
+/// No further start is tried once this many have reached the best maximum.
 const AGREEING: usize = 8;
-/// Past this many columns a start is dear, and this many suffice if none has ended elsewhere.
+/// Past the first number of columns a start is costly, so the second number of starts suffices if
+/// all of them reach the same maximum.
 const UNANIMOUS: (usize, usize) = (40, 3);
 /// One more factor may deserve the place of another if its eigenvalue exceeds the first number, where it
 /// gains 0.5 for each row, and exceeds the largest eigenvalue of noise by the second factor.

@@ -1,5 +1,5 @@
 //! Whitens channels for ICA. It uses their own principal axes, as scikit-learn does, unless those
-//! lose a source to the channels' units or inverse_scale one from rounding.
+//! lose a source to the channels' units or gain a spurious source from rounding.
 
 use ndarray::{Array1, Array2, Axis};
 
@@ -15,7 +15,8 @@ use crate::spectrum::{Count, Request, Spectrum, rules};
 
 /// A fall in variance between two axes that marks the start of rounding.
 const CLIFF: f64 = 1e6;
-/// Rounding the axes to float32 or float64 leaks the largest variance into those under this share.
+/// Rounding the axes to float32 or float64 leaks the largest variance into the variances under this
+/// fraction of it.
 const LEAKED: ByPrecision = ByPrecision { single: 1e-6, double: 1e-18 };
 
 pub struct Whitening {
@@ -23,7 +24,7 @@ pub struct Whitening {
     /// From centred rows to white ones, and its inverse, transposed.
     pub forward: Array2<f64>,
     pub backward: Array2<f64>,
-    /// As in [`super::FastIca`].
+    /// How many whitened directions are as weak as float32 rounding, and far below the rest.
     pub doubtful: usize,
 }
 

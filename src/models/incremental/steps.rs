@@ -28,7 +28,7 @@ pub fn link(mut a: Moments, mut b: Moments) -> Result<Vec<f64>> {
 pub fn extend(cx: &Ctx, seen: Moments, batch: &Dense) -> Result<(Moments, Array2<f64>)> {
     let moments = batch.moments(cx, Detail::COLUMNS)?;
     let mut rows = Standardizer::fitted(moments.mean_terms(), None).rows(cx, batch.entries)?;
-    // The centred rows sum to zero, so the link can be spread over them.
+    // The centred rows sum to zero, so the row from `link` can be spread over them.
     rows.scaled_add(moments.weight.sqrt().recip(), &aview1(&link(seen.clone(), moments.clone())?));
     if let Some(weights) = batch.weights {
         rows.outer_iter_mut().zip(weights).for_each(|(mut row, weight)| row *= weight.sqrt());
@@ -153,7 +153,8 @@ pub fn decompose_with_waiting(
     let gains = &aview1(&data.standardizer.unit) * &aview1(&data.standardizer.inverse_scale);
     rows *= &gains;
     let gains = gains / old_units;
-    // Only data at the ends of the range needs the care that adding the rows takes.
+    // Entries near the ends of the floating-point range could overflow here, so such rows are added
+    // to the scatter matrix instead.
     if !rows.iter().chain(&gains).all(|x| x.abs() < MODERATE) {
         return Ok(None);
     }

@@ -106,7 +106,7 @@ impl Stream<'_> {
         self.moments.columns()
     }
 
-    /// The stream, unless no steps lead to its state.
+    /// The stream, or an error if its fields contradict each other.
     pub fn checked(self) -> Result<Self> {
         let (columns, Moments { rows, weight, .. }) = (self.columns(), &self.moments);
         let sound = match &self.scatter {
@@ -317,7 +317,8 @@ impl Stream<'_> {
         Ok(Self { factor, holds_rows: false, exact: false, ..self })
     }
 
-    /// The components, and the stream with the work that finding them has done on it.
+    /// The components, and the stream's state after the decomposition, which the next one starts
+    /// from.
     pub fn decomposed(
         mut self,
         cx: &Ctx,

@@ -62,7 +62,7 @@ pub(crate) enum KernelMap {
 /// The kernel between a range of some rows and the basis, up to terms that centring removes.
 pub(crate) type Against<'a> = &'a (dyn Fn(Range<usize>) -> Result<Array2<f64>> + Sync);
 
-/// Some rows, and the way to their kernel values against the basis.
+/// Some rows, and the means of computing their kernel values against the basis.
 #[derive(Clone, Copy)]
 pub(crate) enum KernelRows<'a> {
     Own {
@@ -259,7 +259,7 @@ pub(crate) fn training_scores(vectors: MatrixView, roots: &[f64]) -> Result<Floa
     Floats::from(vectors.to_array()? * ArrayView1::from(roots)).into_precision(vectors.precision())
 }
 
-/// The way back from scores: kernel ridge regression of the centred rows on them.
+/// The pre-image map from scores to rows: kernel ridge regression of the centred rows on them.
 pub(crate) struct PreImage {
     pub weights: Array2<f64>,
     pub mean: Array1<f64>,

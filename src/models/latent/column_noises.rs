@@ -13,7 +13,8 @@ use crate::memory::{copy, tabulate};
 use crate::parallel::Ctx;
 use crate::solvers::lbfgs;
 
-/// EM slows as it nears the maximum, and hands over at this small a gain per row.
+/// EM slows as it nears the maximum, and hands over to L-BFGS once the log-likelihood per row gains
+/// less than this.
 const TOLERANCE: f64 = 1e-8;
 /// The least noise variance of a standardised column. Below it, the slopes are mostly rounding.
 const FLOOR: f64 = 1e-7;
@@ -23,7 +24,8 @@ const EM_STEPS: usize = 40;
 /// A slope of the log-likelihood per row under this is a maximum.
 const LEAST_SLOPE: f64 = 1e-6;
 
-/// Goes on from where EM stopped by a quasi-Newton search, with the slopes that its sums give.
+/// Continues by a quasi-Newton search from where EM stopped, with gradients from the sums of the E
+/// step.
 fn finish(
     cx: &Ctx,
     entries: MatrixView,
@@ -74,7 +76,7 @@ pub fn with_own_noises(
         Counts::new(cx, entries, &observed.counts)?,
         Stopping { tolerance: TOLERANCE, most_steps },
     );
-    // A start on the floor could not leave it.
+    // A noise variance that started at its lower bound could not leave that bound.
     let noises = Some(noises.mapv(|noise| noise.max(FLOOR.powf(0.25))));
     let mut starts =
         vec![Cluster { weight: 1.0, mean: Array1::zeros(columns), loadings, noise: 1.0, noises }];

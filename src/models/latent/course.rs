@@ -4,7 +4,7 @@ use super::distribution::Fitted;
 use crate::state::model;
 
 model! {
-    /// The course of a fit by EM. A closed form counts as one step.
+    /// The convergence history of a fit by EM. A closed form counts as one step.
     pub struct Course {
         /// The log-likelihood after each step, summed over rows.
         history: Vec<f64> = log_likelihood_history_.exact;

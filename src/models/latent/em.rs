@@ -44,7 +44,7 @@ struct Totals {
     log_likelihood: f64,
 }
 
-/// What the sums are built in.
+/// Working space for the sums.
 struct Buffers {
     second: Array2<f64>,
     by_row: Block<f64>,
@@ -346,7 +346,8 @@ pub fn run_em(
             totals.clusters.iter().zip(&model.clusters).map(step).collect::<Result<Vec<_>>>()?;
         let present = std::mem::replace(&mut model.clusters, plain);
         let (before, mut leapt) = (totals.log_likelihood, false);
-        // Every second step tries a leap, and keeps it only if it gains more than the tolerance.
+        // Every second step tries an extrapolation, and keeps it only if it gains more than the
+        // tolerance.
         match earlier.take() {
             None => earlier = Some(present),
             Some(first) => {
@@ -362,7 +363,8 @@ pub fn run_em(
         if !leapt {
             totals = expect(quiet, entries, &model)?;
         }
-        // A fall is no arrival, unless it is rounding: the sum's own, or that of a cluster at its floor.
+        // A fall in the likelihood counts as convergence only if it is rounding error: that of the
+        // sum, or that of a cluster whose noise variance is at its floor.
         let (gain, least) = (totals.log_likelihood - before, stop.tolerance * rows);
         let rounding = SUM_ROUNDING * (before.abs() + rows * entries.columns() as f64);
         let floored = model.clusters.iter().any(|cluster| cluster.is_floored(floor));

@@ -24,7 +24,7 @@ use crate::state::{choices, options};
 const COLLAPSED: f64 = 1e-7;
 
 choices! {
-    /// The way to the maximum of the likelihood.
+    /// The solver that maximises the likelihood.
     pub enum PpcaSolver {
         /// The closed form, unless a value is missing.
         #[default]
@@ -43,7 +43,7 @@ options! {
         /// The number of components. [`Count::All`] keeps one dimension for the noise, and with missing
         /// values is a [`ComponentCount`]. An explained variance ratio is an error.
         pub count: Count = Count::All,
-        /// The way to the maximum.
+        /// The solver that maximises the likelihood.
         pub solver: PpcaSolver = PpcaSolver::Auto,
         /// Whether to fit the standardised columns.
         pub scale: bool = false,
@@ -109,7 +109,7 @@ impl Maximum {
         Ok(found)
     }
 
-    /// From orthonormal axes, and variances in the units of [`standardizer`].
+    /// The fit with these orthonormal axes, and these variances in the units of [`standardizer`].
     fn on_axes(
         moments: &Moments,
         options: PpcaOptions,

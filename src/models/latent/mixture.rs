@@ -172,8 +172,8 @@ fn best_start(cx: &Ctx, entries: MatrixView, options: MixtureOptions) -> Result<
     let sample = Sample::draw(entries, &observed, clusters, &mut random)?;
     let grain = sample.grain(cx)?.unwrap_or(observed.variance);
     let bounds = Bounds { offset: observed.offset, floor: (FLOOR * grain).max(LEAST_FLOOR) };
-    // A cluster with too few rows to measure its noise has a likelihood that means nothing. Its rows
-    // count as if the noise were as coarse as the data's grain.
+    // A cluster with too few rows to measure its noise has a likelihood that means nothing. Its
+    // rows count as if the noise were as large as the distance between neighbouring rows.
     let merit = |found: &Fitted| {
         let unearned = |&i: &usize| {
             let (cluster, few) = (&found.model.clusters[i], 2.0 * (latent + 2) as f64);

@@ -22,7 +22,7 @@ const LEAST_RESPONSIBILITY: f64 = 1e-100;
 /// Rows in a block: two register tiles.
 pub const HEIGHT: usize = 48;
 
-/// A line of a flat block, in groups of lanes.
+/// A line of a row-major block, in groups of lanes.
 #[inline(always)]
 fn groups(line: &[f64]) -> &[[f64; LANES]] {
     line.as_chunks().0

@@ -16,8 +16,8 @@ use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
 
-/// One maximum, met from two sides, differs by this much in log-likelihood, and by this many times
-/// the gain at which EM stops.
+/// Two runs that reach the same maximum can differ by the first number in log-likelihood, and by
+/// the second number times the tolerance of EM.
 const SAME_MAXIMUM: (f64, f64) = (0.1, 100.0);
 
 const SPARE: usize = 2;
@@ -26,7 +26,7 @@ const SPARE: usize = 2;
 const AGREEING: [usize; 2] = [8, 3];
 const SMALL_TABLE: usize = 20_000;
 const MOST_STARTS: usize = 16;
-/// The fit with spare components only has to show the way.
+/// The fit with spare components only gives a start, so it stops early.
 const ROUGH: Stopping = Stopping { tolerance: 1e-4, most_steps: 150 };
 
 pub struct Search<'a> {
@@ -100,7 +100,8 @@ impl<'a> Search<'a> {
         for start in 1..MOST_STARTS {
             let start = match &best.model.clusters[0] {
                 _ if start == 1 => self.principal(wider)?,
-                // A new best may lie near a better one still. Meeting it again from there proves nothing.
+                // A new best maximum may lie near a better one still. Reaching the same maximum
+                // again from this nearby start does not confirm it.
                 cluster if improved => {
                     Self::widened(cluster, wider, 0.3 * cluster.noise.sqrt(), &mut random)?
                 }

@@ -21,7 +21,7 @@ const LEAST_NOISE: f64 = 1e-4;
 const SAMPLE: usize = 4000;
 /// Seeds tried for each cluster; the one that leaves least unexplained is kept.
 const CANDIDATES: usize = 4;
-/// The rows whose nearest neighbours give the data's grain.
+/// The rows whose nearest neighbours give the typical distance between neighbouring rows.
 const PROBES: usize = 32;
 
 /// Some standardized rows, with NaN in their missing values.
@@ -118,7 +118,8 @@ impl Sample {
         while clusters.len() < count {
             let mut best: Option<(f64, Vec<f64>, Cluster)> = None;
             for candidate in 0..CANDIDATES {
-                // Every second seed is drawn by a root of the distance, or one outlier would get all.
+                // Every second seed is drawn in proportion to a root of the distance. Otherwise one
+                // outlier would win every draw.
                 let power = if candidate % 2 == 0 { 1.0 } else { 0.25 };
                 let mut left =
                     random.uniform() * unexplained.iter().map(|d| d.powf(power)).sum::<f64>();
@@ -137,7 +138,8 @@ impl Sample {
                 if !clusters.is_empty() {
                     after.iter_mut().zip(&unexplained).for_each(|(new, old)| *new = new.min(*old));
                 }
-                // Roots, so that fitting some rows closely beats fitting all of them loosely.
+                // The cost sums roots of the distances, so that fitting some rows closely beats
+                // fitting all of them loosely.
                 let cost: f64 = after.iter().map(|distance| distance.powf(0.25)).sum();
                 if best.as_ref().is_none_or(|best| cost < best.0) {
                     best = Some((cost, after, cluster));

@@ -116,8 +116,8 @@ impl Counts {
         independent(cx, &missing_values)
     }
 
-    /// The columns that no chain of rows ties to the fullest row's. A column is tied once it has been
-    /// seen together with `count` others that are; with fewer, its loadings can turn freely.
+    /// The columns that no chain of rows ties to the fullest row's. A column is tied once it has
+    /// been seen together with `count` others that are; with fewer, its loadings can rotate freely.
     pub fn unlinked(&self, cx: &Ctx, entries: MatrixView, count: usize) -> Result<Vec<usize>> {
         // Where missing values are scattered, a few rows tie all columns, and more rows untie none.
         let few = self.rows.len().min(FEW_ROWS);

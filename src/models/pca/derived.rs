@@ -15,7 +15,8 @@ use crate::spectrum::{Count, Prepared, Spectrum};
 use crate::state::Field;
 
 impl Pca<'static> {
-    /// Without `rows`, the singular values and the count of rows mean nothing.
+    /// The PCA of a covariance matrix. Without `rows`, the model's singular values and its count of
+    /// rows mean nothing.
     pub(crate) fn of_covariance(
         cx: &Ctx,
         covariance: MatrixView,
@@ -100,7 +101,8 @@ impl Pca<'static> {
 }
 
 impl Pca<'_> {
-    /// The model that a fit of `count` components gives. It cannot grow.
+    /// The model that a fit of `count` components gives. `count` cannot exceed the present number
+    /// of components.
     pub fn truncate(&self, count: usize) -> Result<Pca<'static>> {
         let deviations = self.deviations.truncated(count, self.standardizer().known())?;
         let (axes, first) =

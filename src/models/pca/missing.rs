@@ -1,4 +1,5 @@
-//! What a PCA does about its entries before it sees them: missing values, and the range of genotypes.
+//! The checks and the imputation that come before a PCA: missing values, and the range of
+//! genotypes.
 
 use super::projected::Projected;
 use super::{Missing, Pca, PcaOptions, Scaling};

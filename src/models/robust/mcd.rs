@@ -38,7 +38,7 @@ const READMISSIONS: (usize, usize) = (2, 10);
 /// Where the search for the tightest subset starts, and how many rows it seeks.
 pub struct Subset<'a> {
     pub count: usize,
-    /// One more start.
+    /// The rows of a further starting subset.
     pub start: Option<&'a [usize]>,
     pub seed: u64,
 }

@@ -104,8 +104,8 @@ fn least_gaussian(
     Ok(directions)
 }
 
-/// Distances from the tightest `count` rows, along directions that split a group off. One that lies off a
-/// thin direction of the others shows in no column, and only whitening brings it out.
+/// Distances from the tightest `count` rows, along directions that split a group off. A group that
+/// lies off a thin direction of the others shows in no column, and only whitening brings it out.
 pub fn splits(
     cx: &Ctx,
     table: Table,

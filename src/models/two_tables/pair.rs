@@ -48,7 +48,7 @@ pub fn form_of<'a>(
     held.map_or_else(|| Form::passes(cx, source, standardizer, scale), |rows| Ok(Form::Held(rows)))
 }
 
-/// The standardized rows of a table that is small and near.
+/// The standardized rows of a table, if it is small and is not on other machines.
 pub fn if_small(cx: &Ctx, source: &dyn Source, by: &Standardizer) -> Result<Option<Array2<f64>>> {
     let (rows, columns) = source.shape();
     let small = rows * columns <= HELD_ENTRIES && source.storage() != Storage::Remote;

@@ -144,7 +144,7 @@ pub struct Table<'a, 'f> {
     pub form: Form<'f>,
     /// Each column's sum of squares.
     pub squares: Vec<f64>,
-    /// The part of it that storing the entries can have made.
+    /// The part of each sum of squares that the rounding of the stored entries can have made.
     levels: Vec<f64>,
     /// Whether cross products have failed to resolve something, so that the rows must be factored.
     pub unresolved: Cell<bool>,

@@ -118,7 +118,7 @@ impl Folds {
 pub struct Validation<'a> {
     pub pair: Pair<'a>,
     pub folds: &'a Folds,
-    /// The most components.
+    /// The largest number of components to try.
     pub count: usize,
     pub scale: bool,
     pub principal: bool,

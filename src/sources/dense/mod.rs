@@ -136,7 +136,8 @@ impl<'a, T: Float> Loader<'a, T> {
         }
     }
 
-    /// A flat block for up to `shape` entries, with lines the way they lie in memory.
+    /// A block of contiguous lines for up to so many rows and columns. Its lines run the way that
+    /// the table lies in memory.
     pub fn flat(&self, (rows, columns): (usize, usize)) -> Result<Block<T>> {
         if self.data.entries.is_row_major() {
             Block::flat(rows, columns)
@@ -161,7 +162,7 @@ impl<'a, T: Float> Loader<'a, T> {
     }
 }
 
-/// A dense table as a [`Operator`].
+/// A dense table as an [`Operator`].
 struct Standardized<'a> {
     data: Dense<'a>,
     standardizer: &'a Standardizer,

@@ -176,7 +176,8 @@ fn level_units(standardizer: &mut Standardizer) -> bool {
     near
 }
 
-/// Adds each entry's squares down the lines of a flat block, four lines to a visit of the totals.
+/// Adds each entry's squares down the lines of a row-major block, four lines to a visit of the
+/// totals.
 #[inline(always)]
 fn add_squares<T: Float>(block: &Block<T>, totals: &mut [f64]) {
     let (lines, square) = (block.view().nrows(), |x: &T| x.wide() * x.wide());

@@ -85,7 +85,7 @@ class Adapter:
             np.where(np.ma.getmaskarray(column), None, column) if is_masked(column) else column
         )
         if column.dtype.kind in "Mm":
-            # One time is enough to refuse the column by.
+            # One date or duration is enough to refuse the column.
             return forms.Coded(np.full(len(column), -1), [*column[~np.isnat(column)][:1]])
         try:
             codes, values = _pcakit.factorize(objects.astype(object, copy=False))
