@@ -102,6 +102,18 @@ def test_every_result_is_scikit_learns(name, options, X, ours):
         assert model.score(X) == pytest.approx(real.score(X))
 
 
+@pytest.mark.parametrize("name", ["PLSRegression", "PLSSVD", "CCA"])
+@pytest.mark.parametrize("paired", [True, False])
+def test_two_tables_give_scikit_learns_results(name, paired):
+    X, y = (pd.DataFrame(part.astype("f")) for part in (WINE[:, :9], WINE[:, 9:]))
+    # pcakit refuses an index in another order, and scikit-learn pairs the rows by position.
+    y.index = y.index if paired else y.index[::-1]
+    options = {} if name == "PLSSVD" else {"tol": 1e-14}
+    real, model = REAL[name](**options).fit(X, y), getattr(patch, name)(**options).fit(X, y)
+    assert isinstance(model, getattr(pcakit, name)) == paired
+    assert_allclose(model.transform(X, y=y), real.transform(X, y), atol=1e-4, strict=True)
+
+
 def test_bad_input_gets_scikit_learns_error():
     with pytest.raises(ValueError, match="Input X contains NaN"):
         patch.PCA().fit_transform(np.where(WINE > 2, np.nan, WINE))

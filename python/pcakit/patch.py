@@ -103,6 +103,8 @@ def _fall_back(model: Any, ours: type, theirs: type) -> None:
     own = inspect.signature(ours).parameters.keys() - inspect.signature(theirs).parameters.keys()
     for name in (*own, *fields_of(ours)):
         vars(model).pop(name, None)
+    # Its constructor may set more than its parameters, as those of `cross_decomposition` do.
+    vars(model).update(vars(theirs()) | vars(model))
     model.__class__ = theirs
 
 
@@ -138,6 +140,8 @@ def _fit(model: Any, ours: type, theirs: type, name: str, X: Any, *more: Any, **
 
 def _widened(model: Any, X: Any) -> Any:
     """`X` as scikit-learn would multiply it: in float64, unless it and the model are float32."""
+    if X is None or isinstance(X, bool):
+        return X
     if not (_is_plain(X) or isinstance(X, np.ndarray)):
         return np.asarray(X)
     names = ("components_", "eigenvectors_", "x_weights_")
@@ -158,7 +162,9 @@ def _dispatcher(ours: type, theirs: type, name: str) -> Any:
         if name in _FITS and args:
             return _fit(self, ours, theirs, name, *args, **kwargs)
         if name in ("transform", "inverse_transform", "predict") and args:
-            args = (_widened(self, args[0]), *args[1:])
+            # A model of two tables may take `y` after `X`.
+            args = tuple(_widened(self, each) for each in args)
+            kwargs = {key: _widened(self, each) for key, each in kwargs.items()}
         return getattr(ours, name)(self, *args, **kwargs)
 
     return method
