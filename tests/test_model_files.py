@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+import stored_models
 import xarray as xr
 from catalogue import ANY_FACTORS, ESTIMATORS, VARIANTS, sources, use
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -27,6 +28,7 @@ from sklearn.base import clone
 
 import pcakit
 from pcakit import PCA, KernelPCA, diagnostics
+from pcakit._files.fields import fields_of
 
 pytestmark = ANY_FACTORS
 VERSION_1 = Path(__file__).parent / "model_files" / "1"
@@ -106,6 +108,26 @@ def test_load_checks_the_class_that_it_is_given(tmp_path):
 def test_the_return_type_of_load_names_every_class_that_can_be_saved():
     named = re.findall(r"pcakit\.(\w+)$", inspect.getsource(inspect.getmodule(pcakit.load)), re.M)
     assert set(named) == {n for n in pcakit.__all__ if hasattr(getattr(pcakit, n), "_format")}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", sorted(stored_models.FOLDER.glob("[A-Z]*")), ids=lambda p: p.name)
+def test_stored_models_of_version_5_still_open(path):
+    model, fresh = opened(path), stored_models.fitted(path.stem)
+    assert type(model) is type(fresh)
+    # A class whose fields change needs a migration.
+    fields = fields_of(type(model)).keys()
+    assert fields & vars(model).keys() == fields & vars(fresh).keys()
+    with np.load(path.with_name("expected.npz")) as expected:
+        found = stored_models.results(path.stem, model, expected["X"])
+        assert found.keys() == {key for key in expected if key.startswith(f"{path.stem}.")}
+        for key, values in found.items():
+            assert_allclose(values, expected[key], atol=1e-12, err_msg=key)
+
+
+def test_every_class_that_can_be_saved_has_a_stored_model():
+    classes = {name for name in pcakit.__all__ if hasattr(getattr(pcakit, name), "save")}
+    assert classes | {"EOF"} == {path.stem for path in stored_models.FOLDER.glob("[A-Z]*.npz")}
 
 
 def test_a_pickle_from_a_newer_release_says_so():
@@ -445,16 +467,15 @@ def test_an_old_summary_opens_before_pcakit_is_imported():
 
 def test_new_pickles_name_only_public_modules():
     X = pd.DataFrame(sources(200, 4), columns=list("abcd"))
-    models = [make().fit(X) for make in ESTIMATORS.values()]
-    pca = models[0]
+    models, pca = list(map(stored_models.fitted, stored_models.NAMES)), PCA(2).fit(X)
     for value in [
         *models,
         *(model.summary() for model in models if hasattr(model, "summary")),
-        pcakit.fit_batch([X]),
         diagnostics.choose_n_components(X),
         diagnostics.control_limits(pca, X),
         diagnostics.describe_rows(pca, X),
         diagnostics.describe_variables(pca, X),
+        diagnostics.describe_groups(pca, X, X.a > 0),
         diagnostics.bootstrap(pca, X),
     ]:
         content = pickle.dumps(value)

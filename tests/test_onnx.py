@@ -23,7 +23,12 @@ from pcakit import PCA, patch
 
 #: The arguments of the classes whose defaults do not suit a table of numbers.
 ARGUMENTS = {"KernelPCA": {"n_components": 2, "kernel": "linear"}}
-CLASSES = [name for name in pcakit.__all__ if hasattr(getattr(pcakit, name), "projection")]
+NOT_AFFINE = ("CA", "FAMD", "MCA")
+CLASSES = [
+    name
+    for name in pcakit.__all__
+    if hasattr(getattr(pcakit, name), "projection") and name not in NOT_AFFINE
+]
 
 
 def run(model, X, **options):
@@ -42,7 +47,7 @@ def test_every_model_with_a_projection_at_a_large_mean(name, dtype, mean, error)
     if "n_components" in model.get_params():
         model.set_params(n_components=2)
     with warnings.catch_warnings(action="ignore"):
-        model.fit(X, table(200, 2) + X[:, :2] - mean)
+        model.fit(X, (table(200, 2) + X[:, :2] - mean).astype(dtype))
     wanted = model.predict(X) if is_regressor(model) else model.transform(X)
     tolerance = error * np.abs(wanted).max() + is_regressor(model) * 1e-6
     assert_allclose(run(model, X), wanted, rtol=0, atol=tolerance, strict=True)
@@ -70,10 +75,18 @@ def test_columns_of_a_frame_and_counts_of_words():
     assert_allclose(run(topics, texts, options=options), topics.transform(texts), atol=1e-5)
 
 
-def test_a_model_that_is_not_affine_is_refused():
-    X = table(30, 3)
-    with pytest.raises((TypeError, ValueError), match="projection"):
-        run(pcakit.KernelPCA(2, kernel="rbf").fit(X), X)
+@pytest.mark.parametrize("name", [*NOT_AFFINE, "KernelPCA"])
+def test_a_model_that_is_not_affine_is_refused(name):
+    X = np.random.default_rng(0).integers(1, 4, (60, 4)).astype(float)
+    model = getattr(pcakit, name)(2, **({"kernel": "rbf"} if name == "KernelPCA" else {}))
+    with pytest.raises(ValueError, match="projection"):
+        run(model.fit(X), X)
+
+
+def test_a_regressor_gives_its_scores_to_a_later_step():
+    X, y = load_wine(return_X_y=True)
+    pipeline = make_pipeline(pcakit.PLSRegressionCV(3), Ridge()).fit(X, y)
+    assert_allclose(run(pipeline, X).ravel(), pipeline.predict(X), atol=1e-9)
 
 
 def test_other_inputs_and_units():

@@ -44,6 +44,7 @@ class PCABatch(Pickled):
     Methods read `components_`, `mean_`, `scale_` and `explained_variance_`.
     """
 
+    __module__ = "pcakit"
     _format = "PCABatch"
     _core = _pcakit.PCA_BATCH
     _optional: frozenset[str] = frozenset()

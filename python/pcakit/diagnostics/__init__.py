@@ -39,5 +39,5 @@ __all__ = [
 ]
 
 # Pickles then name the public module.
-for _result in (Groups, Intervals, Kmo, Limits, Rows, Sphericity, Variables):
+for _result in (Choice, Groups, Intervals, Kmo, Limits, Rows, Sphericity, Variables):
     _result.__module__ = __name__
