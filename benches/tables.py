@@ -11,6 +11,7 @@ import data
 import numpy as np
 import pandas as pd
 import pyarrow.csv
+from row import Row, relative_to
 from scipy.spatial.distance import cdist
 from sklearn import manifold
 
@@ -62,6 +63,20 @@ def with_dummies(frame, count, dtype):
 
 def eigenvalues(make, X, name):
     return lambda: np.asarray(getattr(make().fit(X), name))
+
+
+def mca_row(rows, questions, levels, count):
+    frame = as_read(answers(rows, questions, levels)).astype("category")
+    peers = {
+        f"NumPy {dtype}": partial(with_dummies, frame, count, dtype)
+        for dtype in ("float64", "float32")
+    }
+    return Row(
+        f"MCA({count}), {rows:,} rows of {questions} questions with {levels} levels",
+        eigenvalues(partial(pcakit.MCA, count), frame, "explained_variance_"),
+        peers,
+        relative_to(peers["NumPy float64"]()),
+    )
 
 
 def mca(repeats, shape=(200_000, 40, 8), count=5):

@@ -3,6 +3,7 @@
 import data
 import numpy as np
 import scipy.linalg
+from row import Row
 from sklearn import cross_decomposition
 
 import pcakit
@@ -83,7 +84,7 @@ def error_from(exact):
     return lambda found: float(np.abs(found - exact).max() / np.abs(exact).max())
 
 
-def pls(Row, n, d, q, k):
+def pls(n, d, q, k):
     X, y = tables(n, d, q)
     others = {
         "ikpls": lambda: ikpls(X, y, k),
@@ -98,7 +99,7 @@ def pls(Row, n, d, q, k):
     )
 
 
-def pls_cv(Row, n, d, q, k, folds):
+def pls_cv(n, d, q, k, folds):
     X, y = tables(n, d, q)
     return Row(
         f"PLSRegressionCV({k}, cv={folds}), {n:,}×{d}, {q} targets",
@@ -109,7 +110,7 @@ def pls_cv(Row, n, d, q, k, folds):
     )
 
 
-def cca(Row, n, d, q, k):
+def cca(n, d, q, k):
     X, y = tables(n, d, q)
     return Row(
         f"CCA({k}), {n:,}×{d} and {q}",

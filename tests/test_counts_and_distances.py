@@ -198,3 +198,15 @@ def test_labelled_distances_are_matched_by_label():
     shuffled = ClassicalMDS(metric="precomputed").fit(distances.iloc[::-1])
     assert_array_equal(shuffled.embedding_, model.embedding_)
     assert_allclose(shuffled.fit_transform(distances.iloc[::-1]), model.embedding_[::-1])
+
+
+def test_a_file_of_euclidean_coordinates_holds_no_training_row(tmp_path):
+    X = np.random.default_rng(0).normal(size=(30, 5))
+    model = pcakit.ClassicalMDS(2).fit(X)
+    model.save(tmp_path / "model")
+    with np.load(tmp_path / "model") as stored:
+        assert not any(np.isin(X, stored[name]).any() for name in stored if name != "header")
+    loaded = pcakit.load(tmp_path / "model")
+    assert_allclose(loaded.transform(X), model.embedding_, atol=1e-12)
+    assert not hasattr(loaded, "dissimilarity_matrix_")
+    assert_allclose(model.dissimilarity_matrix_, np.linalg.norm(X[:, None] - X, axis=2), atol=1e-7)

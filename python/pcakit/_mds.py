@@ -43,9 +43,10 @@ class ClassicalMDS(Transformer, Embedded):
     explained_variance_ratio_ : array of shape (n_components,)
         Each eigenvalue over the trace, which includes any negative eigenvalues.
     dissimilarity_matrix_ : array of shape (n_samples, n_samples)
-        The distances among the training rows. They are computed when they are first read.
+        The distances among the training rows. They are computed when they are first read. A model
+        file of the Euclidean metric holds no training row, so read them before `save` to keep them.
     X_fit_ : array
-        The training rows, unless the metric is "precomputed".
+        The training rows, which `transform` needs unless the metric is Euclidean or "precomputed".
     components_, mean_ : array
         The principal axes and the mean, if the metric is Euclidean. `transform` then reads these,
         and otherwise `embedding_` and `eigenvalues_`.
@@ -93,12 +94,17 @@ class ClassicalMDS(Transformer, Embedded):
         @cached_property
         def dissimilarity_matrix_(self):
             self._check_fitted()
-            return self._between(None, self.X_fit_)
+            if (rows := vars(self).get("X_fit_", vars(self).get("_points"))) is None:
+                raise AttributeError(
+                    "This model's file held no training rows, so it has no dissimilarity_matrix_."
+                )
+            return self._between(None, rows)
 
     def __dir__(self) -> list[str]:
         """Listing the attributes must not compute the distances."""
-        fitted = "embedding_" in self.__dict__
-        return [name for name in object.__dir__(self) if fitted or name != "dissimilarity_matrix_"]
+        sources = ("X_fit_", "_points", "dissimilarity_matrix_")
+        known = any(vars(self).get(name) is not None for name in sources)
+        return [name for name in object.__dir__(self) if known or name != "dissimilarity_matrix_"]
 
     def _between(self, rows: Any, basis: Any) -> Array:
         """The distances of `rows` to the training rows, or of those to each other."""
@@ -137,10 +143,13 @@ class ClassicalMDS(Transformer, Embedded):
             given.call(_pcakit.check_entries)
         if self.metric == "precomputed":
             source = Source(X, labels.square(X, "X"))
-            kept = {"dissimilarity_matrix_": source.core}
+            kept = {"dissimilarity_matrix_": source.core, "_points": None}
+        elif euclidean:
+            # `_points` is no declared field, so `save` leaves it out.
+            kept = {"_points": given.whole().copy()}
         else:
-            kept = {"X_fit_": given.whole().copy()}
-            source = given if euclidean else source_of(self._between(None, kept["X_fit_"]))
+            kept = {"X_fit_": given.whole().copy(), "_points": None}
+            source = source_of(self._between(None, kept["X_fit_"]))
         options: _pcakit.MdsOptions = {"count": self.n_components, "precomputed": not euclidean}
         state, notes = self._solve(_pcakit.CLASSICAL_MDS, source, options)
         if not notes["converged"]:
