@@ -79,6 +79,17 @@ def test_a_polychoric_correlation_maximises_the_likelihood(rho):
     assert correlation(X * 10 - 3, "polychoric")[0, 1] == pytest.approx(best.x, abs=1e-5)
 
 
+def test_rare_answers_that_never_coincide_are_not_perfectly_correlated():
+    levels, counts = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([470, 15, 15, 0])
+    X = levels.repeat(counts, axis=0)
+    filled = correlation(levels.repeat(np.maximum(2 * counts, 1), axis=0), "polychoric")
+    assert abs(filled[0, 1]) < 0.1
+    assert_allclose(correlation(X, "polychoric"), filled, atol=1e-7)
+    small = correlation(X, "polychoric", sample_weight=np.full(500, 1 / 500))
+    assert_allclose(small, filled, atol=1e-7)
+    assert correlation(X[:, [0, 0]], "polychoric")[0, 1] == 1
+
+
 @pytest.mark.parametrize("missing", [0, 0.15])
 def test_a_weight_counts_a_row_that_many_times(missing):
     rng = np.random.default_rng(0)

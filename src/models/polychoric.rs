@@ -82,7 +82,10 @@ struct Contingency {
 
 impl Contingency {
     /// `None` if either column is constant in the rows that the pair shares.
-    fn new(mut counts: Array2<f64>) -> Option<Self> {
+    ///
+    /// One empty entry in a 2 × 2 table would make the correlation ±1, however rare the answers are. That
+    /// entry therefore gets half of `row_weight`, the usual continuity correction.
+    fn new(mut counts: Array2<f64>, row_weight: f64) -> Option<Self> {
         for axis in [0, 1] {
             let sums = counts.sum_axis(Axis(1 - axis));
             let used = Vec::from_iter((0..sums.len()).filter(|&level| sums[level] > 0.0));
@@ -90,6 +93,9 @@ impl Contingency {
                 return None;
             }
             counts = counts.select(Axis(axis), &used);
+        }
+        if counts.len() == 4 && counts.iter().filter(|&&count| count == 0.0).count() == 1 {
+            counts.mapv_inplace(|count| if count == 0.0 { 0.5 * row_weight } else { count });
         }
         let proportions = &counts / counts.sum();
         let margins = [1, 0].map(|axis| {
@@ -189,12 +195,17 @@ pub(crate) fn polychoric_of(cx: &Ctx, source: &dyn Source) -> Result<Array2<f64>
     require!(rows > 1, "found {rows} sample(s), and a correlation needs 2");
     ensure((rows as f64 + 24.0 * columns as f64) * columns as f64, "use fewer rows or columns")?;
     let ((codes, levels), nodes) = (ranks(cx, source)?, quadrature());
+    let row_weight = weights.map_or(1.0, |weights| {
+        let total: f64 = weights.iter().sum();
+        weights.iter().map(|weight| weight / total * weight).sum::<f64>().min(1.0)
+    });
     let of_pair = |i: usize, j: usize| {
         let mut counts = Array2::zeros((MOST_LEVELS + 1, MOST_LEVELS + 1));
         for (row, (&a, &b)) in codes.row(i).iter().zip(codes.row(j)).enumerate() {
             counts[[usize::from(a), usize::from(b)]] += weights.map_or(1.0, |weights| weights[row]);
         }
-        let table = Contingency::new(counts.slice(s![..levels[i], ..levels[j]]).to_owned());
+        let table =
+            Contingency::new(counts.slice(s![..levels[i], ..levels[j]]).to_owned(), row_weight);
         table.map(|table| table.correlation(&nodes)).ok_or(Error::NoOverlap { columns: vec![j, i] })
     };
     let mut matrix = zeros::<f64>(columns, columns)?;

@@ -206,7 +206,9 @@ impl FitPair for PlsRegression<'static> {
 impl FitPair for PlsSvd<'static> {
     type Options = PlsOptions;
 
-    fn solve(cx: &Ctx, pair: Pair, &PlsOptions { count, scale, .. }: &PlsOptions) -> Result<Self> {
+    fn solve(cx: &Ctx, pair: Pair, options: &PlsOptions) -> Result<Self> {
+        let &PlsOptions { count, scale, principal } = options;
+        crate::error::require!(!principal, "the option `principal` applies only to a regression");
         pair.check_count(count, &[pair.x, pair.y])?;
         let job = |x: &Table, y: &Table| canonical::by_covariance(cx, x, y, count, scale);
         let (paired, covariances) =

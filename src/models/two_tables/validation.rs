@@ -341,6 +341,9 @@ impl Validation<'_> {
             } else if let Some(found) = self.of_pass(quiet, &mut range, factored)? {
                 pool(&mut total, &found.0);
                 groups = found.1;
+            } else if factored {
+                // Factors resolve every error that is finite.
+                return Err(crate::Error::Overflow);
             } else {
                 (factored, range.end) = (true, done);
             }
