@@ -127,7 +127,7 @@ def test_bad_rows_are_refused_as_a_model_refuses_them(count):
     with pytest.raises(ValueError, match="6 features"):
         projection.transform(rows[:, :6])
     rows[-1, 4] = np.nan
-    with pytest.raises(ValueError, match=f"NaN at row {count - 1}, column 4"):
+    with pytest.raises(ValueError, match=f"NaN at row {count - 1}, column 4.*complete rows"):
         projection.transform(rows)
     rows[-1, 4] = -1
     with pytest.raises(ValueError, match="missing value -1"):

@@ -259,7 +259,7 @@ class IncrementalPCA(Principal):
     def truncate(self, k: int) -> Self:
         """A new stream with only the first `k` components, which can take more rows."""
         check("truncate", "k", k, integer(1))
-        stream: Self = PCA.truncate(self._decomposed(), k)  # type: ignore[arg-type,assignment]
+        stream: Self = PCA.truncate(self._decomposed(), k)
         stream._count = k
         return stream
 

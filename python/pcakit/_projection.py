@@ -52,6 +52,7 @@ class Projection(Pickled):
     _format = "Projection"
     _core = _pcakit.PROJECTION
     _optional: ClassVar[frozenset[str]] = frozenset()
+    _missing_remedy = "A projection takes complete rows: impute this one, or use the model itself"
 
     n_features_in_: Count
     #: The names of the model's columns, as text.
@@ -135,7 +136,7 @@ class Projection(Pickled):
             try:
                 scores = self._packed.transform(X, bool(normalize))
             except _pcakit.Refusal as refusal:
-                raise errors.explained(refusal, X) from None
+                raise errors.explained(refusal, X, self) from None
             scores = scores if X.ndim == 2 else scores[0]
         else:
             scores = self._of_any(X, bool(normalize))

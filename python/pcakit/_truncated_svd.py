@@ -77,7 +77,8 @@ class TruncatedSVD(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the leading right singular vectors of `X`."""
         source = self._training(X)
-        state, notes = self._solve(_pcakit.TRUNCATED_SVD, source, {"count": self.n_components})
+        options: _pcakit.TruncatedSvdOptions = {"count": self.n_components}
+        state, notes = self._solve(_pcakit.TRUNCATED_SVD, source, options)
         if not notes["converged"]:
             warn_search_stopped()
         if not notes["in_range"]:

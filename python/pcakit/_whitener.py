@@ -76,11 +76,12 @@ class Whitener(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Compute the mean and the whitening matrix of `X`."""
         source = self._training(X)
-        state, notes = self._solve(
-            _pcakit.WHITENER,
-            source,
-            {"method": self.method, "count": self.n_components, "ridge": self.ridge},
-        )
+        options: _pcakit.WhitenerOptions = {
+            "method": self.method,
+            "count": self.n_components,
+            "ridge": self.ridge,
+        }
+        state, notes = self._solve(_pcakit.WHITENER, source, options)
         if not notes["converged"]:
             warn_search_stopped()
         review_rank(state["rank_"], state["n_components_"], whiten=bool(self.ridge == 0))

@@ -112,7 +112,7 @@ def pca(
     scores = np.asarray(model.fit_transform(rows)).astype(dtype, copy=False)
     axes = np.zeros((adata.n_vars, model.n_components_), model.components_.dtype)
     axes[slice(None) if mask is None else mask] = model.components_.T
-    params = {"zero_center": True, "use_highly_variable": default_mask}
+    params: dict[str, Any] = {"zero_center": True, "use_highly_variable": default_mask}
     params |= {"mask_var": mask_var if isinstance(mask_var, str) else mask}
     keys = ("X_pca", "PCs", "pca") if key_added is None else (key_added,) * 3
     adata.obsm[keys[0]], adata.varm[keys[1]] = scores, axes

@@ -132,7 +132,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _register() -> None:
-    ours = [getattr(pcakit, name) for name in pcakit.__all__]
+    ours = [getattr(pcakit, name) for name in dir(pcakit)]
     for cls in (*ours, *patch._stand_ins().values()):
         if isinstance(cls, type) and hasattr(cls, "projection"):
             alias = f"{cls.__module__}.{cls.__name__}".title().replace(".", "")

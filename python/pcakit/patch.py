@@ -121,7 +121,7 @@ def _fit(model: Any, ours: type, theirs: type, name: str, X: Any, *more: Any, **
     sketched = getattr(model, "svd_solver", None) == "randomized"
     token = _FITTING.set(model)
     try:
-        differs = _DIFFERS.get(ours.__name__, lambda *_: False)
+        differs: Any = _DIFFERS.get(ours.__name__, lambda *_: False)
         if not may_fall_back:
             return method(model, X, *more, **named)
         if _is_plain(X) and not differs(model, X, name):
@@ -212,7 +212,7 @@ def _build_stand_ins() -> dict[str, Any]:
     return {
         name: _made(getattr(pcakit, name), getattr(module, name))
         for module in map(importlib.import_module, _MODULES)
-        for name in pcakit.__all__
+        for name in dir(pcakit)
         if name in module.__all__ and isinstance(getattr(module, name), type)
     }
 
@@ -224,7 +224,7 @@ def _stand_ins() -> dict[str, Any]:
 
 
 def __getattr__(name: str) -> type:
-    if name in pcakit.__all__ and name in _stand_ins():
+    if name in dir(pcakit) and name in _stand_ins():
         return _stand_ins()[name]  # type: ignore[no-any-return]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

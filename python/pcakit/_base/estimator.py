@@ -105,12 +105,11 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         self, core: "_pcakit.Core[_Options, _Notes]", source: Source, options: _Options
     ) -> tuple[dict[str, Any], _Notes]:
         """The attributes of a fit to `source`, and the notes that its warnings come from."""
-        found: tuple[dict[str, Any], _Notes]
         if self.__dict__.get("verbose"):
-            found = reported(self, source.call, core.fit, source.weights, options)
+            state, notes = reported(self, source.call, core.fit, source.weights, options)
         else:
-            found = source.call(core.fit, source.weights, options)
-        return found
+            state, notes = source.call(core.fit, source.weights, options)
+        return state, notes
 
     def _adopt(self, state: dict[str, Any], source: Source | None = None) -> Self:
         """Take on a finished fit. Nothing before this changes the estimator."""

@@ -73,7 +73,7 @@ def check_assigned(model: Any, columns: list[Any]) -> None:
         if order and order != sorted(order):
             raise ValueError(
                 f"{name} has the columns in another order than X, and the model has no "
-                f"feature_names_in_ to match them by: [{labels.listing(found)}]."
+                f"feature_names_in_ to match them by: [{labels.listing(found or [])}]."
             )
 
 

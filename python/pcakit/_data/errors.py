@@ -86,9 +86,10 @@ def explained(
     elif columns and labels_of(X):
         text += f" ({named(columns, X)})"
     if kind == "NaN":
-        text += f". {_advice_on_missing(X, remedy)}"
+        text += f". {_advice_on_missing(X, getattr(model, '_missing_remedy', remedy))}"
     elif kind == "marked":
-        text += ". Set missing='mean' or 'project' to allow missing values"
+        allow = "Set missing='mean' or 'project' to allow missing values"
+        text += f". {getattr(model, '_missing_remedy', allow)}"
     elif kind == "negative":
         text += ". Negative values in data cannot be counts or distances"
     elif kind == "identifier":

@@ -132,7 +132,7 @@ def rows_of(flat: Array, lengths: Array, width: int) -> Array:
     rows = flat.reshape(int(present.sum()), width, *flat.shape[1:])
     if len(rows) == len(lengths):
         return rows
-    table: Array = np.ma.masked_all((len(lengths), *rows.shape[1:]), rows.dtype)
+    table: Array = np.ma.masked_all((len(lengths), *rows.shape[1:]), rows.dtype)  # type: ignore[no-untyped-call]
     table[present] = rows
     return table
 
@@ -141,7 +141,9 @@ def joined(parts: Sequence[Array]) -> Array:
     """`np.concatenate`, which keeps masks, and copies nothing if there is one part."""
     if len(parts) == 1:
         return parts[0]
-    return np.ma.concatenate(parts) if any(map(is_masked, parts)) else np.concatenate(parts)
+    library: Any = np.ma if any(map(is_masked, parts)) else np
+    whole: Array = library.concatenate(parts)
+    return whole
 
 
 def check_shape(shape: tuple[Any, ...], name: str = "X") -> None:

@@ -71,7 +71,7 @@ def decode(value: Any, arrays: Any) -> Any:
         return float(content)
     if kind == "records":
         fields = {field: decode(item, arrays) for field, item in content.items()}
-        return np.asarray(np.rec.fromarrays([*fields.values()], names=[*fields]))
+        return np.asarray(np.rec.fromarrays([*fields.values()], names=[*fields], formats=None))
     if kind == "labels":
         return np.fromiter(map(labels.decode, content), object, len(content))
     if kind == "dict":

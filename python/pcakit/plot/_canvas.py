@@ -75,7 +75,9 @@ class Canvas:
         """A colour for each label that nothing here has yet, by preference the `first` ones."""
         from matplotlib.colors import to_hex
 
-        drawn = [dots.get_facecolor() for dots in self.ax.collections if dots.get_array() is None]
+        drawn: list[Any] = [
+            dots.get_facecolor() for dots in self.ax.collections if dots.get_array() is None
+        ]
         used = self.reserved | {to_hex(faces[0]) for faces in drawn if len(faces)}
         if palette is None and first and used.isdisjoint(map(to_hex, first)):
             palette = first
@@ -88,7 +90,8 @@ class Canvas:
             options["pad"] = 0.04 + self.right_scale * self.figure.dpi / self.ax.bbox.width
         bar = self.ax.figure.colorbar(mappable, ax=self.ax, aspect=30, **options)
         bar.set_label(title, **AS_TYPED)
-        bar.solids.set_alpha(1)
+        if bar.solids is not None:
+            bar.solids.set_alpha(1)
         self.bars.append(bar)
         return bar
 
@@ -118,7 +121,7 @@ class Canvas:
     def _inches(self) -> Array:
         """The width and height of the place that the Axes may fill."""
         fractions = self.ax.get_position(original=True).size
-        return np.asarray(fractions * self.ax.figure.bbox.size / self.figure.dpi)
+        return np.asarray(np.multiply(fractions, self.ax.figure.bbox.size) / self.figure.dpi)
 
     def show(self, limits: Array) -> None:
         """Sets the view, but for a limit that the user has fixed."""
@@ -264,7 +267,8 @@ def make_room(panels: "Sequence[Axes]") -> None:
 
     figure: Any = panels[0].figure
     margin, page = _MARGIN * figure.dpi, figure.bbox
-    if any(panel.get_axes_locator() and not hasattr(panel, "_colorbar") for panel in panels):
+    plots = (panel for panel in panels if not hasattr(panel, "_colorbar"))
+    if any(panel.get_axes_locator() is not None for panel in plots):
         return
     for _ in range(3):
         boxes = [p.get_position(original=True).transformed(figure.transSubfigure) for p in panels]
@@ -280,7 +284,7 @@ def make_room(panels: "Sequence[Axes]") -> None:
         used = Bbox.union([box for panel in panels if (box := panel.get_tightbbox())]).extents
         excess = np.maximum((used - room) * [-1, -1, 1, 1], 0)
         left = outer.size - excess[:2] - excess[2:]
-        if excess.max() < 1 or (left < 0.2 * outer.size).any():
+        if excess.max() < 1 or (left < np.multiply(0.2, outer.size)).any():
             return
         for panel, box in zip(panels, boxes, strict=True):
             corners = (box.get_points() - outer.p0) * left / outer.size + outer.p0 + excess[:2]

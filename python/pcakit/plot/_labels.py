@@ -55,15 +55,17 @@ class Placer:
 
     def __init__(self, ax: "Axes", obstacles: Array) -> None:
         self.ax, self.unit = ax, ax.figure.dpi / 72
-        self.frame = ax.bbox.extents / self.unit
+        self.frame: Array = np.divide(ax.bbox.extents, self.unit)
         written = [*(text for text in ax.texts if text.get_text()), ax.get_legend()]
-        self.taken = [box.get_window_extent().extents / self.unit for box in written if box]
+        self.taken = [
+            np.divide(box.get_window_extent().extents, self.unit) for box in written if box
+        ]
         #: Points along the lines that lead to labels, as boxes.
         self.lines = np.empty((0, 4))
         # A summed-area table counts the obstacles in any box with four look-ups.
         self.size = np.maximum(np.ceil(self.frame[2:] - self.frame[:2]), 1).astype(int)
         spots = self._in_points(obstacles) - self.frame[:2]
-        counts = np.histogram2d(*spots.T, bins=self.size, range=np.c_[[0, 0], self.size])[0]
+        counts = np.histogramdd(spots, bins=self.size, range=np.c_[[0, 0], self.size])[0]
         self.sums = np.pad(counts.cumsum(axis=0).cumsum(axis=1), (1, 0))
 
     def _in_points(self, points: Any) -> Array:
@@ -78,13 +80,15 @@ class Placer:
     def place(self, request: Names) -> "list[Annotation]":
         """Labels as many points as there is room for, by preference away from the origin."""
         placed, origin = [], self._in_points((0, 0))
-        style = {"size": "x-small", "ha": "center", "va": "center"} | request.style | AS_TYPED
+        style: dict[str, Any] = {"size": "x-small", "ha": "center", "va": "center"}
+        style |= request.style | AS_TYPED
         leader = {"arrowstyle": "-", "color": "0.45", "lw": 0.4, "shrinkA": 0, "shrinkB": 2}
         reach, turn = np.array(list(itertools.product(_REACHES, _TURNS))).T
         for point, name in zip(request.points, request.names, strict=True):
             label = shortened(name)
             probe = self.ax.text(0, 0, label, **style)
-            at, half = self._in_points(point), probe.get_window_extent().size / self.unit / 2 + 1
+            at = self._in_points(point)
+            half = np.divide(probe.get_window_extent().size, 2 * self.unit) + 1
             probe.remove()
             angle = turn + np.arctan2(*(at - origin)[::-1])
             way = np.c_[np.cos(angle), np.sin(angle)]

@@ -227,8 +227,7 @@ class Points:
                     linewidths=edge_width(marker),
                     alpha=0.8,
                     rasterized=len(self.points) > 5000,
-                    **({} if c is None else {"c": c[some]}),
-                    **style,
+                    **(style if c is None else style | {"c": c[some]}),
                 )
             )
         return drawn

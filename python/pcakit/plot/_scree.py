@@ -27,7 +27,11 @@ def _draw_bars(canvas: Canvas, heights: Array, colour: str) -> None:
     """The bars of several calls stand side by side."""
     numbers, name = np.arange(1, len(heights) + 1), canvas.numbered("per component")
     if len(heights) > _MOST_BARS:
-        shade = {"color": colour, "alpha": 0.6 if canvas.calls else 1, "linewidth": 0}
+        shade: dict[str, Any] = {
+            "color": colour,
+            "alpha": 0.6 if canvas.calls else 1,
+            "linewidth": 0,
+        }
         canvas.add_entry("", name, canvas.ax.fill_between(numbers, heights, step="mid", **shade))
         return
     series = canvas.memory.setdefault("bars", [])
@@ -41,7 +45,8 @@ def _draw_bars(canvas: Canvas, heights: Array, colour: str) -> None:
 
 def _draw_line(canvas: Canvas, x: Array, y: Array, name: str, **style: Any) -> None:
     marker = "." if len(x) <= _MOST_BARS else ""
-    (line,) = canvas.ax.plot(x, y, **{"marker": marker} | style)
+    style.setdefault("marker", marker)
+    (line,) = canvas.ax.plot(x, y, **style)
     canvas.add_entry("", canvas.numbered(name), line)
 
 

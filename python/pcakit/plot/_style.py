@@ -67,9 +67,8 @@ def colour_map(palette: Palette) -> "Colormap":
         return palette
     if isinstance(palette, str) and palette in colormaps:
         return colormaps[palette]
-    return colors.LinearSegmentedColormap.from_list(
-        "palette", ["0.9", palette] if colors.is_color_like(palette) else _listed(palette)
-    )
+    stops: list[Any] = ["0.9", palette] if colors.is_color_like(palette) else _listed(palette)
+    return colors.LinearSegmentedColormap.from_list("palette", stops)
 
 
 def _listed(palette: Any) -> list[Any]:
@@ -125,4 +124,4 @@ def edge_width(marker: Any) -> float:
     """A marker such as a cross is all edge."""
     from matplotlib.markers import MarkerStyle
 
-    return 0.0 if MarkerStyle(marker).is_filled() else 1.0  # type: ignore[no-untyped-call]
+    return 0.0 if MarkerStyle(marker).is_filled() else 1.0

@@ -234,7 +234,8 @@ class EOF(Estimator):
     @property
     def north_error_(self) -> xr.DataArray:
         self._check_fitted()
-        return (self.explained_variance_ * (2 / self.n_samples_) ** 0.5).rename("north_error")
+        error: xr.DataArray = self.explained_variance_ * (2 / self.n_samples_) ** 0.5
+        return error.rename("north_error")
 
     def _as_pca(self, patterns: xr.DataArray, kept: Any, dual: bool) -> PCA:
         """The model for some points of a table. Rotated patterns are not orthogonal, so their

@@ -74,7 +74,8 @@ def _latitude(grid: xr.DataArray) -> xr.DataArray:
         ):
             if (abs(coordinate) > 90).any():
                 raise ValueError(f"The latitude {name!r} must be in degrees, from -90 to 90.")
-            return coordinate.astype(float)
+            latitude: xr.DataArray = coordinate.astype(float)
+            return latitude
     raise ValueError(
         "weights='coslat' needs a coordinate named 'lat' or 'latitude', or with that "
         f"standard_name, but the field has {list(grid.coords)}. Pass a DataArray of weights."
@@ -91,8 +92,9 @@ def weights_on(grid: xr.DataArray, weights: Any, observed: Array | bool) -> Arra
                 f"weights has the dimension {extra[0]!r}, which a map of the field does not have."
             )
         check_same_grid(grid, weights, "weights")
-        weights = weights.variable.set_dims(dict(grid.sizes)).values
-    values = np.ma.filled(np.ma.asarray(1.0 if weights is None else weights, float), np.nan)
+        variable: Any = weights.variable
+        weights = variable.set_dims(dict(grid.sizes)).values
+    values: Any = np.ma.filled(np.ma.asarray(1.0 if weights is None else weights, float), np.nan)
     pairs = zip(values.shape, grid.shape, strict=False)
     if values.ndim not in (0, grid.ndim) or any(ours not in (1, size) for ours, size in pairs):
         raise ValueError(

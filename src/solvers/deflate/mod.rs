@@ -295,7 +295,7 @@ fn add_mapped<S: Simd, T: Float>(simd: S, out: &mut [T], panel: &[T], map: &[T])
         // Each line is one chain of dependent sums, so several lines advance side by side.
         macro_rules! add_lines {
             ($count:literal) => {
-                while first + $count <= lines {
+                while lines - first >= $count {
                     let to = out.as_mut_ptr().add(first * width + lane);
                     let (from, mut sums) = (panel.as_ptr().add(first * width), [zero; $count]);
                     for line in 0..$count {

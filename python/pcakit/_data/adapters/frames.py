@@ -50,5 +50,5 @@ class FrameAdapter(Adapter):
         named = ({} if rows is None else {key: list(rows)}) | dict(
             zip(columns, values.T, strict=True)
         )
-        backend = nw.Implementation.from_native_namespace(self.library)
+        backend: Any = nw.Implementation.from_native_namespace(self.library)
         return nw.from_dict(named, backend=backend).to_native()

@@ -13,7 +13,7 @@ class _NetCdf(Adapter):
         if not (isinstance(getattr(X, "dtype", None), np.dtype) and X.shape):
             return np.asanyarray(X[...])
         # A variable of several files has no chunking, and an unchunked one gives a word or None.
-        chunks = getattr(X, "chunking", list)()
+        chunks: object = getattr(X, "chunking", list)()
         return forms.sliced(X, chunks if isinstance(chunks, list) else None)
 
 
