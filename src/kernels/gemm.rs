@@ -101,9 +101,41 @@ fn by_dots<T: Float>(
     suits
 }
 
-/// Returns false, and changes nothing, on a processor without AVX2 and FMA.
+/// A bound on the buffer that the assembly allocates in each thread's first product: twice the last
+/// cache level, which it takes to be at least four times the level before.
+#[cfg(target_arch = "x86_64")]
+fn buffer_bytes() -> usize {
+    let kibibytes = |index: usize| {
+        let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size");
+        std::fs::read_to_string(path).ok()?.trim().strip_suffix('K')?.parse::<usize>().ok()
+    };
+    2048 * kibibytes(3).unwrap_or(32 << 10).max(4 * kibibytes(2).unwrap_or(0))
+}
+
+/// Returns false, and changes nothing, on a processor without AVX2 and FMA, or if a memory cap leaves
+/// no room for the buffer.
 #[cfg(target_arch = "x86_64")]
 fn in_assembly<T: Float>(
+    out: ArrayViewMut2<T>,
+    update: Update,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+) -> bool {
+    thread_local! {
+        static HAS_BUFFER: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    }
+    if !HAS_BUFFER.get() {
+        let (one, mut product) = (ndarray::aview2(&[[T::one()]]).to_owned(), [[T::one()]]);
+        HAS_BUFFER.set(crate::memory::with_room_for(buffer_bytes, || {
+            call_assembly(ndarray::aview_mut2(&mut product), update, one.view(), one.view());
+        }));
+    }
+    HAS_BUFFER.get() && call_assembly(out, update, a, b)
+}
+
+/// Returns false, and changes nothing, on a processor without AVX2 and FMA.
+#[cfg(target_arch = "x86_64")]
+fn call_assembly<T: Float>(
     mut out: ArrayViewMut2<T>,
     update: Update,
     a: ArrayView2<T>,

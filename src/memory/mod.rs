@@ -7,7 +7,7 @@ mod reserve;
 use bytemuck::Pod;
 use ndarray::{Array2, ArrayView2};
 
-pub use reserve::Reserve;
+pub use reserve::{Reserve, with_room_for};
 
 use crate::error::{Error, Result};
 use crate::real::Real;

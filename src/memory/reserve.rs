@@ -30,7 +30,7 @@ pub fn sparing<R>(allocate: impl FnOnce() -> R) -> R {
 }
 
 #[cfg(all(feature = "python", target_os = "linux"))]
-pub use capped::Reserve;
+pub use capped::{Reserve, with_room_for};
 
 /// Other systems enforce no such cap, and a Rust program has its own allocator.
 #[cfg(not(all(feature = "python", target_os = "linux")))]
@@ -48,12 +48,18 @@ impl Reserve {
     }
 }
 
+#[cfg(not(all(feature = "python", target_os = "linux")))]
+pub fn with_room_for(_bytes: impl FnOnce() -> usize, allocate: impl FnOnce()) -> bool {
+    allocate();
+    true
+}
+
 #[cfg(all(feature = "python", target_os = "linux"))]
 mod capped {
     use std::alloc::{GlobalAlloc, Layout, System};
     use std::cell::RefCell;
     use std::ptr::null_mut;
-    use std::sync::atomic::AtomicPtr;
+    use std::sync::atomic::{AtomicPtr, AtomicUsize};
     use std::sync::{Arc, Weak};
 
     use super::{FALLIBLE, SPENT, SeqCst};
@@ -63,7 +69,7 @@ mod capped {
     /// columns.
     const PER_COLUMN: usize = 16 * size_of::<f64>();
     const FIXED: usize = 8 << 20;
-    /// The GEMM kernel allocates a buffer in each thread's first product.
+    /// The most bytes that each further thread allocates between two checks.
     const PER_THREAD: usize = 5 << 20;
     /// Attempts a millisecond apart, which give another thread time to free its reserve.
     const MOST_RETRIES: usize = 100;
@@ -162,19 +168,40 @@ mod capped {
         }
     }
 
+    /// Frees every reserve, after which each job stops at its next check.
+    fn give_up_reserves() {
+        for slot in &SLOTS {
+            let give_up =
+                |held: *mut usize| (!held.is_null() && held != GIVEN_UP).then_some(GIVEN_UP);
+            if let Ok(mapping) = slot.fetch_update(SeqCst, SeqCst, give_up) {
+                SPENT.fetch_add(1, SeqCst);
+                // SAFETY: the update took the mapping out of its slot.
+                unsafe { unmap(mapping) };
+            }
+        }
+    }
+
+    /// Lets a library `allocate` more `bytes` than a reserve covers. If a cap leaves no room for them,
+    /// this returns false instead, and the job stops at its next check.
+    pub fn with_room_for(bytes: impl FnOnce() -> usize, allocate: impl FnOnce()) -> bool {
+        /// The threads that are in this function, each of which needs its own room.
+        static ASKING: AtomicUsize = AtomicUsize::new(0);
+        let asking = ASKING.fetch_add(1, SeqCst) + 1;
+        let room = !is_capped() || crate::memory::reservable(asking * bytes() + FIXED);
+        if room {
+            allocate();
+        } else {
+            give_up_reserves();
+        }
+        ASKING.fetch_sub(1, SeqCst);
+        room
+    }
+
     /// Asks again after giving up the reserves. Another thread may be about to free one.
     #[cold]
     fn retry(allocate: impl Fn() -> *mut u8) -> *mut u8 {
         for _ in (0..MOST_RETRIES).take_while(|_| !FALLIBLE.get()) {
-            for slot in &SLOTS {
-                let give_up =
-                    |held: *mut usize| (!held.is_null() && held != GIVEN_UP).then_some(GIVEN_UP);
-                if let Ok(mapping) = slot.fetch_update(SeqCst, SeqCst, give_up) {
-                    SPENT.fetch_add(1, SeqCst);
-                    // SAFETY: the update took the mapping out of its slot.
-                    unsafe { unmap(mapping) };
-                }
-            }
+            give_up_reserves();
             let found = allocate();
             if !found.is_null() {
                 return found;

@@ -7,6 +7,7 @@ use crate::memory::{collect, ensure, select, tabulate, zeroed, zeros};
 use crate::models::latent::observed::Observed;
 use crate::parallel::Ctx;
 use crate::random::spread;
+use crate::real::Precision;
 use crate::solvers::triangular_factor_of;
 use crate::sources::{Blocks, each_dense, refuse_non_finite};
 
@@ -65,8 +66,8 @@ fn read(cx: &Ctx, source: &dyn Blocks) -> Result<Array2<f64>> {
     select(sample.view(), &sampled(sample.dim(), observed, MOST_OBSERVED)?)
 }
 
-/// Drops the columns that are constant or nearly empty, and then the empty rows.
-fn informative(sample: Array2<f64>) -> Result<Array2<f64>> {
+/// Drops the columns that are constant up to rounding or nearly empty, and then the empty rows.
+fn informative(sample: Array2<f64>, stored: Precision) -> Result<Array2<f64>> {
     let mut ranges = collect((0..sample.ncols()).map(|_| (f64::NAN, f64::NAN, 0)))?;
     for row in sample.outer_iter() {
         for ((low, high, count), &value) in ranges.iter_mut().zip(row) {
@@ -74,7 +75,11 @@ fn informative(sample: Array2<f64>) -> Result<Array2<f64>> {
             *count += usize::from(!value.is_nan());
         }
     }
-    let varies = |&j: &usize| ranges[j].0 < ranges[j].1 && ranges[j].2 > LEAST_FREEDOM;
+    let rounding = stored.storage_ratio(sample.nrows() as f64, sample.ncols()).sqrt();
+    let varies = |&j: &usize| {
+        let (low, high, count) = ranges[j];
+        0.5 * high - 0.5 * low > rounding * low.abs().max(high.abs()) && count > LEAST_FREEDOM
+    };
     let columns: Vec<_> = (0..sample.ncols()).filter(varies).collect();
     let mut rows = collect(0..sample.nrows())?;
     rows.retain(|&i| columns.iter().any(|&j| !sample[[i, j]].is_nan()));
@@ -87,7 +92,7 @@ fn informative(sample: Array2<f64>) -> Result<Array2<f64>> {
 impl Table {
     /// `None` if fewer than two columns vary, so that there is nothing for columns to have in common.
     pub fn of(cx: &Ctx, source: &dyn Blocks) -> Result<Option<Self>> {
-        Self::standardized(cx, read(cx, source)?)
+        Self::standardized(cx, read(cx, source)?, source.precision())
     }
 
     /// Each complete row less `correlation` times the one before it. The rows keep their components,
@@ -95,11 +100,11 @@ impl Table {
     pub fn prewhitened(&self, cx: &Ctx, correlation: f64) -> Result<Option<Self>> {
         let (values, (rows, columns)) = (&self.values, self.values.dim());
         let innovation = |(i, j): (usize, usize)| values[[i + 1, j]] - correlation * values[[i, j]];
-        Self::standardized(cx, tabulate((rows - 1, columns), innovation)?)
+        Self::standardized(cx, tabulate((rows - 1, columns), innovation)?, Precision::Double)
     }
 
-    fn standardized(cx: &Ctx, sample: Array2<f64>) -> Result<Option<Self>> {
-        let mut values = informative(sample)?;
+    fn standardized(cx: &Ctx, sample: Array2<f64>, stored: Precision) -> Result<Option<Self>> {
+        let mut values = informative(sample, stored)?;
         let (rows, columns) = values.dim();
         if columns < 2 {
             return Ok(None);
