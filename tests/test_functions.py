@@ -29,8 +29,8 @@ def test_weights_count_rows(form):
     for ddof in (0, 1):
         expected = np.cov(X, rowvar=False, ddof=ddof, fweights=weights)
         assert_allclose(covariance(form(X), ddof=ddof, sample_weight=weights), expected, atol=1e-14)
-    with pytest.raises(ValueError, match="rescale"):
-        covariance(form(X), sample_weight=weights / weights.sum())
+    small = covariance(form(X), sample_weight=weights / weights.sum())
+    assert_allclose(small, np.cov(X, rowvar=False, aweights=weights), atol=1e-14)
 
 
 def test_columns_of_any_scale():

@@ -149,7 +149,9 @@ def test_set_output(output):
 @pytest.mark.filterwarnings("ignore")
 def test_check_estimator(name):
     model = ESTIMATORS[name]()
-    results = check_estimator(model if name == "PCA" else type(model)(), on_fail=None)
+    # By default these keep a component per row, so repeated rows give more than weighted ones.
+    model = model if name in ("PCA", "IncrementalPCA") else type(model)()
+    results = check_estimator(model, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 

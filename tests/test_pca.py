@@ -204,7 +204,6 @@ def test_bad_parameters(options, message):
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
-        (np.full(10, 0.1), "rescale the weights"),
         (np.r_[np.ones(9), -1], "-1 at row 9"),
         (np.r_[np.nan, np.ones(9)], "NaN at row 0"),
         (np.zeros(10), "zero"),

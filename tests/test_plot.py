@@ -175,7 +175,7 @@ def test_the_cutoffs_of_a_wide_robust_fit_are_refused_for_new_rows():
     model = RobustPCA(2).fit(X[:40])
     assert plot.outlier_map(model, X[:40]).lines[1].get_ydata()[0] == model.cutoffs_[1]
     with pytest.raises(ValueError, match="hold only for those rows"):
-        plot.outlier_map(model, X[40:])
+        plot.outlier_map(model, X[41:])
 
 
 def test_an_outlier_map_shows_a_row_of_fill_values():

@@ -45,7 +45,7 @@ def test_an_overfit_says_so(n, k, missing):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("n", "d", "missing"), [(10, 30, 0.3), (15, 12, 0.4), (8, 40, 0)])
-@pytest.mark.filterwarnings("ignore:.*too few observed cells")
+@pytest.mark.filterwarnings("ignore:.*too few observed entries")
 def test_auto_does_not_overfit(n, d, missing, seed):
     model = PPCA("auto").fit(factors(n, d, 2, missing=missing, seed=seed)[0])
     assert model.converged_
@@ -58,7 +58,7 @@ def test_columns_without_support_are_named():
     apart.iloc[:100, 5:] = apart.iloc[100:, :5] = scarce.iloc[2:, 7] = np.nan
     with pytest.warns(UserWarning, match=r"\['f', 'g', 'h'\] are never seen together"):
         PPCA(2).fit(apart)
-    with pytest.warns(UserWarning, match=r"\['h'\] have too few observed cells"):
+    with pytest.warns(UserWarning, match=r"\['h'\] have too few observed entries"):
         PPCA(2).fit(scarce)
 
 

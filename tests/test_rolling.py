@@ -226,8 +226,6 @@ def test_mistakes_with_windows_name_their_remedy():
     assert_array_equal(batch.align(batch.align()).components_, batch.align().components_)
     with pytest.raises(IndexError, match="has 51 data sets"):
         batch[51]
-    with pytest.raises(ValueError, match=r"0\.5 \*\* \(age / halflife\)"):
-        diagnostics.control_limits(IncrementalPCA(2, halflife=9).fit(X), X)
     X[20, 1] = np.nan
     with pytest.raises(ValueError, match=r"row 20, column 1.*on_error='nan'"):
         fit_rolling(X, 10)

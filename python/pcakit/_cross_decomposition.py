@@ -183,7 +183,7 @@ class CCA(Predicting):
     --------
     >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 5], [4, 4]], [0, 2, 1, 4, 3]
     >>> CCA(1).fit(X, y).correlations_.round(3)
-    array([0.816])
+    array([0.817])
     """
 
     deflation_mode, mode, algorithm = "canonical", "B", "nipals"

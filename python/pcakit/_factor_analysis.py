@@ -185,7 +185,11 @@ class FactorAnalysis(Transformer, Latent, Monitored):
 
     def _options(self, source: Source) -> "_pcakit.FactorOptions":
         count, start = self.n_components, self.noise_variance_init
-        count = min(source.shape) if count is None else count
+        if count is None:
+            rows, weights = source.shape[0], source.weights
+            if weights is not None and np.isfinite(weights).all() and (weights % 1 == 0).all():
+                rows = max(int(weights.sum(dtype=float)), 1)
+            count = min(rows, source.columns)
         if start is not None:
             name = "noise_variance_init"
             start = arrays.vector(labels.aligned(start, source.labels, name), name)

@@ -21,7 +21,7 @@ from . import arrays, numeric
 from .arrays import Array
 from .errors import explained, moved
 from .forms import column_name
-from .integers import CHECKED, Rule, is_wide, origin_near
+from .integers import CHECKED, RoundingError, Rule, is_wide, origin_near
 from .source import Source, core_of
 
 _FAN_IN = 4
@@ -142,7 +142,15 @@ class Distributed(Source):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return int(self.array.shape[0]), self.columns
+        if self.core is not self:
+            return super().shape
+        try:
+            return int(self.array.shape[0]), self.columns
+        except RoundingError:
+            # Counting a frame's rows reads them, and so can be the first to meet large integers.
+            if self.shifted is None:
+                raise
+            return self.shifted().shape
 
     @property
     def columns(self) -> int:

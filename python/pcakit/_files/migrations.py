@@ -126,6 +126,7 @@ def _factors_5(state: State) -> None:
         statistic = (n - 1 - (2 * d + 5) / 6 - 2 * k / 3) * discrepancy
         rmsea = np.sqrt(max(statistic / dof / n - 1 / (n - 1), 0))
         state["_fit_test"] = np.array([statistic, dof, rmsea, np.nan])
+    _unweighted_5(state)
 
 
 def _ica_3(state: State) -> None:
@@ -153,6 +154,10 @@ def _kernel_5(state: State) -> None:
 
 def _truncated_svd_5(state: State) -> None:
     state["_single"] = _is_single(state["components_"])
+
+
+def _unweighted_5(state: State) -> None:
+    state["_total_weight"] = None
 
 
 def _ppca_3(state: State) -> None:
@@ -205,6 +210,7 @@ _STEPS: dict[str, dict[int, Callable[[State], None]]] = {
     "PCABatch": {3: _batch_3, 5: _batch_5},
     "PPCA": {3: _ppca_3, 4: _ppca_4},
     "RobustPCA": {5: _pca_5},
+    "RotatedPCA": {5: _unweighted_5},
     "TruncatedSVD": {5: _truncated_svd_5},
     "Whitener": {3: _whitener_3},
 }
