@@ -14,7 +14,8 @@ def compare(name, options):
     """Prints one workload's figures, and returns them."""
     target, build, sizes, odd = ROWS[name]
     row = build(*(odd if options.odd else sizes))
-    contenders, checks = {"pcakit": row.ours} | row.peers | row.others, {}
+    others = {} if options.peers_only else row.others
+    contenders, checks = {"pcakit": row.ours} | row.peers | others, {}
     for label, function in list(contenders.items()):
         try:
             result, peak = measure.with_peak(function)
@@ -38,6 +39,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; all by default")
     parser.add_argument("--odd", action="store_true", help="use nearby odd sizes")
+    parser.add_argument("--peers-only", action="store_true", help="skip the other libraries")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--save", type=Path, help="add the figures to this file, for report.py")
     options = parser.parse_args()
