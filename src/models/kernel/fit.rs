@@ -70,10 +70,9 @@ fn decompose(
     let small = most.min(columns) * columns <= size.saturating_mul(size).max(AXIS_ENTRIES);
     let linear = kernel == Kernel::Linear && !precomputed && options.between.is_none();
     if linear && (small || options.row_values.is_none()) {
-        return Ok((
-            Eigenmap::fit_linear(cx, source, Wanted { count: Some(most), ..wanted })?,
-            None,
-        ));
+        // Without a count, no null component is kept, so none needs to be computed.
+        let count = (count.is_some() || landmarks.is_some()).then_some(most);
+        return Ok((Eigenmap::fit_linear(cx, source, Wanted { count, ..wanted })?, None));
     }
     if let (Some(of_rows), Some(of_basis)) = (&options.row_values, &options.basis_values) {
         if landmarks.is_none() {
