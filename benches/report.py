@@ -38,6 +38,9 @@ LABELS = {
     "row-distance": "Mahalanobis distance of one row",
     "serve-8": "Scores of 8 embeddings, with transform",
     "serve-64": "Scores of 64 embeddings, with transform",
+    "serve-1024": "Scores of 1,024 embeddings, with transform",
+    "batch-distance": "One row's distance under each of 784 fits",
+    "halves": "50 components of a float16 table",
     "frozen-1": "Scores of one embedding, with a Projection",
     "frozen-64": "Scores of 64 embeddings, with a Projection",
     "transform": "Scores of 500,000 rows",
@@ -99,14 +102,15 @@ def full_tables(results, odd):
             pair(found, "ms", number),
             ratio(found),
             f"{found['target']:g}×" if found["target"] else "",
-            ratio(odd[name]) if name in odd else "",
+            *([ratio(odd[name]) if name in odd else ""] if odd else []),
             pair(found, "error", error),
             pair(found, "MB", lambda size: number(round(size, 1))),
         )
 
-    heading = "workload;peer;time, ms;speed-up;target;odd sizes;error;memory, MB"
+    heading = f"workload;peer;time, ms;speed-up;target;{'odd sizes;' * bool(odd)}error;memory, MB"
+    alignment = "|---|---" + "|--:" * (heading.count(";") - 1) + "|"
     return "\n\n".join(
-        f"### {title}\n\n" + table(heading, "|---|---" + "|--:" * 6 + "|", map(row, names))
+        f"### {title}\n\n" + table(heading, alignment, map(row, names))
         for title, names in sections(results).items()
     )
 
@@ -127,7 +131,7 @@ def chart(results, path):
         loses = [n for n in names if results[n]["ratio"] < 1 and results[n]["target"]]
         if shown := [name for name in names if name in LABELS or name in loses]:
             rows += [(title, None), *((LABELS.get(n, results[n]["work"]), n) for n in shown)]
-    figure, ax = plt.subplots(figsize=(9, 0.9 + 0.22 * len(rows)), layout="constrained")
+    figure, ax = plt.subplots(figsize=(10.5, 0.9 + 0.22 * len(rows)), layout="constrained")
     ax.set_yticks(range(len(rows)), [label for label, _ in rows], size="small")
     for y, (_, name) in enumerate(rows):
         if name is None:
@@ -136,12 +140,12 @@ def chart(results, path):
         times, peer = results[name]["ratio"], results[name]["peer"]
         ax.barh(y, times - 1, 0.7, left=1, color="#0072B2" if times >= 1 else "#D55E00")
         place = {"xytext": (3, 0), "textcoords": "offset points", "va": "center"}
-        ax.annotate(f"{number(times)}× {peer}", (max(times, 1), y), size="small", **place)
+        ax.annotate(f"{number(times)}× vs {peer}", (max(times, 1), y), size="small", **place)
     ratios = [results[name]["ratio"] for _, name in rows if name]
     ticks = [0.2, 0.5, 1, 2, 5, 10, 20, 50, 100]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick}×" for tick in ticks])
-    ax.set(xlim=(0.8 * min(*ratios, 1), 5 * max(ratios)), ylim=(len(rows) - 0.4, -0.6))
+    ax.set(xlim=(0.8 * min(*ratios, 1), 6 * max(ratios)), ylim=(len(rows) - 0.4, -0.6))
     ax.set_xlabel("pcakit's speed-up over the fastest peer (under 1×, pcakit is slower)")
     ax.axvline(1, color="black", linewidth=0.8)
     ax.tick_params(left=False)
