@@ -184,7 +184,7 @@ fn kernel_pca_takes_landmarks_and_learns_the_way_back() -> Result<(), Error> {
     let exact = KernelPca::fit(rows.view(), &options)?;
     (options.landmarks, options.inverse_ridge) = (Some(60), Some(1e-6));
     let model = KernelPca::fit(rows.view(), &options)?;
-    assert_close(&model.eigenvalues(), &exact.eigenvalues(), 1e-4);
+    assert_close(model.eigenvalues(), exact.eigenvalues(), 1e-4);
     let scores = model.transform(rows.view())?;
     assert_close(&scores, &(&model.eigenvectors() * &model.eigenvalues().sqrt()), 1e-6);
     assert_close(&model.inverse_transform(scores.view())?, &rows, 0.02);
@@ -221,7 +221,7 @@ fn a_hyperplane_and_a_rotation() -> Result<(), Error> {
     let y = rows.dot(&array![2.0, -1.0]) + 3.0;
     let (coefficients, intercept) = pcakit::total_least_squares(rows.view(), y.view())?;
     assert_close(coefficients.iter().chain([&intercept]), &[2.0, -1.0, 3.0], 1e-9);
-    let simple = array![[1.0, 0.0], [2.0, 0.0], [0.0, 1.0], [0.0, 3.0]];
+    let simple = array![[1.0, 0.0], [3.0, 0.0], [0.0, 1.0], [0.0, 2.0]];
     let mixed = simple.dot(&array![[0.8, 0.6], [-0.6, 0.8]]);
     let rotated = pcakit::rotate(mixed.view(), Rotation::Varimax, true)?.loadings;
     assert_close(&rotated.abs(), &simple, 1e-9);
