@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyUntypedArray};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
@@ -56,6 +56,14 @@ impl Layers for Array {
     }
 }
 
+/// `None` for a value that the core cannot read in place. A lack of memory stays an error.
+fn as_array(value: &Bound<PyAny>) -> PyResult<Option<Array>> {
+    match value.extract::<Array>() {
+        Err(error) if error.is_instance_of::<PyMemoryError>(value.py()) => Err(error),
+        other => Ok(other.ok()),
+    }
+}
+
 fn interned<'py>(py: Python<'py>, name: &'static Name) -> &'py Bound<'py, PyString> {
     let cached = name.cached.get_or_init(|| Box::new(PyString::intern(py, name.text).unbind()));
     cached.downcast_ref::<Py<PyString>>().expect("only this module caches names").bind(py)
@@ -96,8 +104,7 @@ impl<'py> Object<'py> {
     }
 
     fn item(&self, name: &str, value: &Bound<'py, PyAny>) -> PyResult<Item<'_>> {
-        let array =
-            value.cast::<PyUntypedArray>().ok().and_then(|array| array.extract::<Array>().ok());
+        let array = if value.is_instance_of::<PyUntypedArray>() { as_array(value)? } else { None };
         Ok(match array {
             Some(array) if array.dimensions > 0 => Item::Array(self.lend(array)),
             Some(scalar) => Item::Number(scalar.entries().get(0, 0)),
@@ -117,20 +124,18 @@ impl<'py> Object<'py> {
         if let Ok(integer) = value.extract() {
             return Ok(Item::Integer(integer));
         }
-        let is_matrix =
-            |part: Bound<PyAny>| part.extract::<Array>().is_ok_and(|part| part.dimensions == 2);
-        if let Some(parts) =
-            value.cast::<PyTuple>().ok().filter(|parts| parts.iter().all(is_matrix))
-        {
-            return parts
-                .iter()
-                .map(|part| self.item(name, &part))
-                .collect::<PyResult<_>>()
-                .map(Item::List);
+        if let Ok(parts) = value.cast::<PyTuple>() {
+            let arrays = parts.iter().map(|part| as_array(&part)).collect::<PyResult<Vec<_>>>()?;
+            if arrays.iter().all(|array| array.as_ref().is_some_and(|array| array.dimensions == 2))
+            {
+                let items = arrays.into_iter().flatten().map(|array| Item::Array(self.lend(array)));
+                return Ok(Item::List(items.collect()));
+            }
         }
         let floats = self.py().import("numpy")?.call_method1("asarray", (value, "d"));
         match floats.and_then(|floats| floats.extract::<Array>().map(|_| floats)) {
             Ok(floats) => self.item(name, &floats),
+            Err(error) if error.is_instance_of::<PyMemoryError>(self.py()) => Err(error),
             Err(error) => Err(PyValueError::new_err(format!("{name} is not numeric: {error}."))),
         }
     }
