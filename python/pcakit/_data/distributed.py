@@ -143,14 +143,14 @@ class Distributed(Source):
     @property
     def shape(self) -> tuple[int, int]:
         if self.core is not self:
-            return super().shape
+            return int(self.core.shape[0]), self.columns
         try:
             return int(self.array.shape[0]), self.columns
         except RoundingError:
             # Counting a frame's rows reads them, and so can be the first to meet large integers.
             if self.shifted is None:
                 raise
-            return self.shifted().shape
+            return int(self.shifted().shape[0]), self.columns
 
     @property
     def columns(self) -> int:
