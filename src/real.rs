@@ -12,6 +12,7 @@ pub enum Precision {
 
 impl Precision {
     /// The first value for `Single`, the second for `Double`.
+    #[inline(always)]
     pub fn pick<V>(self, single: V, double: V) -> V {
         match self {
             Self::Single => single,
@@ -31,6 +32,7 @@ impl Precision {
         self.pick(f64::from(value as f32), value)
     }
 
+    #[inline(always)]
     pub fn epsilon(self) -> f64 {
         self.pick(f64::from(f32::EPSILON), f64::EPSILON)
     }

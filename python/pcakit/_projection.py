@@ -132,13 +132,11 @@ class Projection(Pickled):
         out : array, optional
             A float16, float32 or float64 array of the result's shape, which is filled and returned.
         """
-        if type(X) is np.ndarray and X.dtype in arrays.FLOATS and 0 < X.ndim < 3:
-            try:
-                scores = self._packed.transform(X, bool(normalize))
-            except _pcakit.Refusal as refusal:
-                raise errors.explained(refusal, X, self) from None
-            scores = scores if X.ndim == 2 else scores[0]
-        else:
+        try:
+            scores = self._packed.transform_plain(X, normalize)
+        except _pcakit.Refusal as refusal:
+            raise errors.explained(refusal, X, self) from None
+        if scores is None:
             scores = self._of_any(X, bool(normalize))
         return scores if out is None else _filled(out, scores)
 

@@ -1,6 +1,8 @@
 //! How entries are filled, centred and scaled on their way into a block.
 
-use super::simd::{Float, MOST_LANES};
+use std::ops::Range;
+
+use super::simd::{Float, MOST_LANES, vectorized};
 use crate::error::Result;
 use crate::parallel::{Ctx, Split};
 
@@ -16,22 +18,41 @@ pub struct Affine<T> {
 }
 
 impl<T: Float> Affine<T> {
-    /// `column(j)` gives `[unit, shift, gain, bias]`.
-    pub fn new(cx: &Ctx, len: usize, column: impl Fn(usize) -> [f64; 4] + Sync) -> Result<Self> {
-        let (padded, split) = (|| cx.zeroed(len + MOST_LANES), Split::new(len, 64, 1));
+    /// The map `x ↦ ((x·unit − mean) − mean_low)·gain`, from those four values for each column.
+    pub fn centring(cx: &Ctx, given: [&[f64]; 4]) -> Result<Self> {
+        let len = given[0].len();
+        let (padded, split) = (|| cx.zeroed(len + MOST_LANES), Split::new(len, 32, 1));
         let mut terms = [padded()?, padded()?, padded()?, padded()?];
+        let fill = |part: Range<usize>, out: [&mut [T]; 4]| {
+            let [unit, mean, mean_low, gain] = given.map(|term| &term[part.clone()]);
+            let out = out.map(|term| &mut term[..part.len()]);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for at in 0..part.len() {
+                        let shift = T::of(-mean[at]);
+                        let bias = -mean_low[at] * gain[at] + (-mean[at] - shift.wide()) * gain[at];
+                        (out[0][at], out[1][at]) = (T::of(unit[at]), shift);
+                        (out[2][at], out[3][at]) = (T::of(gain[at]), T::of(bias));
+                    }
+                },
+            );
+            Ok(())
+        };
         let mut chunks = terms.each_mut().map(|term| term.chunks_mut(split.size));
         let mut next = || chunks.each_mut().map(|term| term.next().expect("a part of the term"));
-        cx.each(split.parts().map(|part| (part, next())), |(part, out)| {
-            for at in 0..part.len() {
-                let [unit, shift, gain, bias] = column(part.start + at);
-                let bias = bias + (shift - T::of(shift).wide()) * gain;
-                (out[0][at], out[1][at]) = (T::of(unit), T::of(shift));
-                (out[2][at], out[3][at]) = (T::of(gain), T::of(bias));
-            }
-            Ok(())
-        })?;
+        cx.each(split.parts().map(|part| (part, next())), |(part, out)| fill(part, out))?;
         Ok(Self { terms, missing_values: None })
+    }
+
+    /// `column(j)` gives `[unit, shift, gain, bias]`.
+    #[cfg(test)]
+    pub fn new(cx: &Ctx, len: usize, column: impl Fn(usize) -> [f64; 4]) -> Result<Self> {
+        let term = |of: fn([f64; 4]) -> f64| Vec::from_iter((0..len).map(|j| of(column(j))));
+        let terms = [term(|t| t[0]), term(|t| -t[1]), term(|_| 0.0), term(|t| t[2])];
+        let mut affine = Self::centring(cx, terms.each_ref().map(Vec::as_slice))?;
+        (0..len).for_each(|j| affine.terms[3][j] += T::of(column(j)[3]));
+        Ok(affine)
     }
 
     pub fn filling(self, markers: &[f64], fills: &[f64]) -> Self {

@@ -10,6 +10,51 @@ use crate::real::Real;
 /// Rows of `b` in a tile. They stay in the first-level cache while all rows of `a` pass.
 const OUTPUTS: usize = 4;
 
+/// The sum of each vector's lanes. Four float32 vectors are interleaved and then summed together,
+/// which takes under half the instructions.
+#[inline(always)]
+pub(super) fn totals<S: Simd, T: Float>(simd: S, sums: [T::Vector<S>; OUTPUTS]) -> [T; OUTPUTS] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::any::TypeId;
+        use std::arch::x86_64::*;
+
+        use pulp::x86::{V3, V4};
+        let is = |set: TypeId| TypeId::of::<S>() == set && size_of::<T>() == size_of::<f32>();
+        macro_rules! interleaved {
+            ($add:ident, $low:ident, $high:ident, $shuffle:ident) => {{
+                let [a, b, c, d] = bytemuck::cast(sums);
+                let (ab, cd) = ($add($low(a, b), $high(a, b)), $add($low(c, d), $high(c, d)));
+                $add($shuffle::<0x44>(ab, cd), $shuffle::<0xee>(ab, cd))
+            }};
+        }
+        if is(TypeId::of::<V3>()) || is(TypeId::of::<V4>()) {
+            // SAFETY: a `V3` exists only where there is AVX2, and a `V4` only where there is AVX-512.
+            return bytemuck::cast(unsafe {
+                let halves = if is(TypeId::of::<V4>()) {
+                    let all = interleaved!(
+                        _mm512_add_ps,
+                        _mm512_unpacklo_ps,
+                        _mm512_unpackhi_ps,
+                        _mm512_shuffle_ps
+                    );
+                    _mm256_add_ps(_mm512_castps512_ps256(all), _mm512_extractf32x8_ps::<1>(all))
+                } else {
+                    interleaved!(
+                        _mm256_add_ps,
+                        _mm256_unpacklo_ps,
+                        _mm256_unpackhi_ps,
+                        _mm256_shuffle_ps
+                    )
+                };
+                _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves))
+            });
+        }
+    }
+    let [a, b, c, d] = sums;
+    [T::total(simd, a), T::total(simd, b), T::total(simd, c), T::total(simd, d)]
+}
+
 /// The dot products of `ROWS` rows of `a`, from `first` on, with the lines of `b`.
 #[inline(always)]
 fn tile<S: Simd, T: Float, const ROWS: usize>(
@@ -52,13 +97,11 @@ fn tile<S: Simd, T: Float, const ROWS: usize>(
             }
         }
     }
-    let mut totals = [[T::zero(); OUTPUTS]; ROWS];
+    let mut found = [[T::zero(); OUTPUTS]; ROWS];
     for i in 0..ROWS {
-        for j in 0..OUTPUTS {
-            totals[i][j] = T::total(simd, sums[i][j]);
-        }
+        found[i] = totals::<S, T>(simd, sums[i]);
     }
-    totals
+    found
 }
 
 /// Adds `a·bᵀ` to `out`. The rows of all three must be contiguous.
@@ -84,7 +127,10 @@ pub fn add_dots_on<S: Simd, T: Float, O: Real>(
                 for totals in tile::<S, T, $rows>(simd, (&a, row), lines) {
                     let to =
                         &mut out.row_mut(row).into_slice().expect("a contiguous row")[output..];
-                    to.iter_mut().zip(totals).for_each(|(to, total)| *to += O::of(total.wide()));
+                    match to.first_chunk_mut::<OUTPUTS>() {
+                        Some(to) => (0..OUTPUTS).for_each(|j| to[j] += O::of(totals[j].wide())),
+                        None => (0..to.len()).for_each(|j| to[j] += O::of(totals[j].wide())),
+                    }
                     row += 1;
                 }
             };
@@ -92,6 +138,7 @@ pub fn add_dots_on<S: Simd, T: Float, O: Real>(
         while row < rows {
             match rows - row {
                 1 => add_tile!(1),
+                4 | 7 | 8 if S::REGISTER_COUNT >= 32 => add_tile!(4),
                 2 | 4 => add_tile!(2),
                 6.. if S::REGISTER_COUNT >= 32 => add_tile!(6),
                 _ => add_tile!(3),

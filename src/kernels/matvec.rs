@@ -3,7 +3,8 @@
 
 use pulp::Simd;
 
-use super::simd::{Cpu, Float, lanes, load};
+use super::dots::totals;
+use super::simd::{Cpu, Float, lanes, load, prefetch};
 use super::view::{Kind, MatrixView};
 use crate::parallel::steps;
 use crate::real::Real;
@@ -14,11 +15,14 @@ const LINES: usize = 4;
 const RUN: usize = 1024;
 /// Columns that are added up before the sums move to float64.
 const TERMS: usize = 256;
+/// How far ahead of the product a matrix is fetched, in bytes, unless the last product read it too.
+const AHEAD: usize = 4096;
 
 thread_local! {
-    /// Products go down and up the rows in turn, so that each starts with what the last left in the
+    /// The address of the last product's matrix, and whether that product went up its rows. Products
+    /// with one matrix go down and up in turn, so that each starts with what the last left in the
     /// cache. No result depends on it.
-    static UPWARD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    static LAST: std::cell::Cell<(usize, bool)> = const { std::cell::Cell::new((0, false)) };
 }
 
 /// Adds `matrix·x` to `out`, with products in `T`. If the matrix is `lower` triangular, most of its
@@ -78,8 +82,10 @@ fn by_rows_on<S: Simd, T: Float>(
     out: &mut [f64],
 ) {
     let (width, mut copy) = (lanes::<T, S>(), Vec::new());
+    let (address, (last, went_up)) = (matrix.first.addr(), LAST.get());
     let (groups, rows, upward) =
-        (out.len().div_ceil(LINES), out.len(), UPWARD.replace(!UPWARD.get()));
+        (out.len().div_ceil(LINES), out.len(), address == last && !went_up);
+    LAST.set((address, upward));
     for step in 0..groups {
         let group = if upward { groups - 1 - step } else { step };
         let out = &mut out[group * LINES..rows.min((group + 1) * LINES)];
@@ -93,15 +99,22 @@ fn by_rows_on<S: Simd, T: Float>(
                 unsafe {
                     let factors = load::<T, S>(x.as_ptr().add(at));
                     for i in 0..LINES {
+                        if address != last {
+                            prefetch(lines[i].as_ptr().add(at).wrapping_byte_add(AHEAD));
+                        }
                         sums[i] =
                             T::fma(simd, load::<T, S>(lines[i].as_ptr().add(at)), factors, sums[i]);
                     }
                 }
             }
-            let last = T::load_some(simd, &x[whole..]);
-            for (i, out) in out.iter_mut().enumerate() {
-                let sums = T::fma(simd, T::load_some(simd, &lines[i][whole..]), last, sums[i]);
-                *out += T::total(simd, sums).wide();
+            if whole < x.len() {
+                let rest = T::load_some(simd, &x[whole..]);
+                for i in 0..LINES {
+                    sums[i] = T::fma(simd, T::load_some(simd, &lines[i][whole..]), rest, sums[i]);
+                }
+            }
+            for (out, total) in out.iter_mut().zip(totals::<S, T>(simd, sums)) {
+                *out += total.wide();
             }
         }
     }

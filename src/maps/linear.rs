@@ -92,7 +92,15 @@ fn few_floats(
 }
 
 fn are_moderate(factors: &[f64]) -> bool {
-    factors.iter().all(|factor| *factor == 0.0 || MODERATE_FACTOR.contains(&factor.abs()))
+    let moderate = |size: f64| (size >= MODERATE_FACTOR.start) & (size < MODERATE_FACTOR.end);
+    vectorized(
+        #[inline(always)]
+        || {
+            factors
+                .iter()
+                .fold(true, |all, &factor| all & ((factor == 0.0) | moderate(factor.abs())))
+        },
+    )
 }
 
 impl<'a> LinearMap<'a> {

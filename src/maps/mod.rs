@@ -66,6 +66,7 @@ pub fn column(values: Array1<f64>, precision: Precision) -> Result<Floats> {
 }
 
 /// `1/value`, and 0 for what is not positive.
+#[inline(always)]
 pub fn inverse_or_zero(value: f64) -> f64 {
     if value > 0.0 { value.recip() } else { 0.0 }
 }

@@ -59,7 +59,7 @@ mod capped {
     use std::alloc::{GlobalAlloc, Layout, System};
     use std::cell::RefCell;
     use std::ptr::null_mut;
-    use std::sync::atomic::{AtomicPtr, AtomicUsize};
+    use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
     use std::sync::{Arc, Weak};
 
     use super::{FALLIBLE, SPENT, SeqCst};
@@ -78,6 +78,14 @@ mod capped {
 
     /// Each is null, [`GIVEN_UP`], or a mapping that starts with its own size.
     static SLOTS: [AtomicPtr<usize>; 64] = [const { AtomicPtr::new(null_mut()) }; 64];
+
+    /// Asking the system about a cap takes a fifth of a call on one row. So one reserve for up to
+    /// this many columns stays mapped between calls, and a call that takes it need not ask.
+    const SPARE_COLUMNS: usize = 1 << 12;
+    const SPARE_BYTES: usize = SPARE_COLUMNS * PER_COLUMN + FIXED;
+    /// That reserve, or null while a call has it.
+    static SPARE: AtomicPtr<usize> = AtomicPtr::new(null_mut());
+    static SPARE_WAS_MADE: AtomicBool = AtomicBool::new(false);
 
     thread_local! {
         static CURRENT: RefCell<Weak<Held>> = const { RefCell::new(Weak::new()) };
@@ -101,31 +109,38 @@ mod capped {
     }
 
     /// # Safety
-    /// `mapping` must come from [`Held::new`], and be in no slot.
+    /// `mapping` must come from [`map`], and be in no slot.
     unsafe fn unmap(mapping: *mut usize) {
         // SAFETY: the caller's guarantee; the mapping starts with its size.
         unsafe { libc::munmap(mapping.cast(), mapping.read()) };
     }
 
+    /// A new mapping, which starts with its size.
+    fn map(bytes: usize) -> Result<*mut usize> {
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping overlaps nothing.
+        let mapping = unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) };
+        if mapping == libc::MAP_FAILED {
+            return Err(Error::Memory { bytes: bytes as u64, advice: super::super::CAP_ADVICE });
+        }
+        // SAFETY: the mapping is writable, aligned and ours.
+        unsafe { mapping.cast::<usize>().write(bytes) };
+        Ok(mapping.cast())
+    }
+
     impl Held {
         fn new(columns: usize, besides: usize) -> Result<Self> {
-            if !is_capped() {
-                return Ok(Self { columns: usize::MAX, slot: None });
-            }
             let bytes = columns.saturating_mul(PER_COLUMN).saturating_add(besides);
-            let (access, kind) =
-                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-            // SAFETY: a new anonymous mapping overlaps nothing.
-            let mapping = unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) };
-            if mapping == libc::MAP_FAILED {
-                return Err(Error::Memory {
-                    bytes: bytes as u64,
-                    advice: super::super::CAP_ADVICE,
-                });
-            }
-            let mapping = mapping.cast::<usize>();
-            // SAFETY: the mapping is writable, aligned and ours.
-            unsafe { mapping.write(bytes) };
+            let spare =
+                if bytes == SPARE_BYTES { SPARE.swap(null_mut(), SeqCst) } else { null_mut() };
+            let mapping = if !spare.is_null() {
+                spare
+            } else if is_capped() || (bytes == SPARE_BYTES && !SPARE_WAS_MADE.swap(true, SeqCst)) {
+                map(bytes)?
+            } else {
+                return Ok(Self { columns: usize::MAX, slot: None });
+            };
             let claim = |slot: &&AtomicPtr<usize>| {
                 slot.compare_exchange(null_mut(), mapping, SeqCst, SeqCst).is_ok()
             };
@@ -143,6 +158,9 @@ mod capped {
             match self.slot.map(|slot| slot.swap(null_mut(), SeqCst)) {
                 None => {}
                 Some(GIVEN_UP) => drop(SPENT.fetch_sub(1, SeqCst)),
+                Some(mapping)
+                    if self.columns == SPARE_COLUMNS
+                        && SPARE.compare_exchange(null_mut(), mapping, SeqCst, SeqCst).is_ok() => {}
                 // SAFETY: the swap took the mapping out of its slot.
                 Some(mapping) => unsafe { unmap(mapping) },
             }
@@ -150,14 +168,14 @@ mod capped {
     }
 
     impl Reserve {
-        /// Under a cap, holds back enough for work on this many columns.
+        /// Holds back enough, under any cap, for work on this many columns.
         pub fn covering(columns: usize) -> Result<Self> {
             if let Some(held) =
                 CURRENT.with_borrow(Weak::upgrade).filter(|held| held.columns >= columns)
             {
                 return Ok(Self(held));
             }
-            let held = Arc::new(Held::new(columns, FIXED)?);
+            let held = Arc::new(Held::new(columns.max(SPARE_COLUMNS), FIXED)?);
             CURRENT.set(Arc::downgrade(&held));
             Ok(Self(held))
         }

@@ -72,7 +72,13 @@ fn run_map<T: Element>(
     job: impl FnOnce(&Ctx, &Dense) -> Result<Floats> + Send,
 ) -> Result<Array2<T>> {
     let work = rows.nrows() as f64 * (size + 8 * rows.ncols()) as f64;
-    parallel::run(work, |cx| job(cx, &MatrixView::from(rows).into()))?.into_array()
+    let job = |cx: &Ctx| job(cx, &MatrixView::from(rows).into());
+    if work < parallel::BRIEF_JOB {
+        parallel::run_brief(work, job)
+    } else {
+        parallel::run(work, job)
+    }?
+    .into_array()
 }
 
 /// The one column of a result with a value per row.

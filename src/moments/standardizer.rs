@@ -127,13 +127,6 @@ impl Standardizer {
     }
 
     pub fn affine<T: Float>(&self, cx: &Ctx) -> Result<Affine<T>> {
-        Affine::new(cx, self.columns(), |j| {
-            [
-                self.unit[j],
-                -self.mean[j],
-                self.inverse_scale[j],
-                -self.mean_low[j] * self.inverse_scale[j],
-            ]
-        })
+        Affine::centring(cx, [&self.unit, &self.mean, &self.mean_low, &self.inverse_scale])
     }
 }

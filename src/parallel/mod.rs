@@ -3,9 +3,10 @@
 //! Work is cut by its shape alone and combined in a fixed tree, so the thread count decides who
 //! does a task and never what is added to what. A job runs in the pool while its caller waits,
 //! watches for a reason to stop, and runs the callbacks that must happen on the caller's own
-//! thread.
+//! thread. A brief job can instead stay on its caller's thread: see `helpers`.
 
 mod arrays;
+mod helpers;
 #[cfg(feature = "meter")]
 pub mod meter;
 mod pool;
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+pub use helpers::{BRIEF_JOB, run_brief};
 pub use pool::{num_threads, set_num_threads, set_processors};
 
 /// A job of fewer multiply-adds than this, about 0.7 ms, gains less than waking the pool costs.
@@ -78,6 +80,8 @@ pub struct Ctx {
     threaded: bool,
     silent: bool,
     caller: Option<Arc<(Arc<Shared>, mpsc::Sender<Callback>)>>,
+    /// The pool of a job that runs on its caller's thread.
+    helpers: Option<Arc<pool::Lease>>,
 }
 
 /// Runs `job`, of about `work` multiply-adds. Meanwhile `watch` is called on this thread, and
@@ -119,6 +123,7 @@ fn run_erased(
         threaded: threads.current_num_threads() > 1,
         silent: false,
         caller: Some(Arc::new((shared.clone(), sender))),
+        helpers: None,
     };
     let mut result = Err(Error::Interrupted);
     threads.in_place_scope(|scope| {
@@ -223,7 +228,7 @@ impl Ctx {
             return Ok((a()?, b()?));
         }
         let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
-        fork(&mut || first = a.take().map(|a| a()), &mut || second = b.take().map(|b| b()));
+        self.fork(&mut || first = a.take().map(|a| a()), &mut || second = b.take().map(|b| b()));
         Ok((first.expect("the task has run")?, second.expect("the task has run")?))
     }
 
@@ -234,14 +239,22 @@ impl Ctx {
         items: impl IntoIterator<Item = I>,
         task: impl Fn(I) -> Result<()> + Sync,
     ) -> Result<()> {
-        let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+        let mut items = items.into_iter();
+        if !self.threaded {
+            return items.try_for_each(|item| self.check().and_then(|()| task(item)));
+        }
+        let items: Vec<_> = items.map(|item| Mutex::new(Some(item))).collect();
         let take = |i: usize| items[i].lock().ok().and_then(|mut item| item.take());
         self.each_index(items.len(), &|i| task(take(i).expect("each item is taken once")))
     }
 
     #[cfg_attr(feature = "meter", track_caller)]
     fn each_index(&self, count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
-        if count == 0 { Ok(()) } else { self.tree(0..count, task, &|(), ()| Ok(())) }
+        match self.idle_helpers() {
+            _ if count == 0 => Ok(()),
+            Some(pool) if count > 1 => helpers::share(pool, count, task),
+            _ => self.tree(0..count, task, &|(), ()| Ok(())),
+        }
     }
 
     /// Maps each part of `split` and merges the results in a fixed binary tree. Only the results
@@ -274,16 +287,20 @@ impl Ctx {
         )?;
         merge(a, b)
     }
-}
 
-/// Every fork goes through here. It is not generic, so rayon's machinery is compiled once.
-#[cfg_attr(feature = "meter", track_caller)]
-fn fork(a: &mut (dyn FnMut() + Send), b: &mut (dyn FnMut() + Send)) {
-    #[cfg(feature = "meter")]
-    if meter::is_on() {
-        return meter::fork(a, b);
+    /// Every fork goes through here. It is not generic, so rayon's machinery is compiled once.
+    #[cfg_attr(feature = "meter", track_caller)]
+    fn fork(&self, a: &mut (dyn FnMut() + Send), b: &mut (dyn FnMut() + Send)) {
+        #[cfg(feature = "meter")]
+        if meter::is_on() {
+            return meter::fork(a, b);
+        }
+        match self.idle_helpers() {
+            Some(pool) => pool.join(a, b),
+            None if helpers::is_sharing() => (a(), b()),
+            None => rayon::join(a, b),
+        };
     }
-    rayon::join(a, b);
 }
 
 /// `0..len` cut into parts of one size, by the shape of the work alone.

@@ -112,7 +112,21 @@ pub struct Lease {
 impl Lease {
     /// With `n` callers at once, the latest gets one `n`th of the thread limit.
     pub fn take() -> Self {
-        let size = (num_threads() / count_callers(1)).max(1);
+        Self::of_size((num_threads() / count_callers(1)).max(1))
+    }
+
+    /// All threads, if there are several and no other caller has any. A job of under a millisecond
+    /// cannot repay starting a pool of another size.
+    pub fn take_if_alone() -> Option<Self> {
+        let size = Some(num_threads()).filter(|&size| size > 1)?;
+        let lease = match count_callers(1) {
+            1 => Self::of_size(size),
+            _ => Self { pool: None, _reserve: None },
+        };
+        lease.threads().is_some_and(|pool| pool.current_num_threads() > 1).then_some(lease)
+    }
+
+    fn of_size(size: usize) -> Self {
         let room = |size| Some((size, Reserve::for_threads(size).ok()?));
         let Some((size, reserve)) = room(size).or_else(|| room(1)) else {
             return Self { pool: None, _reserve: None };
@@ -135,7 +149,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        exchange(self.pool.take());
+        if self.pool.is_some() {
+            exchange(self.pool.take());
+        }
         count_callers(-1);
     }
 }

@@ -1,7 +1,8 @@
 //! NumPy arrays in and out. This is the one place that reads a dtype.
 
-use ndarray::{Array1, Array2, Array3, Axis};
-use numpy::{IntoPyArray, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use ndarray::{Array1, Array2, Array3};
+use numpy::prelude::*;
+use numpy::{Element, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -72,6 +73,14 @@ impl FromPyObject<'_, '_> for Array {
 }
 
 impl Array {
+    /// A float32 or float64 array of NumPy's own class, which needs no preparing in Python.
+    pub fn plain(value: &Bound<PyAny>) -> PyResult<Option<Self>> {
+        let Ok(array) = value.cast_exact::<PyUntypedArray>() else { return Ok(None) };
+        let dtype = array.dtype();
+        let native = dtype.is_native_byteorder() != Some(false) && array.ndim() < 3;
+        (native && matches!(dtype.char(), b'f' | b'd')).then(|| value.extract()).transpose()
+    }
+
     /// The length of the first of three dimensions.
     pub fn layers(&self) -> usize {
         self.shape[0]
@@ -109,7 +118,7 @@ pub fn precision(single: bool) -> Precision {
 pub enum Out {
     Vector(Vec<f64>, Precision),
     Matrix(Floats),
-    /// A matrix of one column, as a vector.
+    /// A matrix of one column or of one row, as a vector.
     Column(Floats),
     Stack(Array3<f64>, Precision),
     /// A NumPy scalar.
@@ -151,6 +160,11 @@ impl From<Floats> for Out {
     }
 }
 
+/// NumPy copies a short vector sooner than it takes over its memory.
+pub fn vector<T: Element>(py: Python, values: Vec<T>) -> Bound<PyAny> {
+    if values.len() <= 128 { values.to_pyarray(py) } else { values.into_pyarray(py) }.into_any()
+}
+
 impl<'py> IntoPyObject<'py> for Out {
     type Target = PyAny;
     type Output = Bound<'py, PyAny>;
@@ -158,15 +172,12 @@ impl<'py> IntoPyObject<'py> for Out {
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         Ok(match self {
-            Self::Vector(values, Precision::Double) => values.into_pyarray(py).into_any(),
-            Self::Vector(values, Precision::Single) => values
-                .iter()
-                .map(|&value| value as f32)
-                .collect::<Vec<_>>()
-                .into_pyarray(py)
-                .into_any(),
+            Self::Vector(values, Precision::Double) => vector(py, values),
+            Self::Vector(values, Precision::Single) => {
+                vector(py, values.iter().map(|&value| value as f32).collect())
+            }
             Self::Column(matrix) => {
-                with_floats!(matrix, matrix => matrix.index_axis_move(Axis(1), 0).into_pyarray(py).into_any())
+                with_floats!(matrix, matrix => matrix.into_flat().into_pyarray(py).into_any())
             }
             Self::Stack(entries, Precision::Double) => entries.into_pyarray(py).into_any(),
             Self::Stack(entries, Precision::Single) => {

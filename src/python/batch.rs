@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Out, precision};
-use super::job::run;
+use super::job::{run, run_map};
 use super::record::{Object, State, written};
 use crate::error::{Result, require};
 use crate::kernels::{MatrixView, with_precision};
@@ -112,7 +112,7 @@ fn batch_apply(
     let (batch, precision): (PcaBatch, _) = (model.read(purpose)?, precision(sets.single));
     let fits = fits.as_ref().map(positions).transpose()?;
     sets.visit(|sets| {
-        run(model.py(), batch.work(sets), |cx| {
+        run_map(model.py(), batch.work(sets), |cx| {
             with_precision!(precision, T => Ok(batch.apply::<T>(cx, sets, fits.as_deref(), method)?.into()))
         })
     })

@@ -7,11 +7,12 @@ use pyo3::types::{PyList, PyTuple};
 
 use super::arrays::Array;
 use super::in_memory::InMemory;
-use super::job::{run, work};
+use super::job::run_map;
 use super::on_disk::OnDisk;
 use super::remote::Remote;
 use crate::error::Result;
 use crate::memory::Reserve;
+use crate::models::traits::decomposition_work;
 use crate::parallel::Ctx;
 use crate::sources::{Columns, Side, Source, Storage, Streamed};
 
@@ -51,11 +52,7 @@ impl Input {
 
     /// About the work of a full decomposition.
     pub fn work(&self) -> f64 {
-        let Self::InMemory(InMemory::Dense(array)) = self else { return f64::INFINITY };
-        let (rows, columns) = (array.entries().rows(), array.entries().columns());
-        // A wide table is read once more for its means, and again for its axes.
-        let passes = if rows < columns { 2 * rows + 48 } else { 3 * columns / 5 + 16 };
-        work(array.entries(), passes) + 4.0 * (rows.min(columns) as f64).powi(3)
+        self.work_by(|rows, columns| decomposition_work((rows, columns)))
     }
 
     /// About the work of a decomposition that forms a square matrix on `side`, even the long one.
@@ -106,6 +103,6 @@ impl Input {
     ) -> PyResult<R> {
         // Preparing the model costs about as much as some rows.
         let work = self.work_by(|rows, columns| (rows + 4) as f64 * (size + 16 * columns) as f64);
-        run(py, work, |cx| self.source(|rows| job(cx, rows)))
+        run_map(py, work, |cx| self.source(|rows| job(cx, rows)))
     }
 }

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
 use crate::kernels::MatrixView;
-use crate::parallel::{Ctx, Pending, run_watched};
+use crate::parallel::{BRIEF_JOB, Ctx, Pending, run_brief, run_watched};
 
 thread_local! {
     /// The exception that stopped this thread's job: from a signal handler or a callback.
@@ -51,6 +51,19 @@ pub fn run<R: Send>(
     job: impl FnOnce(&Ctx) -> Result<R> + Send,
 ) -> PyResult<R> {
     run_with(py, work, None, job)
+}
+
+/// [`run`] for a job that applies a fitted model to rows in memory.
+pub fn run_map<R: Send>(
+    py: Python,
+    work: f64,
+    job: impl FnOnce(&Ctx) -> Result<R> + Send,
+) -> PyResult<R> {
+    if work >= BRIEF_JOB {
+        return run(py, work, job);
+    }
+    let result = py.detach(|| run_brief(work, job));
+    RAISED.take().map_or_else(|| Ok(result?), Err)
 }
 
 /// A Python object that a job calls, always on the thread that started the job.

@@ -4,13 +4,13 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyUntypedArray};
+use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
 
-use super::arrays::{Array, Dict, Out};
+use super::arrays::{Array, Dict, Out, vector};
 use super::job::Callback;
 use crate::error::{Error, Result};
 use crate::kernels::MatrixView;
@@ -33,7 +33,7 @@ impl<'py> FromPyObject<'_, 'py> for Object<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (lent, raised, asked) = Default::default();
+        let (lent, (raised, asked)) = (Vec::with_capacity(16).into(), Default::default());
         Ok(Self { object: object.to_owned(), lent, raised, asked })
     }
 }
@@ -184,10 +184,10 @@ fn to_python(py: Python, value: Value, precision: Option<Precision>) -> PyResult
         (Value::Text(text), _) => text.into_bound_py_any(py),
         (Value::Number(number), None) => number.into_bound_py_any(py),
         (Value::Number(number), Some(_)) => Out::Scalar(number, floats).into_pyobject(py),
-        (Value::Flags(flags), _) => Ok(flags.into_pyarray(py).into_any()),
+        (Value::Flags(flags), _) => Ok(vector(py, flags)),
         (Value::Indices(indices), _) => {
             let signed = crate::memory::collect(indices.into_iter().map(|index| index as i64))?;
-            Ok(signed.into_pyarray(py).into_any())
+            Ok(vector(py, signed))
         }
         (Value::Vector(values), _) => Out::Vector(values, floats).into_pyobject(py),
         (Value::Matrix(matrix), None) => Out::Matrix(matrix).into_pyobject(py),

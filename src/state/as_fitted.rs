@@ -12,21 +12,25 @@ use crate::real::Precision;
 
 /// A public mean as two float64 terms. An entry that is as fitted gets the terms of its twin, and
 /// an edited entry gets its own value and 0.
-pub fn mean(mut public: Vec<f64>, twin: [Vec<f64>; 2], fitted: Precision) -> [Vec<f64>; 2] {
-    let [high, mut low] = twin;
-    if high.len() != public.len() || low.len() != public.len() {
-        let zeros = vec![0.0; public.len()];
-        return [public, zeros];
+pub fn mean(
+    mut public: Vec<f64>,
+    [high, low]: [&[f64]; 2],
+    fitted: Precision,
+) -> Result<[Vec<f64>; 2]> {
+    let mut rest = zeroed(public.len())?;
+    if high.len() == public.len() && low.len() == public.len() {
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((public, rest), (&high, &low)) in
+                    public.iter_mut().zip(&mut rest).zip(high.iter().zip(low))
+                {
+                    [*public, *rest] = mean_entry(*public, [high, low], fitted);
+                }
+            },
+        );
     }
-    vectorized(
-        #[inline(always)]
-        || {
-            for (public, (&high, low)) in public.iter_mut().zip(high.iter().zip(&mut low)) {
-                [*public, *low] = mean_entry(*public, [high, *low], fitted);
-            }
-        },
-    );
-    [public, low]
+    Ok([public, rest])
 }
 
 /// One entry of [`mean`].
@@ -38,9 +42,21 @@ pub fn mean_entry(public: f64, [high, low]: [f64; 2], fitted: Precision) -> [f64
 }
 
 /// Whether a public variance is the square of this standard deviation.
+#[inline(always)]
 pub fn is_square_of(variance: f64, deviation: f64, fitted: Precision) -> bool {
     let square = fitted.round(deviation * deviation);
-    square == variance || (square - variance).abs() < 4.0 * fitted.epsilon() * square.min(variance)
+    (square == variance)
+        | ((square - variance).abs() < 4.0 * fitted.epsilon() * square.min(variance))
+}
+
+/// Whether each public variance is the square of the standard deviation in the same place.
+pub fn are_squares_of(variances: &[f64], deviations: &[f64], fitted: Precision) -> bool {
+    let pairs = variances.iter().zip(deviations);
+    variances.len() == deviations.len()
+        && vectorized(
+            #[inline(always)]
+            || pairs.fold(true, |all, (&square, &root)| all & is_square_of(square, root, fitted)),
+        )
 }
 
 /// Which of `count` fitted values the public value at `at` is. A user may have reordered or dropped

@@ -1,12 +1,13 @@
 //! The types that a field or an option can have, apart from matrices.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 
 use ndarray::{Array1, Array2, Array3};
 
 use super::{Column, Field, Function, Item, Reader, Slot, Value, Writer, as_fitted};
 use crate::error::Result;
-use crate::kernels::vectorized;
+use crate::kernels::{Kind, vectorized};
 use crate::memory::{collect, tabulate, zeroed};
 use crate::real::Precision;
 
@@ -80,6 +81,16 @@ fn vector(slot: &Slot, from: &mut Reader) -> Result<Vec<f64>> {
     let values = from.array(slot, 1)?.layer(0).row_copy(0)?;
     slot.check(&values)?;
     Ok(values)
+}
+
+/// The values of the twin at position `at`, in place where they are float64. An absent twin has none.
+fn twin_values<'a>(slot: &Slot, at: usize, from: &mut Reader<'a>) -> Result<Cow<'a, [f64]>> {
+    if !from.has(&slot.twin(at))? {
+        return Ok(Cow::default());
+    }
+    let row = from.array(&slot.twin(at), 1)?.layer(0);
+    let run = if row.kind() == Kind::F64 { row.run(0) } else { None };
+    run.map_or_else(|| row.row_copy(0).map(Cow::from), |run| Ok(run.into()))
 }
 
 fn stack(slot: &Slot, from: &mut Reader) -> Result<Array3<f64>> {
@@ -160,9 +171,8 @@ impl Field<'_> for Mean {
             return Ok([zeroed(length)?, zeroed(length)?]);
         }
         let public = vector(&slot.checked(), from)?;
-        let twin =
-            [from.twin(slot, 1)?.unwrap_or_default(), from.twin(slot, 2)?.unwrap_or_default()];
-        Ok(as_fitted::mean(public, twin, from.precision()?))
+        let (high, low) = (twin_values(slot, 1, from)?, twin_values(slot, 2, from)?);
+        as_fitted::mean(public, [&high, &low], from.precision()?)
     }
 
     fn write(self, slot: &Slot, to: &mut Writer) -> Result<()> {
@@ -241,7 +251,7 @@ impl Field<'_> for StandardDeviations {
 
     fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
         let variances = from.array(slot, 1)?.layer(0).row_copy(0)?;
-        let twins: Vec<f64> = from.twin(slot, 1)?.unwrap_or_default();
+        let twins = twin_values(slot, 1, from)?;
         roots(slot, variances, &twins, from.precision()?).map(Self)
     }
 

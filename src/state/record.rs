@@ -79,7 +79,7 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// The model, or the options, that a record holds.
     pub fn read<T: Field<'a>>(record: &'a dyn Record, purpose: Purpose) -> Result<T> {
-        let lengths = Vec::new();
+        let lengths = Vec::with_capacity(4);
         T::read(&Slot::NONE, &mut Self { record, purpose, lengths, precision: None, peeked: None })
     }
 

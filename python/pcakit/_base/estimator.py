@@ -95,7 +95,8 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         """Check the parameters, and return the source of the training rows."""
         self._check_parameters()
         if type(X) is np.ndarray and X.dtype in arrays.FLOATS:
-            return source_of(X, sample_weight)
+            plain = sample_weight is None and X.ndim == 2 and X.size
+            return Source(X, X) if plain else source_of(X, sample_weight)
         if arrays.is_sparse(X) and not self._fits_sparse():
             raise TypeError("X is sparse, and this fit needs dense data; use .toarray().")
         read = centred_source if self._shift_invariant else source_of
@@ -165,7 +166,8 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         if (
             type(X) is np.ndarray
             and X.dtype in arrays.FLOATS
-            and X.shape[1:] == (own.get("n_features_in_"),)
+            and X.ndim == 2
+            and X.shape[1] == own.get("n_features_in_")
             and "feature_names_in_" not in own
         ):
             self._check_fitted()
@@ -233,7 +235,7 @@ def _with_output(wrapped: Any, plain: Any = None) -> Any:
     @wraps(wrapped)
     def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if plain and _output_of(self) == "default":
-            return plain(self, X, *args, **kwargs)
+            return plain(self, X, *args, **kwargs) if args or kwargs else plain(self, X)
         result = wrapped(self, X, *args, **kwargs)
         framed = arrays.is_a(result, "pandas", "DataFrame")
         if framed and (rows := arrays.row_labels_of(X)) is not None:

@@ -230,7 +230,7 @@ impl<'a> SetMap<'a> {
                 out.iter_mut().zip(terms).for_each(|(to, ((z, s), m))| *to = T::of(z * s + m));
             }
             Method::Distance { squared, .. } => {
-                entries.read_row(i, &mut self.row, 1);
+                entries.read_run(i, &mut self.row);
                 self.project_row(single);
                 let mut sum = 0.0;
                 if self.scores.len() < self.row.len() {

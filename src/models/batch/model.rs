@@ -9,7 +9,7 @@ use ndarray::Array2;
 use super::per_set::PerSet;
 use super::results::{Oddities, Results};
 use crate::error::{Result, require};
-use crate::kernels::{Floats, MatrixView};
+use crate::kernels::{Floats, MatrixView, vectorized};
 use crate::models::pca::{Deviations, Pca};
 use crate::moments::Standardizer;
 use crate::real::{Precision, Real};
@@ -57,6 +57,8 @@ pub(super) struct SetFit {
     /// The position in the twins, if they have this data set.
     place: Option<usize>,
     twin: Vec<f64>,
+    /// The high term of the fitted mean at that position.
+    fitted_mean: Vec<f64>,
 }
 
 impl PcaBatch<'_> {
@@ -99,13 +101,18 @@ impl PcaBatch<'_> {
         Ok((count, columns))
     }
 
-    fn is_fitted_mean(&self, mean: &[f64], place: usize) -> bool {
-        let twin = self.fitted_mean.of(place);
-        mean.iter().enumerate().all(|(j, &value)| self.precision.round(twin.get(0, j)) == value)
+    /// Whether `mean` is that of the fit at `place`, which is read into `twin`.
+    fn is_fitted_mean(&self, mean: &[f64], place: usize, twin: &mut [f64]) -> bool {
+        self.fitted_mean.of(place).read_run(0, twin);
+        let (pairs, precision) = (mean.iter().zip(&*twin), self.precision);
+        vectorized(
+            #[inline(always)]
+            || pairs.fold(true, |all, (&value, &twin)| all & (precision.round(twin) == value)),
+        )
     }
 
     /// Where the data set with this mean was in the fit, if a user has reordered the batch.
-    fn moved_from(&self, mean: &[f64]) -> Option<usize> {
+    fn moved_from(&self, mean: &[f64], twin: &mut [f64]) -> Option<usize> {
         let hash = |mean: MatrixView| {
             let mut hasher = DefaultHasher::new();
             (0..mean.columns())
@@ -115,7 +122,7 @@ impl PcaBatch<'_> {
         let every = (0..self.fitted_mean.len()).rev().map(|at| (hash(self.fitted_mean.of(at)), at));
         let places = self.places.get_or_init(|| every.collect());
         let key = hash(ndarray::aview1(mean).insert_axis(ndarray::Axis(0)).into());
-        places.get(&key).copied().filter(|&place| self.is_fitted_mean(mean, place))
+        places.get(&key).copied().filter(|&place| self.is_fitted_mean(mean, place, twin))
     }
 }
 
@@ -129,28 +136,39 @@ impl SetFit {
             along: vec![1.0; count],
             place: None,
             twin: vec![0.0; width],
+            fitted_mean: vec![0.0; columns],
         })
     }
 
     /// Reads the mean and the scale of a data set. Returns false if its fit failed.
     pub fn load(&mut self, batch: &PcaBatch, set: usize) -> Result<bool> {
         let Standardizer { mean, mean_low, inverse_scale, .. } = &mut self.standardizer;
-        batch.mean.as_ref().unwrap_or(&batch.fitted_mean).of(set).read_row(0, mean, 1);
+        batch.mean.as_ref().unwrap_or(&batch.fitted_mean).of(set).read_run(0, mean);
         if mean[0].is_nan() {
             return Ok(false);
         }
+        let (precision, high) = (batch.precision, &mut self.fitted_mean);
+        if batch.mean.is_none() {
+            mean.iter_mut().for_each(|mean| *mean = precision.round(*mean));
+        }
         let own = (set < batch.fitted_mean.len()).then_some(set);
-        let kept = batch.mean.is_none() || own.is_some_and(|at| batch.is_fitted_mean(mean, at));
-        self.place = if kept { own } else { batch.moved_from(mean).or(own) };
-        mean_low.fill(0.0);
+        let kept = own.is_some_and(|at| batch.is_fitted_mean(mean, at, high));
+        self.place = if kept { own } else { batch.moved_from(mean, high).or(own) };
         if let Some(place) = self.place {
-            let (high, low) = (batch.fitted_mean.of(place), batch.fitted_mean_low.of(place));
-            for (j, (mean, mean_low)) in mean.iter_mut().zip(mean_low).enumerate() {
-                let twin = [high.get(0, j), low.get(0, j)];
-                let public =
-                    if batch.mean.is_some() { *mean } else { batch.precision.round(*mean) };
-                [*mean, *mean_low] = as_fitted::mean_entry(public, twin, batch.precision);
+            if !kept {
+                batch.fitted_mean.of(place).read_run(0, high);
             }
+            batch.fitted_mean_low.of(place).read_run(0, mean_low);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for ((mean, low), &high) in mean.iter_mut().zip(mean_low).zip(&*high) {
+                        [*mean, *low] = as_fitted::mean_entry(*mean, [high, *low], precision);
+                    }
+                },
+            );
+        } else {
+            mean_low.fill(0.0);
         }
         let fitted = self.place.map(|place| batch.fitted_scale.of(place));
         match (&batch.scale, fitted.filter(|scale| scale.columns() > 0)) {
@@ -179,6 +197,10 @@ impl SetFit {
         }
         let (&noise, twin) = self.twin.split_last().expect("there is a column for the noise");
         batch.variances.of(set).read_run(0, &mut self.along);
+        if as_fitted::are_squares_of(&self.along, twin, batch.precision) {
+            self.along.copy_from_slice(twin);
+            return Ok(noise);
+        }
         for (at, value) in self.along.iter_mut().enumerate() {
             require!(*value >= 0.0, "explained_variance_ must be at least 0.");
             let same = |i: usize| as_fitted::is_square_of(*value, twin[i], batch.precision);

@@ -104,10 +104,10 @@ impl Latent for MixturePpca {
         let cluster = |m: usize| {
             let row =
                 |all: &Array2<f64>| all.outer_iter().nth(m).map_or(Vec::new(), |row| row.to_vec());
-            let twin = [&self.fitted_means, &self.fitted_means_low].map(row);
+            let [high, low] = [&self.fitted_means, &self.fitted_means_low].map(row);
             Ok(Parameters {
                 weight: self.weights[m],
-                mean: as_fitted::mean(row(&self.means), twin, self.precision),
+                mean: as_fitted::mean(row(&self.means), [&high, &low], self.precision)?,
                 loadings: copy(self.loadings.index_axis(Axis(0), m).t())?,
                 noise: self.noises.0[m],
             })

@@ -2,6 +2,7 @@
 
 use super::Missing;
 use crate::error::{Result, require};
+use crate::kernels::vectorized;
 use crate::maps::inverse_or_zero;
 use crate::state::{
     Column, Field, Matrix, Purpose, Reader, Slot, StandardDeviation, StandardDeviations, Writer,
@@ -28,9 +29,13 @@ impl Deviations {
 
     /// The factors that whiten scores.
     pub fn inverses(&self) -> Vec<f64> {
-        let inverse =
-            |(&along, &null): (&f64, &bool)| if null { 0.0 } else { inverse_or_zero(along) };
-        self.along.iter().zip(&self.null).map(inverse).collect()
+        let inverse = |along: f64, null: bool| if null { 0.0 } else { inverse_or_zero(along) };
+        let mut inverses = self.along.clone();
+        vectorized(
+            #[inline(always)]
+            || inverses.iter_mut().zip(&self.null).for_each(|(x, &null)| *x = inverse(*x, null)),
+        );
+        inverses
     }
 
     /// The explained variance ratio of each axis.
@@ -78,6 +83,12 @@ fn read_along(from: &mut Reader) -> Result<(Vec<f64>, Vec<bool>)> {
         }
         None => None,
     };
+    if signatures.is_none()
+        && null.len() == fitted.len()
+        && as_fitted::are_squares_of(&variances, &fitted, precision)
+    {
+        return slot.non_negative().check(&fitted).map(|()| (fitted, null));
+    }
     let resolved = |(at, &variance): (usize, &f64)| {
         let likely = signatures
             .as_ref()

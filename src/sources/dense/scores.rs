@@ -18,8 +18,11 @@ use crate::real::{Precision, Real, largest};
 /// Columns loaded at once.
 const WIDTH: usize = 768;
 
-/// Up to this many rows, reading a matrix as it lies costs less than packing it.
-const UNPACKED_ROWS: usize = 48;
+/// Reading a matrix as it lies costs less than packing it, up to one row for every two columns. That
+/// number of rows is kept within these bounds.
+const UNPACKED_ROWS: [usize; 2] = [48, 192];
+/// The fewest rows in a block, where there are several blocks.
+const LEAST_HEIGHT: usize = 16;
 /// Up to this many rows, a packed matrix would fill only part of a register tile.
 const PART_OF_A_TILE: usize = 3;
 
@@ -55,8 +58,9 @@ fn with_projector<T: Float, R>(
         axes.columns()
     );
     let packed;
+    let few = (columns / 2).clamp(UNPACKED_ROWS[0], UNPACKED_ROWS[1]);
     let matrix = match axes.view::<T>().filter(|axes| axes.strides()[1] == 1) {
-        Some(rows) if entries.rows() <= UNPACKED_ROWS => Operand::Rows(rows),
+        Some(rows) if entries.rows() <= few => Operand::Rows(rows),
         _ => {
             packed = Block::of(axes.t())?;
             Operand::Packed(&packed, is_lower())
@@ -77,6 +81,9 @@ impl<'a, T: Float> Projector<'a, T> {
             true => ((24 << 10) / bytes / 24).clamp(1, 16) * 24,
             false => ((192 << 10) / bytes / 48).clamp(1, 4) * 48,
         };
+        // A brief job is cut into about 24 blocks, so that its threads end together.
+        let part = (entries.rows() / 24).max(LEAST_HEIGHT);
+        let height = height.min(part.next_multiple_of(if part > 24 { 24 } else { 8 }));
         Self { entries, affine, matrix, outputs, height: height.min(entries.rows().max(1)) }
     }
 
@@ -155,7 +162,7 @@ impl<'a, T: Float> Projector<'a, T> {
 
     fn split(&self, outputs: usize) -> Split {
         let work = self.entries.columns() * (outputs + 8) + 8 * outputs;
-        Split::new(self.entries.rows(), work, self.height).aligned(self.height)
+        Split::new(self.entries.rows(), work, self.height / 2).aligned(self.height)
     }
 }
 
@@ -181,11 +188,17 @@ const LARGEST_MEAN: f64 = 1e37;
 
 /// Whether a map can be applied in float32 without leaving its range on the way.
 pub fn fits_single(standardizer: &Standardizer, axes: MatrixView) -> bool {
-    let moderate = |size: f64| size == 0.0 || MODERATE.contains(&size);
-    let size = axes.view::<f64>().map_or(1.0, largest);
-    moderate(size)
-        && largest(&standardizer.mean) < LARGEST_MEAN
-        && standardizer.inverse_scale.iter().all(|&g| moderate(g))
+    let moderate = |size: f64| (size == 0.0) | ((size >= MODERATE.start) & (size < MODERATE.end));
+    let columns = standardizer.mean.iter().zip(&standardizer.inverse_scale);
+    moderate(axes.view::<f64>().map_or(1.0, largest))
+        && vectorized(
+            #[inline(always)]
+            || {
+                columns.fold(true, |all, (mean, &gain)| {
+                    all & (mean.abs() < LARGEST_MEAN) & moderate(gain)
+                })
+            },
+        )
 }
 
 /// What happens to each output of a product: it is multiplied by its gain, and its offset is added.
