@@ -165,6 +165,34 @@ impl Error {
         self
     }
 
+    /// The error's kind, as Python knows it, and the row and the columns that Python adds labels to.
+    #[cfg(feature = "python")]
+    pub(crate) fn kind_and_place(self) -> (&'static str, Option<usize>, Vec<usize>) {
+        match self {
+            Self::NonFinite { row, column, value } => {
+                (if value.is_nan() { "NaN" } else { "infinity" }, Some(row), vec![column])
+            }
+            Self::Marked { row, column, .. } => ("marked", Some(row), vec![column]),
+            Self::NotGenotype { row, column, .. } => ("genotype", Some(row), vec![column]),
+            Self::Negative { row, column, .. } => ("negative", Some(row), vec![column]),
+            Self::EmptyRow { row } => ("empty row", Some(row), Vec::new()),
+            Self::Identifier { column, .. } => ("identifier", None, vec![column]),
+            Self::EmptyColumn { column }
+            | Self::ConstantColumn { column }
+            | Self::NotOrdinal { column, .. } => ("column", None, vec![column]),
+            Self::NoOverlap { columns } => ("column", None, columns),
+            Self::Hyperplane { columns } => ("hyperplane", None, columns),
+            Self::Singular { columns } => ("singular", None, columns),
+            Self::Overflow => ("overflow", None, Vec::new()),
+            Self::Invalid(_)
+            | Self::Member { .. }
+            | Self::Memory { .. }
+            | Self::Unset { .. }
+            | Self::NotConverged
+            | Self::Interrupted => ("invalid", None, Vec::new()),
+        }
+    }
+
     /// Whether the cause is a missing entry.
     pub(crate) fn is_missing(&self) -> bool {
         matches!(self, Self::NonFinite { value, .. } if value.is_nan())
@@ -227,7 +255,7 @@ impl fmt::Display for Error {
                 let size = (*bytes as f64 / f64::from(1 << 30) * 100.0).ceil() / 100.0;
                 write!(f, "this needs {size:.2} GiB, more memory than is available; {advice}")
             }
-            Self::Member { index, cause } => write!(f, "member {index}: {cause}"),
+            Self::Member { index, cause } => write!(f, "data set {index}: {cause}"),
             Self::NotConverged => f.write_str("the iteration did not converge"),
             Self::Interrupted => f.write_str("interrupted"),
         }

@@ -118,7 +118,7 @@ fn walk<S: Simd, T: Float, const MISSING: bool>(
                 ),
                 None => (to.cast_const(), line_stride as isize, lanes),
             };
-            let column = Column { from, stride, readable, to, line_stride, count };
+            let column = VectorColumn { from, stride, readable, to, line_stride, count };
             // SAFETY: `load` checked that the source's rows are aligned runs of `T`, that they fit
             // the block, whose panels are whole vectors, and that the conversion covers them with
             // padding.
@@ -146,7 +146,7 @@ fn walk<S: Simd, T: Float, const MISSING: bool>(
 }
 
 /// One vector's worth of elements, down `count` lines.
-struct Column<T> {
+struct VectorColumn<T> {
     from: *const T,
     stride: isize,
     readable: usize,
@@ -155,7 +155,7 @@ struct Column<T> {
     count: usize,
 }
 
-impl<T: Float> Column<T> {
+impl<T: Float> VectorColumn<T> {
     /// # Safety
     /// Each line must be readable for a vector (or `readable` values, unless `WHOLE`) and writable
     /// for a vector, and `map` must cover the lines and a vector of elements.

@@ -83,12 +83,22 @@ impl Symmetric {
     }
 
     /// `vectors·matrix`.
+    pub fn times(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+        self.scaled_times(cx, vectors, 1.0)
+    }
+
+    /// `factor·vectors·matrix`.
     ///
     /// A task takes a square group of tiles, and reads each once for itself and its mirror image.
     /// Layer `j` of the partial results holds what the `j`th band of columns contributes, so no two
     /// tasks write to one place.
-    pub fn times(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let ((count, order), across) = (vectors.dim(), Block::<f64>::of(vectors.t().into())?);
+    pub fn scaled_times(
+        &self,
+        cx: &Ctx,
+        vectors: ArrayView2<f64>,
+        factor: f64,
+    ) -> Result<Array2<f64>> {
+        let (count, order) = vectors.dim();
         let side = SIDE * group_side(order.div_ceil(SIDE));
         let bands: Vec<_> = steps(0..order, side).collect();
         let mut partial = std::mem::take(&mut *self.spare.lock().expect("never poisoned"));
@@ -103,10 +113,15 @@ impl Symmetric {
         cx.each(groups, |(rows, columns, own, mut mirrored)| {
             own.fill(0.0);
             mirrored.iter_mut().for_each(|part| part.fill(0.0));
-            let add = |tile: ArrayView2<f64>, first_line, out: &mut [f64], ahead| {
+            // Each task packs the vectors' entries for its two bands, which is a small part of its work.
+            let pack = |band: &Range<usize>| {
+                Block::<f64>::of(vectors.slice(s![.., band.clone()]).t().into())
+            };
+            let (across, down) = (pack(columns)?, pack(rows)?);
+            let add = |tile: ArrayView2<f64>, (block, first_line), out: &mut [f64], ahead| {
                 let out = ArrayViewMut2::from_shape((tile.nrows(), count), out).expect("it fits");
                 let how = Product { add: true, first_line, upper: false };
-                multiply(tile, &across, out, how, ahead);
+                multiply(tile, block, out, how, ahead);
             };
             let below = |j: usize| (rows.start.max(j)..rows.end).step_by(SIDE).map(move |i| (i, j));
             let mut corners = columns.clone().step_by(SIDE).flat_map(below).peekable();
@@ -114,10 +129,20 @@ impl Symmetric {
                 let next = corners.peek().map(|&(i, j)| Lookahead::over(self.tile(i, j).into()));
                 let (tile, [early, late]) =
                     (self.tile(i, j), next.unwrap_or(Lookahead::none()).halves());
-                add(tile, j, &mut own[(i - rows.start) * count..], early);
+                add(
+                    tile,
+                    (&across, j - columns.start),
+                    &mut own[(i - rows.start) * count..],
+                    early,
+                );
                 if i > j {
                     let out = mirrored.as_deref_mut().unwrap_or(own);
-                    add(tile.t(), i, &mut out[(j - columns.start) * count..], late);
+                    add(
+                        tile.t(),
+                        (&down, i - rows.start),
+                        &mut out[(j - columns.start) * count..],
+                        late,
+                    );
                 }
             }
             Ok(())
@@ -134,6 +159,7 @@ impl Symmetric {
                     for layer in partial.chunks(order * count) {
                         axpy(sums, 1.0, &layer[rows.start * count..]);
                     }
+                    sums.iter_mut().for_each(|sum| *sum *= factor);
                 },
             );
             transpose(sums.view(), out.view_mut());

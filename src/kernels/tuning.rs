@@ -87,7 +87,7 @@ pub mod eigh {
     /// The reflectors that the blocked reduction finds between two updates of the trailing matrix.
     pub const PANEL: usize = 32;
     /// The rows and columns of one task's part of that update.
-    pub const UPDATE_TILE: (usize, usize) = (96, 192);
+    pub const UPDATE_TILE: (usize, usize) = (96, 96);
     /// The least entries in one task's band of a product with the trailing matrix, about 4 µs.
     pub const BAND_ENTRIES: usize = 12_000;
     /// The ends of a row in that product take as long as this many more entries.

@@ -77,9 +77,14 @@ pub fn lower_zeros(order: usize) -> Result<Array2<f64>> {
 
 /// A row-major copy.
 pub fn copy<T: Pod>(matrix: ArrayView2<T>) -> Result<Array2<T>> {
-    if let Some(entries) = matrix.as_slice() {
-        let mut out = with_capacity(entries.len())?;
-        out.extend_from_slice(entries);
+    if matrix.is_standard_layout() || matrix.strides()[1] == 1 {
+        let mut out = with_capacity(matrix.len())?;
+        match matrix.as_slice() {
+            Some(entries) => out.extend_from_slice(entries),
+            None => matrix
+                .outer_iter()
+                .for_each(|row| out.extend_from_slice(row.to_slice().expect("a run"))),
+        }
         return Ok(Array2::from_shape_vec(matrix.dim(), out).expect("the length matches the shape"));
     }
     let mut out = zeros(matrix.nrows(), matrix.ncols())?;
@@ -107,6 +112,14 @@ pub fn resize<T: Clone>(entries: &mut Vec<T>, len: usize, value: T) -> Result<()
 
 /// Some rows, in the order given.
 pub fn select<T: Pod>(matrix: ArrayView2<T>, rows: &[usize]) -> Result<Array2<T>> {
+    if let Some(entries) = matrix.as_slice() {
+        let (mut out, width) =
+            (with_capacity(rows.len().saturating_mul(matrix.ncols()))?, matrix.ncols());
+        rows.iter().for_each(|&row| out.extend_from_slice(&entries[row * width..][..width]));
+        return Ok(
+            Array2::from_shape_vec((rows.len(), width), out).expect("the length matches the shape")
+        );
+    }
     let mut out = zeros(rows.len(), matrix.ncols())?;
     out.outer_iter_mut().zip(rows).for_each(|(mut to, &row)| to.assign(&matrix.row(row)));
     Ok(out)

@@ -61,7 +61,7 @@ pub(crate) fn correlations_with(
     let unit_columns = |source: &dyn Source| -> Result<_> {
         let moments = source.moments(cx, Detail::COLUMNS)?;
         moments.divisor(1.0)?;
-        Ok(moments.without_rounding(source.precision()).unit_standardizer())
+        moments.without_rounding(source.precision()).unit_standardizer(cx)
     };
     let markers = markers(source, marker);
     let fills = observed_means(cx, source, &markers)?

@@ -64,6 +64,22 @@ pub fn singular_values(
     Ok((kept.map(|square| square.sqrt() / unit).collect(), converged))
 }
 
+/// Every explained variance divided by `unit²`, that `unit`, and with `with_evidence` the log
+/// evidence for 1, 2, … components.
+#[cfg(feature = "python")]
+pub fn all_variances(
+    cx: &Ctx,
+    source: &dyn Source,
+    scale: bool,
+    with_evidence: bool,
+) -> Result<(Vec<f64>, f64, Vec<f64>)> {
+    let (data, values) =
+        all_values(cx, source, &Request { scale, ..Request::centred(Count::All) })?;
+    let curve =
+        if with_evidence { crate::spectrum::evidence::curve(&data, &values) } else { Vec::new() };
+    Ok((values.iter().map(|value| value / data.divisor).collect(), data.unit.recip(), curve))
+}
+
 /// The transpose of a matrix, in row-major order.
 pub fn transposed(cx: &Ctx, matrix: &Floats) -> Result<Floats> {
     fn copy<T: Float>(cx: &Ctx, entries: MatrixView) -> Result<Array2<T>> {
@@ -77,7 +93,10 @@ pub fn transposed(cx: &Ctx, matrix: &Floats) -> Result<Floats> {
                 for across in steps(0..columns, SIDE) {
                     let from = part.start + some.start..part.start + some.end;
                     tile.load(entries.part(from, across.clone()), Conversion::Copy);
-                    out.slice_mut(s![some.clone(), across]).assign(&tile.view());
+                    for (line, i) in some.clone().enumerate() {
+                        out.row_mut(i).into_slice().expect("row-major")[across.clone()]
+                            .copy_from_slice(tile.line(line));
+                    }
                 }
                 cx.check()?;
             }
@@ -92,6 +111,11 @@ pub fn transposed(cx: &Ctx, matrix: &Floats) -> Result<Floats> {
 /// Copies the lower triangle of a square matrix, times the power of two that brings its largest entry
 /// near 1, and returns that power too. A matrix that is not finite and symmetric is refused.
 pub fn read_symmetric(cx: &Ctx, entries: MatrixView) -> Result<(Symmetric, f64)> {
+    read_symmetric_or(cx, entries, "the matrix is not symmetric:")
+}
+
+/// [`read_symmetric`], where the message about an asymmetric matrix starts with `refusal`.
+pub fn read_symmetric_or(cx: &Ctx, entries: MatrixView, refusal: &str) -> Result<(Symmetric, f64)> {
     const SIDE: usize = 96;
     let (order, columns) = (entries.rows(), entries.columns());
     require!(
@@ -134,8 +158,7 @@ pub fn read_symmetric(cx: &Ctx, entries: MatrixView) -> Result<(Symmetric, f64)>
     }
     require!(
         half <= ASYMMETRY.at(entries.precision()) * top,
-        "the matrix is not symmetric: it has {} at row {row}, column {column}, and {} across the \
-         diagonal",
+        "{refusal} it has {} at row {row}, column {column}, and {} across the diagonal",
         entries.get(row, column),
         entries.get(column, row)
     );

@@ -32,23 +32,23 @@ model! {
         inverse_scale: Vec<f64> = _inverse_scale [features].finite => Any;
         /// A number that marks a missing value. A projection refuses it as it refuses NaN.
         marker: Option<f64> = _marker => Any;
-        packed: Arc<Packed>;
+        packed: Arc<PackedMaps>;
     }
 }
 
 /// The map for each precision of input, made at its first use. Float32 has none where the map would
 /// leave its range.
 #[derive(Default)]
-pub(crate) struct Packed {
+pub(crate) struct PackedMaps {
     single: OnceLock<Option<PackedMap<f32>>>,
     double: OnceLock<PackedMap<f64>>,
     standardizer: OnceLock<Standardizer>,
     offset: OnceLock<Array1<f64>>,
 }
 
-impl fmt::Debug for Packed {
+impl fmt::Debug for PackedMaps {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("Packed")
+        f.write_str("PackedMaps")
     }
 }
 

@@ -54,7 +54,7 @@ impl Fit for TruncatedSvd<'static> {
         drop(data);
         // A pass measures the scores' variances, as mean squares less squared means would cancel.
         let moments = source.moments(cx, Detail::COLUMNS)?;
-        let (standardizer, unit) = moments.common_standardizer();
+        let (standardizer, unit) = moments.common_standardizer(cx)?;
         let total: f64 = moments
             .squares
             .iter()

@@ -8,7 +8,7 @@ pub use standardizer::Standardizer;
 
 use crate::error::{Error, Result, require};
 use crate::kernels::Scatter;
-use crate::parallel::Ctx;
+use crate::parallel::{Ctx, Split};
 use crate::real::{Precision, two_sum, unit_for};
 
 /// The moments of `x·unit`, with a power of two per column that keeps squares in range.
@@ -112,6 +112,15 @@ impl Moments {
     pub fn mean_terms(&self) -> [Vec<f64>; 2] {
         [&self.mean, &self.mean_low]
             .map(|term| term.iter().zip(&self.unit).map(|(x, u)| x / u).collect())
+    }
+
+    /// [`Self::mean_terms`] in the memory of the moments' own mean, which is left empty.
+    pub fn take_mean_terms(&mut self) -> [Vec<f64>; 2] {
+        let mut terms = [&mut self.mean, &mut self.mean_low].map(std::mem::take);
+        terms
+            .iter_mut()
+            .for_each(|term| term.iter_mut().zip(&self.unit).for_each(|(x, u)| *x /= u));
+        terms
     }
 
     /// Moves to the given units, none larger than the present ones.
@@ -218,25 +227,42 @@ impl Moments {
 
     /// Centres, and multiplies column `j` by `inverse_scale(j)` as well as its unit. A constant column
     /// becomes exactly zero.
-    pub fn standardizer(&self, inverse_scale: impl Fn(usize) -> f64) -> Standardizer {
+    pub fn standardizer(
+        &self,
+        cx: &Ctx,
+        inverse_scale: impl Fn(usize) -> f64 + Sync,
+    ) -> Result<Standardizer> {
+        let copy = |values: &[f64]| cx.vector(values.len(), |j| values[j]);
         let inverse_scale =
-            (0..self.columns()).map(|j| if self.squares[j] > 0.0 { inverse_scale(j) } else { 0.0 });
-        let (unit, mean, mean_low) = (self.unit.clone(), self.mean.clone(), self.mean_low.clone());
-        Standardizer { unit, mean, mean_low, inverse_scale: inverse_scale.collect() }
+            cx.vector(
+                self.columns(),
+                |j| if self.squares[j] > 0.0 { inverse_scale(j) } else { 0.0 },
+            )?;
+        Ok(Standardizer {
+            unit: copy(&self.unit)?,
+            mean: copy(&self.mean)?,
+            mean_low: copy(&self.mean_low)?,
+            inverse_scale,
+        })
     }
 
     /// The standardizer that gives every column a sum of squares of 1.
-    pub fn unit_standardizer(&self) -> Standardizer {
-        self.standardizer(|j| self.squares[j].sqrt().recip())
+    pub fn unit_standardizer(&self, cx: &Ctx) -> Result<Standardizer> {
+        self.standardizer(cx, |j| self.squares[j].sqrt().recip())
     }
 
-    /// The standardizer that multiplies every column by one power of two, and that power. The widest
-    /// column's standard deviation comes out near 1.
-    pub fn common_standardizer(&self) -> (Standardizer, f64) {
+    /// The power of two that brings the widest column's standard deviation near 1.
+    pub fn common_unit(&self, cx: &Ctx) -> Result<f64> {
         let deviation = |j: usize| (self.squares[j] / self.weight).sqrt() / self.unit[j];
-        let widest = (0..self.columns()).map(deviation).fold(0.0, f64::max);
-        let common = if widest > 0.0 { unit_for(widest, Precision::Double) } else { 1.0 };
-        (self.standardizer(|j| common / self.unit[j]), common)
+        let widest = |part: std::ops::Range<usize>| Ok(part.map(deviation).fold(0.0, f64::max));
+        let widest = cx.reduce(Split::new(self.columns(), 64, 1), widest, |a, b| Ok(a.max(b)))?;
+        Ok(if widest > 0.0 { unit_for(widest, Precision::Double) } else { 1.0 })
+    }
+
+    /// The standardizer that multiplies every column by [`Self::common_unit`], and that unit.
+    pub fn common_standardizer(&self, cx: &Ctx) -> Result<(Standardizer, f64)> {
+        let common = self.common_unit(cx)?;
+        Ok((self.standardizer(cx, |j| common / self.unit[j])?, common))
     }
 
     /// Takes the scatter matrix, as it is for the standardized data.
@@ -270,7 +296,7 @@ impl Moments {
         if let Some(column) = self.squares.iter().position(|&sum| sum <= 0.0) {
             return Err(Error::ConstantColumn { column });
         }
-        self.take_scatter(&self.unit_standardizer()).expect("measured").into_matrix_with(
+        self.take_scatter(&self.unit_standardizer(cx)?).expect("measured").into_matrix_with(
             cx,
             #[inline(always)]
             |i, row| {

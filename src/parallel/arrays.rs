@@ -35,6 +35,24 @@ impl Ctx {
         Ok(entries)
     }
 
+    /// A vector with `entry(index)` in each place, computed in parallel.
+    #[cfg_attr(feature = "meter", track_caller)]
+    pub fn vector(&self, len: usize, entry: impl Fn(usize) -> f64 + Sync) -> Result<Vec<f64>> {
+        let split = Split::new(len, 4 * MOVE_COST, 1);
+        if !self.threaded || split.count() == 1 {
+            return memory::collect((0..len).map(entry));
+        }
+        let mut entries = memory::with_capacity(len)?;
+        let parts = split.parts().zip(entries.spare_capacity_mut().chunks_mut(split.size));
+        self.each(parts, |(part, out)| {
+            part.zip(out).for_each(|(index, to)| _ = to.write(entry(index)));
+            Ok(())
+        })?;
+        // SAFETY: every task has succeeded, so the first `len` entries are initialized.
+        unsafe { entries.set_len(len) };
+        Ok(entries)
+    }
+
     /// [`memory::zeros`], cleared in parallel.
     #[cfg_attr(feature = "meter", track_caller)]
     pub fn zeros<T: Pod + Send>(&self, rows: usize, columns: usize) -> Result<Array2<T>> {
@@ -108,6 +126,8 @@ mod tests {
             assert_eq!(run(f64::INFINITY, |cx| cx.copy(view)).unwrap(), view);
             let narrow = run(f64::INFINITY, |cx| cx.converted::<_, f32>(view)).unwrap();
             assert_eq!(narrow.mapv(f64::from), view);
+            let ramp = run(f64::INFINITY, |cx| cx.vector(view.len(), |i| i as f64)).unwrap();
+            assert!(ramp.into_iter().eq((0..view.len()).map(|i| i as f64)));
             let cleared = run(f64::INFINITY, |cx| cx.zeroed::<f64>(view.len())).unwrap();
             assert_eq!(cleared, vec![0.0; view.len()]);
         }

@@ -45,14 +45,14 @@ pub struct Progress {
 }
 
 #[derive(Default)]
-struct Shared {
+struct JobState {
     stop: AtomicBool,
     /// The stages that ended since the last report, and then the current one.
     stages: Mutex<Vec<Progress>>,
     done: AtomicUsize,
 }
 
-impl Shared {
+impl JobState {
     /// Each stage that has not been reported as ended. There is always one.
     fn report(&self) -> Vec<Progress> {
         let mut stages = self.stages.lock().expect("never poisoned");
@@ -63,7 +63,7 @@ impl Shared {
     }
 }
 
-type Callback = Box<dyn FnOnce() + Send>;
+type CallerTask = Box<dyn FnOnce() + Send>;
 
 /// The result of a callback, once the caller has run it.
 pub struct Pending<R>(mpsc::Receiver<R>);
@@ -79,7 +79,7 @@ impl<R> Pending<R> {
 pub struct Ctx {
     threaded: bool,
     silent: bool,
-    caller: Option<Arc<(Arc<Shared>, mpsc::Sender<Callback>)>>,
+    caller: Option<Arc<(Arc<JobState>, mpsc::Sender<CallerTask>)>>,
     /// The pool of a job that runs on its caller's thread.
     helpers: Option<Arc<pool::Lease>>,
 }
@@ -117,7 +117,7 @@ fn run_erased(
     }
     let lease = pool::Lease::take();
     let Some(threads) = lease.threads() else { return job(&Ctx::default()) };
-    let shared = Arc::new(Shared::default());
+    let shared = Arc::new(JobState::default());
     let (sender, callbacks) = mpsc::channel();
     let cx = Ctx {
         threaded: threads.current_num_threads() > 1,
@@ -155,14 +155,14 @@ pub fn run<R: Send>(work: f64, job: impl FnOnce(&Ctx) -> Result<R> + Send) -> Re
 /// Runs `job` on this thread, and also returns the labels of the stages that it began.
 #[cfg(test)]
 pub fn with_stages<R>(job: impl FnOnce(&Ctx) -> Result<R>) -> (R, Vec<&'static str>) {
-    let shared = Arc::new(Shared::default());
+    let shared = Arc::new(JobState::default());
     let caller = Some(Arc::new((shared.clone(), mpsc::channel().0)));
     let result = job(&Ctx { caller, ..Ctx::default() }).expect("the job succeeds");
     (result, shared.report().iter().filter(|now| now.stage > 0).map(|now| now.label).collect())
 }
 
 impl Ctx {
-    fn shared(&self) -> Option<&Shared> {
+    fn shared(&self) -> Option<&JobState> {
         self.caller.as_ref().map(|caller| &*caller.0)
     }
 
@@ -208,7 +208,7 @@ impl Ctx {
         callback: impl FnOnce() -> R + Send + 'static,
     ) -> Pending<R> {
         let (reply, answer) = mpsc::channel();
-        let callback: Callback = Box::new(move || drop(reply.send(callback())));
+        let callback: CallerTask = Box::new(move || drop(reply.send(callback())));
         match &self.caller {
             // A callback that is not taken is dropped, and its answer fails.
             Some(caller) => drop(caller.1.send(callback)),

@@ -194,14 +194,4 @@ impl<'py> IntoPyObject<'py> for Out {
     }
 }
 
-/// A dict with the given names for keys.
-macro_rules! dict {
-    ($py:expr, $($key:ident: $value:expr),* $(,)?) => {{
-        let dict = pyo3::types::PyDict::new($py);
-        $(dict.set_item(pyo3::intern!($py, stringify!($key)), $value)?;)*
-        dict
-    }};
-}
-pub(super) use dict;
-
 pub type Dict<'py> = Bound<'py, pyo3::types::PyDict>;

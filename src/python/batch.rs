@@ -5,13 +5,13 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Out, precision};
 use super::job::{run, run_map};
 use super::record::{Object, State, written};
-use crate::error::{Result, require};
+use crate::error::Result;
 use crate::kernels::{MatrixView, with_precision};
 use crate::memory::collect;
 use crate::models::batch::{DataSets, Method, PcaBatch, solve, solve_windows};
 use crate::state::Purpose;
 
-super::exports!(batch_fit, batch_fit_rolling, batch_align, batch_apply, batch_single);
+super::exports! { batch_fit batch_fit_rolling batch_align batch_apply batch_single }
 
 /// Data sets as a stack, as a list of matrices, or as runs of the rows of one matrix. Where there is
 /// a `table`, each data set is a column of positions in it.
@@ -48,18 +48,13 @@ impl Sets {
                 job(DataSets::alike(stack.layers(), &|i| oriented(stack.layer(i)), table)?)
             }
             ([rows], Some(starts)) => {
-                check_runs(&starts, rows.entries().rows())?;
+                DataSets::check_runs(&starts, rows.entries().rows())?;
                 let get = |i: usize| oriented(rows.entries().row_range(starts[i]..starts[i + 1]));
                 job(DataSets::ragged(starts.len() - 1, &get, table)?)
             }
             (list, _) => job(DataSets::ragged(list.len(), &|i| list[i].entries(), None)?),
         }
     }
-}
-
-fn check_runs(starts: &[usize], rows: usize) -> Result<()> {
-    require!(starts.is_sorted() && starts.last() == Some(&rows), "the groups do not fit X");
-    Ok(())
 }
 
 #[pyfunction]

@@ -6,7 +6,7 @@ use pyo3::types::PyDict;
 
 use crate::memory::with_capacity;
 
-super::exports!(factorize);
+super::exports! { factorize }
 
 /// Each object's code, and a dict from the distinct objects to their codes, in order of appearance.
 #[pyfunction]

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-super::exports!(bfloat16_layout);
+super::exports! { bfloat16_layout }
 
 /// `DLTensor` of `dlpack.h`, with its device and its data type written out. It is the first field of
 /// the `DLManagedTensor` that a capsule named `dltensor` points to.

@@ -19,49 +19,29 @@ create_exception!(
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         let whole = error.to_string();
-        let (member, cause) = match error {
+        let (set, cause) = match error {
             Error::Member { index, cause } => (Some(index), *cause),
             other => (None, other),
         };
         let text = match cause {
-            Error::NonFinite { value, .. } => {
-                (if value.is_nan() { "NaN" } else { "infinity" }).into()
-            }
+            Error::Memory { .. } => return PyMemoryError::new_err(whole),
+            Error::Unset { .. } => return PyAttributeError::new_err(whole),
+            Error::Interrupted => return PyKeyboardInterrupt::new_err(whole),
+            Error::NotConverged => return PyRuntimeError::new_err(whole),
+            Error::Invalid(_) if set.is_none() => return PyValueError::new_err(whole),
+            Error::NonFinite { .. } => cause.clone().kind_and_place().0.into(),
             Error::Marked { value, .. }
             | Error::NotGenotype { value, .. }
             | Error::Negative { value, .. } => value.to_string(),
             _ => cause.to_string(),
         };
-        let (kind, row, columns) = match cause {
-            Error::Memory { .. } => return PyMemoryError::new_err(whole),
-            Error::Unset { .. } => return PyAttributeError::new_err(whole),
-            Error::Interrupted => return PyKeyboardInterrupt::new_err(whole),
-            Error::NotConverged => return PyRuntimeError::new_err(whole),
-            Error::Invalid(_) if member.is_none() => return PyValueError::new_err(whole),
-            Error::Invalid(_) | Error::Member { .. } => ("invalid", None, Vec::new()),
-            Error::Overflow => ("overflow", None, Vec::new()),
-            Error::NonFinite { row, column, value } => {
-                (if value.is_nan() { "NaN" } else { "infinity" }, Some(row), vec![column])
-            }
-            Error::Marked { row, column, .. } => ("marked", Some(row), vec![column]),
-            Error::NotGenotype { row, column, .. } => ("genotype", Some(row), vec![column]),
-            Error::Negative { row, column, .. } => ("negative", Some(row), vec![column]),
-            Error::EmptyRow { row } => ("empty row", Some(row), Vec::new()),
-            Error::Identifier { column, .. } => ("identifier", None, vec![column]),
-            Error::EmptyColumn { column } | Error::ConstantColumn { column } => {
-                ("column", None, vec![column])
-            }
-            Error::NotOrdinal { column, .. } => ("column", None, vec![column]),
-            Error::NoOverlap { columns } => ("column", None, columns),
-            Error::Hyperplane { columns } => ("hyperplane", None, columns),
-            Error::Singular { columns } => ("singular", None, columns),
-        };
-        Refusal::new_err((kind, text, row, columns, member))
+        let (kind, row, columns) = cause.kind_and_place();
+        Refusal::new_err((kind, text, row, columns, set))
     }
 }
 
 /// Converts a Dask worker's refusal of a NaN back to the core's error.
-pub fn as_gap(py: Python, error: &PyErr) -> Option<Error> {
+pub fn as_missing_value(py: Python, error: &PyErr) -> Option<Error> {
     let arguments = error.is_instance_of::<Refusal>(py).then(|| error.value(py).getattr("args"))?;
     let (kind, _, row, [column], _): (String, String, _, [usize; 1], Option<usize>) =
         arguments.ok()?.extract().ok()?;

@@ -10,16 +10,10 @@ use super::record::{Object, State, written};
 use crate::models::factor::{FactorAnalysis, FactorOptions, Sample, adequacy_of};
 use crate::models::polychoric::polychoric_of;
 use crate::models::rotation::rotated;
+use crate::sources::Source;
 use crate::state::Purpose;
 
-super::exports!(
-    factor_from_covariance,
-    factor_variances,
-    factor_count,
-    adequacy,
-    polychoric,
-    rotate
-);
+super::exports! { factor_from_covariance factor_variances factor_count adequacy polychoric rotate }
 
 #[pyfunction]
 fn factor_from_covariance(
@@ -45,8 +39,8 @@ fn factor_variances(model: Object) -> PyResult<Out> {
 /// The number of factors, the eigenvalues that were judged, and their thresholds.
 #[pyfunction]
 fn factor_count(py: Python, rows: Input) -> PyResult<(usize, Out, Out)> {
-    let job = |cx: &_| rows.source(|rows| Sample::with(cx, rows, |sample| sample.count(cx)));
-    let found = run(py, f64::INFINITY, job)?;
+    let count = |cx: &_, rows: &dyn Source| Sample::with(cx, rows, |sample| sample.count(cx));
+    let found = rows.run(py, (None, f64::INFINITY), count)?;
     Ok((found.count, found.eigenvalues.into(), found.thresholds.into()))
 }
 
@@ -54,22 +48,15 @@ fn factor_count(py: Python, rows: Input) -> PyResult<(usize, Out, Out)> {
 /// freedom and its p-value.
 #[pyfunction]
 fn adequacy(py: Python, rows: Input, weights: Option<Array>) -> PyResult<(f64, Out, [f64; 3])> {
-    let job = |cx: &_| rows.weighted(weights.as_ref(), |rows| adequacy_of(cx, rows));
-    let found = run(py, f64::INFINITY, job)?;
-    let test = found.sphericity;
-    Ok((
-        found.kmo,
-        found.kmo_per_column.to_vec().into(),
-        [test.statistic, test.freedom, test.p_value()],
-    ))
+    let found = rows.run(py, (weights, f64::INFINITY), adequacy_of)?;
+    let (each, test) = (found.kmo_per_column.into(), found.sphericity);
+    Ok((found.kmo, each, [test.statistic, test.freedom, test.p_value()]))
 }
 
 #[pyfunction]
 fn polychoric(py: Python, rows: Input, weights: Option<Array>) -> PyResult<Out> {
-    run(py, f64::INFINITY, |cx| {
-        rows.weighted(weights.as_ref(), |rows| {
-            Out::narrowed(polychoric_of(cx, rows)?, rows.precision())
-        })
+    rows.run(py, (weights, f64::INFINITY), |cx, rows| {
+        Out::narrowed(polychoric_of(cx, rows)?, rows.precision())
     })
 }
 

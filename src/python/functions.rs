@@ -9,26 +9,14 @@ use super::job::{run, work};
 use super::record::Object;
 use crate::models::whiten::Whitener;
 use crate::models::{covariance, eigen, total_least_squares as hyperplane};
-use crate::parallel::Ctx;
-use crate::sources::{Side, Source};
-use crate::spectrum::{self, Count, Request, all_values, evidence};
+use crate::sources::Side;
+use crate::spectrum::{self, Count};
 use crate::state::Purpose;
 
-super::exports!(
-    get_num_threads,
-    set_num_threads,
-    set_processors,
-    check_entries,
-    load,
-    scatter,
-    eigh,
-    svd,
-    singular_values,
-    all_variances,
-    total_least_squares,
-    whitener_matrix,
-    column_signatures,
-);
+super::exports! {
+    get_num_threads set_num_threads set_processors check_entries load scatter eigh svd
+    singular_values all_variances total_least_squares whitener_matrix column_signatures
+}
 
 #[pyfunction]
 fn get_num_threads() -> usize {
@@ -65,8 +53,8 @@ fn scatter(
     weights: Option<Array>,
     ddof: Option<f64>,
 ) -> PyResult<(Out, bool)> {
-    let job = |cx: &_| rows.weighted(weights.as_ref(), |rows| covariance::scatter(cx, rows, ddof));
-    run(py, rows.work_on(Side::Columns), job).map(Out::ranged)
+    let job = (weights, rows.work_on(Side::Columns));
+    rows.run(py, job, |cx, rows| covariance::scatter(cx, rows, ddof)).map(Out::ranged)
 }
 
 /// The eigenvalues in ascending order, the eigenvectors in rows, and whether the solver converged.
@@ -81,28 +69,23 @@ fn eigh(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, 
 /// `U`, the singular values and `Vᵀ`, all row-major, and whether they converged.
 #[pyfunction]
 fn svd(py: Python, rows: Input, count: Option<usize>) -> PyResult<(Out, Out, Out, bool)> {
-    let count = count.map_or(Count::All, Count::Fixed);
-    let job = |cx: &Ctx, rows: &dyn Source| {
-        let found = spectrum::svd(cx, rows, count)?;
+    rows.run(py, (None, 4.0 * rows.work()), |cx, rows| {
+        let found = spectrum::svd(cx, rows, count.map_or(Count::All, Count::Fixed))?;
         let left = eigen::transposed(cx, &found.left)?;
         let values = Out::Vector(found.values, rows.precision());
         Ok((left.into(), values, found.right.into(), found.converged))
-    };
-    run(py, 4.0 * rows.work(), |cx| rows.source(|rows| job(cx, rows)))
+    })
 }
 
 /// The singular values, and whether they converged.
 #[pyfunction]
 fn singular_values(py: Python, rows: Input, count: Option<usize>) -> PyResult<(Out, bool)> {
-    let job = |cx: &Ctx, rows: &dyn Source| {
+    rows.run(py, (None, rows.work()), |cx, rows| {
         let (values, converged) = eigen::singular_values(cx, rows, count)?;
         Ok((Out::Vector(values, rows.precision()), converged))
-    };
-    run(py, rows.work(), |cx| rows.source(|rows| job(cx, rows)))
+    })
 }
 
-/// Every explained variance divided by `unit²`, that `unit`, and with `with_evidence` the log
-/// evidence for 1, 2, … components.
 #[pyfunction]
 fn all_variances(
     py: Python,
@@ -110,13 +93,10 @@ fn all_variances(
     scale: bool,
     with_evidence: bool,
 ) -> PyResult<(Out, f64, Out)> {
-    let request = Request { scale, ..Request::centred(Count::All) };
-    run(py, rows.work(), |cx| {
-        let (data, values) = rows.source(|rows| all_values(cx, rows, &request))?;
-        let curve = if with_evidence { evidence::curve(&data, &values) } else { Vec::new() };
-        let variances: Vec<_> = values.iter().map(|value| value / data.divisor).collect();
-        Ok((variances.into(), data.unit.recip(), curve.into()))
-    })
+    let (variances, unit, curve) = rows.run(py, (None, rows.work()), |cx, rows| {
+        eigen::all_variances(cx, rows, scale, with_evidence)
+    })?;
+    Ok((variances.into(), unit, curve.into()))
 }
 
 #[pyfunction]

@@ -10,7 +10,7 @@ use super::record::{Object, written};
 use crate::models::gaussian::Gaussian;
 use crate::state::Purpose;
 
-super::exports!(gaussian_from, gaussian_part, gaussian_distances, gaussian_sample);
+super::exports! { gaussian_from gaussian_part gaussian_distances gaussian_sample }
 
 #[pyfunction]
 fn gaussian_from(

@@ -13,17 +13,11 @@ use crate::models::latent::Latent;
 use crate::models::traits::{Covariance, Density, Fit, Model, Monitor, Scores, Statistic};
 use crate::parallel::Ctx;
 use crate::sources::Source;
-use crate::state::{Column, Field, Purpose, Record};
+use crate::state::{Attribute, Field, Purpose, Record};
 
-super::exports!(
-    transform,
-    inverse_transform,
-    projection,
-    log_density,
-    model_covariance,
-    statistic,
-    contributions
-);
+super::exports! {
+    transform inverse_transform projection log_density model_covariance statistic contributions
+}
 
 /// Reads a model from a record, as the trait object `$Trait`.
 macro_rules! reader {
@@ -40,7 +34,7 @@ type Fitter =
 #[derive(Default)]
 #[allow(non_snake_case, reason = "the list of models sets each field by its trait's name")]
 pub struct Core {
-    pub schema: Vec<Column>,
+    pub schema: Vec<Attribute>,
     pub Fit: Option<Fitter>,
     pub Scores: reader!(Scores),
     pub Density: reader!(Density),
@@ -115,10 +109,12 @@ pub fn derive<'a, M: Field<'a> + Model, R: Send>(
 macro_rules! capability {
     ($model:ident, $Trait:ident, $purpose:expr) => {{
         let core = $model.object.getattr(pyo3::intern!($model.py(), "_core"))?;
-        let read = core.cast::<Core>()?.get().$Trait.ok_or_else(|| lacks(stringify!($Trait)))?;
+        let read = core.cast::<$crate::python::generic::Core>()?.get().$Trait;
+        let read = read.ok_or_else(|| $crate::python::generic::lacks(stringify!($Trait)))?;
         $model.explain(read(&$model, $purpose))?
     }};
 }
+pub(super) use capability;
 
 #[pyfunction]
 fn transform(rows: Input, model: Object) -> PyResult<Out> {

@@ -9,11 +9,11 @@ use crate::memory::Reserve;
 use crate::sources::{Dense, Source, Sparse};
 
 /// The shape, whether it is compressed by columns, and indptr, indices and data.
-type Compressed = ((usize, usize), bool, [Array; 3]);
+type ScipyParts = ((usize, usize), bool, [Array; 3]);
 
 pub enum InMemory {
     Dense(Array),
-    Sparse(Box<Compressed>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
+    Sparse(Box<ScipyParts>, #[allow(dead_code, reason = "it is held for its drop")] Reserve),
 }
 
 impl FromPyObject<'_, '_> for InMemory {

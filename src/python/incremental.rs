@@ -10,15 +10,10 @@ use super::record::{Object, State, written};
 use crate::models::incremental::Stream;
 use crate::state::Purpose;
 
-super::exports!(stream_extend, stream_merge, stream_decompose, stream_condense, stream_variances);
+super::exports! { stream_extend stream_merge stream_decompose stream_condense stream_variances }
 
 fn stream<'a>(model: &'a Object) -> PyResult<Stream<'a>> {
     Ok(model.read::<Stream>(Purpose::Whole)?.checked()?)
-}
-
-/// About the multiply-adds of a decomposition.
-fn work(stream: &Stream) -> f64 {
-    8.0 * stream.columns() as f64 * (stream.columns().min(stream.rows()) as f64).powi(2)
 }
 
 /// `before` is the stream so far, or else the number of columns of a new one.
@@ -38,15 +33,15 @@ fn stream_extend<'py>(
 ) -> PyResult<Dict<'py>> {
     let (py, seen, options) = (before.py(), begun(&before)?, options.options()?);
     let work = batch.work_by(|rows, _| seen.work_to_add(rows, weights.is_some(), &options));
-    let job = |cx: &_| batch.weighted(weights.as_ref(), |rows| seen.extended(cx, rows, &options));
-    Ok(written(py, run(py, work, job)?)?.0)
+    let stream = batch.run(py, (weights, work), |cx, rows| seen.extended(cx, rows, &options))?;
+    Ok(written(py, stream)?.0)
 }
 
 #[pyfunction]
 fn stream_merge<'py>(newer: Object, before: Object<'py>, options: Object) -> PyResult<Dict<'py>> {
     let (py, seen, newer, options) =
         (before.py(), begun(&before)?, stream(&newer)?, options.options()?);
-    let work = work(&seen) + work(&newer);
+    let work = seen.work() + newer.work();
     Ok(written(py, run(py, work, |cx| seen.followed_by(cx, newer, &options))?)?.0)
 }
 
@@ -54,14 +49,14 @@ fn stream_merge<'py>(newer: Object, before: Object<'py>, options: Object) -> PyR
 #[pyfunction]
 fn stream_decompose<'py>(model: Object<'py>, options: Object) -> PyResult<(Dict<'py>, State<'py>)> {
     let (py, seen, options) = (model.py(), stream(&model)?, options.options()?);
-    let (seen, pca) = run(py, work(&seen), |cx| seen.decomposed(cx, &options))?;
+    let (seen, pca) = run(py, seen.work(), |cx| seen.decomposed(cx, &options))?;
     Ok((written(py, seen)?.0, written(py, pca)?))
 }
 
 #[pyfunction]
 fn stream_condense(model: Object) -> PyResult<Dict> {
     let (py, seen) = (model.py(), stream(&model)?);
-    Ok(written(py, run(py, work(&seen), |cx| seen.condensed(cx))?)?.0)
+    Ok(written(py, run(py, seen.work(), |cx| seen.condensed(cx))?)?.0)
 }
 
 #[pyfunction]

@@ -7,14 +7,14 @@ use pyo3::types::{PyList, PyTuple};
 
 use super::arrays::Array;
 use super::in_memory::InMemory;
-use super::job::run_map;
+use super::job::{run, run_map};
 use super::on_disk::OnDisk;
 use super::remote::Remote;
 use crate::error::Result;
 use crate::memory::Reserve;
 use crate::models::traits::decomposition_work;
 use crate::parallel::Ctx;
-use crate::sources::{Columns, Side, Source, Storage, Streamed};
+use crate::sources::{Blocks, Columns, Side, Source, Storage, Streamed};
 
 pub enum Input {
     InMemory(InMemory),
@@ -71,27 +71,29 @@ impl Input {
         match self {
             Self::InMemory(rows) => rows.source(weights, job),
             Self::Columns(columns, _) => {
-                let columns =
-                    Columns::new(columns.iter().map(|buffers| buffers.iter().map(Array::entries)))?;
-                job(&Streamed {
-                    blocks: &columns,
-                    weights,
-                    missing_values: None,
-                    storage: Storage::Dense,
-                })
+                let buffers = columns.iter().map(|buffers| buffers.iter().map(Array::entries));
+                job(&Streamed { weights, ..Streamed::from(&Columns::new(buffers)? as &dyn Blocks) })
             }
-            Self::OnDisk(blocks, stored) => job(&Streamed {
-                blocks,
-                weights,
-                missing_values: None,
-                storage: Storage::OnDisk { stored: *stored },
-            }),
+            Self::OnDisk(blocks, stored) => {
+                let storage = Storage::OnDisk { stored: *stored };
+                job(&Streamed { blocks, weights, missing_values: None, storage })
+            }
             Self::Remote(blocks) => job(&Remote { blocks: blocks.clone(), weights }),
         }
     }
 
     pub fn source<R>(&self, job: impl FnOnce(&dyn Source) -> Result<R>) -> Result<R> {
         self.weighted(None, job)
+    }
+
+    /// Runs `job`, of about `work` multiply-adds, on the rows with any weights.
+    pub fn run<R: Send>(
+        &self,
+        py: Python,
+        (weights, work): (Option<Array>, f64),
+        job: impl FnOnce(&Ctx, &dyn Source) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        run(py, work, |cx| self.weighted(weights.as_ref(), |rows| job(cx, rows)))
     }
 
     /// Runs a fitted model on the rows, at `size` multiply-adds for each.

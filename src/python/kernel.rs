@@ -11,14 +11,10 @@ use crate::models::kernel::KernelPca;
 use crate::models::traits::{Model, Scores, Statistic};
 use crate::state::Purpose;
 
-super::exports!(
-    kernel_training_scores,
-    kernel_transform,
-    kernel_inverse_transform,
-    kernel_projection,
-    kernel_statistic,
-    kernel_spectrum
-);
+super::exports! {
+    kernel_training_scores kernel_transform kernel_inverse_transform kernel_projection
+    kernel_statistic kernel_spectrum
+}
 
 fn read<'a>(model: &'a Object, options: &Object, purpose: Purpose) -> PyResult<KernelPca<'a>> {
     Ok(KernelPca { options: options.options()?, ..model.read(purpose)? })
@@ -70,13 +66,7 @@ fn kernel_statistic(
     Ok((Out::Column(found.values), found.in_range))
 }
 
-/// The standard deviation of each score, and its explained variance ratio in the feature space. The
-/// ratios of a model that did not store its total variance are NaN.
 #[pyfunction]
 fn kernel_spectrum(model: Object) -> PyResult<(Out, Out)> {
-    let fitted: KernelPca = model.read(Purpose::Spectrum)?;
-    let (roots, spread) = (fitted.current_roots(), (fitted.vectors.rows() as f64 - 1.0).sqrt());
-    let ratios = roots
-        .mapv(|root| if root > 0.0 { root * root / fitted.total.unwrap_or(f64::NAN) } else { 0.0 });
-    Ok(((roots / spread).into(), ratios.into()))
+    Ok(model.read::<KernelPca>(Purpose::Spectrum)?.spectrum().map(Out::from).into())
 }

@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
-use super::generic::{Core, derive, lacks, map};
+use super::generic::{capability, derive, map};
 use super::input::Input;
 use super::job::{Callback, run};
 use super::record::Object;
@@ -14,35 +14,23 @@ use crate::models::latent::{Draw, Latent};
 use crate::models::traits::Statistic;
 use crate::state::Purpose;
 
-super::exports!(
-    component_count,
-    impute,
-    bic,
-    sample,
-    ppca_spectrum,
-    ppca_distances,
-    ppca_coordinates,
-    mixture_probabilities,
-);
+super::exports! {
+    component_count impute bic sample ppca_spectrum ppca_distances ppca_coordinates
+    mixture_probabilities
+}
 
 /// The number of components, their variances over the noise variance, and the threshold.
 #[pyfunction]
 fn component_count(py: Python, rows: Input, seed: u64) -> PyResult<(usize, Out, f64)> {
-    let job = |cx: &_| rows.source(|rows| ComponentCount::solve(cx, rows, seed));
-    let found = run(py, 100.0 * rows.work(), job)?;
+    let work = 100.0 * rows.work();
+    let found = rows.run(py, (None, work), |cx, rows| ComponentCount::solve(cx, rows, seed))?;
     Ok((found.count, found.variances.into(), found.threshold))
-}
-
-fn latent<'a>(model: &'a Object) -> PyResult<Box<dyn Latent + 'a>> {
-    let core = model.object.getattr("_core")?;
-    let read = core.cast::<Core>()?.get().Latent.ok_or_else(|| lacks("Latent"))?;
-    model.explain(read(model, Purpose::Density))
 }
 
 /// The imputed rows and, if `spread` is set, each entry's conditional standard deviation.
 #[pyfunction]
 fn impute(rows: Input, model: Object, spread: bool) -> PyResult<(Out, Out)> {
-    let fitted = latent(&model)?;
+    let fitted = capability!(model, Latent, Purpose::Density);
     let found = rows.map(model.py(), fitted.size(), |cx, rows| {
         fitted.distribution(cx)?.impute(cx, rows, spread)
     })?;
@@ -51,14 +39,14 @@ fn impute(rows: Input, model: Object, spread: bool) -> PyResult<(Out, Out)> {
 
 #[pyfunction]
 fn bic(rows: Input, model: Object) -> PyResult<f64> {
-    let fitted = latent(&model)?;
+    let fitted = capability!(model, Latent, Purpose::Density);
     rows.map(model.py(), fitted.size(), |cx, rows| fitted.bic_of(cx, rows))
 }
 
 /// Draws `count` rows with the random numbers of a NumPy generator.
 #[pyfunction]
 fn sample(model: Object, count: usize, generator: Callback) -> PyResult<Out> {
-    let fitted = latent(&model)?;
+    let fitted = capability!(model, Latent, Purpose::Density);
     run(model.py(), count as f64 * fitted.size() as f64, |cx| {
         let rows = fitted.sample_from(cx, count, &mut |kind, shape| {
             let method = if kind == Draw::Normal { "standard_normal" } else { "random" };

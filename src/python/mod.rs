@@ -5,36 +5,35 @@
 //! binding converts its arguments, calls one function of a model, and converts back.
 
 mod arrays;
-mod dlpack;
-mod errors;
-mod generic;
-mod in_memory;
-mod input;
-mod job;
-mod models;
-mod on_disk;
-mod record;
-mod remote;
-mod workers;
-
 mod batch;
 mod categories;
+mod dlpack;
+mod errors;
 mod factor;
 mod functions;
 mod gaussian;
+mod generic;
+mod in_memory;
 mod incremental;
+mod input;
+mod job;
 mod kernel;
 mod latent;
+mod models;
 mod monitoring;
+mod on_disk;
 mod pca;
 mod projection;
+mod record;
+mod remote;
 mod two_tables;
+mod workers;
 
 use pyo3::prelude::*;
 
 /// Defines a binding's `register`, which adds these functions to the module.
 macro_rules! exports {
-    ($($name:ident),* $(,)?) => {
+    ($($name:ident)*) => {
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
             $(module.add_function(wrap_pyfunction!($name, module)?)?;)*
             Ok(())

@@ -5,24 +5,17 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
 use super::input::Input;
-use super::job::run;
 use super::record::Object;
 use crate::models::covariance;
 use crate::models::pca::{Pca, PcaOptions};
 use crate::state::Purpose;
 
-super::exports!(
-    correlations_with,
-    has_missing,
-    pca_held_out,
-    check_weights,
-    pca_residual_variances
-);
+super::exports! { correlations_with has_missing pca_held_out check_weights pca_residual_variances }
 
 #[pyfunction]
 fn has_missing(py: Python, rows: Input, marker: f64) -> PyResult<bool> {
     let marker = Some(marker).filter(|marker| !marker.is_nan());
-    run(py, rows.work(), |cx| rows.source(|rows| PcaOptions::finds_missing(cx, rows, marker)))
+    rows.run(py, (None, rows.work()), |cx, rows| PcaOptions::finds_missing(cx, rows, marker))
 }
 
 #[pyfunction]
@@ -41,9 +34,8 @@ fn pca_held_out(
     count: usize,
 ) -> PyResult<Option<[Out; 3]>> {
     let folds = crate::memory::collect(folds.vector()?.into_iter().map(|fold| fold as usize))?;
-    let job =
-        |cx: &_| rows.weighted(weights.as_ref(), |rows| options.held_out(cx, rows, &folds, count));
-    Ok(run(py, 4.0 * rows.work(), job)?.map(|found| {
+    let job = (weights, 4.0 * rows.work());
+    Ok(rows.run(py, job, |cx, rows| options.held_out(cx, rows, &folds, count))?.map(|found| {
         let [mean, _] = found.whole.mean;
         [found.distances.into(), mean.into(), found.whole.deviations.along.into()]
     }))
@@ -60,10 +52,8 @@ fn pca_residual_variances(
 ) -> PyResult<Out> {
     let mut pca: Pca = model.read(Purpose::Monitor)?;
     pca.deviations = model.read::<Pca>(Purpose::Spectrum)?.deviations;
-    let job = |cx: &_| {
-        rows.weighted(weights.as_ref(), |rows| pca.residual_variances(cx, rows, &options, fit))
-    };
-    run(model.py(), rows.work(), job).map(Out::from)
+    let (py, job) = (model.py(), (weights, rows.work()));
+    rows.run(py, job, |cx, rows| pca.residual_variances(cx, rows, &options, fit)).map(Out::from)
 }
 
 #[pyfunction]
@@ -75,10 +65,7 @@ fn correlations_with(
     pairwise: bool,
 ) -> PyResult<Out> {
     let missing_values = (Some(marker).filter(|marker| !marker.is_nan()), pairwise);
-    let job = |cx: &_| {
-        rows.source(|rows| {
-            covariance::correlations_with(cx, rows, scores.entries(), missing_values)
-        })
-    };
-    run(py, rows.work(), job).map(Out::from)
+    rows.run(py, (None, rows.work()), |cx, rows| {
+        covariance::correlations_with(cx, rows, scores.entries(), missing_values).map(Out::from)
+    })
 }

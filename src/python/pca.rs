@@ -1,5 +1,6 @@
 //! The methods of a PCA that no trait has.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
@@ -9,40 +10,18 @@ use super::job::{run, work};
 use super::record::{Object, State, written};
 use crate::models::pca::{Pca, PcaOptions};
 use crate::models::traits::Statistic;
-use crate::spectrum::Count;
 use crate::state::Purpose;
 
-super::exports!(
-    pca_from_covariance,
-    pca_truncated,
-    pca_loadings,
-    pca_spectrum,
-    pca_distances,
-    pca_residual_lengths
-);
+super::exports! {
+    pca_from_covariance pca_truncated pca_loadings pca_spectrum pca_distances pca_residual_lengths
+}
 
 /// A statistic is given by its name.
 impl FromPyObject<'_, '_> for Statistic {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        match object.extract::<&str>()? {
-            "t2" => Ok(Self::T2),
-            "spe" => Ok(Self::Spe),
-            other => {
-                Err(pyo3::exceptions::PyValueError::new_err(format!("{other} is no statistic")))
-            }
-        }
-    }
-}
-
-/// A number of components is given as None, an integer, a fraction or "mle".
-impl FromPyObject<'_, '_> for Count {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let options = super::arrays::dict!(object.py(), count: object);
-        Ok(options.extract::<PcaOptions>()?.count)
+        Self::named(object.extract()?).ok_or_else(|| PyValueError::new_err("no such statistic"))
     }
 }
 

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2};
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Out};
-use super::errors::as_gap;
+use super::errors::as_missing_value;
 use super::on_disk::OnDisk;
 use crate::error::{Error, Result, require};
 use crate::kernels::{Floats, Kind, Scatter, worst_rounding_error};
@@ -17,7 +17,7 @@ use crate::real::Precision;
 use crate::sources::{Blocks, Detail, Operator, Side, Source, Storage, Visit, cross_of_moments};
 
 /// [`Moments`] in transit: the two weights, the rows, the four vectors, and the scatter matrix.
-pub type Packed<A> = ([f64; 2], usize, [A; 4], Option<A>);
+pub type MomentArrays<A> = ([f64; 2], usize, [A; 4], Option<A>);
 
 pub fn vectors(arrays: [Array; 4]) -> Result<[Vec<f64>; 4]> {
     let [a, b, c, d] = arrays.map(|array| array.vector());
@@ -30,12 +30,12 @@ impl FromPyObject<'_, '_> for Moments {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let ([weight, pair_weight], rows, columns, scatter): Packed<Array> = object.extract()?;
+        let ([weight, pair_weight], rows, columns, scatter): MomentArrays<Array> =
+            object.extract()?;
         let ([unit, mean, mean_low, squares], scatter) =
             (vectors(columns)?, scatter.map(|s| s.matrix()).transpose()?);
-        if rows == 0
-            || scatter.as_ref().is_some_and(|scatter| scatter.dim() != (unit.len(), unit.len()))
-        {
+        let fits = scatter.as_ref().is_none_or(|all| all.dim() == (unit.len(), unit.len()));
+        if rows == 0 || !fits {
             return Err(Error::Invalid("the moments' arrays do not fit each other".into()).into());
         }
         let scatter =
@@ -44,15 +44,11 @@ impl FromPyObject<'_, '_> for Moments {
     }
 }
 
-pub fn packed(cx: &Ctx, moments: Moments) -> Result<Packed<Out>> {
+pub fn packed(cx: &Ctx, moments: Moments) -> Result<MomentArrays<Out>> {
     let Moments { weight, pair_weight, rows, unit, mean, mean_low, squares, scatter } = moments;
     let scatter = scatter.map(|scatter| scatter.into_matrix(cx)).transpose()?;
-    Ok((
-        [weight, pair_weight],
-        rows,
-        [unit, mean, mean_low, squares].map(Out::from),
-        scatter.map(Out::from),
-    ))
+    let columns = [unit, mean, mean_low, squares].map(Out::from);
+    Ok(([weight, pair_weight], rows, columns, scatter.map(Out::from)))
 }
 
 /// A table whose passes a Python object hands out to other machines. That object has the weights too.
@@ -104,7 +100,7 @@ impl Source for Remote<'_> {
         let mut moments: Moments = self.blocks.object.call(cx, move |object| {
             match object.call_method1("moments", arguments) {
                 Ok(moments) => moments.extract().map(Ok),
-                Err(error) => as_gap(object.py(), &error).map(Err).ok_or(error),
+                Err(error) => as_missing_value(object.py(), &error).map(Err).ok_or(error),
             }
         })??;
         if let Some(scatter) = moments.scatter.as_mut().filter(|_| arguments.1) {

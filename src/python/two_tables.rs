@@ -6,9 +6,9 @@ use super::input::Input;
 use super::job::run;
 use super::record::{Object, State, written};
 use crate::models::two_tables::{Cca, FitPair, Pair, PlsRegression, PlsSvd, RegressionCv};
-use crate::sources::load;
+use crate::sources::Source;
 
-super::exports!(fit_pls, fit_pls_svd, fit_cca, fit_regression_cv);
+super::exports! { fit_pls fit_pls_svd fit_cca fit_regression_cv }
 
 /// `X`, `y`, and both side by side where `y` does not lie in one array.
 type Tables = (Input, Input, Option<Input>);
@@ -16,21 +16,17 @@ type Tables = (Input, Input, Option<Input>);
 fn fit<M: FitPair>((x, y, joined): Tables, options: Object) -> PyResult<State> {
     let (py, options) = (options.py(), options.options()?);
     let work = x.work_by(|rows, left| y.work_by(|_, right| M::work((rows, left + right))));
-    let model = run(py, work, |cx| {
+    let solve = |cx: &_, both: Option<&dyn Source>| {
         x.source(|x| {
-            y.source(|y| {
-                Pair::check_rows(x.shape().0, y.shape().0)?;
-                let solve = |pair: Pair| M::solve(cx, pair, &options);
-                match &joined {
-                    Some(both) => {
-                        both.source(|joined| solve(Pair { x, y, joined, in_place: None }))
-                    }
-                    None => Pair::of(x, load(cx, y)?.entries(), solve),
-                }
-            })
+            y.source(|y| Pair::of_sources(cx, [x, y], both, |pair| M::solve(cx, pair, &options)))
         })
-    })?;
-    written(py, model)
+    };
+    let job = |cx: &_| {
+        joined
+            .as_ref()
+            .map_or_else(|| solve(cx, None), |both| both.source(|both| solve(cx, Some(both))))
+    };
+    written(py, run(py, work, job)?)
 }
 
 macro_rules! fits {

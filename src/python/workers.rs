@@ -5,14 +5,14 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Out, precision};
 use super::input::Input;
 use super::job::{run, work};
-use super::remote::{self, Packed, packed};
+use super::remote::{self, MomentArrays, packed};
 use crate::error::require;
 use crate::moments::{Moments, Standardizer};
 use crate::parallel::Ctx;
 use crate::solvers::triangular_factor_of;
 use crate::sources::{Detail, Side, Source};
 
-super::exports!(block_moments, merge_moments, block_pass, block_factor);
+super::exports! { block_moments merge_moments block_pass block_factor }
 
 #[pyfunction]
 fn block_moments(
@@ -21,16 +21,14 @@ fn block_moments(
     weights: Option<Array>,
     full: bool,
     single: bool,
-) -> PyResult<Packed<Out>> {
+) -> PyResult<MomentArrays<Out>> {
     let detail = Detail { full, compute: precision(single), ..Detail::COLUMNS };
     let work = if full { block.work_on(Side::Columns) } else { block.work() };
-    run(py, work, |cx| {
-        block.weighted(weights.as_ref(), |block| packed(cx, block.moments(cx, detail)?))
-    })
+    block.run(py, (weights, work), |cx, block| packed(cx, block.moments(cx, detail)?))
 }
 
 #[pyfunction]
-fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<Packed<Out>> {
+fn merge_moments(py: Python, a: Moments, b: Moments) -> PyResult<MomentArrays<Out>> {
     let entries = a.scatter.as_ref().map_or(0, |scatter| scatter.order().pow(2));
     run(py, 8.0 * entries as f64, |cx| packed(cx, a.merge(cx, b)?))
 }
@@ -68,16 +66,12 @@ fn block_pass(
             _ => matrix.cross(cx, compute)?.into_matrix(cx)?.into(),
         })
     };
-    run(py, block.work_on(side), |cx| block.weighted(weights.as_ref(), |block| pass(cx, block)))
+    block.run(py, (weights, block.work_on(side)), pass)
 }
 
 /// The `R` of the QR decomposition of several blocks' `R` factors, one below another.
 #[pyfunction]
 fn block_factor(py: Python, stack: Array) -> PyResult<Out> {
-    let entries = stack.entries();
-    run(
-        py,
-        work(entries, 2 * entries.columns()),
-        |cx| Ok(triangular_factor_of(cx, entries)?.into()),
-    )
+    let work = work(stack.entries(), 2 * stack.entries().columns());
+    run(py, work, |cx| triangular_factor_of(cx, stack.entries())).map(Out::from)
 }

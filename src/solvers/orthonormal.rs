@@ -129,12 +129,13 @@ fn project_out<T: Float>(
     basis: ArrayView2<T>,
     mut rows: ArrayViewMut2<T>,
 ) -> Result<Vec<f64>> {
-    const WIDTH: usize = 256;
     let shape = (rows.nrows(), basis.nrows());
-    let split = Split::new(rows.ncols(), shape.0 * shape.1, WIDTH);
+    // A few rows stay in cache over a longer run, in which the hardware fetches the basis ahead.
+    let width = if shape.0 <= FEW_ROWS { 1024 } else { 256 };
+    let split = Split::new(rows.ncols(), shape.0 * shape.1, width);
     let measure = |columns: std::ops::Range<usize>| {
         let (mut total, mut part) = (zeros::<f64>(shape.0, shape.1)?, zeros(shape.0, shape.1)?);
-        for piece in steps(columns, WIDTH) {
+        for piece in steps(columns, width) {
             let (rows, basis) = (rows.slice(s![.., piece.clone()]), basis.slice(s![.., piece]));
             gemm(part.view_mut(), Update::Replace, rows, basis.t());
             total.zip_mut_with(&part, |sum, value| *sum += value.wide());
@@ -145,7 +146,7 @@ fn project_out<T: Float>(
     let parts = cx.reduce(split, measure, |a, b| Ok(a + b))?;
     let amounts = converted::<_, T>(parts.view())?;
     let pieces =
-        rows.axis_chunks_iter_mut(Axis(1), WIDTH).zip(basis.axis_chunks_iter(Axis(1), WIDTH));
+        rows.axis_chunks_iter_mut(Axis(1), width).zip(basis.axis_chunks_iter(Axis(1), width));
     cx.each(pieces, |(mut rows, basis)| {
         let height = if shape.0 <= FEW_ROWS { 1 } else { shape.0 };
         let parts = rows.axis_chunks_iter_mut(Axis(0), height);
@@ -201,7 +202,7 @@ fn apply<T: Float>(cx: &Ctx, map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) -> 
 }
 
 /// [`apply`] for a few contiguous rows. The last goes first, since no other row depends on it.
-fn apply_in_place<T: Float>(map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) {
+pub(super) fn apply_in_place<T: Float>(map: ArrayView2<T>, mut rows: ArrayViewMut2<T>) {
     let mut rows: Vec<_> = rows.outer_iter_mut().map(|r| r.into_slice().expect("a row")).collect();
     vectorized(
         #[inline(always)]

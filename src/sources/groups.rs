@@ -19,12 +19,12 @@ const GATHERED_ENTRIES: usize = 1 << 20;
 const SORTED_ROWS: usize = 1 << 16;
 
 /// Some rows of a table, whose columns keep the types that they have in the table.
-struct Part<'a> {
+struct GroupRows<'a> {
     rows: Rows<'a>,
     table: &'a dyn Blocks,
 }
 
-impl Blocks for Part<'_> {
+impl Blocks for GroupRows<'_> {
     fn shape(&self) -> (usize, usize) {
         (self.rows.len(), self.table.shape().1)
     }
@@ -99,7 +99,7 @@ pub fn each_group_by(
             for within in group.chunks(height) {
                 let positions = collect(within.iter().map(|row| first + row))?;
                 with_rows(cx, block, within, &mut |rows| {
-                    let part = Part { rows, table: source };
+                    let part = GroupRows { rows, table: source };
                     visit(group_of(positions[0]), &positions, &Streamed::from(&part as &dyn Blocks))
                         .map_err(|error| error.moved(|row| positions[row]))
                 })?;

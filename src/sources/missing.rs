@@ -142,9 +142,10 @@ pub fn first_entry(
     markers: &[f64],
     unwanted: impl Fn(f64, f64) -> bool + Sync,
 ) -> Result<Option<(usize, usize, f64)>> {
-    type Found = Option<(usize, usize, f64)>;
-    let earlier =
-        |a: Found, b: Found| a.into_iter().chain(b).min_by_key(|entry| (entry.0, entry.1));
+    type FirstEntry = Option<(usize, usize, f64)>;
+    let earlier = |a: FirstEntry, b: FirstEntry| {
+        a.into_iter().chain(b).min_by_key(|entry| (entry.0, entry.1))
+    };
     let entries = match rows {
         Rows::Dense(entries) => entries,
         Rows::Sparse(sparse) => {
@@ -162,7 +163,7 @@ pub fn first_entry(
             return Ok(found);
         }
     };
-    scan::<f64, Found>(
+    scan::<f64, FirstEntry>(
         cx,
         entries,
         || Ok(None),
@@ -186,13 +187,13 @@ pub fn first_entry(
 }
 
 /// Each column's observed entries: one of them, their weight, and their weighted distance from that one.
-struct Sums {
+struct ObservedSums {
     pivots: Vec<f64>,
     weights: Vec<f64>,
     sums: Vec<f64>,
 }
 
-impl Sums {
+impl ObservedSums {
     fn new(columns: usize) -> Result<Self> {
         Ok(Self { pivots: zeroed(columns)?, weights: zeroed(columns)?, sums: zeroed(columns)? })
     }
@@ -264,10 +265,10 @@ impl Sums {
 /// The weighted mean of each column's observed entries; NaN where it has none.
 pub fn observed_means(cx: &Ctx, source: &dyn Source, markers: &[f64]) -> Result<Vec<f64>> {
     super::check_weights(source.weights(), source.shape().0)?;
-    let mut total = Sums::new(markers.len())?;
+    let mut total = ObservedSums::new(markers.len())?;
     source.each_block(cx, &mut |first, rows| {
         let weights = source.weights().map(|all| &all[first..first + rows.len()]);
-        let part = Sums::of(cx, rows, markers, weights)?;
+        let part = ObservedSums::of(cx, rows, markers, weights)?;
         if part.sums.iter().any(|sum| !sum.is_finite()) {
             let infinite = first_entry(cx, rows, markers, |value, marker| {
                 value.is_infinite() & (value != marker)
@@ -276,7 +277,7 @@ pub fn observed_means(cx: &Ctx, source: &dyn Source, markers: &[f64]) -> Result<
                 Error::NonFinite { row: first + row, column, value }
             }));
         }
-        total = std::mem::replace(&mut total, Sums::new(0)?).merged(part);
+        total = std::mem::replace(&mut total, ObservedSums::new(0)?).merged(part);
         Ok(())
     })?;
     Ok((0..markers.len()).map(|column| total.mean(column)).collect())

@@ -134,7 +134,7 @@ impl Source for Streamed<'_> {
         standardizer: &'a Standardizer,
         side: Side,
     ) -> Result<Box<dyn Operator + 'a>> {
-        let passes = Passes { table: self, standardizer };
+        let passes = StreamedOperator { table: self, standardizer };
         Ok(match side {
             Side::Columns => Box::new(passes),
             Side::Rows => Box::new(Transposed(passes)),
@@ -144,12 +144,12 @@ impl Source for Streamed<'_> {
 
 /// The standardized rows `Z`.
 #[derive(Clone, Copy)]
-struct Passes<'a> {
+struct StreamedOperator<'a> {
     table: &'a Streamed<'a>,
     standardizer: &'a Standardizer,
 }
 
-impl Passes<'_> {
+impl StreamedOperator<'_> {
     /// Visits each block's rows, and the block as an operator on `side`.
     fn each(
         &self,
@@ -230,7 +230,7 @@ pub fn cross_of_moments(
     Ok(scatter)
 }
 
-impl Operator for Passes<'_> {
+impl Operator for StreamedOperator<'_> {
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
         cross_of_moments(cx, self.table, self.standardizer, compute)
     }
@@ -274,7 +274,7 @@ impl Operator for Passes<'_> {
 }
 
 /// `Zᵀ`. Rows come whole, so most of its passes read them more than once.
-struct Transposed<'a>(Passes<'a>);
+struct Transposed<'a>(StreamedOperator<'a>);
 
 impl Operator for Transposed<'_> {
     fn cross(&self, cx: &Ctx, _: Precision) -> Result<Scatter> {
@@ -344,7 +344,8 @@ mod tests {
             &Streamed { weights, ..Streamed::from(&blocks as &dyn Blocks) },
             &Dense { entries: table.view().into(), weights, missing_values: None },
         ];
-        let standardizer = both[1].moments(cx, Detail::COLUMNS).unwrap().unit_standardizer();
+        let standardizer =
+            both[1].moments(cx, Detail::COLUMNS).unwrap().unit_standardizer(cx).unwrap();
         for (side, order) in [(Side::Columns, 12), (Side::Rows, 30)] {
             let vectors = crate::kernels::testing::orthonormal_rows(3, order);
             let (vectors, double) = (vectors.view(), Precision::Double);

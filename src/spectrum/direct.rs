@@ -17,7 +17,7 @@ use crate::kernels::{LEAST_ROUNDING_ERROR, Rounding, Scatter, product};
 use crate::memory::fits;
 use crate::parallel::Ctx;
 use crate::real::{ByPrecision, Precision};
-use crate::solvers::lanczos::{Accuracy, End, Found, LanczosOptions};
+use crate::solvers::lanczos::{Accuracy, End, LanczosOptions, LanczosResult};
 use crate::solvers::{Pairs, SETTLED, eigh, eigh_top};
 use crate::sources::Side;
 
@@ -47,7 +47,7 @@ pub fn lanczos(
     count: usize,
     accuracy: Accuracy,
     near: Option<ArrayView2<f64>>,
-) -> Result<Option<Found>> {
+) -> Result<Option<LanczosResult>> {
     let Some(options) = lanczos_for_matrix(cross.order(), count, accuracy) else { return Ok(None) };
     let (matrix, options) =
         (cross.to_symmetric(cx)?, LanczosOptions { resolves: RESOLVED, ..options });
@@ -162,7 +162,8 @@ impl Problem<'_> {
     /// If block Lanczos is cheap, its answer and whether that meets the guarantee.
     fn by_lanczos(&self, cross: &Scatter) -> Result<Option<(Answer, bool)>> {
         let Count::Fixed(count) = self.count else { return Ok(None) };
-        let Some(Found { pairs, error, .. }) = lanczos(self.cx, cross, count, self.accuracy, None)?
+        let Some(LanczosResult { pairs, error, .. }) =
+            lanczos(self.cx, cross, count, self.accuracy, None)?
         else {
             return Ok(None);
         };

@@ -105,7 +105,8 @@ fn solve<R>(
         _ => ErrorTracking::Measure,
     };
     let detail = Detail { full, compute: plan.compute, each_column: request.scale, tracking };
-    let (data, cross) = Prepared::new(source.moments(cx, detail)?, request, source.precision())?;
+    let (data, cross) =
+        Prepared::new(cx, source.moments(cx, detail)?, request, source.precision())?;
     let problem = Problem::new(cx, source, &data, shape, plan, request);
     let finished = finish(&problem, problem.solve(cross)?)?;
     drop(problem);
@@ -272,17 +273,21 @@ pub fn svd(cx: &Ctx, source: &dyn Source, count: Count) -> Result<Svd> {
 }
 
 pub fn svd_of(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Svd> {
-    let (data, (solution, mut long, side)) = solve(cx, source, request, |problem, solution| {
-        let long = problem.back_project(&solution)?;
-        Ok((solution, long, problem.side))
-    })?;
+    let (data, (solution, mut long, side)) =
+        solve(cx, source, request, |problem, mut solution| {
+            // Right vectors that have their signs already spare a pass over the long left ones.
+            if problem.side == Side::Columns {
+                rules::fix_signs(cx, solution.pairs.vectors.view_mut(), source.precision())?;
+            }
+            let long = problem.back_project(&solution)?;
+            Ok((solution, long, problem.side))
+        })?;
     let (count, mut short) = (solution.pairs.vectors.nrows(), solution.pairs.vectors);
-    let flips = match side {
-        Side::Columns => rules::flips(short.view(), data.precision),
-        Side::Rows => with_floats!(&long, rows => rules::flips(rows.view(), data.precision)),
-    };
-    rules::negate(cx, short.view_mut(), &flips)?;
-    with_floats!(&mut long, rows => rules::negate(cx, rows.view_mut(), &flips))?;
+    if side == Side::Rows {
+        let flips = with_floats!(&long, rows => rules::flips(rows.view(), data.precision));
+        rules::negate(cx, short.view_mut(), &flips)?;
+        with_floats!(&mut long, rows => rules::negate(cx, rows.view_mut(), &flips))?;
+    }
     let (left, right) = side.orient((long, Floats::from(short).into_precision(data.precision)?));
     let values =
         solution.pairs.values[..count].iter().map(|value| value.sqrt() / data.unit).collect();

@@ -4,6 +4,7 @@ use super::{Count, SolverKind, evidence, rules};
 use crate::error::{Result, require};
 use crate::kernels::{Floats, Scatter};
 use crate::moments::{Moments, Standardizer};
+use crate::parallel::Ctx;
 use crate::real::{Precision, unit_for};
 
 #[derive(Clone, Copy)]
@@ -64,6 +65,7 @@ pub struct Prepared {
 impl Prepared {
     /// Also returns `ZᵀZ`, if the moments have a scatter matrix.
     pub fn new(
+        cx: &Ctx,
         moments: Moments,
         request: &Request,
         precision: Precision,
@@ -114,10 +116,10 @@ impl Prepared {
                 };
                 let widest = (0..divisors.len()).map(scaled).fold(0.0, f64::max);
                 let unit = if widest > 0.0 { unit_for(widest, Precision::Double) } else { 1.0 };
-                (moments.standardizer(|j| unit / (moments.unit[j] * divisors[j])), unit)
+                (moments.standardizer(cx, |j| unit / (moments.unit[j] * divisors[j]))?, unit)
             }
-            (None, true) => (moments.unit_standardizer(), divisor.sqrt().recip()),
-            (None, false) => moments.common_standardizer(),
+            (None, true) => (moments.unit_standardizer(cx)?, divisor.sqrt().recip()),
+            (None, false) => moments.common_standardizer(cx)?,
         };
         let cross = moments.take_scatter(&standardizer);
         let total = moments
@@ -152,7 +154,15 @@ impl Prepared {
     }
 
     pub(super) fn null_components(&self, values: &[f64], axes: &Floats) -> Vec<bool> {
-        let levels = rules::rounding_levels(self, |_| self.precision);
+        // No level exceeds the rounding of all columns together, which few values come near.
+        let each = self.moments.mean.iter().zip(&self.standardizer.inverse_scale);
+        let about_zero = self.total
+            + self.moments.weight * each.map(|(mean, gain)| (mean * gain).powi(2)).sum::<f64>();
+        let bound = 2.0 * self.moments.rounding_fraction(self.precision) * about_zero;
+        let levels = match values.iter().all(|&value| value > bound) {
+            true => Vec::new(),
+            false => rules::rounding_levels(self, |_| self.precision),
+        };
         rules::null_components((values, axes), self.precision, &levels)
     }
 

@@ -1,10 +1,10 @@
 //! The largest eigenpairs of a symmetric matrix, by block Lanczos or in full, whichever is cheaper.
 
-use ndarray::{Array2, ArrayView2, Axis, aview1};
+use ndarray::{Array2, ArrayView2, Axis};
 
 use super::cost::{eigh_bytes, lanczos_for_matrix};
 use crate::error::Result;
-use crate::kernels::Symmetric;
+use crate::kernels::{Symmetric, vectorized};
 use crate::memory::{copy, ensure, fits};
 use crate::parallel::Ctx;
 use crate::solvers::lanczos::{Accuracy, End};
@@ -17,13 +17,16 @@ pub struct Leading {
     pub converged: bool,
 }
 
-/// Subtracts each row's mean, and multiplies by `factor`.
-fn centre_rows(cx: &Ctx, mut rows: Array2<f64>, factor: f64) -> Result<Array2<f64>> {
-    cx.each_row(rows.view_mut(), &|_, row| {
-        let mean = aview1(row).sum() / row.len() as f64;
-        row.iter_mut().for_each(|entry| *entry = (*entry - mean) * factor);
-    })?;
-    Ok(rows)
+/// Subtracts each row's mean.
+fn centre_rows(mut rows: Array2<f64>) -> Array2<f64> {
+    for row in rows.outer_iter_mut() {
+        let (mean, row) = (row.sum() / row.len() as f64, row.into_slice().expect("row-major"));
+        vectorized(
+            #[inline(always)]
+            || row.iter_mut().for_each(|entry| *entry -= mean),
+        );
+    }
+    rows
 }
 
 /// The top `count` pairs of `unit·matrix`, whose largest entry should be near 1. With `centre`, the
@@ -39,10 +42,9 @@ pub fn leading_pairs(
     if let Some(options) = lanczos_for_matrix(order, count, accuracy).filter(|_| !direct) {
         let apply = |vectors: ArrayView2<f64>| match centre {
             true => {
-                let centred = centre_rows(cx, copy(vectors)?, 1.0)?;
-                centre_rows(cx, matrix.times(cx, centred.view())?, unit)
+                matrix.scaled_times(cx, centre_rows(copy(vectors)?).view(), unit).map(centre_rows)
             }
-            false => Ok(matrix.times(cx, vectors)? * unit),
+            false => matrix.scaled_times(cx, vectors, unit),
         };
         let found = options.run(cx, &apply, None)?;
         let converged = found.end == End::Converged;

@@ -26,7 +26,7 @@ pub fn fit<T: Real>(table: &Array2<T>, request: Request) -> (Spectrum, Vec<&'sta
 
 pub fn prepared<T: Real>(table: &Array2<T>) -> Prepared {
     let moments = source(table.view().into()).moments(&Ctx::default(), Detail::COLUMNS).unwrap();
-    Prepared::new(moments, &Request::centred(Count::All), T::PRECISION).unwrap().0
+    Prepared::new(&Ctx::default(), moments, &Request::centred(Count::All), T::PRECISION).unwrap().0
 }
 
 /// Solves a tall table by a plan that `change` has altered, so that a small table can take the path

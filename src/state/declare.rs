@@ -33,7 +33,7 @@ macro_rules! model {
 
         const _: () = {
             use $crate::error::Result;
-            use $crate::state::{Column, Field, Reader, Slot, Writer};
+            use $crate::state::{Attribute, Field, Reader, Slot, Writer};
 
             impl<'r $(: $a, $a)?> Field<'r> for $Model $(<$a>)? {
                 fn read(_: &Slot, from: &mut Reader<'r>) -> Result<Self> {
@@ -68,7 +68,7 @@ macro_rules! model {
                     Ok(())
                 }
 
-                fn describe(_: &Slot, schema: &mut Vec<Column>) {
+                fn describe(_: &Slot, schema: &mut Vec<Attribute>) {
                     $($(
                         let slot = $crate::state::slot!($($name $($twin)*)?; $($($dimension)*)?; $($rule)*);
                         slot.describe::<$Type>(schema);
@@ -135,6 +135,12 @@ macro_rules! choices {
             $($(#[$doc])* $variant,)*
         }
 
+        impl $Choice {
+            pub(crate) fn named(name: &str) -> Option<Self> {
+                [$(($name, Self::$variant)),*].into_iter().find(|one| one.0 == name).map(|one| one.1)
+            }
+        }
+
         impl<'r> $crate::state::Field<'r> for $Choice {
             const KIND: &'static str = "text";
 
@@ -143,9 +149,10 @@ macro_rules! choices {
                 from: &mut $crate::state::Reader<'r>,
             ) -> $crate::error::Result<Self> {
                 match from.require(slot)? {
-                    $($crate::state::Item::Text($name) => Ok(Self::$variant),)*
-                    _ => Err(slot.refuse(format!("must be one of {:?}", [$($name),*]))),
+                    $crate::state::Item::Text(name) => Self::named(name),
+                    _ => None,
                 }
+                .ok_or_else(|| slot.refuse(format!("must be one of {:?}", [$($name),*])))
             }
 
             fn write(

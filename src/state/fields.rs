@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use ndarray::{Array1, Array2, Array3};
 
-use super::{Column, Field, Function, Item, Reader, Slot, Value, Writer, as_fitted};
+use super::{Attribute, Field, Function, Item, Reader, Slot, Value, Writer, as_fitted};
 use crate::error::Result;
 use crate::kernels::{Kind, vectorized};
 use crate::memory::{collect, tabulate, zeroed};
@@ -134,7 +134,7 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
         }
     }
 
-    fn describe(slot: &Slot, schema: &mut Vec<Column>) {
+    fn describe(slot: &Slot, schema: &mut Vec<Attribute>) {
         T::describe(&slot.optional(), schema);
     }
 
@@ -183,8 +183,8 @@ impl Field<'_> for Mean {
     }
 
     /// The mean's low term is never NaN, even in a column whose mean is unknown.
-    fn describe(slot: &Slot, schema: &mut Vec<Column>) {
-        let low = Column { may_hold_nan: false, ..slot.column(2, Self::KIND) };
+    fn describe(slot: &Slot, schema: &mut Vec<Attribute>) {
+        let low = Attribute { may_hold_nan: false, ..slot.column(2, Self::KIND) };
         schema.extend([slot.column(0, Self::KIND), slot.column(1, Self::KIND), low]);
     }
 }

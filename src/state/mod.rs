@@ -41,4 +41,4 @@ pub(crate) use declare::{choices, model, options, slot};
 pub use fields::{Mean, Scale, StandardDeviation, StandardDeviations};
 pub use matrix::Matrix;
 pub use record::{Function, Item, Layers, Name, Reader, Record, Value, Writer, Written};
-pub use slot::{Column, Field, Purpose, Slot};
+pub use slot::{Attribute, Field, Purpose, Slot};

@@ -59,7 +59,7 @@ pub struct Slot {
 }
 
 /// One attribute in a model's schema.
-pub struct Column {
+pub struct Attribute {
     pub name: &'static str,
     /// A [`Field::KIND`].
     pub kind: &'static str,
@@ -80,7 +80,7 @@ pub trait Field<'a>: Sized {
     }
 
     /// Adds the field's attributes to a schema. By default its twins are of its own kind.
-    fn describe(slot: &Slot, schema: &mut Vec<Column>) {
+    fn describe(slot: &Slot, schema: &mut Vec<Attribute>) {
         schema.extend((0..slot.names.len()).map(|at| slot.column(at, Self::KIND)));
     }
 
@@ -183,13 +183,13 @@ impl Slot {
         Err(self.refuse(format!("must be {rule}, but has {} at position {at}", values[at])))
     }
 
-    pub fn column(&self, at: usize, kind: &'static str) -> Column {
+    pub fn column(&self, at: usize, kind: &'static str) -> Attribute {
         let may_hold_nan = self.allowed == Allowed::FiniteOrNan;
-        Column { name: self.names[at].text, kind, optional: self.is_optional, may_hold_nan }
+        Attribute { name: self.names[at].text, kind, optional: self.is_optional, may_hold_nan }
     }
 
     /// Adds the attributes of a field of type `T` to a schema.
-    pub fn describe<'a, T: Field<'a>>(&self, schema: &mut Vec<Column>) {
+    pub fn describe<'a, T: Field<'a>>(&self, schema: &mut Vec<Attribute>) {
         if !self.is_parameter {
             T::describe(self, schema);
         }

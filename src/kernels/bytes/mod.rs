@@ -33,13 +33,13 @@ pub struct Bytes<'a>(MatrixView<'a>);
 /// Each column's mean as a whole number and a part of at most ½, and the sum of squares about it.
 ///
 /// Whole numbers vary by at least the square of that part, so removing it cancels nothing.
-pub struct Columns {
+pub struct ByteColumns {
     pub whole: Vec<f64>,
     pub part: Vec<f64>,
     pub squares: Vec<f64>,
 }
 
-impl Columns {
+impl ByteColumns {
     fn new(rows: usize, sums: &[f64], squares: impl IntoIterator<Item = f64>) -> Self {
         let rows = rows as f64;
         let whole: Vec<_> = sums.iter().map(|sum| (sum / rows).round()).collect();
@@ -73,9 +73,9 @@ impl<'a> Bytes<'a> {
     }
 
     /// The products of the columns about their means.
-    pub fn scatter(self, cx: &Ctx) -> Result<(Scatter, Columns)> {
+    pub fn scatter(self, cx: &Ctx) -> Result<(Scatter, ByteColumns)> {
         let (rows, (mut total, sums)) = (self.0.rows(), self.cross(cx, true)?);
-        let columns = Columns::new(rows, &sums[..total.nrows()], total.diag().to_vec());
+        let columns = ByteColumns::new(rows, &sums[..total.nrows()], total.diag().to_vec());
         cx.each_row(total.view_mut(), &|i, row| {
             axpy(&mut row[..=i], -columns.whole[i], &sums);
             axpy(&mut row[..=i], rows as f64 * columns.whole[i] - sums[i], &columns.whole);
@@ -95,7 +95,7 @@ impl<'a> Bytes<'a> {
     }
 
     /// One pass without products. `None` unless the rows are contiguous.
-    pub fn columns(self, cx: &Ctx) -> Result<Option<Columns>> {
+    pub fn columns(self, cx: &Ctx) -> Result<Option<ByteColumns>> {
         /// Few enough rows for their squares to sum in 32 bits, and columns to stay in cache.
         const PART: usize = 2048;
         let (entries, rows) = (self.0, self.0.rows());
@@ -124,7 +124,7 @@ impl<'a> Bytes<'a> {
             );
             cx.advance(columns.len())
         })?;
-        Ok(Some(Columns::new(rows, &totals.row(0).to_vec(), totals.row(1).to_vec())))
+        Ok(Some(ByteColumns::new(rows, &totals.row(0).to_vec(), totals.row(1).to_vec())))
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use ndarray::Array2;
 
 use super::model::PcaBatch;
-use super::results::{Oddities, Part, Request, Results};
+use super::results::{BatchRequest, Oddities, Part, Results};
 use super::rolling::{Slider, Windows};
-use super::running::{Form, Running};
+use super::running::{Running, WindowForm};
 use super::sets::DataSets;
 use super::workspace::Workspace;
 use crate::error::{Error, Result, require};
@@ -72,7 +72,8 @@ fn solve_any<T: Real>(
     require!(count > 0, "n_components must be at least 1");
     require!(count <= columns, "n_components={count} must be at most n_features={columns}");
     let least_rows = if options.count.is_some() || picked { count.max(2) } else { 2 };
-    let request = Request { count, least_rows, scale: options.scale, tolerant: options.tolerant };
+    let request =
+        BatchRequest { count, least_rows, scale: options.scale, tolerant: options.tolerant };
     let mut results = Results::<Array2<T>, _>::zeros(cx, (size, columns), request)?;
     let (mut ok, oddities) = (collect((0..size).map(|_| false))?, Mutex::new(Oddities::default()));
     let sliding = windows.and_then(|windows| Some((windows.step, windows.run()?)));
@@ -90,7 +91,7 @@ fn solve_any<T: Real>(
         let (first, workspace) = (range.start, Workspace::default());
         let mut task = Task { cx: &inner, sets, windows, request, out, first, workspace };
         let slider = |form| windows.map_or(Ok(None), |windows| Slider::new(windows, form));
-        let mut sliders = slider(Form::Scatter)?.zip(slider(Form::Factor)?);
+        let mut sliders = slider(WindowForm::Scatter)?.zip(slider(WindowForm::Factor)?);
         for group in steps(range, LANES) {
             let done = match &mut sliders {
                 Some(sliders) => task.fit_windows(sliders, group.clone())?,
@@ -114,7 +115,7 @@ struct Task<'a, 'b, 'c, T> {
     cx: &'a Ctx,
     sets: DataSets<'b>,
     windows: Option<&'a Windows<'a>>,
-    request: Request,
+    request: BatchRequest,
     out: Part<'c, T>,
     /// The data set of the first row of `out`.
     first: usize,
@@ -137,7 +138,7 @@ impl<T: Real> Task<'_, '_, '_, T> {
         }
         for (lane, window) in moments.iter().enumerate() {
             if !done[lane]
-                && (!in_lanes || window.form == Form::Factor)
+                && (!in_lanes || window.form == WindowForm::Factor)
                 && let Some(pca) = window.pca(self.cx, self.request, T::PRECISION)?
             {
                 self.out.put(self.cx, pca, at + lane)?;

@@ -6,7 +6,7 @@ use ndarray::{ArrayView3, s};
 
 use crate::error::Result;
 use crate::kernels::{Floats, MatrixView};
-use crate::state::{Column, Field, Layers, Matrix, Reader, Slot, Value, Writer};
+use crate::state::{Attribute, Field, Layers, Matrix, Reader, Slot, Value, Writer};
 
 /// An array of `N` dimensions, whose first counts the data sets. NaN marks a fit that failed. The
 /// values of a borrowed array are not looked at, so a call on one data set costs the same in any batch.
@@ -86,7 +86,7 @@ impl<'r: 'a, 'a, const N: usize> Field<'r> for PerSet<'a, N> {
         to.put(slot, Value::Shaped(matrix.into_floats()?, shape))
     }
 
-    fn describe(slot: &Slot, schema: &mut Vec<Column>) {
+    fn describe(slot: &Slot, schema: &mut Vec<Attribute>) {
         schema.push(slot.or_nan().column(0, Self::KIND));
     }
 

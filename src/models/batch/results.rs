@@ -12,7 +12,7 @@ use crate::solvers::orthonormalize_after;
 use crate::spectrum::{Count, rules};
 
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct BatchRequest {
     pub count: usize,
     /// A data set with fewer rows than this fails. One with fewer than `count` gets null components.
     pub least_rows: usize,
@@ -21,7 +21,7 @@ pub struct Request {
     pub tolerant: bool,
 }
 
-impl Request {
+impl BatchRequest {
     /// The options for the single fit of a data set with this many rows.
     pub fn of_one(self, rows: usize) -> PcaOptions {
         let count = if self.least_rows > 2 { self.count } else { self.count.min(rows) };
@@ -50,7 +50,7 @@ pub struct Results<M, W> {
 pub type Part<'a, T> = Results<ArrayViewMut2<'a, T>, ArrayViewMut2<'a, f64>>;
 
 impl<T: Real> Results<Array2<T>, Array2<f64>> {
-    pub fn zeros(cx: &Ctx, (size, columns): (usize, usize), request: Request) -> Result<Self> {
+    pub fn zeros(cx: &Ctx, (size, columns): (usize, usize), request: BatchRequest) -> Result<Self> {
         let count = request.count;
         let bytes = 8.0 * size as f64 * (count + 3) as f64 * columns as f64;
         ensure(bytes, "fit fewer data sets at a time")?;

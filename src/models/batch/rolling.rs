@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::running::{Form, Running, leaf_rows};
+use super::running::{Running, WindowForm, leaf_rows};
 use crate::error::{Result, require};
 use crate::kernels::MatrixView;
 use crate::kernels::lanes::LANES;
@@ -51,7 +51,7 @@ impl<'a> Windows<'a> {
             windows.levels.push(collect((0..leaves >> level).map(|_| Default::default()))?);
         }
         cx.each(Split::new(leaves, leaf * columns * columns, 1).parts(), |mut part| {
-            part.try_for_each(|at| windows.node(&cx.serial(), Form::Scatter, 0, at).map(drop))
+            part.try_for_each(|at| windows.node(&cx.serial(), WindowForm::Scatter, 0, at).map(drop))
         })?;
         Ok(windows)
     }
@@ -73,7 +73,7 @@ impl<'a> Windows<'a> {
     }
 
     /// Threads that need a new node at once each measure it, with the same bits, so none waits.
-    fn node(&self, cx: &Ctx, form: Form, level: usize, at: usize) -> Result<&Running> {
+    fn node(&self, cx: &Ctx, form: WindowForm, level: usize, at: usize) -> Result<&Running> {
         let slot = &self.levels[level][at][form as usize];
         if let Some(node) = slot.get() {
             return Ok(node);
@@ -108,7 +108,7 @@ impl<'a> Windows<'a> {
 /// Yields the moments of windows, in rising order.
 pub struct Slider<'a> {
     windows: &'a Windows<'a>,
-    form: Form,
+    form: WindowForm,
     /// For each window of the run: its rows up to the end of the core. Empty until the first use.
     fronts: Vec<Running>,
     /// The last reached window's rows after the core.
@@ -119,7 +119,7 @@ pub struct Slider<'a> {
 
 impl<'a> Slider<'a> {
     /// `None` if the windows are measured afresh.
-    pub fn new(windows: &'a Windows<'a>, form: Form) -> Result<Option<Self>> {
+    pub fn new(windows: &'a Windows<'a>, form: WindowForm) -> Result<Option<Self>> {
         let columns = windows.table.columns();
         let with = |back| Self { windows, form, fronts: Vec::new(), back, next: 0 };
         windows.run().map(|_| Running::new(columns, form).map(with)).transpose()

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView2, Axis, aview1};
 
-use super::results::Request;
+use super::results::BatchRequest;
 use crate::error::Result;
 use crate::kernels::{MatrixView, Scatter, cross_of, vectorized, worst_rounding_error};
 use crate::memory::{copy, zeroed};
@@ -29,7 +29,7 @@ pub fn leaf_rows(columns: usize) -> usize {
 
 /// How the sums of products are held.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum WindowForm {
     /// The scatter matrix itself, which is the cheaper to update.
     Scatter,
     /// The triangular `R` whose `RᵀR` is the scatter matrix. Nothing is squared, so `R` resolves
@@ -39,7 +39,7 @@ pub enum Form {
 
 #[derive(Clone)]
 pub struct Running {
-    pub form: Form,
+    pub form: WindowForm,
     pub rows: f64,
     /// False once a row has held NaN or infinity. The other fields then mean nothing.
     pub finite: bool,
@@ -53,7 +53,7 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn new(columns: usize, form: Form) -> Result<Self> {
+    pub fn new(columns: usize, form: WindowForm) -> Result<Self> {
         let ([pivot, offset, step], matrix) =
             ([(); 3].map(|()| vec![0.0; columns]), zeroed(columns * columns)?);
         Ok(Self { form, rows: 0.0, finite: true, pivot, offset, matrix, step })
@@ -96,7 +96,7 @@ impl Running {
         let weight = self.rows * fraction;
         self.offset.iter_mut().zip(&self.step).for_each(|(sum, step)| *sum += step * fraction);
         self.rows += rows;
-        if self.form == Form::Factor {
+        if self.form == WindowForm::Factor {
             self.step.iter_mut().for_each(|step| *step *= weight.sqrt());
             return self.rotate_in();
         }
@@ -122,7 +122,7 @@ impl Running {
                     *step = (other.pivot[j] - self.pivot[j]) + (other.offset[j] - self.offset[j]);
                 }
                 self.join(other.rows);
-                if self.form == Form::Scatter {
+                if self.form == WindowForm::Scatter {
                     self.matrix.iter_mut().zip(&other.matrix).for_each(|(sum, more)| *sum += more);
                     return;
                 }
@@ -141,8 +141,8 @@ impl Running {
     pub fn add(&mut self, cx: &Ctx, entries: MatrixView) -> Result<()> {
         let (rows, columns) = (entries.rows(), entries.columns());
         match self.form {
-            Form::Scatter if rows.min(columns) >= BLOCKED => self.add_block(cx, entries)?,
-            Form::Factor if rows > leaf_rows(columns) => {
+            WindowForm::Scatter if rows.min(columns) >= BLOCKED => self.add_block(cx, entries)?,
+            WindowForm::Factor if rows > leaf_rows(columns) => {
                 for half in [0..rows / 2, rows / 2..rows] {
                     let mut part = Self::new(columns, self.form)?;
                     part.add(cx, entries.row_range(half))?;
@@ -165,7 +165,7 @@ impl Running {
         let offset = rows.mean_axis(Axis(0)).expect("there are rows");
         rows -= &offset;
         self.merge(&Self {
-            form: Form::Scatter,
+            form: WindowForm::Scatter,
             rows: entries.rows() as f64,
             finite: true,
             pivot,
@@ -211,7 +211,7 @@ impl Running {
     pub fn pca(
         &self,
         cx: &Ctx,
-        request: Request,
+        request: BatchRequest,
         precision: Precision,
     ) -> Result<Option<Pca<'static>>> {
         let (columns, options) = (self.pivot.len(), request.of_one(request.count));
@@ -219,7 +219,7 @@ impl Running {
         if !self.finite || !self.matrix.iter().chain(&self.offset).all(|x| x.is_finite()) {
             return Ok(None);
         }
-        if self.form == Form::Factor {
+        if self.form == WindowForm::Factor {
             let measure = |j: usize| {
                 let size = largest(matrix.column(j)).max(self.mean(j).0.abs());
                 let unit = if size > 0.0 { unit_for(size, Precision::Double) } else { 1.0 };

@@ -42,6 +42,13 @@ impl<'a> DataSets<'a> {
         Ok(sets)
     }
 
+    /// Refuses the `starts` of runs of rows, unless they rise and the last is the number of `rows`.
+    #[cfg(feature = "python")]
+    pub fn check_runs(starts: &[usize], rows: usize) -> Result<()> {
+        require!(starts.is_sorted() && starts.last() == Some(&rows), "the groups do not fit X");
+        Ok(())
+    }
+
     /// A data set's rows, with any padding.
     pub fn height(&self, index: usize) -> usize {
         let entries = (self.get)(index);

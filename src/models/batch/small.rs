@@ -3,7 +3,7 @@
 //! Where the covariance cannot resolve a value, the rows are rotated onto its axes and their
 //! covariance is formed again. That covariance is nearly diagonal, and Jacobi rotations finish it exactly.
 
-use super::results::{Part, Request, Results};
+use super::results::{BatchRequest, Part, Results};
 use super::running::{NOISE_RESOLVED, ORDINARY, Running};
 use crate::kernels::Lookahead;
 use crate::kernels::lanes::{
@@ -251,7 +251,7 @@ impl<'a> Group<'a> {
     pub fn run<T: Real>(
         mut self,
         moments: &mut FewMoments,
-        request: Request,
+        request: BatchRequest,
         out: &mut Part<T>,
         at: usize,
     ) -> [bool; LANES] {
@@ -310,7 +310,7 @@ impl<'a> Group<'a> {
     #[inline(always)]
     fn write<T: Real>(
         &mut self,
-        request: Request,
+        request: BatchRequest,
         (unit, total): (Lanes, Lanes),
         out: &mut Part<T>,
         at: usize,

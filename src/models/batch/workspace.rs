@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::results::{Part, Request};
-use super::running::{Form, Running};
+use super::results::{BatchRequest, Part};
+use super::running::{Running, WindowForm};
 use super::sets::DataSets;
 use super::small::{Given, Group, SPARE};
 use crate::kernels::lanes::{FEW, FewMoments, LANES, Lanes, few_moments, interleave, per_lane};
@@ -38,7 +38,7 @@ impl Workspace {
         &mut self,
         sets: DataSets,
         range: Range<usize>,
-        request: Request,
+        request: BatchRequest,
         out: &mut Part<T>,
         at: usize,
     ) -> [bool; LANES] {
@@ -83,13 +83,16 @@ impl Workspace {
     pub fn fit_moments<T: Real>(
         &mut self,
         (windows, d): (&[Running], usize),
-        request: Request,
+        request: BatchRequest,
         out: &mut Part<T>,
         at: usize,
     ) -> [bool; LANES] {
         let all: [_; LANES] = std::array::from_fn(|lane| &windows[lane.min(windows.len() - 1)]);
-        let (given, height) =
-            if all[0].form == Form::Factor { (Given::Factor, d) } else { (Given::Scatter, 0) };
+        let (given, height) = if all[0].form == WindowForm::Factor {
+            (Given::Factor, d)
+        } else {
+            (Given::Scatter, 0)
+        };
         self.resize(height, d);
         let input = (given, per_lane!(lane => all[lane].rows));
         Group::new(d, input, &mut self.data, &mut self.scratch, Lookahead::none()).adopt(&all);
@@ -101,7 +104,7 @@ impl Workspace {
         input @ (given, rows): (Given, Lanes),
         d: usize,
         mut ahead: Lookahead,
-        request: Request,
+        request: BatchRequest,
         out: &mut Part<T>,
         at: usize,
     ) -> [bool; LANES] {

@@ -8,7 +8,7 @@ use super::FactorAnalysis;
 use super::ecm::{alternate, covariance_of};
 use super::fit_test::{Evidence, FitTest, freedom};
 use super::incomplete::{Estimate, Incomplete, mean_filled};
-use super::profile::{Correlation, Found};
+use super::profile::{Correlation, ProfileMaximum};
 use super::sample::{Complete, Sample};
 use crate::error::{Error, Result, require};
 use crate::kernels::MatrixView;
@@ -71,7 +71,11 @@ struct Fitting<'a> {
 }
 
 impl Fitting<'_> {
-    fn maximise(&self, correlation: &Correlation, deviations: &Array1<f64>) -> Result<Found> {
+    fn maximise(
+        &self,
+        correlation: &Correlation,
+        deviations: &Array1<f64>,
+    ) -> Result<ProfileMaximum> {
         let (count, columns) = (self.count, deviations.len());
         let FactorOptions { start, most_steps, seed, .. } = self.options;
         require!(
@@ -90,7 +94,8 @@ impl Fitting<'_> {
     }
 
     fn complete(&self, data: Complete) -> Result<Unrotated> {
-        let Found { minimum, saturated } = self.maximise(&data.correlation, &data.deviations)?;
+        let ProfileMaximum { minimum, saturated } =
+            self.maximise(&data.correlation, &data.deviations)?;
         let Minimum { at: logs, value, found: loadings, history, settled } = minimum;
         let history = if history.is_empty() { vec![value] } else { history };
         let columns = logs.len();

@@ -86,7 +86,8 @@ impl<'a> Incomplete<'a> {
         if let Some(column) = filled.squares.iter().position(|&sum| sum <= 0.0) {
             return Err(Error::ConstantColumn { column });
         }
-        let standardizer = filled.standardizer(|j| (filled.weight / filled.squares[j]).sqrt());
+        let standardizer =
+            filled.standardizer(cx, |j| (filled.weight / filled.squares[j]).sqrt())?;
         let rows = standardizer.rows(cx, entries)?;
         let root = |i: usize| (weights.map_or(1.0, |weights| weights[i]) / filled.weight).sqrt();
         let observed =

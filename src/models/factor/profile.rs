@@ -52,7 +52,7 @@ pub enum Correlation {
     Factor(Array2<f64>),
 }
 
-pub struct Found {
+pub struct ProfileMaximum {
     /// The minimum is at `ln ψ`, and holds `Λᵀ`. Its values are `−2·ℓ/n`, but for their constant.
     pub minimum: Minimum<Array2<f64>>,
     /// The value for the best of all Gaussians, where that has a density.
@@ -235,7 +235,7 @@ impl Correlation {
         given: Option<Array1<f64>>,
         most_steps: usize,
         seed: u64,
-    ) -> Result<Found> {
+    ) -> Result<ProfileMaximum> {
         let (columns, mut starts, mut saturated) = (self.columns(), Vec::from_iter(given), None);
         if let Self::Matrix(matrix) = self {
             let (inverse_diagonal, log_determinant) = inverted(cx, matrix)?;
@@ -272,6 +272,6 @@ impl Correlation {
                 minimum = found;
             }
         }
-        Ok(Found { minimum, saturated })
+        Ok(ProfileMaximum { minimum, saturated })
     }
 }

@@ -35,7 +35,7 @@ impl Complete {
             Correlation::Matrix(moments.take_correlation(cx)?)
         } else {
             let mut rows: Array2<f64> =
-                moments.unit_standardizer().rows(cx, load(cx, source)?.entries())?;
+                moments.unit_standardizer(cx)?.rows(cx, load(cx, source)?.entries())?;
             if let Some(weights) = source.weights() {
                 rows *= &ndarray::aview1(weights).sqrt().insert_axis(Axis(1));
             }

@@ -76,7 +76,7 @@ impl Measured {
         let advice = "PPCA models many columns without a full covariance";
         ensure(48.0 * (rows.shape().1 as f64).powi(2), advice)?;
         let (data, cross) =
-            Prepared::new(rows.moments(cx, detail)?, &options.request(), rows.precision())?;
+            Prepared::new(cx, rows.moments(cx, detail)?, &options.request(), rows.precision())?;
         let cross = cross.expect("measured");
         let (rounding, mut matrix) = (cross.rounding.clone(), cross.into_matrix(cx)?);
         let shrinkage = match options.shrinkage {

@@ -19,7 +19,7 @@ use crate::sources::{Source, load, refuse_non_finite};
 use crate::spectrum::{Count, rules};
 use crate::state::{Function, Matrix, Mean, choices, model, options};
 use iteration::White;
-use whitening::Whitening;
+use whitening::WhiteningMaps;
 
 /// From this tolerance up, the iteration runs in float32. That moves a vector by about 1e-7, and so
 /// its cosine by 1e-14.
@@ -105,9 +105,9 @@ impl Fit for FastIca<'static> {
         let (all, whiten) = (load(cx, source)?, options.whitening != IcaWhitening::None);
         let (entries, columns) = (all.entries(), source.shape().1);
         require!(options.most_steps > 0, "max_iter must be positive");
-        let Whitening { standardizer, forward: whitening, backward: colouring, doubtful } =
+        let WhiteningMaps { standardizer, forward: whitening, backward: colouring, doubtful } =
             if whiten {
-                Whitening::fit(cx, entries, options.count)?
+                WhiteningMaps::fit(cx, entries, options.count)?
             } else {
                 refuse_non_finite(cx, entries, |value| !value.is_finite())?;
                 crate::memory::ensure(
@@ -115,7 +115,7 @@ impl Fit for FastIca<'static> {
                     "whiten, and ask for fewer components",
                 )?;
                 let identity = || tabulate((columns, columns), |(i, j)| f64::from(i == j));
-                Whitening {
+                WhiteningMaps {
                     standardizer: Standardizer::identity(columns),
                     forward: identity()?,
                     backward: identity()?,

@@ -19,7 +19,7 @@ const CLIFF: f64 = 1e6;
 /// fraction of it.
 const LEAKED: ByPrecision = ByPrecision { single: 1e-6, double: 1e-18 };
 
-pub struct Whitening {
+pub struct WhiteningMaps {
     pub standardizer: Standardizer,
     /// From centred rows to white ones, and its inverse, transposed.
     pub forward: Array2<f64>,
@@ -35,7 +35,7 @@ fn real(spectrum: &Spectrum, precision: Precision) -> Vec<usize> {
     (0..null.len()).filter(|&i| !null[i]).collect()
 }
 
-impl Whitening {
+impl WhiteningMaps {
     pub fn fit(cx: &Ctx, entries: MatrixView, count: Count) -> Result<Self> {
         let (table, request) = (Dense::from(entries), Request::centred(count));
         let plain = Spectrum::of(cx, &table, &request)?;

@@ -8,7 +8,7 @@ use ndarray::Array2;
 use crate::error::Result;
 use crate::kernels::{Floats, MatrixView};
 use crate::moments::Moments;
-use crate::state::{Column, Field, Item, Layers, Reader, Slot, Value, Writer, model};
+use crate::state::{Attribute, Field, Item, Layers, Reader, Slot, Value, Writer, model};
 
 /// A matrix that successive states of a stream share, so that a small batch copies none of them.
 #[derive(Clone)]
@@ -83,7 +83,7 @@ impl<'r: 'a, 'a> Field<'r> for Vec<Shared<'a>> {
 
 model! {
     /// [`Moments`] without a scatter matrix.
-    struct Totals {
+    struct StoredMoments {
         rows: usize = _column_rows;
         weight: f64 = _column_weight.non_negative;
         pair_weight: f64 = _pair_weight.non_negative;
@@ -96,17 +96,17 @@ model! {
 
 impl Field<'_> for Moments {
     fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
-        let Totals { rows, weight, pair_weight, unit, mean, mean_low, squares } =
-            Totals::read(slot, from)?;
+        let StoredMoments { rows, weight, pair_weight, unit, mean, mean_low, squares } =
+            StoredMoments::read(slot, from)?;
         Ok(Self { rows, weight, pair_weight, unit, mean, mean_low, squares, scatter: None })
     }
 
     fn write(self, slot: &Slot, to: &mut Writer) -> Result<()> {
         let Self { rows, weight, pair_weight, unit, mean, mean_low, squares, .. } = self;
-        Totals { rows, weight, pair_weight, unit, mean, mean_low, squares }.write(slot, to)
+        StoredMoments { rows, weight, pair_weight, unit, mean, mean_low, squares }.write(slot, to)
     }
 
-    fn describe(slot: &Slot, schema: &mut Vec<Column>) {
-        Totals::describe(slot, schema);
+    fn describe(slot: &Slot, schema: &mut Vec<Attribute>) {
+        StoredMoments::describe(slot, schema);
     }
 }

@@ -91,8 +91,9 @@ impl IncrementalPca {
 
     /// The PCA of the rows so far. The search for the next one starts from it.
     pub fn pca(&mut self) -> Result<Pca<'static>> {
+        let seen = self.stream()?;
         let (stream, mut pca) =
-            parallel::run(f64::INFINITY, |cx| self.stream()?.decomposed(cx, &self.options))?;
+            parallel::run(seen.work(), |cx| seen.decomposed(cx, &self.options))?;
         self.stream = Some(stream);
         pca.widen()?;
         Ok(pca)

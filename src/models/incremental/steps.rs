@@ -54,7 +54,7 @@ pub fn complete(cx: &Ctx, mut moments: Moments, factor: MatrixView) -> Result<Mo
 /// Rotates the rows of a factor into its principal components, which depend on the scatter matrix
 /// alone. The rotation is applied to the factor itself, so no column loses accuracy to another.
 pub fn mix(cx: &Ctx, moments: &Moments, factor: MatrixView) -> Result<Array2<f64>> {
-    let standardizer = scaling(&moments.unit, moments.unit_standardizer().inverse_scale);
+    let standardizer = scaling(&moments.unit, moments.unit_standardizer(cx)?.inverse_scale);
     let columns = Dense::from(factor).standardized(&standardizer, Side::Rows);
     let gram = columns.cross(cx, Precision::Double)?.into_matrix(cx)?;
     product(cx, eigh(cx, gram, &|all| all.len())?.vectors.view(), factor.to_array()?.view())
@@ -86,7 +86,7 @@ pub fn truncate(
     options: &PcaOptions,
     count: usize,
 ) -> Result<Array2<f64>> {
-    let data = Prepared::new(moments, &options.request(), Precision::Double)?.0;
+    let data = Prepared::new(cx, moments, &options.request(), Precision::Double)?.0;
     let scaled = options.request().scale.then(|| divided_by_scale(&data).rows(cx, factor));
     let scaled = scaled.transpose()?;
     let rows = scaled.as_ref().map_or(factor, |scaled| scaled.view().into());
@@ -116,7 +116,7 @@ pub fn decompose(
     let uncentred = factor.filter(|_| !request.center).map(|factor| about_zero(factor, &moments));
     let uncentred = uncentred.transpose()?;
     let factor = uncentred.as_ref().map(|rows| rows.view().into()).or(factor);
-    let spectrum = match (Prepared::new(moments, &request, precision)?, factor) {
+    let spectrum = match (Prepared::new(cx, moments, &request, precision)?, factor) {
         ((data, Some(cross)), _) => match request.count {
             Count::Fixed(k) => Spectrum::of_cross(cx, data, cross, k, usable(near, columns))?,
             rule => Spectrum::of_cross_by_rule(cx, data, cross, rule)?,
@@ -149,7 +149,7 @@ pub fn decompose_with_waiting(
     if !request.center {
         rows = about_zero(rows.view().into(), &moments)?;
     }
-    let data = Prepared::new(moments, &request, precision)?.0;
+    let data = Prepared::new(cx, moments, &request, precision)?.0;
     let gains = &aview1(&data.standardizer.unit) * &aview1(&data.standardizer.inverse_scale);
     rows *= &gains;
     let gains = gains / old_units;

@@ -177,6 +177,11 @@ impl Stream<'_> {
         self.columns() >= BUFFERED_COLUMNS && rows < most
     }
 
+    /// About the multiply-adds of a decomposition.
+    pub fn work(&self) -> f64 {
+        8.0 * self.columns() as f64 * (self.columns().min(self.rows()) as f64).powi(2)
+    }
+
     /// About the multiply-adds that adding this many dense rows takes.
     pub fn work_to_add(&self, rows: usize, weighted: bool, options: &IncrementalOptions) -> f64 {
         let (columns, held) = (self.columns() as f64, rows + height(&self.waiting));

@@ -6,7 +6,7 @@ use ndarray::{Axis, s};
 
 use super::function::{Evaluator, Kernel};
 use super::map::{
-    Eigenmap, KernelMap, Wanted, clear_null, inverse_roots, is_indefinite, null_fraction,
+    EigenRequest, Eigenmap, KernelMap, clear_null, inverse_roots, is_indefinite, null_fraction,
 };
 use crate::error::{Result, require};
 use crate::kernels::{MatrixView, Symmetric};
@@ -54,10 +54,10 @@ impl Eigenmap {
         cx: &Ctx,
         evaluator: &Evaluator,
         entries: MatrixView,
-        options: Wanted,
+        options: EigenRequest,
     ) -> Result<Self> {
         ensure_exact(entries.rows(), options.count, false)?;
-        let points = evaluator.points(entries)?;
+        let points = evaluator.points(cx, entries)?;
         let matrix = Symmetric::build(
             cx,
             points.len(),
@@ -73,7 +73,7 @@ impl Eigenmap {
         )
     }
 
-    pub fn fit_linear(cx: &Ctx, source: &dyn Source, options: Wanted) -> Result<Self> {
+    pub fn fit_linear(cx: &Ctx, source: &dyn Source, options: EigenRequest) -> Result<Self> {
         let (rows, columns) = source.shape();
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
         let count = Count::Fixed(options.count.unwrap_or(rows).min(rows).min(columns));
@@ -110,7 +110,7 @@ impl Eigenmap {
         })
     }
 
-    pub fn fit_precomputed(cx: &Ctx, entries: MatrixView, options: Wanted) -> Result<Self> {
+    pub fn fit_precomputed(cx: &Ctx, entries: MatrixView, options: EigenRequest) -> Result<Self> {
         ensure_exact(entries.rows(), options.count, false)?;
         let (matrix, unit) = read_symmetric(cx, entries)?;
         let trace = (0..entries.rows()).map(|i| entries.get(i, i)).sum();
@@ -124,7 +124,7 @@ impl Eigenmap {
         (matrix, stored): (&Symmetric, f64),
         trace: f64,
         known: Precision,
-        options: Wanted,
+        options: EigenRequest,
     ) -> Result<Self> {
         let order = matrix.order;
         require!(order > 1, "found {order} sample(s) (n_samples = {order}), and 2 are needed");

@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use super::exact::ensure_exact;
 use super::function::{Evaluator, Kernel};
-use super::map::{Eigenmap, KernelMap, PreImage, Wanted, training_scores};
+use super::map::{EigenRequest, Eigenmap, KernelMap, PreImage, training_scores};
 use super::model::{KernelPca, KernelPcaOptions, ask_range, precomputed_part};
 use super::nystrom::Among;
 use crate::error::{Result, require};
@@ -62,7 +62,7 @@ fn decompose(
     options: &KernelPcaOptions,
 ) -> Result<(Eigenmap, Option<Evaluator>)> {
     let &KernelPcaOptions { kernel, count, direct, to_rounding, precomputed, .. } = options;
-    let wanted = Wanted { count, direct, to_rounding, precision: source.precision() };
+    let wanted = EigenRequest { count, direct, to_rounding, precision: source.precision() };
     let (rows, columns) = source.shape();
     let size = landmarks.map_or(rows, <[usize]>::len);
     let most = count.unwrap_or(size).min(size);
@@ -72,7 +72,7 @@ fn decompose(
     if linear && (small || options.row_values.is_none()) {
         // Without a count, no null component is kept, so none needs to be computed.
         let count = (count.is_some() || landmarks.is_some()).then_some(most);
-        return Ok((Eigenmap::fit_linear(cx, source, Wanted { count, ..wanted })?, None));
+        return Ok((Eigenmap::fit_linear(cx, source, EigenRequest { count, ..wanted })?, None));
     }
     if let (Some(of_rows), Some(of_basis)) = (&options.row_values, &options.basis_values) {
         if landmarks.is_none() {

@@ -75,7 +75,7 @@ pub struct Points<'a> {
 }
 
 /// Some points as the columns of a tile.
-pub struct Columns<'a> {
+pub struct TileColumns<'a> {
     entries: MatrixView<'a>,
     block: Block<f64>,
     lengths: &'a [f64],
@@ -87,10 +87,10 @@ impl Points<'_> {
         self.rows.nrows()
     }
 
-    pub fn columns(&self, range: Range<usize>) -> Result<Columns<'_>> {
+    pub fn columns(&self, range: Range<usize>) -> Result<TileColumns<'_>> {
         let block = Block::of(self.rows.slice(s![range.clone(), ..]).t().into())?;
         let (entries, lengths) = (self.entries.row_range(range.clone()), &self.lengths[range]);
-        Ok(Columns { entries, block, lengths, longest: largest(lengths) })
+        Ok(TileColumns { entries, block, lengths, longest: largest(lengths) })
     }
 }
 
@@ -133,31 +133,48 @@ impl Kernel {
 }
 
 impl Evaluator {
+    /// Moves and scales a row, and returns its squared length.
+    #[inline(always)]
+    fn place(&self, row: &mut [f64]) -> f64 {
+        self.standardizer.apply_to_row(row);
+        let factor = match self.kernel {
+            Kernel::Rbf { gamma } => gamma.sqrt(),
+            Kernel::Cosine => {
+                let unit = unit_for(largest(&*row), Precision::Double);
+                row.iter_mut().for_each(|value| *value *= unit);
+                dot(row, row).sqrt().max(f64::MIN_POSITIVE).recip()
+            }
+            Kernel::Linear | Kernel::Polynomial { .. } | Kernel::Sigmoid { .. } => 1.0,
+        };
+        row.iter_mut().for_each(|value| *value *= factor);
+        dot(row, row)
+    }
+
     /// Non-finite entries pass through, to be found in the results.
-    pub fn points<'a>(&self, entries: MatrixView<'a>) -> Result<Points<'a>> {
+    pub fn points<'a>(&self, cx: &Ctx, entries: MatrixView<'a>) -> Result<Points<'a>> {
         let columns = self.standardizer.columns();
         require!(
             entries.columns() == columns,
             "X has {} columns, not {columns}",
             entries.columns()
         );
-        let (mut rows, mut lengths) = (zeros(entries.rows(), columns)?, zeroed(entries.rows())?);
-        for (i, row) in rows.outer_iter_mut().enumerate() {
-            let row = row.into_slice().expect("row-major");
-            entries.read_row(i, row, 1);
-            self.standardizer.apply_to_row(row);
-            let factor = match self.kernel {
-                Kernel::Rbf { gamma } => gamma.sqrt(),
-                Kernel::Cosine => {
-                    let unit = unit_for(largest(&*row), Precision::Double);
-                    row.iter_mut().for_each(|value| *value *= unit);
-                    dot(row, row).sqrt().max(f64::MIN_POSITIVE).recip()
-                }
-                Kernel::Linear | Kernel::Polynomial { .. } | Kernel::Sigmoid { .. } => 1.0,
-            };
-            row.iter_mut().for_each(|value| *value *= factor);
-            lengths[i] = dot(row, row);
-        }
+        let (mut rows, mut lengths) = (cx.zeros(entries.rows(), columns)?, zeroed(entries.rows())?);
+        let split = Split::new(entries.rows(), 16 * columns + 64, 1);
+        let outputs =
+            rows.axis_chunks_iter_mut(Axis(0), split.size).zip(lengths.chunks_mut(split.size));
+        cx.each(split.parts().zip(outputs), |(part, (mut rows, lengths))| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for ((i, row), length) in part.zip(rows.outer_iter_mut()).zip(lengths) {
+                        let row = row.into_slice().expect("row-major");
+                        entries.read_run(i, row);
+                        *length = self.place(row);
+                    }
+                },
+            );
+            Ok(())
+        })?;
         require!(lengths.iter().all(|length: &f64| length.is_finite()), "{OVERFLOW}");
         Ok(Points { entries, rows, lengths })
     }
@@ -167,7 +184,7 @@ impl Evaluator {
         &self,
         points: &Points,
         rows: Range<usize>,
-        columns: &Columns,
+        columns: &TileColumns,
         mut out: ArrayViewMut2<f64>,
     ) -> Result<()> {
         let left = points.rows.slice(s![rows.clone(), ..]);
@@ -255,7 +272,7 @@ impl Evaluator {
                 for (rows, mut out) in
                     steps(part, SIDE).zip(out.axis_chunks_iter_mut(Axis(0), SIDE))
                 {
-                    let points = self.points(entries.row_range(rows))?;
+                    let points = self.points(cx, entries.row_range(rows))?;
                     for (range, columns) in &strips {
                         let mut tile = buffer.slice_mut(s![..points.len(), ..range.len()]);
                         self.tile(&points, 0..points.len(), columns, tile.view_mut())?;
@@ -288,7 +305,7 @@ impl Evaluator {
         cx.each(parts, |(rows, mut out)| {
             for (part, mut out) in steps(rows, BLOCK).zip(out.axis_chunks_iter_mut(Axis(0), BLOCK))
             {
-                let (all, points) = (0..part.len(), self.points(entries.row_range(part))?);
+                let (all, points) = (0..part.len(), self.points(cx, entries.row_range(part))?);
                 let mut tile = zeros(all.len(), all.len())?;
                 self.tile(&points, all.clone(), &points.columns(all)?, tile.view_mut())?;
                 out.column_mut(0).assign(&tile.diag());

@@ -19,7 +19,7 @@ const BLOCK_ENTRIES: usize = 1 << 22;
 
 /// Which eigenpairs to find, and how.
 #[derive(Clone, Copy)]
-pub(crate) struct Wanted {
+pub(crate) struct EigenRequest {
     /// `None` keeps every component with a positive eigenvalue.
     pub count: Option<usize>,
     /// Rule out the Lanczos solver.
@@ -88,7 +88,7 @@ impl<'a> KernelRows<'a> {
     pub fn times(self, cx: &Ctx, coefficients: ArrayView2<f64>) -> Result<Array2<f64>> {
         match self {
             Self::Own { rows, evaluator, basis } => {
-                let basis = evaluator.points(basis)?;
+                let basis = evaluator.points(cx, basis)?;
                 map_dense(cx, rows, |entries| {
                     Ok(evaluator.times(cx, entries, &basis, coefficients.into())?.into())
                 })?
@@ -271,7 +271,7 @@ impl PreImage {
         let count = rows.nrows();
         let mut kernel = match scores {
             KernelRows::Own { evaluator, basis, .. } => {
-                evaluator.matrix(cx, basis, &evaluator.points(basis)?)?
+                evaluator.matrix(cx, basis, &evaluator.points(cx, basis)?)?
             }
             KernelRows::Given { values, .. } => values(0..count)?,
         } + scores.constant();

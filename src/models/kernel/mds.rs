@@ -2,12 +2,12 @@
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Axis, aview1};
 
-use super::map::{Eigenmap, KernelMap, Wanted, training_scores};
+use super::map::{EigenRequest, Eigenmap, KernelMap, training_scores};
 use crate::error::{Error, Result, require};
 use crate::kernels::{Floats, MatrixView, product};
 use crate::maps::{LinearMap, Standardizer, inverse_or_zero};
 use crate::memory::zeros;
-use crate::models::eigen::read_symmetric;
+use crate::models::eigen::read_symmetric_or;
 use crate::models::projection::Projection;
 use crate::models::traits::{Fit, Model, Scores};
 use crate::parallel::{Ctx, steps};
@@ -66,22 +66,15 @@ fn refuse_distance(entries: MatrixView, least: f64) -> Result<()> {
 fn of_distances(
     cx: &Ctx,
     entries: MatrixView,
-    wanted: Wanted,
+    wanted: EigenRequest,
 ) -> Result<(Eigenmap, f64, Vec<f64>)> {
     let (rows, columns) = (entries.rows(), entries.columns());
     require!(
         rows == columns,
         "A distance array must be 2-dimensional and square, but is {rows} by {columns}."
     );
-    let (mut matrix, unit) = read_symmetric(cx, entries).map_err(|error| match error {
-        Error::Invalid(text) => Error::Invalid(
-            text.replace(
-                "the matrix is not symmetric:",
-                "Array must be symmetric, as distances are, but",
-            ) + ".",
-        ),
-        other => other,
-    })?;
+    let (mut matrix, unit) =
+        read_symmetric_or(cx, entries, "Array must be symmetric, as distances are, but")?;
     matrix.update(cx, |tile| {
         if tile.iter().fold(false, |any, &value| any | (value < -ROUNDING)) {
             refuse_distance(entries, -ROUNDING / unit)?;
@@ -109,7 +102,7 @@ impl Fit for ClassicalMds<'static> {
 
     fn solve(cx: &Ctx, source: &dyn Source, options: &ClassicalMdsOptions) -> Result<Self> {
         let (count, precision) = (Some(options.count), source.precision());
-        let wanted = Wanted { count, direct: false, to_rounding: false, precision };
+        let wanted = EigenRequest { count, direct: false, to_rounding: false, precision };
         let (found, total, reaches) = if options.precomputed {
             let (found, total, reaches) = of_distances(cx, load(cx, source)?.entries(), wanted)?;
             (found, total, Some(reaches))

@@ -83,6 +83,14 @@ impl KernelPca<'_> {
         }
     }
 
+    /// The standard deviation of each score, and its explained variance ratio in the feature space.
+    /// The ratios of a model that did not store its total variance are NaN.
+    pub(crate) fn spectrum(&self) -> [Array1<f64>; 2] {
+        let (roots, total) = (self.current_roots(), self.total.unwrap_or(f64::NAN));
+        let ratios = roots.mapv(|root| if root > 0.0 { root * root / total } else { 0.0 });
+        [roots / (self.vectors.rows() as f64 - 1.0).sqrt(), ratios]
+    }
+
     /// The root of each eigenvalue, after any edit.
     pub(crate) fn current_roots(&self) -> Array1<f64> {
         if self.landmarks.is_some() {

@@ -7,7 +7,8 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::function::{Evaluator, Kernel};
 use super::map::{
-    Against, Eigenmap, KernelMap, Wanted, clear_null, inverse_roots, is_indefinite, null_fraction,
+    Against, EigenRequest, Eigenmap, KernelMap, clear_null, inverse_roots, is_indefinite,
+    null_fraction,
 };
 use crate::error::{Result, require};
 use crate::kernels::{MatrixView, product};
@@ -74,11 +75,11 @@ impl Eigenmap {
         kernel: Kernel,
         entries: MatrixView,
         landmarks: MatrixView,
-        options: Wanted,
+        options: EigenRequest,
     ) -> Result<(Self, Evaluator)> {
         ensure(64.0 * (landmarks.rows() as f64).powi(2), "use fewer landmarks (n_landmarks)")?;
         let evaluator = Evaluator::for_data(cx, kernel, entries)?;
-        let basis = evaluator.points(landmarks)?;
+        let basis = evaluator.points(cx, landmarks)?;
         let matrix = evaluator.matrix(cx, landmarks, &basis)?;
         let among = Among { matrix, constant: kernel.constant(), known: Precision::Double };
         let against = |rows: Range<usize>| evaluator.matrix(cx, entries.row_range(rows), &basis);
@@ -90,7 +91,7 @@ impl Eigenmap {
         rows: usize,
         among: Among,
         against: Against,
-        options: Wanted,
+        options: EigenRequest,
     ) -> Result<Self> {
         let (landmarks, quiet) = (among.matrix.nrows(), &cx.silent());
         require!(rows > 1, "found {rows} sample(s) (n_samples = {rows}), and 2 are needed");
@@ -112,7 +113,7 @@ impl Eigenmap {
             cx.advance(chunk.len())?;
         }
         let mut total = total.expect("there are rows");
-        let (standardizer, unit) = total.common_standardizer();
+        let (standardizer, unit) = total.common_standardizer(cx)?;
         let mut features = total.take_scatter(&standardizer).expect("measured").into_matrix(cx)?;
         if !first {
             features =

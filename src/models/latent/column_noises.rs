@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, s};
 use super::distribution::{Cluster, Distribution, EM_FLOOR, Fitted, Stopping};
 use super::em::{Bounds, run_em, slopes};
 use super::observed::Observed;
-use super::restart::Search;
+use super::restart::RestartSearch;
 use super::support::{Counts, Doubts};
 use crate::error::Result;
 use crate::kernels::MatrixView;
@@ -81,7 +81,8 @@ pub fn with_own_noises(
     let mut starts =
         vec![Cluster { weight: 1.0, mean: Array1::zeros(columns), loadings, noise: 1.0, noises }];
     if count < columns.min(entries.rows() - 1) && !counts.start_is_safe(cx, entries, count)? {
-        let search = Search::new(cx, entries, &observed, EM_FLOOR * observed.variance, seed)?;
+        let search =
+            RestartSearch::new(cx, entries, &observed, EM_FLOOR * observed.variance, seed)?;
         let even = search
             .run(count, Stopping { tolerance: TOLERANCE.sqrt(), ..stop }, false)?
             .0

@@ -9,7 +9,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::distribution::{Cluster, Distribution, Fitted, Stopping};
-use super::posterior::{Evaluator, HEIGHT, Rows};
+use super::posterior::{HEIGHT, InferredRows, RowInference};
 use crate::error::Result;
 use crate::kernels::lanes::{self, LANES, Lanes, packed, per_lane};
 use crate::kernels::{
@@ -52,7 +52,7 @@ struct Buffers {
 }
 
 impl Sums {
-    fn add(&mut self, rows: &Rows, index: usize, buffers: &mut Buffers) {
+    fn add(&mut self, rows: &InferredRows, index: usize, buffers: &mut Buffers) {
         let (post, (columns, order)) = (&rows.clusters[index], self.cross.dim());
         let responsibilities: [f64; HEIGHT] =
             std::array::from_fn(|i| if rows.is_empty(i) { 0.0 } else { post.responsibilities[i] });
@@ -244,7 +244,7 @@ fn expect_even(
     model: &Distribution,
     by_column: bool,
 ) -> Result<Totals> {
-    let evaluator = Evaluator::new(entries, model)?;
+    let evaluator = RowInference::new(entries, model)?;
     let (columns, order) = (entries.columns(), model.latent() + 1);
     let part = |range: Range<usize>| {
         let empty = |_| {

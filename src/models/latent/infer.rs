@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
 use super::distribution::Distribution;
-use super::posterior::{Evaluator, HEIGHT, Rows};
+use super::posterior::{HEIGHT, InferredRows, RowInference};
 use crate::error::{Result, require};
 use crate::kernels::lanes::packed;
 use crate::kernels::{
@@ -35,7 +35,7 @@ impl Distribution {
         entries: MatrixView,
         columns: std::ops::Range<usize>,
     ) -> Result<Floats> {
-        let found = infer::<f64>(cx, entries, self, Wanted::default())?;
+        let found = infer::<f64>(cx, entries, self, Outputs::default())?;
         Floats::from(copy(found.scores.slice(s![.., columns]))?).into_precision(entries.precision())
     }
 
@@ -58,7 +58,8 @@ impl Distribution {
 
     /// The posterior mean of `z` under the only cluster. Rows with missing values each need a system of their own.
     pub fn posterior_means(&self, cx: &Ctx, rows: &dyn Blocks) -> Result<Floats> {
-        let (complete, wanted) = (self.gaussian(cx)?, Wanted { latent: true, ..Wanted::default() });
+        let (complete, wanted) =
+            (self.gaussian(cx)?, Outputs { latent: true, ..Outputs::default() });
         map_dense(cx, rows, |entries| match complete.posterior_means(cx, &Dense::from(entries)) {
             Err(error) if error.is_missing() => {
                 with_precision!(entries.precision(), T => Ok(infer::<T>(cx, entries, self, wanted)?.latent.into()))
@@ -88,7 +89,7 @@ impl Distribution {
     /// The rows with conditional means in their missing values and, if `spread` is wanted, each entry's
     /// conditional standard deviation.
     pub fn impute(&self, cx: &Ctx, rows: &dyn Source, spread: bool) -> Result<[Floats; 2]> {
-        let (all, wanted) = (load(cx, rows)?, Wanted { latent: false, filled: true, spread });
+        let (all, wanted) = (load(cx, rows)?, Outputs { latent: false, filled: true, spread });
         with_precision!(rows.precision(), T => {
             let found = infer::<T>(cx, all.entries(), self, wanted)?;
             Ok([found.filled.into(), found.spread.into()])
@@ -108,7 +109,7 @@ impl Distribution {
 
 /// Which results to compute beside the densities and responsibilities.
 #[derive(Clone, Copy, Default)]
-struct Wanted {
+struct Outputs {
     latent: bool,
     filled: bool,
     spread: bool,
@@ -130,9 +131,9 @@ fn infer<T: Real>(
     cx: &Ctx,
     entries: MatrixView,
     model: &Distribution,
-    wanted: Wanted,
+    wanted: Outputs,
 ) -> Result<Inferred<T>> {
-    let evaluator = Evaluator::new(entries, model)?;
+    let evaluator = RowInference::new(entries, model)?;
     let (count, columns, split) = (entries.rows(), entries.columns(), evaluator.split());
     let width = |wanted: bool, width: usize| if wanted { width } else { 0 };
     let mut out = Inferred {
@@ -188,8 +189,8 @@ fn infer<T: Real>(
 
 /// Mixes the clusters' conditional means and variances by their responsibilities.
 fn fill<T: Real>(
-    evaluator: &Evaluator,
-    rows: &mut Rows,
+    evaluator: &RowInference,
+    rows: &mut InferredRows,
     entries: MatrixView,
     [mut filled, mut spread]: [ArrayViewMut2<T>; 2],
 ) -> Result<()> {

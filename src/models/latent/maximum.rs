@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 use super::count::ComponentCount;
 use super::distribution::{Cluster, Distribution, EM_FLOOR, Fitted, Stopping};
 use super::observed::{Observed, closed_form, standardized_variance, standardizer};
-use super::restart::Search;
+use super::restart::RestartSearch;
 use super::support::{Counts, Doubts, Freedom};
 use crate::error::{Error, Result, require};
 use crate::kernels::{MatrixView, product};
@@ -111,13 +111,15 @@ impl Maximum {
 
     /// The fit with these orthonormal axes, and these variances in the units of [`standardizer`].
     fn on_axes(
+        cx: &Ctx,
         moments: &Moments,
         options: PpcaOptions,
         axes: Array2<f64>,
         variances: Vec<f64>,
         [outside, floor]: [f64; 2],
     ) -> Result<Self> {
-        let (standardizer, columns) = (standardizer(moments, options.scale)?, moments.columns());
+        let (standardizer, columns) =
+            (standardizer(cx, moments, options.scale)?, moments.columns());
         let (lengths, noise, per_row) = closed_form(variances, outside, columns, floor);
         let mut loadings = copy(axes.view())?;
         loadings *= &Array1::from(lengths).insert_axis(Axis(1));
@@ -153,6 +155,7 @@ impl Maximum {
             / source.shape().1 as f64;
         let variances = values.iter().map(|value| value * to_variance).collect();
         Self::on_axes(
+            cx,
             &data.moments,
             options,
             axes,
@@ -174,7 +177,7 @@ impl Maximum {
         let moments = data.moments(cx, Detail::COLUMNS)?;
         let moments =
             if options.scale { moments.without_rounding(data.precision()) } else { moments };
-        let standardizer = standardizer(&moments, options.scale)?;
+        let standardizer = standardizer(cx, &moments, options.scale)?;
         let total: f64 =
             (0..columns).map(|j| standardized_variance(&moments, &standardizer, j)).sum();
         let (matrix, mut random) =
@@ -192,8 +195,14 @@ impl Maximum {
             rules::fix_signs(cx, axes.view_mut(), data.precision())?;
             let variances = ritz.values[..count].to_vec();
             let bounds = [total - variances.iter().sum::<f64>(), EM_FLOOR * total / columns as f64];
-            let mut found =
-                Self::on_axes(&moments, options, axes, variances, [bounds[0].max(0.0), bounds[1]])?;
+            let mut found = Self::on_axes(
+                cx,
+                &moments,
+                options,
+                axes,
+                variances,
+                [bounds[0].max(0.0), bounds[1]],
+            )?;
             let before = history.last().copied().unwrap_or(f64::NEG_INFINITY);
             history.push(found.fitted.log_likelihood());
             found.fitted.settled =
@@ -216,7 +225,7 @@ impl Maximum {
         let observed = Observed::new(cx, entries, options.scale)?;
         let counts = Counts::new(cx, entries, &observed.counts)?;
         let search =
-            Search::new(cx, entries, &observed, EM_FLOOR * observed.variance, options.seed)?;
+            RestartSearch::new(cx, entries, &observed, EM_FLOOR * observed.variance, options.seed)?;
         let fit = |count, stop| search.run(count, stop, counts.start_is_safe(cx, entries, count)?);
         let count = match options.count {
             Count::Fixed(count) => count,

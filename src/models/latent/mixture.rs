@@ -7,7 +7,7 @@ use super::course::Course;
 use super::distribution::{Distribution, Fitted, Parameters, Stopping};
 use super::em::{Bounds, run_em};
 use super::observed::Observed;
-use super::seeding::Sample;
+use super::seeding::SeedRows;
 use crate::error::{Result, require};
 use crate::kernels::{Floats, MatrixView};
 use crate::memory::{copy, tabulate};
@@ -169,7 +169,7 @@ fn best_start(cx: &Ctx, entries: MatrixView, options: MixtureOptions) -> Result<
     require!(latent < columns, "n_latent={latent} must be below n_features={columns}");
     require!(options.starts > 0 && most_steps > 0, "n_init and max_iter must be positive");
     let mut random = Random::new(options.seed);
-    let sample = Sample::draw(entries, &observed, clusters, &mut random)?;
+    let sample = SeedRows::draw(entries, &observed, clusters, &mut random)?;
     let grain = sample.grain(cx)?.unwrap_or(observed.variance);
     let bounds = Bounds { offset: observed.offset, floor: (FLOOR * grain).max(LEAST_FLOOR) };
     // A cluster with too few rows to measure its noise has a likelihood that means nothing. Its

@@ -120,7 +120,7 @@ impl Observed {
         let moments =
             Moments { weight, pair_weight, rows, unit, mean, mean_low, squares, scatter: None };
         let moments = if scale { moments.without_rounding(entries.precision()) } else { moments };
-        let standardizer = standardizer(&moments, scale)?;
+        let standardizer = standardizer(cx, &moments, scale)?;
         let standardized = |j: usize| standardized_variance(&moments, &standardizer, j);
         Ok(Self {
             density: counts.iter().sum::<f64>() / (rows as f64 * columns as f64),
@@ -214,12 +214,12 @@ pub fn standardized_variance(moments: &Moments, standardizer: &Standardizer, j: 
 
 /// The standardizer of a latent model. It gives unit variances (divisor n − 1) with `scale`, and else
 /// multiplies all columns by one power of two. Means are in the data's units.
-pub fn standardizer(moments: &Moments, scale: bool) -> Result<Standardizer> {
+pub fn standardizer(cx: &Ctx, moments: &Moments, scale: bool) -> Result<Standardizer> {
     require!(
         moments.squares.iter().any(|&sum| sum > 0.0),
         "all rows are equal, so there is no variance to model"
     );
-    let ([mean, mean_low], common) = (moments.mean_terms(), moments.common_standardizer().1);
+    let ([mean, mean_low], common) = (moments.mean_terms(), moments.common_unit(cx)?);
     let inverse_scale = |(&sum, unit): (&f64, &f64)| match scale {
         true if sum > 0.0 => unit * ((moments.weight - 1.0) / sum).sqrt(),
         true => 1.0,

@@ -29,7 +29,7 @@ fn groups(line: &[f64]) -> &[[f64; LANES]] {
 }
 
 /// A table and a model, ready for passes over the rows.
-pub struct Evaluator<'a> {
+pub struct RowInference<'a> {
     entries: MatrixView<'a>,
     loader: Loader<'a, f64>,
     pub model: &'a Distribution,
@@ -52,7 +52,7 @@ pub struct Posterior {
 }
 
 /// A block of rows, transposed, and what the model makes of it.
-pub struct Rows {
+pub struct InferredRows {
     values: Block<f64>,
     /// 1 where an entry is observed, and else 0.
     pub pattern: Block<f64>,
@@ -65,7 +65,7 @@ pub struct Rows {
     system: Vec<Lanes>,
 }
 
-impl<'a> Evaluator<'a> {
+impl<'a> RowInference<'a> {
     pub fn new(entries: MatrixView<'a>, model: &'a Distribution) -> Result<Self> {
         model.check(entries.columns())?;
         let (latent, columns) = (model.latent(), entries.columns());
@@ -96,7 +96,7 @@ impl<'a> Evaluator<'a> {
         Split::new(self.entries.rows(), 2 * work, 8 * HEIGHT).aligned(HEIGHT)
     }
 
-    pub fn workspace(&self) -> Result<Rows> {
+    pub fn workspace(&self) -> Result<InferredRows> {
         let (latent, columns) = (self.model.latent(), self.entries.columns());
         let cluster = |_| {
             Ok(Posterior {
@@ -107,7 +107,7 @@ impl<'a> Evaluator<'a> {
                 responsibilities: [0.0; HEIGHT],
             })
         };
-        Ok(Rows {
+        Ok(InferredRows {
             values: Block::flat(columns, HEIGHT)?,
             pattern: Block::flat(columns, HEIGHT)?,
             fitted: zeros(columns, HEIGHT)?,
@@ -119,7 +119,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Works out up to [`HEIGHT`] rows. The block is filled up with empty rows that have no responsibility.
-    pub fn evaluate(&self, cx: &Ctx, range: Range<usize>, rows: &mut Rows) -> Result<()> {
+    pub fn evaluate(&self, cx: &Ctx, range: Range<usize>, rows: &mut InferredRows) -> Result<()> {
         let columns = self.entries.columns();
         self.loader.columns(range.clone(), 0..columns, &mut rows.values);
         rows.values.resize(columns, HEIGHT);
@@ -144,7 +144,7 @@ fn times(a: ArrayView2<f64>, block: &Block<f64>, out: ArrayViewMut2<f64>) {
     multiply(a, block, out, Product::default(), Lookahead::none());
 }
 
-impl Rows {
+impl InferredRows {
     fn find_pattern(&mut self) {
         let mut counts = [0.0; HEIGHT];
         vectorized(

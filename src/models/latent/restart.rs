@@ -29,7 +29,7 @@ const MOST_STARTS: usize = 16;
 /// The fit with spare components only gives a start, so it stops early.
 const ROUGH: Stopping = Stopping { tolerance: 1e-4, most_steps: 150 };
 
-pub struct Search<'a> {
+pub struct RestartSearch<'a> {
     cx: &'a Ctx,
     entries: MatrixView<'a>,
     observed: &'a Observed,
@@ -38,7 +38,7 @@ pub struct Search<'a> {
     seed: u64,
 }
 
-impl<'a> Search<'a> {
+impl<'a> RestartSearch<'a> {
     pub fn new(
         cx: &'a Ctx,
         entries: MatrixView<'a>,

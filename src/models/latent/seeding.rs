@@ -25,9 +25,9 @@ const CANDIDATES: usize = 4;
 const PROBES: usize = 32;
 
 /// Some standardized rows, with NaN in their missing values.
-pub struct Sample(Array2<f64>);
+pub struct SeedRows(Array2<f64>);
 
-impl Sample {
+impl SeedRows {
     pub fn draw(
         entries: MatrixView,
         observed: &Observed,

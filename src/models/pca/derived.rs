@@ -70,7 +70,7 @@ impl Pca<'static> {
         };
         require!(options.scale != Scaling::Binomial, "a covariance cannot be scaled as genotypes");
         let request = options.request();
-        let (data, cross) = Prepared::new(moments, &request, precision)?;
+        let (data, cross) = Prepared::new(cx, moments, &request, precision)?;
         let spectrum = Spectrum::of_given(
             cx,
             data,

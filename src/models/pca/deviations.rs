@@ -5,7 +5,7 @@ use crate::error::{Result, require};
 use crate::kernels::vectorized;
 use crate::maps::inverse_or_zero;
 use crate::state::{
-    Column, Field, Matrix, Purpose, Reader, Slot, StandardDeviation, StandardDeviations, Writer,
+    Attribute, Field, Matrix, Purpose, Reader, Slot, StandardDeviation, StandardDeviations, Writer,
     as_fitted, slot,
 };
 
@@ -142,7 +142,7 @@ impl Field<'_> for Deviations {
         to.field(total, self.total)
     }
 
-    fn describe(_: &Slot, schema: &mut Vec<Column>) {
+    fn describe(_: &Slot, schema: &mut Vec<Attribute>) {
         let [along, null, noise, total] = slots();
         along.describe::<StandardDeviations>(schema);
         null.describe::<Vec<bool>>(schema);

@@ -102,13 +102,14 @@ impl Pca<'static> {
     pub(crate) fn of_spectrum(mut spectrum: Spectrum, scale: bool) -> Self {
         // On wide data, the vectors with a value per column are most of a fit's memory.
         spectrum.data.standardizer = Standardizer::identity(0);
+        let mean = spectrum.data.moments.take_mean_terms();
         let (data, values) = (&spectrum.data, &spectrum.values);
         let others = data.moments.columns().saturating_sub(values.len());
         let noise = if others > 0 { spectrum.remainder / others as f64 } else { 0.0 };
         let ratio = |value: &f64| if data.total > 0.0 { value / data.total } else { 0.0 };
         let deviation = |squares: f64| (squares / data.divisor).sqrt() / data.unit;
         Self {
-            mean: data.moments.mean_terms(),
+            mean,
             scale: Scale(scale.then(|| data.scales())),
             deviations: Deviations {
                 along: spectrum.deviations(),

@@ -46,7 +46,7 @@ impl PcaOptions {
         empty: &[bool],
     ) -> Result<Option<Pca<'static>>> {
         let moments = moments.ok_or(Error::Invalid("one fold holds all of the weight".into()))?;
-        let (data, cross) = Prepared::new(moments, &self.request(), source.precision())?;
+        let (data, cross) = Prepared::new(cx, moments, &self.request(), source.precision())?;
         let spectrum = Spectrum::of_cross(cx, data, cross.expect("measured"), count, None)?;
         let mut fit = Pca::of_spectrum(spectrum, self.request().scale);
         (fit.missing_values.missing, fit.missing_values.marker) = (self.missing, self.marker);

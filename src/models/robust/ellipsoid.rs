@@ -19,7 +19,7 @@ const TASK_ROWS: usize = 256;
 
 /// Rows in robust units, about their column medians.
 #[derive(Clone, Copy)]
-pub struct Table<'a> {
+pub struct RobustRows<'a> {
     pub rows: ArrayView2<'a, f64>,
     /// Added to each column's variance, so that no subset collapses onto tied values.
     pub tie_variances: ArrayView1<'a, f64>,
@@ -34,7 +34,7 @@ pub struct Ellipsoid {
     pub log_determinant: f64,
 }
 
-impl Table<'_> {
+impl RobustRows<'_> {
     /// The mean of a subset and its sums of centred products. Parts merge as in Chan's update.
     fn scatter(self, cx: &Ctx, subset: &[usize]) -> Result<(f64, Array1<f64>, Array2<f64>)> {
         let columns = self.rows.ncols();

@@ -6,7 +6,7 @@
 
 use ndarray::Array1;
 
-use super::ellipsoid::{Ellipsoid, Table};
+use super::ellipsoid::{Ellipsoid, RobustRows};
 use super::starts::{self, DETERMINISTIC};
 use super::univariate::{
     KEPT, KEPT_DEVIATIONS, column_scales, consistency, least, places, sample, standardized,
@@ -81,11 +81,15 @@ fn best(mut found: Vec<Ellipsoid>, kept: usize) -> Vec<Ellipsoid> {
 }
 
 /// The ellipsoid of the rows that lie tightest together.
-fn tightest(cx: &Ctx, table: Table, Subset { count, start, seed }: Subset) -> Result<Ellipsoid> {
+fn tightest(
+    cx: &Ctx,
+    table: RobustRows,
+    Subset { count, start, seed }: Subset,
+) -> Result<Ellipsoid> {
     let ((all, columns), mut random) = (table.rows.dim(), Random::new(seed));
     let rows = sample(table.rows, SAMPLE.0.max(SAMPLE.1 * columns), &mut random)?;
     let rows = rows.mapv_into(|entry| entry.clamp(-SAMPLE_REACH, SAMPLE_REACH));
-    let some = Table { rows: rows.view(), tie_variances: table.tie_variances.view() };
+    let some = RobustRows { rows: rows.view(), tie_variances: table.tie_variances.view() };
     // A sample may hold a larger fraction of outliers than the table, so only half of it is trusted.
     let size = rows.nrows();
     let half = if size == all { count } else { (size + columns).div_ceil(2) };
@@ -148,7 +152,7 @@ pub fn support(cx: &Ctx, entries: MatrixView, subset: Subset) -> Result<Support>
     }
     let rows = standardized(cx, entries, [&centres, &scales])?;
     let tie_variances: Array1<f64> = (tie_widths / scales).pow2();
-    let table = Table { rows: rows.view(), tie_variances: tie_variances.view() };
+    let table = RobustRows { rows: rows.view(), tie_variances: tie_variances.view() };
     let squares = table.squared_distances(cx, &tightest(cx, table, subset)?)?;
     let (limit, small) = (quantile(KEPT, columns), small_sample_factor(count, all, columns));
     let reach = limit * consistency(count as f64 / all as f64, columns) * small;

@@ -7,7 +7,7 @@ use ndarray::{Array1, ArrayView2};
 
 use super::mcd::trusted_rows;
 use super::outlyingness::FLAT;
-use super::subspace::{Found, Search};
+use super::subspace::{RobustAxes, SubspaceSearch};
 use super::univariate::{KEPT, column_scales, median, standardized};
 use crate::error::{Result, require};
 use crate::maps::chi_square::quantile;
@@ -96,8 +96,9 @@ impl Fit for RobustPca<'static> {
             false => f64::MAX,
         });
         let rows = standardized(cx, loaded.entries(), [&centres, &units])?;
-        let search = Search { rows: rows.view(), count, trusted, precision, seed: options.seed };
-        let Found { mut subspace, spe_cutoff, fitted } = search.run(cx)?;
+        let search =
+            SubspaceSearch { rows: rows.view(), count, trusted, precision, seed: options.seed };
+        let RobustAxes { mut subspace, spe_cutoff, fitted } = search.run(cx)?;
         rules::fix_signs(cx, subspace.axes.view_mut(), precision)?;
 
         let ([t2, spe], t2_cutoff) = (subspace.squares(cx, rows.view())?, quantile(KEPT, count));

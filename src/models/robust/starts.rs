@@ -3,7 +3,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
-use super::ellipsoid::Table;
+use super::ellipsoid::RobustRows;
 use super::univariate::{least, median_and_deviation, of_columns, tightest};
 use crate::error::Result;
 use crate::kernels::{Update, cross_of, product, product_into, vectorized};
@@ -108,7 +108,7 @@ fn least_gaussian(
 /// lies off a thin direction of the others shows in no column, and only whitening brings it out.
 pub fn splits(
     cx: &Ctx,
-    table: Table,
+    table: RobustRows,
     count: usize,
     random: &mut Random,
 ) -> Result<Vec<Array1<f64>>> {

@@ -74,7 +74,7 @@ impl Subspace {
 }
 
 /// What the search finds.
-pub struct Found {
+pub struct RobustAxes {
     pub subspace: Subspace,
     /// The SPE that a fraction [`KEPT`] of clean rows stays within, when they took no part in the fit.
     pub spe_cutoff: f64,
@@ -83,7 +83,7 @@ pub struct Found {
 }
 
 /// The rows, in robust units, and what is sought in them.
-pub struct Search<'a> {
+pub struct SubspaceSearch<'a> {
     pub rows: ArrayView2<'a, f64>,
     pub count: usize,
     /// How many rows are known to be clean.
@@ -93,7 +93,7 @@ pub struct Search<'a> {
     pub seed: u64,
 }
 
-impl Search<'_> {
+impl SubspaceSearch<'_> {
     fn too_flat(&self) -> Error {
         Error::Invalid(format!(
             "most rows lie on a hyperplane of fewer than n_components={} dimensions, or are equal; \
@@ -200,7 +200,7 @@ impl Search<'_> {
         })
     }
 
-    pub fn run(&self, cx: &Ctx) -> Result<Found> {
+    pub fn run(&self, cx: &Ctx) -> Result<RobustAxes> {
         let fit_of = |chosen: &[usize]| self.of_full_rank(self.classical(cx, chosen)?);
         let standing_out = outlyingness(cx, self.rows, self.trusted, &mut Random::new(self.seed))?;
         let core = least(&standing_out, self.trusted)?;
@@ -220,7 +220,7 @@ impl Search<'_> {
             let settled = refits > 1 && steering as f64 <= 3.0 * GROSS * chosen.len() as f64;
             if unchanged || settled || refits == MOST_REFITS {
                 let subspace = self.robust_within(cx, &fit, &near, &core)?;
-                return Ok(Found { subspace, spe_cutoff, fitted: next.len() });
+                return Ok(RobustAxes { subspace, spe_cutoff, fitted: next.len() });
             }
             chosen = next;
         }

@@ -1,6 +1,6 @@
 //! Robust location and scale of one variable, and the columns of a table in such units.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView2};
 
 use crate::error::Result;
 use crate::kernels::MatrixView;
@@ -122,15 +122,13 @@ pub fn standardized(
     entries: MatrixView,
     [centres, scales]: [&Array1<f64>; 2],
 ) -> Result<Array2<f64>> {
-    let (mut rows, split) =
-        (entries.to_array()?, Split::new(entries.rows(), 16 * entries.columns(), 1));
-    cx.each(rows.axis_chunks_iter_mut(Axis(0), split.size), |part| {
-        ndarray::Zip::from(part).and_broadcast(centres).and_broadcast(scales).for_each(
-            |entry, centre, scale| {
-                *entry = ((*entry - centre) / scale).clamp(-FARTHEST, FARTHEST);
-            },
-        );
-        cx.check()
+    let mut rows = cx.zeros(entries.rows(), entries.columns())?;
+    let [centres, scales] = [centres, scales].map(|all| all.as_slice().expect("a vector"));
+    cx.each_row(rows.view_mut(), &|i, row| {
+        entries.read_run(i, row);
+        for (entry, (centre, scale)) in row.iter_mut().zip(centres.iter().zip(scales)) {
+            *entry = ((*entry - centre) / scale).clamp(-FARTHEST, FARTHEST);
+        }
     })?;
     Ok(rows)
 }
@@ -190,14 +188,17 @@ impl Univariate {
 
 /// The places of the `count` least values, rising.
 pub fn least(values: &[f64], count: usize) -> Result<Vec<usize>> {
-    let mut order = collect(values.iter().copied())?;
-    let (lower, &mut limit, _) = order.select_nth_unstable_by(count - 1, f64::total_cmp);
-    let mut ties = count - lower.iter().filter(|value| value.total_cmp(&limit).is_lt()).count();
+    // Integers in the order of `f64::total_cmp` are quicker to compare.
+    let key =
+        |value: &f64| value.to_bits() as i64 ^ ((value.to_bits() as i64 >> 63) as u64 >> 1) as i64;
+    let mut order = collect(values.iter().map(key))?;
+    let (lower, &mut limit, _) = order.select_nth_unstable(count - 1);
+    let mut ties = count - lower.iter().filter(|&&key| key < limit).count();
     let (mut places, mut found) = (zeroed::<usize>(count + 1)?, 0);
-    for (place, value) in values.iter().enumerate() {
-        let tied = value.total_cmp(&limit).is_eq() & (ties > 0);
+    for (place, key) in values.iter().map(key).enumerate() {
+        let tied = (key == limit) & (ties > 0);
         places[found] = place;
-        found += usize::from(value.total_cmp(&limit).is_lt() | tied);
+        found += usize::from((key < limit) | tied);
         ties -= usize::from(tied);
     }
     places.truncate(count);
@@ -229,6 +230,7 @@ mod tests {
 
     #[test]
     fn ties_go_to_the_earlier_place() {
+        assert_eq!(least(&[-1.0, 3.0, -2.0, 0.0, -0.5], 2).unwrap(), [0, 2]);
         assert_eq!(least(&[2.0, 1.0, 2.0, 0.0, 2.0], 3).unwrap(), [0, 1, 3]);
     }
 }

@@ -62,6 +62,21 @@ impl Pair<'_> {
         job(Pair { x, y: &Dense::from(y), joined: &Streamed::like(&joined, x), in_place: Some(y) })
     }
 
+    /// Runs `job` on the pair of two sources. Unless they are given `joined` too, `y` is loaded.
+    #[cfg(feature = "python")]
+    pub fn of_sources<R>(
+        cx: &Ctx,
+        [x, y]: [&dyn Source; 2],
+        joined: Option<&dyn Source>,
+        job: impl FnOnce(Pair) -> Result<R>,
+    ) -> Result<R> {
+        Self::check_rows(x.shape().0, y.shape().0)?;
+        match joined {
+            Some(joined) => job(Pair { x, y, joined, in_place: None }),
+            None => Self::of(x, crate::sources::load(cx, y)?.entries(), job),
+        }
+    }
+
     pub fn check_rows(x: usize, y: usize) -> Result<()> {
         require!(x == y, "X has {x} rows and y has {y}: inconsistent numbers of samples");
         require!(x > 1, "found {x} sample(s) (n_samples = {x}), and at least 2 are needed");
@@ -94,10 +109,10 @@ impl Pair<'_> {
         order <= rows && (order <= room.max(CHEAP_ORDER) || components >= order)
     }
 
-    fn prepared(&self, [x, y]: [Moments; 2], scale: bool) -> Result<[Prepared; 2]> {
+    fn prepared(&self, cx: &Ctx, [x, y]: [Moments; 2], scale: bool) -> Result<[Prepared; 2]> {
         let request = Request { scale, ..Request::centred(Count::All) };
         let of =
-            |moments, source: &dyn Source| Prepared::new(moments, &request, source.precision());
+            |moments, source: &dyn Source| Prepared::new(cx, moments, &request, source.precision());
         Ok([of(x, self.x)?.0, of(y, self.y)?.0])
     }
 
@@ -111,7 +126,7 @@ impl Pair<'_> {
     ) -> Result<Option<R>> {
         let (edge, order) = (self.x.shape().1, self.joined.shape().1);
         let moments = [0..edge, edge..order].map(|own| of_columns(&summary.moments, own));
-        let both = self.prepared(moments, scale)?;
+        let both = self.prepared(cx, moments, scale)?;
         let [x, y] = &both;
         summary.with_forms(cx, [&x.standardizer, &y.standardizer], |[left, right], _| {
             let (x, y) = (Table::new(x, left), Table::new(y, right));
@@ -130,7 +145,7 @@ impl Pair<'_> {
             error
         };
         let targets = self.y.moments(cx, Detail::COLUMNS).map_err(beside)?;
-        let both = self.prepared([self.x.moments(cx, Detail::COLUMNS)?, targets], scale)?;
+        let both = self.prepared(cx, [self.x.moments(cx, Detail::COLUMNS)?, targets], scale)?;
         let [x, y] = &both;
         let left = if_small(cx, self.x, &x.standardizer)?;
         let right = match self.y.shape().1 <= rows {

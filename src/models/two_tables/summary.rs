@@ -35,7 +35,7 @@ pub fn of_columns(moments: &Moments, columns: Range<usize>) -> Moments {
 impl Summary {
     fn of(cx: &Ctx, source: &dyn Source, factored: bool) -> Result<Self> {
         let moments = source.moments(cx, if factored { Detail::COLUMNS } else { Detail::FULL })?;
-        let (centring, (rows, columns)) = (moments.standardizer(|_| 1.0), source.shape());
+        let (centring, (rows, columns)) = (moments.standardizer(cx, |_| 1.0)?, source.shape());
         let factor = match factored {
             true if rows < columns => Some(standardized(cx, source, &centring)?),
             true => Some(source.operator(cx, &centring, Side::Columns)?.factor(cx, None)?),

@@ -186,7 +186,7 @@ fn pool(total: &mut Array1<f64>, more: &Array1<f64>) {
 impl Validation<'_> {
     fn train(&self, cx: &Ctx, x: &Table, y: &Table) -> Result<Trained> {
         let fit = Components::of(cx, x, y, self.count, self.principal)?;
-        let (scaled, unit) = (&y.data.standardizer, y.data.moments.common_standardizer().1);
+        let (scaled, unit) = (&y.data.standardizer, y.data.moments.common_unit(cx)?);
         let inverse_scale = scaled.unit.iter().map(|own| unit / own).collect();
         let plain = Standardizer { inverse_scale, ..scaled.clone() };
         let ratio = |j: usize| {

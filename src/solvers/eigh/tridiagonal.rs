@@ -62,11 +62,13 @@ pub fn reduce<T: Float>(cx: &Ctx, mut matrix: Array2<T>) -> Result<Reduced<T>> {
             );
             current[j + 1..order].copy_from_slice(vector);
             current[order + j + 1..2 * order].copy_from_slice(image);
+            let (pair, after) = (2 * (j - panel.start), panel.end - j - 1);
+            for (line, values) in [(pair, &image[after..]), (pair + 1, &vector[after..])] {
+                swapped.row_mut(line).into_slice().expect("row-major")[panel.end..]
+                    .copy_from_slice(values);
+            }
         }
         let start = panel.end;
-        cx.each_row(swapped.slice_mut(s![.., start..]), &|i, row| {
-            row.copy_from_slice(&pending.row(i ^ 1).to_slice().expect("row-major")[start..]);
-        })?;
         let factors = [&pending, &swapped].map(|pairs| pairs.slice(s![.., start..]));
         subtract_from_upper(cx, matrix.slice_mut(s![start.., start..]), factors)?;
     }

@@ -4,15 +4,18 @@
 //! the projected matrix. The residual block `R` is the part of the newest block's image that lies
 //! outside the basis, and `E` places it in that block's rows. Nothing here decides when to stop.
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2, Axis, s};
 
+use super::passes::{dots, orthonormalizing_map, sum_by_columns};
 use crate::error::Result;
+use crate::kernels::gemm::gemm;
+use crate::kernels::tuning::product::DOT_DEPTH;
 use crate::kernels::{Update, product, product_into};
 use crate::memory::{copy, zeros};
 use crate::parallel::Ctx;
 use crate::real::largest;
 use crate::solvers::eigh::{Pairs, eigh_top};
-use crate::solvers::orthonormal::orthonormalize;
+use crate::solvers::orthonormal::{apply_in_place, orthonormalize};
 
 /// The most rounds of orthogonalizing a block. Two suffice unless the block lay within the basis.
 const MOST_ROUNDS: usize = 8;
@@ -81,19 +84,21 @@ impl<'a> Factorization<'a> {
 
     /// Adds the next block to the basis, which takes one product with the operator.
     pub fn extend(&mut self, apply: Apply) -> Result<()> {
-        let (newest, mut image) = (self.size, apply(self.next_block())?);
+        let (newest, image) = (self.size, apply(self.next_block())?);
+        let mut image = if image.is_standard_layout() { image } else { copy(image.view())? };
         (self.size, self.products) = (self.size + self.block, self.products + 1);
         self.cx.check()?;
         if self.locked > 0 {
             self.project_out(&mut image, 0, self.locked)?;
         }
-        let coefficients =
-            self.project_out(&mut image, self.locked + self.coupled, self.locked + self.size)?;
+        let (coefficients, gram) = self.project_out_coupled(&mut image)?;
         for ((i, j), &coefficient) in coefficients.indexed_iter() {
             self.projected[[newest + i, self.coupled + j]] = coefficient;
             self.projected[[self.coupled + j, newest + i]] = coefficient;
         }
-        self.set_next_block(copy(image.view())?)?;
+        if !self.set_ordinary_block(&image, gram)? {
+            self.set_next_block(copy(image.view())?)?;
+        }
         (self.coupled, self.residual) = (newest, image);
         Ok(())
     }
@@ -142,6 +147,68 @@ impl<'a> Factorization<'a> {
         let coefficients = product(self.cx, block.view(), rows.t())?;
         product_into(self.cx, block.view_mut(), Update::Subtract, coefficients.view(), rows)?;
         Ok(coefficients)
+    }
+
+    /// Removes from `block` its components along the rows of `V` that it couples with. Returns those
+    /// coefficients, and the Gram matrix of what is left.
+    fn project_out_coupled(&self, block: &mut Array2<f64>) -> Result<(Array2<f64>, Array2<f64>)> {
+        let rows = self.vectors.slice(s![self.locked + self.coupled..self.locked + self.size, ..]);
+        let coefficients =
+            sum_by_columns(self.cx, block.view_mut(), rows.nrows(), &|columns, part| {
+                dots(part.view(), &[rows.slice(s![.., columns])])
+            })?;
+        let gram = sum_by_columns(
+            self.cx,
+            block.view_mut(),
+            rows.nrows() + self.block,
+            &|columns, mut part| {
+                gemm(
+                    part.view_mut(),
+                    Update::Subtract,
+                    coefficients.view(),
+                    rows.slice(s![.., columns]),
+                );
+                dots(part.view(), &[part.view()])
+            },
+        )?;
+        Ok((coefficients, gram))
+    }
+
+    /// [`Self::set_next_block`] in two passes, for a block with this Gram matrix. Returns false
+    /// unless the rows are independent and lie well outside the basis, as they nearly always do.
+    ///
+    /// The first pass is a step of Cholesky QR, which also measures the overlaps `C` of its result
+    /// `Q` with the basis. The second removes those, and makes another step with `Q·Qᵀ − C·Cᵀ`.
+    fn set_ordinary_block(&mut self, block: &Array2<f64>, gram: Array2<f64>) -> Result<bool> {
+        let (cx, first) = (self.cx, self.locked + self.size);
+        let Some(map) = orthonormalizing_map(cx, gram)? else { return Ok(false) };
+        let (basis, mut next) =
+            self.vectors.slice_mut(s![..first + self.block, ..]).split_at(Axis(0), first);
+        let height = first + 2 * self.block;
+        let products = sum_by_columns(cx, next.view_mut(), height, &|columns, mut part| {
+            gemm(
+                part.view_mut(),
+                Update::Replace,
+                map.view(),
+                block.slice(s![.., columns.clone()]),
+            );
+            dots(part.view(), &[basis.slice(s![.., columns]), part.view()])
+        })?;
+        let (overlaps, gram) = products.view().split_at(Axis(1), first);
+        let mut gram = gram.to_owned();
+        gemm(gram.view_mut(), Update::Subtract, overlaps, overlaps.t());
+        // This also bounds the overlaps, since the rows of `Q` were given unit length.
+        let slight = largest(&(&gram - Array2::<f64>::eye(self.block))) < SMALL_OVERLAP.powi(2);
+        let Some(map) = orthonormalizing_map(cx, gram)?.filter(|_| slight) else {
+            return Ok(false);
+        };
+        sum_by_columns(cx, next, height, &|columns, mut part| {
+            gemm(part.view_mut(), Update::Subtract, overlaps, basis.slice(s![.., columns]));
+            part.axis_chunks_iter_mut(Axis(1), DOT_DEPTH)
+                .for_each(|piece| apply_in_place(map.view(), piece));
+            Array2::default((0, 0))
+        })?;
+        Ok(true)
     }
 
     /// Orthonormalizes `block` against the locked vectors and `V`, and stores it after them.

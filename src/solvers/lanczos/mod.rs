@@ -7,6 +7,7 @@
 
 mod factorization;
 mod options;
+mod passes;
 mod ritz;
 
 use ndarray::{Array2, ArrayView2, s};
@@ -20,7 +21,7 @@ use crate::random::Random;
 use crate::real::largest;
 pub use factorization::Apply;
 use factorization::Factorization;
-pub use options::{Accuracy, BLOCK, End, Found, LanczosOptions};
+pub use options::{Accuracy, BLOCK, End, LanczosOptions, LanczosResult};
 use ritz::Ritz;
 
 /// A run that has no alternative solver stops after this many products.
@@ -40,7 +41,12 @@ const WAITS: [f64; 2] = [0.5, 3.0];
 
 impl LanczosOptions {
     /// `near` holds unit vectors, in rows, that may be near the answer.
-    pub fn run(&self, cx: &Ctx, apply: Apply, near: Option<ArrayView2<f64>>) -> Result<Found> {
+    pub fn run(
+        &self,
+        cx: &Ctx,
+        apply: Apply,
+        near: Option<ArrayView2<f64>>,
+    ) -> Result<LanczosResult> {
         assert!(self.has_room());
         let (cx, rows) = (&cx.silent(), self.capacity().min(self.order - self.block) + self.block);
         ensure(12.0 * rows as f64 * self.order as f64, "ask for fewer components")?;
@@ -65,7 +71,7 @@ impl LanczosOptions {
         cx.each_row(vectors.view_mut(), &|i, row| {
             row.copy_from_slice(all.row(order[i]).to_slice().expect("row-major"));
         })?;
-        Ok(Found { pairs: Pairs { values, vectors }, end, lowest, error })
+        Ok(LanczosResult { pairs: Pairs { values, vectors }, end, lowest, error })
     }
 
     fn starting_block(
@@ -188,7 +194,7 @@ mod tests {
         options: LanczosOptions,
         diagonal: &[f64],
         near: Option<ArrayView2<f64>>,
-    ) -> (Found, usize) {
+    ) -> (LanczosResult, usize) {
         let products = AtomicUsize::new(0);
         let apply = |vectors: ArrayView2<f64>| {
             products.fetch_add(1, Relaxed);

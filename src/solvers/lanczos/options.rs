@@ -54,7 +54,7 @@ pub enum End {
     Slow,
 }
 
-pub struct Found {
+pub struct LanczosResult {
     pub pairs: Pairs,
     pub end: End,
     /// The lowest Ritz value met: the operator has an eigenvalue at least this low.

@@ -26,7 +26,7 @@ const BLOCK_ENTRIES: usize = 1 << 17;
 const IDENTIFIER: (usize, f64) = (10, 0.9);
 
 /// Where a column of the table is held.
-struct Column {
+struct CodedColumn {
     /// Its row of `numbers` or of `codes`.
     line: usize,
     categorical: bool,
@@ -36,7 +36,7 @@ struct Column {
 }
 
 pub struct Coded<'a> {
-    columns: Vec<Column>,
+    columns: Vec<CodedColumn>,
     /// A row for each numeric column, which is standardized.
     numbers: Array2<f64>,
     /// A row for each categorical column. Categories count from 1, and 0 is a missing value.
@@ -100,7 +100,7 @@ impl<'a> Coded<'a> {
             end += dictionary.as_ref().map_or(1, |own| own.values.len());
             let line = lines[usize::from(categorical)];
             lines[usize::from(categorical)] += 1;
-            Column { line, categorical, complete: false, expanded: start..end }
+            CodedColumn { line, categorical, complete: false, expanded: start..end }
         };
         let columns = dictionaries.iter().map(place).collect();
         Ok(Self { columns, numbers, codes, weights, means: vec![0.0; end], squares: Vec::new() })
@@ -151,15 +151,15 @@ impl<'a> Coded<'a> {
         Ok(coded)
     }
 
-    fn of_kind(&self, categorical: bool) -> impl Iterator<Item = &Column> {
+    fn of_kind(&self, categorical: bool) -> impl Iterator<Item = &CodedColumn> {
         self.columns.iter().filter(move |column| column.categorical == categorical)
     }
 
-    fn codes_of(&self, column: &Column) -> &[u16] {
+    fn codes_of(&self, column: &CodedColumn) -> &[u16] {
         self.codes.row(column.line).to_slice().expect("row-major")
     }
 
-    fn numbers_of(&self, column: &Column) -> &[f64] {
+    fn numbers_of(&self, column: &CodedColumn) -> &[f64] {
         self.numbers.row(column.line).to_slice().expect("row-major")
     }
 

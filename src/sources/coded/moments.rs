@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use ndarray::{Array2, Axis, aview1, s};
 
-use super::products::Passes;
-use super::{Coded, Column};
+use super::products::CodedOperator;
+use super::{Coded, CodedColumn};
 use crate::error::{Error, Result};
 use crate::kernels::{Scatter, axpy, worst_rounding_error};
 use crate::memory::{zeroed, zeros};
@@ -47,28 +47,28 @@ pub(super) fn count_pairs(
 }
 
 /// Columns with few categories share one code, so that one count serves several pairs of columns.
-struct Group<'a> {
+struct ColumnGroup<'a> {
     /// Each column, and its own code for each joint code.
-    members: Vec<(&'a Column, Vec<usize>)>,
+    members: Vec<(&'a CodedColumn, Vec<usize>)>,
     size: usize,
     codes: Vec<u16>,
 }
 
 impl Coded<'_> {
-    fn groups(&self, cx: &Ctx) -> Result<Vec<Group<'_>>> {
+    fn groups(&self, cx: &Ctx) -> Result<Vec<ColumnGroup<'_>>> {
         let rows = self.shape().0;
-        let radix_of = |column: &Column| column.expanded.len() + usize::from(!column.complete);
+        let radix_of = |column: &CodedColumn| column.expanded.len() + usize::from(!column.complete);
         let (most, mut groups) = (JOINT_CODES.min((rows / ROWS_PER_ENTRY).isqrt()), Vec::new());
         for column in self.of_kind(true) {
             let radix = radix_of(column);
-            if groups.last().is_none_or(|last: &Group| last.size * radix > most) {
-                groups.push(Group { members: Vec::new(), size: 1, codes: Vec::new() });
+            if groups.last().is_none_or(|last: &ColumnGroup| last.size * radix > most) {
+                groups.push(ColumnGroup { members: Vec::new(), size: 1, codes: Vec::new() });
             }
             let last = groups.last_mut().expect("just pushed");
             last.members.push((column, Vec::new()));
             last.size *= radix;
         }
-        cx.each(&mut groups, |Group { members, size, codes }| {
+        cx.each(&mut groups, |ColumnGroup { members, size, codes }| {
             *codes = zeroed(rows)?;
             let mut step = 1;
             for (column, own) in members {
@@ -84,7 +84,7 @@ impl Coded<'_> {
     }
 
     /// The sums of products of two columns' centred indicators, from their table of counts.
-    fn centred(&self, table: &mut Array2<f64>, [left, right]: [&Column; 2]) {
+    fn centred(&self, table: &mut Array2<f64>, [left, right]: [&CodedColumn; 2]) {
         for (axis, column) in [(Axis(0), left), (Axis(1), right)] {
             for mut lane in table.slice_mut(s![1.., 1..]).lanes_mut(axis) {
                 let total = lane.sum();
@@ -183,6 +183,6 @@ impl Source for Coded<'_> {
         standardizer: &'a Standardizer,
         side: Side,
     ) -> Result<Box<dyn Operator + 'a>> {
-        Ok(Box::new(Passes::new(self, standardizer, side)?))
+        Ok(Box::new(CodedOperator::new(self, standardizer, side)?))
     }
 }

@@ -19,11 +19,11 @@ use crate::sources::{Blocks, Operator, Side, cross_of_moments};
 const LANES: usize = 8;
 /// The rows whose scores stay in the first-level cache while the columns pass.
 const HEIGHT: usize = 256;
-type Lanes = [f64; LANES];
+type VectorEntries = [f64; LANES];
 
 /// The columns of up to [`LANES`] vectors.
-fn interleave(vectors: ArrayView2<f64>) -> Result<Vec<Lanes>> {
-    let mut lines = zeroed::<Lanes>(vectors.ncols())?;
+fn interleave(vectors: ArrayView2<f64>) -> Result<Vec<VectorEntries>> {
+    let mut lines = zeroed::<VectorEntries>(vectors.ncols())?;
     for (lane, vector) in vectors.outer_iter().enumerate() {
         lines.iter_mut().zip(vector).for_each(|(line, &value)| line[lane] = value);
     }
@@ -39,7 +39,7 @@ impl Coded<'_> {
         for some in steps(0..vectors.nrows(), LANES) {
             let lines = interleave(vectors.slice(s![some.clone(), ..]))?;
             // Each column has an entry for a missing value, and then one for each expanded column.
-            let mut table = zeroed::<Lanes>(lines.len() + self.columns.len())?;
+            let mut table = zeroed::<VectorEntries>(lines.len() + self.columns.len())?;
             for (j, column) in self.columns.iter().enumerate() {
                 let mut centre = [0.0; LANES];
                 for c in column.expanded.clone().filter(|_| column.categorical) {
@@ -66,7 +66,7 @@ impl Coded<'_> {
         Ok(out)
     }
 
-    fn look_up(&self, table: &[Lanes], rows: Range<usize>) -> [Lanes; HEIGHT] {
+    fn look_up(&self, table: &[VectorEntries], rows: Range<usize>) -> [VectorEntries; HEIGHT] {
         let mut sums = [[0.0; LANES]; HEIGHT];
         vectorized(
             #[inline(always)]
@@ -107,7 +107,7 @@ impl Coded<'_> {
             for (line, factor) in lines.iter_mut().zip(factors.unwrap_or(&[])) {
                 *line = line.map(|value| value * factor);
             }
-            let mut totals = zeroed::<Lanes>(self.shape().1)?;
+            let mut totals = zeroed::<VectorEntries>(self.shape().1)?;
             let mut rest = &mut totals[..];
             let parts = self.columns.iter().filter_map(|column| {
                 Some((column, rest.split_off_mut(..column.expanded.len())?))
@@ -148,7 +148,7 @@ impl Coded<'_> {
 }
 
 /// The weighted and scaled table of a fit, or its transpose.
-pub(super) struct Passes<'a> {
+pub(super) struct CodedOperator<'a> {
     table: &'a Coded<'a>,
     standardizer: &'a Standardizer,
     /// The root of each row's weight.
@@ -156,7 +156,7 @@ pub(super) struct Passes<'a> {
     side: Side,
 }
 
-impl<'a> Passes<'a> {
+impl<'a> CodedOperator<'a> {
     pub fn new(table: &'a Coded, standardizer: &'a Standardizer, side: Side) -> Result<Self> {
         let mut roots = collect(repeat_n(1.0, table.shape().0))?;
         roots.iter_mut().zip(table.weights.unwrap_or(&[])).for_each(|(root, w)| *root = w.sqrt());
@@ -197,7 +197,7 @@ impl<'a> Passes<'a> {
     }
 }
 
-impl Operator for Passes<'_> {
+impl Operator for CodedOperator<'_> {
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
         if self.side == Side::Columns {
             return cross_of_moments(cx, self.table, self.standardizer, compute);

@@ -39,17 +39,26 @@ impl<'a> From<MatrixView<'a>> for Dense<'a> {
     }
 }
 
-/// Fails with the first entry, in row order, that is `unwanted`.
+/// Fails with the first entry, in row order, that is `unwanted`. No finite entry may be unwanted.
 pub fn refuse_non_finite(cx: &Ctx, entries: MatrixView, unwanted: fn(f64) -> bool) -> Result<()> {
-    let height = ((1 << 20) / entries.columns().max(1)).max(1);
-    for rows in steps(0..entries.rows(), height) {
-        if let Some((row, column)) = entries.row_range(rows.clone()).find(unwanted) {
-            let row = rows.start + row;
-            return Err(Error::NonFinite { row, column, value: entries.get(row, column) });
+    const RUN: usize = 512;
+    cx.each(Split::new(entries.rows(), 8 * entries.columns(), 1).parts(), |rows| {
+        let mut run = [0.0; RUN];
+        for row in rows {
+            for columns in steps(0..entries.columns(), RUN) {
+                let run = &mut run[..columns.len()];
+                entries.part(row..row + 1, columns.clone()).read_run(0, run);
+                if !all_finite(run)
+                    && let Some((column, &value)) =
+                        columns.zip(&*run).find(|(_, value)| unwanted(**value))
+                {
+                    return Err(Error::NonFinite { row, column, value });
+                }
+            }
+            cx.check()?;
         }
-        cx.check()?;
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// The precision that each column was rounded to. Float64 entries that float32 holds exactly were
@@ -163,7 +172,7 @@ impl<'a, T: Float> Loader<'a, T> {
 }
 
 /// A dense table as an [`Operator`].
-struct Standardized<'a> {
+struct DenseOperator<'a> {
     data: Dense<'a>,
     standardizer: &'a Standardizer,
     side: Side,
@@ -180,11 +189,11 @@ impl<'a> Dense<'a> {
 
     pub fn standardized(self, standardizer: &'a Standardizer, side: Side) -> impl Operator + 'a {
         let (long, short) = side.orient((self.entries.rows(), self.entries.columns()));
-        Standardized { data: self, standardizer, side, long, short }
+        DenseOperator { data: self, standardizer, side, long, short }
     }
 }
 
-impl Standardized<'_> {
+impl DenseOperator<'_> {
     /// Loads some rows of `A`: as lines, or `transposed`, as entries.
     fn load<T: Float>(
         &self,
@@ -323,7 +332,7 @@ impl Standardized<'_> {
     }
 }
 
-impl Operator for Standardized<'_> {
+impl Operator for DenseOperator<'_> {
     fn cross(&self, cx: &Ctx, compute: Precision) -> Result<Scatter> {
         if let Some(bytes) = self.data.bytes()
             && let Some(exact) = self.exact_cross(cx, bytes)?

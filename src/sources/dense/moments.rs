@@ -32,6 +32,8 @@ const DOMINANT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-100 };
 
 /// Columns handled at once when only the diagonal is wanted.
 const WIDTH: usize = 1024;
+/// Sampled rows of up to this many columns are too short for the hardware to fetch ahead.
+const FETCHED_WIDTH: usize = 128;
 
 impl Blocks for Dense<'_> {
     fn shape(&self) -> (usize, usize) {
@@ -202,13 +204,24 @@ impl Dense<'_> {
     fn pilot(&self, cx: &Ctx, wanted: usize) -> Result<Standardizer> {
         let (rows, columns) = self.shape();
         let count = wanted.min(rows);
-        let mut standardizer = Standardizer::identity(columns);
+        let (ones, zeros) = (|| cx.vector(columns, |_| 1.0), || cx.zeroed(columns));
+        let mut standardizer = Standardizer {
+            unit: zeros()?,
+            mean: zeros()?,
+            mean_low: zeros()?,
+            inverse_scale: ones()?,
+        };
         let finite = std::sync::atomic::AtomicBool::new(true);
         let parts = standardizer.unit.chunks_mut(WIDTH).zip(standardizer.mean.chunks_mut(WIDTH));
         cx.each(steps(0..columns, WIDTH).zip(parts), |(part, (unit, mean))| {
             let entries = self.entries.part(0..rows, part.clone());
             let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
             let (mut weight, mut all_finite) = (0.0, true);
+            if part.len() <= FETCHED_WIDTH && self.entries.is_row_major() && count < rows {
+                spread(rows, count).for_each(|row| {
+                    Lookahead::over(entries.row_range(row..row + 1)).fetch(usize::MAX)
+                });
+            }
             for row in spread(rows, count) {
                 entries.read_run(row, &mut values);
                 if let Some(missing_values) = self.missing_values {
@@ -266,7 +279,7 @@ impl Dense<'_> {
             let (squares, sums) = self.column_sums(cx, &loader)?;
             (None, squares, sums)
         };
-        Ok(self.corrected(standardizer, scatter, [squares, sums]))
+        self.corrected(cx, standardizer, scatter, [squares, sums])
     }
 
     /// The moments of these columns and of `right`, from one pass that reads both in place. `None`
@@ -302,7 +315,7 @@ impl Dense<'_> {
         };
         let (scatter, sums) = cross(cx, (rows, order), &fill, ErrorTracking::Assume)?;
         let squares = scatter.diagonal();
-        let (found, offset) = self.corrected(&both, Some(scatter), [squares, sums]);
+        let (found, offset) = self.corrected(cx, &both, Some(scatter), [squares, sums])?;
         // A column that the pilot saw nothing of must vary in range, or hold nothing but zeros.
         let is_sound = |&j: &usize| {
             let (table, own) = if j < edge { (self.entries, j) } else { (right.entries, j - edge) };
@@ -318,20 +331,22 @@ impl Dense<'_> {
     /// The result of [`Self::pass`], from the sums about the standardizer's mean.
     fn corrected(
         &self,
+        cx: &Ctx,
         standardizer: &Standardizer,
         scatter: Option<Scatter>,
         [squares, sums]: [Vec<f64>; 2],
-    ) -> (Moments, bool) {
+    ) -> Result<(Moments, bool)> {
         let (weight, pair_weight, rows) = total_weights(self.weights, self.shape().0);
-        let step: Vec<_> = sums.iter().map(|sum| sum / weight).collect();
+        let step = cx.vector(sums.len(), |j| sums[j] / weight)?;
         let offset = (0..step.len()).any(|j| step[j] * sums[j] > CANCELLING * squares[j]);
+        let terms = |j: usize| two_sum(standardizer.mean[j], step[j]);
         let (mean, mean_low) =
-            standardizer.mean.iter().zip(&step).map(|(&a, &b)| two_sum(a, b)).unzip();
+            (cx.vector(step.len(), |j| terms(j).0)?, cx.vector(step.len(), |j| terms(j).1)?);
         let mut found = Moments {
             weight,
             pair_weight,
             rows,
-            unit: standardizer.unit.clone(),
+            unit: cx.vector(step.len(), |j| standardizer.unit[j])?,
             mean,
             mean_low,
             squares,
@@ -339,14 +354,14 @@ impl Dense<'_> {
         };
         found.add_outer(-weight, &step);
         found.squares.iter_mut().filter(|sum| **sum < 0.0).for_each(|sum| *sum = 0.0);
-        (found, offset)
+        Ok((found, offset))
     }
 
     /// Each column's sum of squares and its sum.
     fn column_sums<T: Float>(&self, cx: &Ctx, loader: &Loader<T>) -> Result<(Vec<f64>, Vec<f64>)> {
         let (rows, columns) = self.shape();
         cx.begin("means", rows * columns.div_ceil(WIDTH));
-        let (mut squares, mut sums) = (vec![0.0; columns], vec![0.0; columns]);
+        let (mut squares, mut sums) = (cx.zeroed(columns)?, cx.zeroed(columns)?);
         let parts =
             steps(0..columns, WIDTH).zip(squares.chunks_mut(WIDTH).zip(sums.chunks_mut(WIDTH)));
         cx.each(parts, |(part, (squares, sums))| {

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::compressed::Compressed;
-use super::operator::Standardized;
+use super::operator::SparseOperator;
 use super::{Line, Sparse};
 use crate::error::{Result, require};
 use crate::kernels::{dot, vectorized, with_precision};
@@ -162,7 +162,7 @@ impl Sparse<'_> {
         cx: &Ctx,
         standardizer: &Standardizer,
         side: Side,
-    ) -> Result<Standardized<V>> {
+    ) -> Result<SparseOperator<V>> {
         let centring = Centring::new(cx, self, standardizer)?;
         let lines = |lines: Range<usize>, visit: &mut dyn FnMut(usize, &Line)| {
             let (mut raw, mut entries) = (Line::default(), Line::default());
@@ -179,6 +179,6 @@ impl Sparse<'_> {
             false => Compressed::of_rows(cx, shape, self.split(0), &lines)?,
         };
         let (left, right) = side.orient((centring.left, centring.right));
-        Ok(Standardized { matrix, left, right, precision: self.precision() })
+        Ok(SparseOperator { matrix, left, right, precision: self.precision() })
     }
 }

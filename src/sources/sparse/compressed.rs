@@ -35,7 +35,7 @@ impl<V: Real> Compressed<V> {
             })
         })?;
         (1..=rows).for_each(|row| starts[row] += starts[row - 1]);
-        let (mut indices, mut values) = (zeroed(starts[rows])?, zeroed(starts[rows])?);
+        let (mut indices, mut values) = (cx.zeroed(starts[rows])?, cx.zeroed(starts[rows])?);
         let mut rest = (&mut indices[..], &mut values[..]);
         let parts = split.parts().filter_map(|part| {
             let length = starts[part.end] - starts[part.start];

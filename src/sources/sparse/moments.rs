@@ -90,7 +90,7 @@ impl Source for Sparse<'_> {
         if detail.full {
             let matrix = self.standardized(
                 cx,
-                &found.standardizer(|_| 1.0),
+                &found.standardizer(cx, |_| 1.0)?,
                 Side::Columns,
                 Precision::Double,
             )?;

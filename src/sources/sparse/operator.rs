@@ -19,7 +19,7 @@ use crate::sources::Operator;
 /// Vectors multiplied at once: a cache line of float64.
 const LANES: usize = 8;
 
-pub(super) struct Standardized<V> {
+pub(super) struct SparseOperator<V> {
     pub matrix: Compressed<V>,
     pub left: Vec<f64>,
     pub right: Vec<f64>,
@@ -27,20 +27,20 @@ pub(super) struct Standardized<V> {
     pub precision: Precision,
 }
 
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line([f64; LANES]);
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([f64; LANES]);
 
 /// Up to [`LANES`] vectors, interleaved, and their products with `right`.
 #[derive(Default)]
 pub(super) struct Interleaved {
-    lines: Vec<Line>,
+    lines: Vec<CacheLine>,
     along_right: [f64; LANES],
 }
 
-impl<V: Real> Standardized<V> {
+impl<V: Real> SparseOperator<V> {
     fn interleave(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<Interleaved> {
-        let mut lines = collect(repeat_n(Line([0.0; LANES]), vectors.ncols()))?;
+        let mut lines = cx.zeroed::<CacheLine>(vectors.ncols())?;
         let size = Split::new(lines.len(), 32 * LANES, 1).size;
         let parts = lines.chunks_mut(size).zip(vectors.axis_chunks_iter(Axis(1), size));
         cx.each(parts, |(lines, part)| {
@@ -50,9 +50,11 @@ impl<V: Real> Standardized<V> {
             Ok(())
         })?;
         let mut along_right = [0.0; LANES];
-        for (along, vector) in along_right.iter_mut().zip(vectors.outer_iter()) {
+        let cx = if lines.len() < size * 2 { &cx.serial() } else { cx };
+        cx.each(along_right.iter_mut().zip(vectors.outer_iter()), |(along, vector)| {
             *along = vector.dot(&ndarray::aview1(&self.right));
-        }
+            Ok(())
+        })?;
         Ok(Interleaved { lines, along_right })
     }
 
@@ -175,7 +177,7 @@ impl<V: Real> Standardized<V> {
     }
 }
 
-impl<V: Real> Operator for Standardized<V> {
+impl<V: Real> Operator for SparseOperator<V> {
     fn cross(&self, cx: &Ctx, _: Precision) -> Result<Scatter> {
         let order = self.matrix.width;
         let (mut out, mut sums) = (lower_zeros(order)?, zeroed::<f64>(order)?);
@@ -206,12 +208,12 @@ impl<V: Real> Operator for Standardized<V> {
 
     fn normal(&self, cx: &Ctx, _: Precision, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
         let order = self.matrix.width;
-        let mut out = zeros(vectors.nrows(), order)?;
+        let mut out = cx.zeros(vectors.nrows(), order)?;
         for group in steps(0..vectors.nrows(), LANES) {
             let across = self.interleave(cx, vectors.slice(s![group.clone(), ..]))?;
             let part = |rows: Range<usize>| {
                 // The last line sums the scores times `left`.
-                let mut total = collect(repeat_n(Line([0.0; LANES]), order + 1))?;
+                let mut total = collect(repeat_n(CacheLine([0.0; LANES]), order + 1))?;
                 for piece in steps(rows, 4096) {
                     vectorized(
                         #[inline(always)]

@@ -8,7 +8,7 @@
 use ndarray::{Array1, ArrayView2};
 
 use super::Sparse;
-use super::operator::Standardized;
+use super::operator::SparseOperator;
 use crate::error::{Error, Result};
 use crate::kernels::{axpy, dot, product, vectorized};
 use crate::memory::{collect, copy, select, zeroed};
@@ -24,7 +24,7 @@ const KNOWN_ALONE: f64 = 1e-5;
 
 /// What the stored entries of a row tell about it.
 #[derive(Clone, Copy, Default)]
-struct Estimate {
+struct RemainderEstimate {
     /// The squared length of its weighted scores.
     within: f64,
     /// Its squared residual, and the size of the terms that this is a difference of.
@@ -44,7 +44,8 @@ impl Sparse<'_> {
     ) -> Result<(Array1<f64>, Array1<f64>)> {
         let matrix = self.standardized_copy::<f64>(cx, standardizer, Side::Columns)?;
         let mut found = matrix.estimates(cx, axes, factors, residuals)?;
-        let cancelled = |(_, row): &(usize, &mut Estimate)| row.square < KNOWN_ALONE * row.size;
+        let cancelled =
+            |(_, row): &(usize, &mut RemainderEstimate)| row.square < KNOWN_ALONE * row.size;
         for some in found.chunks_mut(1 << 16).zip((0..).step_by(1 << 16)) {
             cx.each((some.1..).zip(some.0).filter(cancelled), |(row, estimate)| {
                 matrix.written_out(row, axes).map(|square| estimate.square = square)
@@ -53,12 +54,13 @@ impl Sparse<'_> {
         if found.iter().any(|row| !(row.within.is_finite() && row.square.is_finite())) {
             return Err(Error::Overflow);
         }
-        let of = |term: fn(&Estimate) -> f64| collect(found.iter().map(term)).map(Array1::from);
+        let of =
+            |term: fn(&RemainderEstimate) -> f64| collect(found.iter().map(term)).map(Array1::from);
         Ok((of(|row| row.within)?, of(|row| row.square)?))
     }
 }
 
-impl<V: Real> Standardized<V> {
+impl<V: Real> SparseOperator<V> {
     /// The squared residual of one row, summed from all of its entries.
     fn written_out(&self, row: usize, vectors: ArrayView2<f64>) -> Result<f64> {
         let mut entries = collect(self.right.iter().map(|right| -self.left[row] * right))?;
@@ -109,7 +111,7 @@ impl<V: Real> Standardized<V> {
         vectors: ArrayView2<f64>,
         factors: &[f64],
         residuals: bool,
-    ) -> Result<Vec<Estimate>> {
+    ) -> Result<Vec<RemainderEstimate>> {
         let ((count, width), rows) = (vectors.dim(), self.matrix.rows());
         let heavy = if residuals { self.longest_columns(cx, 2 * count)? } else { Vec::new() };
         let (mut slots, mut light) = (vec![usize::MAX; width], copy(vectors)?);
@@ -122,7 +124,7 @@ impl<V: Real> Standardized<V> {
         let groups = self.interleave_all(cx, light.view())?;
         let right: f64 =
             (0..width).filter(|&j| slots[j] == usize::MAX).map(|j| self.right[j].powi(2)).sum();
-        let mut found = collect(std::iter::repeat_n(Estimate::default(), rows))?;
+        let mut found = collect(std::iter::repeat_n(RemainderEstimate::default(), rows))?;
         let split =
             Split::new(rows, 8 * count * (count + self.matrix.values.len() / rows.max(1)) + 64, 1);
         cx.each(split.parts().zip(found.chunks_mut(split.size)), |(part, found)| {

@@ -14,7 +14,7 @@ use crate::sources::groups::consecutive;
 /// The most entries that are written out at once.
 const BLOCK_ENTRIES: usize = 1 << 21;
 
-type Visit<'a> = &'a mut dyn FnMut(usize, MatrixView) -> Result<()>;
+type VisitDense<'a> = &'a mut dyn FnMut(usize, MatrixView) -> Result<()>;
 
 fn as_row<T: Real>(values: &[T]) -> MatrixView<'_> {
     ArrayView1::from(values).insert_axis(Axis(0)).into()
@@ -62,11 +62,11 @@ impl Sparse<'_> {
     }
 
     /// Calls `visit(first row, block)` on dense blocks, whatever they hold. Compressed columns are copied first.
-    pub fn each_dense(&self, cx: &Ctx, visit: Visit) -> Result<()> {
+    pub fn each_dense(&self, cx: &Ctx, visit: VisitDense) -> Result<()> {
         with_precision!(self.precision(), T => self.each_dense_in::<T>(cx, visit))
     }
 
-    fn each_dense_in<T: Real>(&self, cx: &Ctx, visit: Visit) -> Result<()> {
+    fn each_dense_in<T: Real>(&self, cx: &Ctx, visit: VisitDense) -> Result<()> {
         let lines = |lines: std::ops::Range<usize>, visit: &mut dyn FnMut(usize, &Line)| {
             let mut entries = Line::default();
             for line in lines {

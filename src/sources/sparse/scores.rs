@@ -26,7 +26,7 @@ const HELD: usize = 4;
 const CACHE_LINE: usize = 64;
 
 /// Sparse rows on their way to `factors ⊙ (offsets + axes·row)`.
-struct Projector<'a> {
+struct SparseProjector<'a> {
     sparse: &'a Sparse<'a>,
     /// `None` where the rows need no standardizing.
     centring: Option<Centring<'a>>,
@@ -57,7 +57,7 @@ impl Sparse<'_> {
             (Some(centring), _) => offsets(cx, axes, &centring.right)?,
             (None, _) => zeroed(axes.rows())?,
         };
-        let rows = Projector { sparse: self, centring, offsets, factors };
+        let rows = SparseProjector { sparse: self, centring, offsets, factors };
         if COLUMNS_PER_ENTRY * self.stored() < axes.columns() {
             return match (axes.view::<f32>(), axes.view::<f64>()) {
                 (Some(axes), _) => rows.in_place(cx, axes),
@@ -116,7 +116,7 @@ fn offsets(cx: &Ctx, axes: MatrixView, right: &[f64]) -> Result<Vec<f64>> {
     Ok(offsets)
 }
 
-impl Projector<'_> {
+impl SparseProjector<'_> {
     /// Reads the entries of the axes where they lie, which suits a few rows.
     fn in_place<T: Real>(&self, cx: &Ctx, axes: ArrayView2<T>) -> Result<Floats> {
         self.each_row(cx, 8 * axes.nrows(), &|line, totals| {

@@ -1,4 +1,4 @@
-//! A rough factor analysis of a [`Table`], which is good enough to give its residuals.
+//! A rough factor analysis of a [`CountedTable`], which is good enough to give its residuals.
 //!
 //! It is parameter-expanded EM. Each noise variance is the column's residual sum of squares over its
 //! residual degrees of freedom. That allows for few rows, and reaches a noise variance far below the
@@ -6,7 +6,7 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
 
-use super::table::{LEAST_FREEDOM, Table};
+use super::table::{CountedTable, LEAST_FREEDOM};
 use crate::error::Result;
 use crate::kernels::{Update, product, product_into};
 use crate::memory::{copy, tabulate, zeros};
@@ -32,8 +32,8 @@ pub struct Factors {
 }
 
 /// The distribution of the factors, given the observed entries of each row.
-pub struct Posterior<'a> {
-    table: &'a Table,
+pub struct FactorPosterior<'a> {
+    table: &'a CountedTable,
     loadings: ArrayView2<'a, f64>,
     /// The loadings over the noise variances.
     weighted: Array2<f64>,
@@ -86,8 +86,8 @@ pub fn column_squares(matrix: &Array2<f64>) -> Array1<f64> {
     squares
 }
 
-impl<'a> Posterior<'a> {
-    pub fn new(cx: &Ctx, table: &'a Table, model: &'a Factors) -> Result<Self> {
+impl<'a> FactorPosterior<'a> {
+    pub fn new(cx: &Ctx, table: &'a CountedTable, model: &'a Factors) -> Result<Self> {
         let (loadings, (count, columns)) = (model.loadings.view(), model.loadings.dim());
         let weighted = copy(loadings)? / &model.noise;
         let precisions = match &table.observed {
@@ -189,7 +189,7 @@ impl<'a> Posterior<'a> {
     }
 }
 
-impl Table {
+impl CountedTable {
     fn masked(&self, rows: Array2<f64>) -> Array2<f64> {
         match &self.observed {
             Some(observed) => rows * observed,
@@ -212,7 +212,7 @@ impl Factors {
     }
 
     /// Probabilistic PCA in the data's own units, unless those differ too much for it.
-    pub fn with_equal_noise(cx: &Ctx, table: &Table, count: usize) -> Result<Option<Self>> {
+    pub fn with_equal_noise(cx: &Ctx, table: &CountedTable, count: usize) -> Result<Option<Self>> {
         let (rows, columns) = table.values.dim();
         if table.deviations.iter().any(|deviation| deviation.powi(2) < LEAST_NOISE) {
             return Ok(None);
@@ -234,7 +234,7 @@ impl Factors {
         self.loadings.nrows()
     }
 
-    pub fn centred(&self, table: &Table) -> Result<Array2<f64>> {
+    pub fn centred(&self, table: &CountedTable) -> Result<Array2<f64>> {
         Ok(table.masked(copy(table.values.view())? - &self.mean))
     }
 
@@ -261,8 +261,8 @@ impl Factors {
     }
 
     /// One step, and the largest move of a noise variance in standard errors.
-    fn step(&self, cx: &Ctx, table: &Table) -> Result<(Self, f64)> {
-        let posterior = Posterior::new(cx, table, self)?;
+    fn step(&self, cx: &Ctx, table: &CountedTable) -> Result<(Self, f64)> {
+        let posterior = FactorPosterior::new(cx, table, self)?;
         let (mut means, found) = match &table.observed {
             Some(observed) => posterior.regress_observed(cx, observed, self.centred(table)?)?,
             None => posterior.regress_complete(cx)?,
@@ -290,7 +290,7 @@ impl Factors {
         Ok((Self { loadings: product(cx, root.view(), loadings.view())?, mean, noise }, moved))
     }
 
-    pub fn fitted(mut self, cx: &Ctx, table: &Table) -> Result<Self> {
+    pub fn fitted(mut self, cx: &Ctx, table: &CountedTable) -> Result<Self> {
         if self.count() == 0 {
             return Ok(Self::none(self.noise.len()));
         }

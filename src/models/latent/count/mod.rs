@@ -20,8 +20,8 @@ use crate::random::Random;
 use crate::real::Real;
 use crate::sources::{Blocks, Dense};
 use crate::spectrum::{Count, Request, Spectrum};
-use factors::{Factors, Posterior, column_squares};
-use table::{LEAST_FREEDOM, Table};
+use factors::{FactorPosterior, Factors, column_squares};
+use table::{CountedTable, LEAST_FREEDOM};
 
 /// The threshold lies this many standard deviations above the copies' mean largest eigenvalue.
 const MARGIN: f64 = 4.0;
@@ -137,10 +137,10 @@ struct Trial {
 }
 
 impl Trial {
-    fn new(cx: &Ctx, table: &Table, start: Factors, random: &mut Random) -> Result<Self> {
+    fn new(cx: &Ctx, table: &CountedTable, start: Factors, random: &mut Random) -> Result<Self> {
         let model = start.fitted(cx, table)?;
         let ((rows, columns), count) = (table.values.dim(), model.count());
-        let posterior = (count > 0).then(|| Posterior::new(cx, table, &model)).transpose()?;
+        let posterior = (count > 0).then(|| FactorPosterior::new(cx, table, &model)).transpose()?;
         let unexplained = |rows: Array2<f64>| match &posterior {
             Some(posterior) => posterior.residuals(cx, rows),
             None => Ok(rows),
@@ -194,7 +194,7 @@ impl Trial {
     }
 
     /// The fit with the fewest factors that leave only noise.
-    fn fewest(cx: &Ctx, table: &Table, random: &mut Random) -> Result<Self> {
+    fn fewest(cx: &Ctx, table: &CountedTable, random: &mut Random) -> Result<Self> {
         let (rows, columns) = table.values.dim();
         let most = (rows - 1 - LEAST_FREEDOM).min(columns - 1);
         let mut trial = Self::new(cx, table, Factors::none(columns), random)?;
@@ -226,7 +226,12 @@ impl Trial {
 
     /// Slow noise in a wide table has large eigenvalues of its own. So the search is repeated on
     /// prewhitened rows, and a lower count is taken if its residuals are free of autocorrelation.
-    fn without_slow_noise(self, cx: &Ctx, table: &Table, random: &mut Random) -> Result<Self> {
+    fn without_slow_noise(
+        self,
+        cx: &Ctx,
+        table: &CountedTable,
+        random: &mut Random,
+    ) -> Result<Self> {
         let ((rows, columns), raw) = (table.values.dim(), autocorrelation(&table.values));
         let suspect = raw.max(self.autocorrelation.abs()) > LEAST_AUTOCORRELATION;
         if !suspect || table.observed.is_some() || rows > TALL * columns || self.model.count() == 0
@@ -251,7 +256,7 @@ impl Trial {
 impl ComponentCount {
     pub(crate) fn solve(cx: &Ctx, source: &dyn Blocks, seed: u64) -> Result<Self> {
         let (cx, random) = (&cx.silent(), &mut Random::new(seed));
-        let Some(table) = Table::of(cx, source)? else { return Ok(Self::default()) };
+        let Some(table) = CountedTable::of(cx, source)? else { return Ok(Self::default()) };
         let trial = Trial::fewest(cx, &table, random)?.without_slow_noise(cx, &table, random)?;
         let ((rows, columns), count) = (table.values.dim(), trial.model.count());
         let floor = QUIETEST * median(trial.model.noise.to_vec());

@@ -20,7 +20,7 @@ const ROWS_PER_COLUMN: usize = 10;
 /// A column's noise variance is estimated only from this many degrees of freedom or more.
 pub const LEAST_FREEDOM: usize = 3;
 
-pub struct Table {
+pub struct CountedTable {
     /// Centred columns of unit variance, with zeros for missing values.
     pub values: Array2<f64>,
     /// 1 for an observed entry and 0 for a missing one, if any is missing.
@@ -89,7 +89,7 @@ fn informative(sample: Array2<f64>, stored: Precision) -> Result<Array2<f64>> {
     tabulate((rows.len(), columns.len()), |(i, j)| sample[[rows[i], columns[j]]])
 }
 
-impl Table {
+impl CountedTable {
     /// `None` if fewer than two columns vary, so that there is nothing for columns to have in common.
     pub fn of(cx: &Ctx, source: &dyn Blocks) -> Result<Option<Self>> {
         Self::standardized(cx, read(cx, source)?, source.precision())
