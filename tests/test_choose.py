@@ -76,3 +76,21 @@ def test_the_count_where_the_columns_barely_determine_it(columns, count):
 def test_columns_that_the_factors_reproduce_leave_the_curve_bounded():
     choice = choose_n_components(load_diabetes().data)
     assert choice.threshold[0] < choice.curve[choice.n_components - 1] < choice.curve[0] < 1e3
+
+
+@pytest.mark.parametrize("shape", [(40, 200), (60, 60), (500, 20)])
+@pytest.mark.parametrize("repeat", ["tiled", "resampled"])
+def test_copies_of_rows_add_no_component(shape, repeat):
+    rng, (n, d) = np.random.default_rng(0), shape
+    X = rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)) + rng.normal(size=shape)
+    X[rng.random(shape) < 0.05 * (repeat == "tiled")] = np.nan
+    order = np.tile(np.arange(n), 3) if repeat == "tiled" else rng.integers(0, n, 2 * n)
+    assert choose_n_components(X[order]).n_components == 3
+
+
+def test_rows_that_are_equal_by_chance_all_count():
+    rng = np.random.default_rng(0)
+    rare = (rng.random((3000, 12)) < 0.05).astype(float)
+    assert choose_n_components(rare).n_components == 0
+    prototypes = rng.normal(size=(4, 30))
+    assert choose_n_components(prototypes[rng.integers(0, 4, 200)]).n_components == 3

@@ -191,3 +191,27 @@ def test_a_column_that_one_fold_holds_alone_leaves_the_other_folds():
     X[80:, 0] = new[:, 0] = np.nan
     model = PPCA(2).fit(X)
     assert_allclose(rates(model, control_limits(model, X, alpha=0.05), new), 0.05, atol=0.025)
+
+
+@pytest.mark.parametrize("model", [PCA(3), PPCA(3)], ids=repr)
+@pytest.mark.parametrize("repeat", ["tiled", "resampled", "adjacent"])
+def test_copies_of_a_row_are_held_out_together(model, repeat):
+    rates = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1040, 3)) @ rng.normal(size=(3, 200)) + rng.normal(size=(1040, 200))
+        order = {
+            "tiled": np.tile(np.arange(40), 3),
+            "resampled": rng.integers(0, 40, 120),
+            "adjacent": np.repeat(np.arange(40), 3),
+        }[repeat]
+        limit = control_limits(model.fit(X[order]), X[order], alpha=0.05).spe
+        rates.append((spe(model, X[40:]) > limit).mean())
+    assert 0.015 < np.mean(rates) < 0.09
+
+
+def test_a_few_patterns_of_discrete_columns_keep_their_folds():
+    X = np.random.default_rng(0).integers(0, 2, (4000, 3)).astype(float)
+    model = PCA(1).fit(X[:200])
+    limits = control_limits(model, X[:200], alpha=0.05)
+    assert (spe(model, X[200:]) > limits.spe).mean() < 0.15

@@ -263,6 +263,9 @@ class IncrementalPCA(Principal):
         stream._count = k
         return stream
 
+    def _is_exact(self) -> bool:
+        return self.exact_
+
     def _least_rows(self) -> int:
         count = self.__dict__.get("_count")
         return max(2, int(count)) if isinstance(count, int | np.integer) else 2

@@ -48,7 +48,7 @@ _SCALE = _NAMED_SCALE | Rule("an array of divisors", lambda v: np.ndim(v) == 1)
 
 def scaling_of(scale: Any, source: Source) -> Any:
     """The `scale` parameter as the core takes it. Divisors are checked, and matched by label."""
-    if scale is False or _NAMED_SCALE.allows(scale):
+    if _NAMED_SCALE.allows(scale):
         return scale
     scale = arrays.numbers(labels.aligned(scale, source.labels, "scale"), "scale")
     if len(scale) != source.columns:
@@ -99,7 +99,8 @@ class Principal(Transformer, PrincipalAxes):
         if not notes["in_range"]:
             unharmed = " Singular values, components, ratios and whitened scores are not affected."
             warn_out_of_range(state["mean_"].dtype, more=unharmed)
-        review_rank(state["rank_"], state["n_components_"], self.whiten)
+        if state["rank_"] < state["n_components_"]:
+            review_rank(state["rank_"], state["n_components_"], self.whiten)
         return state
 
     @property
@@ -149,7 +150,8 @@ class Principal(Transformer, PrincipalAxes):
 
     def _options(self, source: Source) -> "PcaOptions":
         """The options that say how a fit centres, scales and fills the columns of `source`."""
-        options: PcaOptions = {"scale": scaling_of(getattr(self, "scale", False), source)}
+        scale = getattr(self, "scale", False)
+        options: PcaOptions = {"scale": scale is not False and scaling_of(scale, source)}
         # Reading the options that have their defaults would show in the time of a small fit.
         if not getattr(self, "center", True):
             options["center"] = False
@@ -162,6 +164,9 @@ class Principal(Transformer, PrincipalAxes):
 
     def _spectrum(self) -> Spectrum:
         return Spectrum(*self._derive(_pcakit.pca_spectrum))
+
+    def _is_exact(self) -> bool:
+        return vars(self).get("solver_") != "randomized"
 
     def _distance(self, rows: Any, which: Statistic) -> Array:
         return _pcakit.pca_distances(rows, self, which)

@@ -1,6 +1,9 @@
 """PCA that outliers cannot steer."""
 
+import math
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from . import _pcakit
 from ._base.parameters import SEED, Integer, Real, Rule, Seed, integer, number, seed_of
@@ -60,6 +63,7 @@ class RobustPCA(Principal):
         "random_state": SEED,
     }
     whiten = False
+    _robust = True
 
     cutoffs_: Array
     outliers_: Array
@@ -92,6 +96,22 @@ class RobustPCA(Principal):
         }
         found = self._solve(_pcakit.ROBUST_PCA, source, options)
         return self._adopt(self._reviewed(*found), source)
+
+    def _own_cutoffs(self, distances: Array) -> Array:
+        """`cutoffs_` are for the training rows, which lie nearer to the fit than new ones do.
+
+        A new row's SPE is larger by about 2(k + 1) / n of itself. That must be small beside the
+        SPE's relative standard deviation, √(2 / d).
+        """
+        count, columns = np.shape(self.components_)
+        beyond = (distances > self.cutoffs_).any(axis=1)
+        training = len(distances) == self.n_samples_ and (beyond == self.outliers_).mean() > 0.95
+        if not training and self.n_samples_ < 7 * (count + 1) * math.sqrt(columns):
+            raise ValueError(
+                f"The cutoffs of a fit to {self.n_samples_} rows hold only for those rows. For new "
+                "rows, pass outlier_map the limits from control_limits."
+            )
+        return np.asarray(self.cutoffs_, float)
 
     def distances(self, X: Any) -> tuple[Array, Array]:
         """Each row's `score` distance and its `orthogonal` distance, both unsquared.

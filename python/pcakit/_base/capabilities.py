@@ -66,11 +66,16 @@ class Monitored(Scored):
     _description = "Hotelling's T² and a squared prediction error"
     #: Whether the formulas of Hotelling, Jackson and Mudholkar are the model's "theory" limits.
     _textbook_limits: ClassVar[bool] = False
+    #: Whether the training rows may hold outliers, which the fit and its limits ignore.
+    _robust: ClassVar[bool] = False
 
-    @property
-    def _robust(self) -> bool:
-        """Whether the training rows may hold outliers, which the fit and its limits ignore."""
-        return hasattr(self, "outliers_")
+    def _is_exact(self) -> bool:
+        """Whether the components are those of an exact solver."""
+        return True
+
+    def _own_cutoffs(self, distances: Array) -> Array | None:
+        """The model's own limits for rows with these two distances, if it has any."""
+        return None
 
     def _statistic(self, rows: Any, which: Statistic) -> tuple[Array, bool]:
         """The statistic of each row of a `Source.core`, and whether it is in its dtype's range."""

@@ -114,14 +114,19 @@ def _margin(refits: Refits, folds: Array, rank: int) -> int:
     lag = math.log(_LEAK) / (2 * math.log(min(correlation, 0.999)))
     margin = min(int(lag), int(_WIDEST_MARGIN * (np.count_nonzero(refits.weights) - 2 * rank)))
     # Only the ends of a fold are touched, and they count for little in a long one.
-    return max(margin, 0) if 10 * margin > rows / (folds[-1] + 1) else 0
+    return max(margin, 0) if 10 * margin > rows / (folds.max() + 1) else 0
 
 
 def _calibrated(refits: Refits, alpha: float) -> Array:
     model, weights = refits.model, refits.weights
     rows = _require_rows(weights, _FEWEST_ROWS, "for limits from held-out rows")
     rank = model._spectrum().null.count(False)
-    folds = _folds(weights, rank)
+    if (originals := refits.originals()) is None:
+        folds = _folds(weights, rank)
+    else:
+        # A row whose copy stayed in the fit would not be held out.
+        merged = _folds(np.bincount(originals, weights, len(weights)), rank)
+        folds = np.unique(merged[originals], return_inverse=True)[1]
     found = refits.cross_validated(folds, _margin(refits, folds, rank))
     if model._robust:
         weights = _without_outliers(found.held_out, weights)
@@ -156,10 +161,8 @@ def _textbook(refits: Refits, options: Any, alpha: float, new: bool) -> Array:
     model, source = refits.model, refits.source
     deviations, _, null = model._spectrum()
     rows = getattr(model, "n_samples_", int(np.count_nonzero(refits.weights)))
-    inexact = getattr(model, "solver_", "") == "randomized" or not getattr(model, "exact_", True)
-    left = source.call(
-        _pcakit.pca_residual_variances, refits.given_weights, model, options, (rows, inexact)
-    )
+    fit = (rows, not model._is_exact())
+    left = source.call(_pcakit.pca_residual_variances, refits.given_weights, model, options, fit)
     n, centred = getattr(model, "_effective_rows", rows), bool(getattr(model, "center", True))
     t2 = _t2_limit(n, null.count(False), alpha, new, centred)
     return np.array(
@@ -228,7 +231,8 @@ def control_limits(
     method : {"auto", "theory", "empirical"}
         "auto" refits the model without each of about ten contiguous blocks of `X`, and takes the
         limits from the rows that were held out. That allows for wide data, unequal noise,
-        autocorrelation and missing values. The outliers of a `RobustPCA` are left out.
+        autocorrelation, repeated rows and missing values. The outliers of a `RobustPCA` are left
+        out.
 
         "theory" is for independent Gaussian rows. For a `PCA` of complete rows it is the textbook:
         an F limit for T², and Jackson and Mudholkar's for SPE. Other models get a distribution

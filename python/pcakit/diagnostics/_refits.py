@@ -20,6 +20,12 @@ _SAME_DISTANCES = 1e-3
 _SAME_MEAN = (1e-9, 1e-5)
 #: The autocorrelation is measured on this many rows, and not on a larger table on disk.
 _PAIRED_ROWS, _LOADED_ENTRIES = 200, 1 << 25
+#: Copies of a row share a fold where there are at most this many distinct rows for each column.
+_DISTINCT_PER_COLUMN = 10
+#: Fewer distinct rows than this, if they outnumber the columns, are the patterns of discrete data.
+_FEWEST_DISTINCT = 20
+#: Copies are not looked for in a table so long that each row would have more than this many.
+_MOST_COPIES = 20
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 
 
@@ -70,6 +76,26 @@ class Refits:
     def rows(self) -> Any:
         return self.source.whole()
 
+    @cached_property
+    def own(self) -> Array:
+        """The distances under the model."""
+        return distances(self.model, self.source)
+
+    def originals(self) -> Array | None:
+        """The position of each row's first copy, if rows repeat and a fit would gain by that.
+
+        Copies are known by their equal distances. Among many distinct rows per column, or a few
+        patterns of a few columns, a fit lies no nearer to a row for having seen its copy.
+        """
+        rows, columns = self.source.shape
+        if rows > _MOST_COPIES * _DISTINCT_PER_COLUMN * columns:
+            return None
+        _, first, kinds = np.unique(self.own, True, True, axis=0)
+        patterns = columns < len(first) < _FEWEST_DISTINCT
+        if len(first) == rows or len(first) > _DISTINCT_PER_COLUMN * columns or patterns:
+            return None
+        return np.asarray(first[kinds.reshape(-1)])
+
     def fit(self, chosen: Array | None, count: int) -> Any:
         """A fit of the rows that are flagged as `chosen`, or of all."""
         weights = self.given_weights
@@ -117,7 +143,7 @@ class Refits:
 
     def in_sample(self) -> tuple[Array, Array]:
         """The distances under the model, and under a new fit of all rows."""
-        own, fresh = distances(self.model, self.source), self.fit(None, self.count)
+        own, fresh = self.own, self.fit(None, self.count)
         refitted = distances(fresh, self.source)
         self._check_training(own, refitted, _fingerprint(fresh))
         return own, refitted
@@ -131,7 +157,7 @@ class Refits:
         )
         if self.pca is None or rows < columns or (folds[-1] + 1) * columns**2 > room:
             return None
-        own, options = distances(self.model, source), self.pca._options(source)
+        own, options = self.own, self.pca._options(source)
         found = source.call(_pcakit.pca_held_out, self.given_weights, options, folds, self.count)
         if found is None:
             return None
@@ -162,14 +188,16 @@ class Refits:
 
     def cross_validated(self, folds: Array, margin: int) -> Distances:
         """Each row's distances. A fold's fit also leaves out a `margin` of rows on each side."""
-        if not margin and (found := self._by_merged_moments(folds)) is not None:
+        from scipy.ndimage import maximum_filter1d
+
+        contiguous = (np.diff(folds) >= 0).all()
+        if contiguous and not margin and (found := self._by_merged_moments(folds)) is not None:
             return found
         own, refitted = self.in_sample()
         held_out, lost = np.full(own.shape, np.nan), 0.0
-        for fold in range(folds[-1] + 1):
-            held, training = folds == fold, np.ones(len(folds), bool)
-            first, last = np.flatnonzero(held)[[0, -1]]
-            training[max(first - margin, 0) : last + margin + 1] = False
+        for fold in range(folds.max() + 1):
+            held = folds == fold
+            training = ~maximum_filter1d(held, 2 * margin + 1, mode="constant")
             # A PCA takes null components where rows are lacking, and other models need some noise.
             most = self.count if self.pca is not None else max(training.sum() - 2, 1)
             try:

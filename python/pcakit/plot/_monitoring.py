@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import diagnostics
+from .._base.capabilities import Monitored, require
 from .._data.arrays import Array, is_a, vector
 from .._data.labels import aligned, index_of
 from .._data.row_values import features, row_names
+from .._runtime.warnings import review_distances
 from ._canvas import Canvas
 from ._labels import Names, shortened
 from ._points import default_area
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 2000
 _MOST_NAMED = 15
+_NAMES = ("t2", "spe")
 _LIMIT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}
 
 
@@ -37,7 +40,7 @@ def _limits(limits: Any, model: Any, X: Any, alpha: float, plot: str) -> Array:
                 f"For new or weighted rows, pass {plot} the limits from control_limits. "
                 f"Without them, that function says: {error}"
             ) from None
-    names = ["t2", "spe"]
+    names = list(_NAMES)
     if isinstance(limits, Mapping) and set(limits) == set(names):
         limits = [limits[name] for name in names]
     found = vector(aligned(limits, names, "limits"), "limits", 2).astype(float)
@@ -115,22 +118,6 @@ def control_chart(
     return canvas.finish()
 
 
-def _check_cutoffs_hold(model: Any, distances: Array) -> None:
-    """A model's `cutoffs_` are for its training rows, which lie nearer to it than new ones do.
-
-    A new row's SPE is larger by about 2(k + 1) / n of itself. That must be small beside the SPE's
-    relative standard deviation, √(2 / d).
-    """
-    count, columns = np.shape(model.components_)
-    beyond = (distances > model.cutoffs_).any(axis=1)
-    training = len(beyond) == model.n_samples_ and (beyond == model.outliers_).mean() > 0.95
-    if not training and model.n_samples_ < 7 * (count + 1) * math.sqrt(columns):
-        raise ValueError(
-            f"The cutoffs of a fit to {model.n_samples_} rows hold only for those rows. For new "
-            "rows, pass outlier_map the limits from control_limits."
-        )
-
-
 def outlier_map(
     model: Any,
     X: Any,
@@ -152,15 +139,12 @@ def outlier_map(
         The 15 rows that lie farthest beyond the lines are named: for True, by their index.
     """
     rows = features(model, X, labels)
-    robust = hasattr(model, "distances")
-    found = model.distances(rows) if robust else np.sqrt(_statistics(model, rows))
+    source = require(model, Monitored)._accept(rows)
+    found = [source.map(lambda rows, fit, of: fit._distance(rows, of), model, of) for of in _NAMES]
     # A distance that is out of range is drawn at the end of float32's.
-    points = np.column_stack([np.asarray(distances, float) for distances in found])
+    points = np.column_stack([np.asarray(review_distances(roots), float) for roots in found])
     points = np.nan_to_num(points, posinf=float(np.finfo("f").max))
-    if limits is None and hasattr(model, "cutoffs_"):
-        _check_cutoffs_hold(model, points)
-        cutoffs = np.asarray(model.cutoffs_, float)
-    else:
+    if limits is not None or (cutoffs := model._own_cutoffs(points)) is None:
         cutoffs = np.sqrt(_limits(limits, model, rows, 0.025, "outlier_map"))
     excess = (points / np.where(cutoffs > 0, cutoffs, np.inf)).max(axis=1)
     names, canvas = row_names(labels, X, len(points)), Canvas.of(ax)

@@ -5,6 +5,8 @@
 //! axes and the variances. Outliers that lie close beside a dominant axis can pass the first step and
 //! claim an axis of their own. Their scores then give them away, and the subspace is fitted without them.
 
+use std::collections::HashMap;
+
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::cutoff::{skew, spe_cutoff};
@@ -15,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::kernels::{Update, product, product_into};
 use crate::maps::chi_square::quantile;
 use crate::maps::{LinearMap, Standardizer};
-use crate::memory::{copy, select};
+use crate::memory::{collect, copy, select};
 use crate::models::pca::{Pca, PcaOptions};
 use crate::models::traits::Fit;
 use crate::parallel::Ctx;
@@ -133,10 +135,11 @@ impl SubspaceSearch<'_> {
             return Ok(spe);
         }
         let folds = (FOLDS.1 / size).max(FOLDS.0).max(size.div_ceil(spare.div_ceil(4))).min(size);
-        for fold in 0..folds {
+        let fold_of = self.deal(chosen.iter().map(|&i| [t2[i], spe[i]]), folds)?;
+        for fold in (0..folds).filter(|fold| fold_of.contains(fold)) {
             let part = |held: bool| {
-                let at = places(size, |at| (at % folds == fold) == held)?;
-                crate::memory::collect(at.into_iter().map(|at| chosen[at]))
+                let at = places(size, |at| (fold_of[at] == fold) == held)?;
+                collect(at.into_iter().map(|at| chosen[at]))
             };
             let (held, others) = (part(true)?, part(false)?);
             let [_, found] =
@@ -147,6 +150,27 @@ impl SubspaceSearch<'_> {
             held.iter().zip(found).for_each(|(&row, found)| spe[row] = found * factor);
         }
         Ok(spe)
+    }
+
+    /// Deals rows out to folds in turn. Copies of a row, known by their equal `distances`, share a
+    /// fold, unless the other folds would then be too few to fit.
+    fn deal(
+        &self,
+        distances: impl ExactSizeIterator<Item = [f64; 2]>,
+        folds: usize,
+    ) -> Result<Vec<usize>> {
+        let (size, mut dealt, mut sizes) = (distances.len(), HashMap::new(), vec![0; folds]);
+        let together = collect(distances.map(|pair| {
+            let next = dealt.len() % folds;
+            *dealt.entry(pair.map(f64::to_bits)).or_insert(next)
+        }))?;
+        together.iter().for_each(|&fold| sizes[fold] += 1);
+        let enough = |&held: &usize| 2 * held <= size && size - held > self.count + 1;
+        if sizes.iter().all(enough) {
+            Ok(together)
+        } else {
+            collect((0..size).map(|at| at % folds))
+        }
     }
 
     /// The rows that lie near a `fit` of the `chosen` rows, and the SPE cutoff that decides that.
