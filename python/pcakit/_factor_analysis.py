@@ -249,7 +249,8 @@ class FactorAnalysis(Transformer, Latent, Monitored):
     ) -> Self:
         """Fit a model to a covariance or correlation matrix `C`, whose divisor is n - 1.
 
-        The labels of `C` are kept, and `mean`, which is zero by default, is matched to them.
+        The labels of `C` are kept, and `mean`, which is zero by default, is matched to them. Rows
+        are scored in the units of `C`, so a model of correlations takes standardised rows.
         Without `n_samples` there is no test of fit, and `loglike_` is that of one row. Other
         `parameters`, such as `rotation`, are those of the class.
         """
