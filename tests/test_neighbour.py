@@ -56,6 +56,21 @@ def test_python_threads_share_a_model(name):
         assert_array_equal(result, use(model, X))
 
 
+@pytest.mark.parametrize("count", [64, 333, 1500])
+def test_a_brief_call_has_the_same_bits_with_any_helpers_and_callers(count):
+    X = table(1500, 300).astype("f")
+    model, rows = pcakit.PCA(150, whiten=True).fit(X), X[:count].copy()
+    with threadpoolctl.threadpool_limits(1):
+        alone = model.transform(rows)
+    for threads in (2, 5):
+        with threadpoolctl.threadpool_limits(threads), ThreadPoolExecutor(3) as pool:
+            assert_array_equal(model.transform(rows), alone)
+            assert_array_equal(list(pool.map(model.transform, [rows] * 30)), [alone] * 30)
+    rows[[count // 2, -1], 5] = np.nan
+    with pytest.raises(ValueError, match=f"row {count // 2}, column 5"):
+        model.transform(rows)
+
+
 def test_joblib_workers():
     X = sources(1500, 40)
     models = joblib.Parallel(2)(joblib.delayed(make().fit)(X) for make in ESTIMATORS.values())

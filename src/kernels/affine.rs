@@ -25,15 +25,17 @@ impl<T: Float> Affine<T> {
         let mut terms = [padded()?, padded()?, padded()?, padded()?];
         let fill = |part: Range<usize>, out: [&mut [T]; 4]| {
             let [unit, mean, mean_low, gain] = given.map(|term| &term[part.clone()]);
-            let out = out.map(|term| &mut term[..part.len()]);
+            let [units, shifts, gains, biases] = out;
             vectorized(
                 #[inline(always)]
                 || {
-                    for at in 0..part.len() {
-                        let shift = T::of(-mean[at]);
-                        let bias = -mean_low[at] * gain[at] + (-mean[at] - shift.wide()) * gain[at];
-                        (out[0][at], out[1][at]) = (T::of(unit[at]), shift);
-                        (out[2][at], out[3][at]) = (T::of(gain[at]), T::of(bias));
+                    units.iter_mut().zip(unit).for_each(|(to, &unit)| *to = T::of(unit));
+                    shifts.iter_mut().zip(mean).for_each(|(to, &mean)| *to = T::of(-mean));
+                    gains.iter_mut().zip(gain).for_each(|(to, &gain)| *to = T::of(gain));
+                    for ((to, gain), (&mean, low)) in
+                        biases.iter_mut().zip(gain).zip(mean.iter().zip(mean_low))
+                    {
+                        *to = T::of(-low * gain + (-mean - T::of(-mean).wide()) * gain);
                     }
                 },
             );

@@ -12,6 +12,7 @@ use super::tile::{Product, multiply};
 use super::tuning::symmetric::{SIDE, group_side};
 use super::view::Lookahead;
 use crate::error::Result;
+use crate::memory::discard;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Real;
 
@@ -72,6 +73,16 @@ impl Symmetric {
         change: impl Fn(&mut [f64]) -> Result<()> + Sync,
     ) -> Result<()> {
         cx.each(self.entries.chunks_mut(8 * SIDE * SIDE), change)
+    }
+
+    /// Frees the matrix. The system takes a millisecond for each 60 MB, which threads can share.
+    pub fn free(mut self, cx: &Ctx) -> Result<()> {
+        const PART: usize = 1 << 20;
+        let large = self.entries.len() >= 4 * PART;
+        cx.each(self.entries.chunks_mut(PART).filter(|_| large), |part| {
+            discard(part);
+            Ok(())
+        })
     }
 
     /// The tile that starts at `row` and `column`, on or below the diagonal.

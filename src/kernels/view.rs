@@ -147,6 +147,11 @@ impl<'a> MatrixView<'a> {
         self.shape[1]
     }
 
+    /// About the work of reading each entry and using it in `passes` multiply-adds.
+    pub fn work(&self, passes: usize) -> f64 {
+        self.rows() as f64 * self.columns() as f64 * (passes as f64 + 8.0)
+    }
+
     #[inline]
     pub fn kind(&self) -> Kind {
         self.kind

@@ -92,7 +92,7 @@ fn few_floats(
 }
 
 fn are_moderate(factors: &[f64]) -> bool {
-    let moderate = |size: f64| (size >= MODERATE_FACTOR.start) & (size < MODERATE_FACTOR.end);
+    let moderate = |size: f64| MODERATE_FACTOR.contains(&size);
     vectorized(
         #[inline(always)]
         || {

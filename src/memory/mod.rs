@@ -167,6 +167,13 @@ pub fn prefer_huge_pages<T>(entries: &mut [T]) {
     advise(entries, 4 << 20, libc::MADV_HUGEPAGE);
 }
 
+/// Gives the pages of a large part of a vector back to the system, and leaves any values in it.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn discard(entries: &mut [f64]) {
+    #[cfg(target_os = "linux")]
+    advise(entries, 1 << 20, libc::MADV_DONTNEED);
+}
+
 /// Advises the system about the whole pages in `entries`, if they have at least `least_bytes`.
 #[cfg(target_os = "linux")]
 fn advise<T>(entries: &mut [T], least_bytes: usize, advice: libc::c_int) {
@@ -174,8 +181,8 @@ fn advise<T>(entries: &mut [T], least_bytes: usize, advice: libc::c_int) {
     let (bytes, first) = (size_of_val(entries), entries.as_mut_ptr().cast::<u8>());
     if bytes >= least_bytes {
         let skip = first.align_offset(PAGE);
-        // SAFETY: the range lies inside an allocation we own. No advice changes its contents:
-        // `MADV_DONTNEED` leaves zeros, and is given only for zeros.
+        // SAFETY: the range lies inside an allocation we own. Only one advice changes its contents:
+        // `MADV_DONTNEED` leaves zeros, and is given only for zeros or for floats that are done with.
         unsafe { libc::madvise(first.add(skip).cast(), (bytes - skip) / PAGE * PAGE, advice) };
     }
 }

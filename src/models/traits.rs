@@ -21,6 +21,11 @@ pub(crate) fn decomposition_work((rows, columns): (usize, usize)) -> f64 {
     rows as f64 * columns as f64 * passes as f64 + 4.0 * (rows.min(columns) as f64).powi(3)
 }
 
+/// [`decomposition_work`] where a square matrix of this `order` is factorised too.
+pub(crate) fn work_with_square(shape: (usize, usize), order: usize) -> f64 {
+    decomposition_work(shape) + 4.0 * (order as f64).powi(3)
+}
+
 /// A model that is fitted to rows.
 pub trait Fit: Field<'static> + Send {
     /// The options of a fit. Start from their `default()`, and set the fields that differ.

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use super::pca::{Pca, PcaOptions};
 use super::projection::Projection;
-use super::traits::{Fit, Model, Scores, decomposition_work};
+use super::traits::{Fit, Model, Scores, work_with_square};
 use crate::error::{Result, require};
 use crate::kernels::{Floats, axpy, dot, product, with_floats};
 use crate::maps::{LinearMap, LowRankGaussian, Standardizer, inverse_or_zero};
@@ -162,8 +162,7 @@ impl Fit for Whitener<'static> {
     }
 
     fn work(shape: (usize, usize), options: &WhitenerOptions) -> f64 {
-        let triangle = if options.method == Whitening::Cholesky { shape.1 as f64 } else { 0.0 };
-        decomposition_work(shape) + 4.0 * triangle.powi(3)
+        work_with_square(shape, if options.method == Whitening::Cholesky { shape.1 } else { 0 })
     }
 
     fn converged(&self) -> bool {

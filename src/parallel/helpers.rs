@@ -153,7 +153,7 @@ mod tests {
     #[test]
     #[should_panic(expected = "a task failed")]
     fn a_panic_in_any_thread_reaches_the_caller() {
-        let task = |i| Ok(assert!(i < 40, "a task failed"));
+        let task = |i| if i < 40 { Ok(()) } else { panic!("a task failed") };
         run_brief(UNHELPED_JOB, |cx| cx.each(0..50, task)).unwrap();
     }
 

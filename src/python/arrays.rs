@@ -181,8 +181,7 @@ impl<'py> IntoPyObject<'py> for Out {
             }
             Self::Stack(entries, Precision::Double) => entries.into_pyarray(py).into_any(),
             Self::Stack(entries, Precision::Single) => {
-                let entries = entries.into_pyarray(py).into_any();
-                entries.call_method1("astype", ("f",))?
+                entries.into_pyarray(py).call_method1("astype", ("f",))?
             }
             Self::Scalar(value, precision) => {
                 Self::Vector(vec![value], precision).into_pyobject(py)?.get_item(0)?

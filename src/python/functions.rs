@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Out};
 use super::generic::derive;
 use super::input::Input;
-use super::job::{run, work};
+use super::job::run;
 use super::record::Object;
 use crate::models::whiten::Whitener;
 use crate::models::{covariance, eigen, total_least_squares as hyperplane};
@@ -62,7 +62,7 @@ fn scatter(
 fn eigh(py: Python, matrix: Array, count: Option<usize>) -> PyResult<(Out, Out, bool)> {
     let entries = matrix.entries();
     let found =
-        run(py, work(entries, 8 * entries.rows()), |cx| eigen::eigenpairs(cx, entries, count))?;
+        run(py, entries.work(8 * entries.rows()), |cx| eigen::eigenpairs(cx, entries, count))?;
     Ok((Out::Vector(found.values, entries.precision()), found.vectors.into(), found.converged))
 }
 
@@ -103,7 +103,7 @@ fn all_variances(
 fn total_least_squares(py: Python, table: Array) -> PyResult<(Out, f64)> {
     let entries = table.entries();
     let (coefficients, intercept) =
-        run(py, work(entries, 4 * entries.columns()), |cx| hyperplane::fit(cx, entries))?;
+        run(py, entries.work(4 * entries.columns()), |cx| hyperplane::fit(cx, entries))?;
     Ok((Out::Vector(coefficients, entries.precision()), intercept))
 }
 

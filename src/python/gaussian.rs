@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Dict, Out, precision};
 use super::generic::{derive, map};
 use super::input::Input;
-use super::job::{run, work};
+use super::job::run;
 use super::record::{Object, written};
 use crate::models::gaussian::Gaussian;
 use crate::state::Purpose;
@@ -21,7 +21,7 @@ fn gaussian_from(
     allow_singular: bool,
 ) -> PyResult<Dict> {
     let entries = covariance.entries();
-    let found = run(py, work(entries, 8 * entries.rows()), |cx| {
+    let found = run(py, entries.work(8 * entries.rows()), |cx| {
         Gaussian::of_covariance(cx, mean.vector()?, entries, allow_singular)
     })?;
     Ok(written(py, Gaussian { precision: precision(single), ..found })?.0)

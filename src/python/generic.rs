@@ -74,11 +74,10 @@ pub fn fit<'py, M: Fit>(
     progress: Option<Py<PyAny>>,
 ) -> PyResult<State<'py>> {
     let (py, options) = (options.py(), options.options()?);
-    let work = rows.work_by(|rows, columns| M::work((rows, columns), &options));
+    let work = rows.work_by(|shape| M::work(shape, &options));
     let job = |cx: &_| rows.weighted(weights.as_ref(), |rows| M::solve(cx, rows, &options));
     let model = run_with(py, work, progress, job)?;
-    let converged = model.converged();
-    let (attributes, notes) = written(py, model)?;
+    let (converged, (attributes, notes)) = (model.converged(), written(py, model)?);
     notes.set_item(intern!(py, "converged"), converged)?;
     Ok((attributes, notes))
 }

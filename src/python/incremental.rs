@@ -32,7 +32,7 @@ fn stream_extend<'py>(
     options: Object,
 ) -> PyResult<Dict<'py>> {
     let (py, seen, options) = (before.py(), begun(&before)?, options.options()?);
-    let work = batch.work_by(|rows, _| seen.work_to_add(rows, weights.is_some(), &options));
+    let work = batch.work_by(|(rows, _)| seen.work_to_add(rows, weights.is_some(), &options));
     let stream = batch.run(py, (weights, work), |cx, rows| seen.extended(cx, rows, &options))?;
     Ok(written(py, stream)?.0)
 }

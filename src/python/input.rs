@@ -12,7 +12,7 @@ use super::on_disk::OnDisk;
 use super::remote::Remote;
 use crate::error::Result;
 use crate::memory::Reserve;
-use crate::models::traits::decomposition_work;
+use crate::models::traits::{decomposition_work, work_with_square};
 use crate::parallel::Ctx;
 use crate::sources::{Blocks, Columns, Side, Source, Storage, Streamed};
 
@@ -43,22 +43,21 @@ impl FromPyObject<'_, '_> for Input {
 }
 
 impl Input {
-    /// `work(rows, columns)` for a dense array in memory. Any other input gets infinity, so that
+    /// `work(shape)` for a dense array in memory. Any other input gets infinity, so that
     /// its job never runs on the calling thread.
-    pub fn work_by(&self, work: impl FnOnce(usize, usize) -> f64) -> f64 {
+    pub fn work_by(&self, work: impl FnOnce((usize, usize)) -> f64) -> f64 {
         let Self::InMemory(InMemory::Dense(array)) = self else { return f64::INFINITY };
-        work(array.entries().rows(), array.entries().columns())
+        work((array.entries().rows(), array.entries().columns()))
     }
 
     /// About the work of a full decomposition.
     pub fn work(&self) -> f64 {
-        self.work_by(|rows, columns| decomposition_work((rows, columns)))
+        self.work_by(decomposition_work)
     }
 
     /// About the work of a decomposition that forms a square matrix on `side`, even the long one.
     pub fn work_on(&self, side: Side) -> f64 {
-        self.work()
-            + self.work_by(|rows, columns| 4.0 * (side.orient((rows, columns)).1 as f64).powi(3))
+        self.work_by(|shape| work_with_square(shape, side.orient(shape).1))
     }
 
     pub fn weighted<R>(
@@ -103,8 +102,12 @@ impl Input {
         size: usize,
         job: impl FnOnce(&Ctx, &dyn Source) -> Result<R> + Send,
     ) -> PyResult<R> {
-        // Preparing the model costs about as much as some rows.
-        let work = self.work_by(|rows, columns| (rows + 4) as f64 * (size + 16 * columns) as f64);
+        // Preparing the model costs as much as some rows. Sparse rows cost no more than dense ones.
+        let work = |(rows, columns)| (rows as f64 + 4.0) * (size as f64 + 16.0 * columns as f64);
+        let work = match self {
+            Self::InMemory(InMemory::Sparse(parts, _)) => work(parts.0),
+            _ => self.work_by(work),
+        };
         run_map(py, work, |cx| self.source(|rows| job(cx, rows)))
     }
 }

@@ -6,17 +6,11 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::kernels::MatrixView;
 use crate::parallel::{BRIEF_JOB, Ctx, Pending, run_brief, run_watched};
 
 thread_local! {
     /// The exception that stopped this thread's job: from a signal handler or a callback.
     static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
-}
-
-/// The work of `passes` multiply-adds for each entry.
-pub fn work(entries: MatrixView, passes: usize) -> f64 {
-    entries.rows() as f64 * entries.columns() as f64 * (passes as f64 + 8.0)
 }
 
 /// Runs `job` while this thread handles signals, and tells `progress` of
@@ -32,17 +26,15 @@ pub fn run_with<R: Send>(
     let watch = |now: crate::parallel::Progress| {
         let looked = Python::attach(|py| {
             py.check_signals()?;
-            match progress.as_ref().filter(|_| now.stage > 0) {
-                Some(report) => {
-                    report.call1(py, (now.stage, now.label, now.done, now.total)).map(drop)
-                }
-                None => Ok(()),
-            }
+            let report = progress.as_ref().filter(|_| now.stage > 0);
+            report
+                .map(|to| to.call1(py, (now.stage, now.label, now.done, now.total)))
+                .transpose()?;
+            PyResult::Ok(())
         });
         looked.map_err(|error| RAISED.set(Some(error))).is_ok()
     };
-    let result = py.detach(|| run_watched(work, watch, job));
-    RAISED.take().map_or_else(|| Ok(result?), Err)
+    raising(py.detach(|| run_watched(work, watch, job)))
 }
 
 pub fn run<R: Send>(
@@ -59,10 +51,11 @@ pub fn run_map<R: Send>(
     work: f64,
     job: impl FnOnce(&Ctx) -> Result<R> + Send,
 ) -> PyResult<R> {
-    if work >= BRIEF_JOB {
-        return run(py, work, job);
-    }
-    let result = py.detach(|| run_brief(work, job));
+    if work < BRIEF_JOB { raising(py.detach(|| run_brief(work, job))) } else { run(py, work, job) }
+}
+
+/// The result of a job, or the exception that stopped it.
+fn raising<R>(result: Result<R>) -> PyResult<R> {
     RAISED.take().map_or_else(|| Ok(result?), Err)
 }
 

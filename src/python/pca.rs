@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Out};
 use super::generic::{derive, map};
 use super::input::Input;
-use super::job::{run, work};
+use super::job::run;
 use super::record::{Object, State, written};
 use crate::models::pca::{Pca, PcaOptions};
 use crate::models::traits::Statistic;
@@ -44,7 +44,7 @@ fn pca_from_covariance(
 ) -> PyResult<State> {
     let (entries, mean) = (covariance.entries(), mean.map(|mean| mean.vector()).transpose()?);
     let fit = |cx: &_| Pca::of_covariance(cx, entries, mean, rows, &options);
-    written(py, run(py, work(entries, 8 * entries.rows()), fit)?)
+    written(py, run(py, entries.work(8 * entries.rows()), fit)?)
 }
 
 /// All attributes of the first `count` components of an estimator, or of a dict of public attributes.

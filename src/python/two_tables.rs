@@ -15,7 +15,7 @@ type Tables = (Input, Input, Option<Input>);
 
 fn fit<M: FitPair>((x, y, joined): Tables, options: Object) -> PyResult<State> {
     let (py, options) = (options.py(), options.options()?);
-    let work = x.work_by(|rows, left| y.work_by(|_, right| M::work((rows, left + right))));
+    let work = x.work_by(|(rows, left)| y.work_by(|(_, right)| M::work((rows, left + right))));
     let solve = |cx: &_, both: Option<&dyn Source>| {
         x.source(|x| {
             y.source(|y| Pair::of_sources(cx, [x, y], both, |pair| M::solve(cx, pair, &options)))

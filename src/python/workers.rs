@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Array, Out, precision};
 use super::input::Input;
-use super::job::{run, work};
+use super::job::run;
 use super::remote::{self, MomentArrays, packed};
 use crate::error::require;
 use crate::moments::{Moments, Standardizer};
@@ -72,6 +72,6 @@ fn block_pass(
 /// The `R` of the QR decomposition of several blocks' `R` factors, one below another.
 #[pyfunction]
 fn block_factor(py: Python, stack: Array) -> PyResult<Out> {
-    let work = work(stack.entries(), 2 * stack.entries().columns());
+    let work = stack.entries().work(2 * stack.entries().columns());
     run(py, work, |cx| triangular_factor_of(cx, stack.entries())).map(Out::from)
 }

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use super::cost::{eigh_bytes, lanczos_for_matrix};
 use crate::error::Result;
-use crate::kernels::{Symmetric, vectorized};
+use crate::kernels::{Symmetric, dot, vectorized};
 use crate::memory::{copy, ensure, fits};
 use crate::parallel::Ctx;
 use crate::solvers::lanczos::{Accuracy, End};
@@ -17,13 +17,16 @@ pub struct Leading {
     pub converged: bool,
 }
 
-/// Subtracts each row's mean.
-fn centre_rows(mut rows: Array2<f64>) -> Array2<f64> {
+/// Subtracts each row's mean. `ones` is a row of ones.
+fn centre_rows(mut rows: Array2<f64>, ones: &[f64]) -> Array2<f64> {
     for row in rows.outer_iter_mut() {
-        let (mean, row) = (row.sum() / row.len() as f64, row.into_slice().expect("row-major"));
+        let row = row.into_slice().expect("row-major");
         vectorized(
             #[inline(always)]
-            || row.iter_mut().for_each(|entry| *entry -= mean),
+            || {
+                let mean = dot(row, ones) / row.len() as f64;
+                row.iter_mut().for_each(|entry| *entry -= mean);
+            },
         );
     }
     rows
@@ -40,6 +43,8 @@ pub fn leading_pairs(
 ) -> Result<Leading> {
     let order = matrix.order;
     if let Some(options) = lanczos_for_matrix(order, count, accuracy).filter(|_| !direct) {
+        let ones = vec![1.0; order];
+        let centre_rows = |rows| centre_rows(rows, &ones);
         let apply = |vectors: ArrayView2<f64>| match centre {
             true => {
                 matrix.scaled_times(cx, centre_rows(copy(vectors)?).view(), unit).map(centre_rows)

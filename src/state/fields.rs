@@ -7,8 +7,9 @@ use ndarray::{Array1, Array2, Array3};
 
 use super::{Attribute, Field, Function, Item, Reader, Slot, Value, Writer, as_fitted};
 use crate::error::Result;
-use crate::kernels::{Kind, vectorized};
+use crate::kernels::{Kind, MatrixView, vectorized};
 use crate::memory::{collect, tabulate, zeroed};
+use crate::parallel::steps;
 use crate::real::Precision;
 
 /// Implements [`Field`] by a kind, an expression that reads the type, and one that stores it.
@@ -202,16 +203,24 @@ impl Deref for Scale {
     }
 }
 
+fn is_ones(row: MatrixView) -> bool {
+    let mut run = [0.0; 256];
+    steps(0..row.columns(), run.len()).all(|part| {
+        let run = &mut run[..part.len()];
+        row.part(0..1, part).read_run(0, run);
+        vectorized(
+            #[inline(always)]
+            || run.iter().fold(true, |all, &value| all & (value == 1.0)),
+        )
+    })
+}
+
 impl Field<'_> for Scale {
     const KIND: &'static str = "vector";
 
     fn read(slot: &Slot, from: &mut Reader) -> Result<Self> {
-        let divisors = Option::<Vec<f64>>::read(slot, from)?.filter(|divisors| {
-            vectorized(
-                #[inline(always)]
-                || divisors.iter().fold(false, |any, &divisor| any | (divisor != 1.0)),
-            )
-        });
+        let row = from.has(slot)?.then(|| from.array(slot, 1)).transpose()?.map(|all| all.layer(0));
+        let divisors = row.filter(|&row| !is_ones(row)).map(|row| row.row_copy(0)).transpose()?;
         slot.positive().check(divisors.as_deref().unwrap_or(&[]))?;
         Ok(Self(divisors))
     }

@@ -221,8 +221,10 @@ impl Writer {
         Ok(())
     }
 
+    #[inline]
     pub fn put(&mut self, slot: &Slot, value: Value) -> Result<()> {
         let shape = match &value {
+            _ if self.features.is_some() => [0; 3],
             Value::Vector(values) => [values.len(), 0, 0],
             Value::Matrix(matrix) => [matrix.entries().rows(), matrix.entries().columns(), 0],
             Value::Stack(stack) => stack.dim().into(),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -106,15 +106,13 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
         self, core: "_pcakit.Core[_Options, _Notes]", source: Source, options: _Options
     ) -> tuple[dict[str, Any], _Notes]:
         """The attributes of a fit to `source`, and the notes that its warnings come from."""
-        if self.__dict__.get("verbose"):
-            state, notes = reported(self, source.call, core.fit, source.weights, options)
-        else:
-            state, notes = source.call(core.fit, source.weights, options)
-        return state, notes
+        call = partial(reported, self, source.call) if self.__dict__.get("verbose") else source.call
+        found: tuple[dict[str, Any], _Notes] = call(core.fit, source.weights, options)
+        return found
 
     def _adopt(self, state: dict[str, Any], source: Source | None = None) -> Self:
         """Take on a finished fit. Nothing before this changes the estimator."""
-        state = state if source is None else source.restored(state)
+        state = state if source is None or source.origin is None else source.restored(state)
         state.setdefault("_labels", None)
         if source is not None and source.labels is not None:
             if arrays.is_frame(source.given):

@@ -10,7 +10,7 @@ use crate::memory::ensure;
 use crate::models::eigen::read_symmetric;
 use crate::models::robust::mcd::{self, Subset};
 use crate::models::run_fit;
-use crate::models::traits::{Fit, decomposition_work};
+use crate::models::traits::{Fit, work_with_square};
 use crate::parallel::Ctx;
 use crate::real::{ByPrecision, Precision};
 use crate::solvers::ErrorTracking;
@@ -168,8 +168,7 @@ impl Fit for Gaussian<'static> {
     }
 
     fn work(shape: (usize, usize), options: &GaussianOptions) -> f64 {
-        let inversion = 4.0 * (shape.1 as f64).powi(3);
-        if options.robust { f64::INFINITY } else { decomposition_work(shape) + inversion }
+        if options.robust { f64::INFINITY } else { work_with_square(shape, shape.1) }
     }
 
     fn converged(&self) -> bool {

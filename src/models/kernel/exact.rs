@@ -9,7 +9,7 @@ use super::map::{
     EigenRequest, Eigenmap, KernelMap, clear_null, inverse_roots, is_indefinite, null_fraction,
 };
 use crate::error::{Result, require};
-use crate::kernels::{MatrixView, Symmetric};
+use crate::kernels::{MatrixView, Symmetric, product};
 use crate::memory::{copy, ensure, tabulate, zeros};
 use crate::models::eigen::read_symmetric;
 use crate::moments::Standardizer;
@@ -64,13 +64,9 @@ impl Eigenmap {
             |range| points.columns(range),
             |rows, columns, tile| evaluator.tile(&points, rows, columns, tile),
         )?;
-        Self::of_matrix(
-            cx,
-            (&matrix, 1.0),
-            evaluator.diagonal(cx, entries)?.sum(),
-            Precision::Double,
-            options,
-        )
+        let trace = evaluator.diagonal(cx, entries)?.sum();
+        let found = Self::of_matrix(cx, (&matrix, 1.0), trace, Precision::Double, options)?;
+        matrix.free(cx).map(|()| found)
     }
 
     pub fn fit_linear(cx: &Ctx, source: &dyn Source, options: EigenRequest) -> Result<Self> {
@@ -145,10 +141,18 @@ impl Eigenmap {
         rules::fix_signs(cx, found.pairs.vectors.view_mut(), options.precision)?;
         let values: Vec<_> =
             found.pairs.values[..kept].iter().map(|value| value / unit / stored).collect();
-        let vectors = copy(found.pairs.vectors.t())?;
-        let means = vectors.mean_axis(Axis(0)).expect("there are rows");
-        let coefficients = (copy(vectors.view())? - &means) * inverse_roots(&values);
-        let offsets = (&images.row(0) / stored).dot(&coefficients);
+        let vectors = cx.copy(found.pairs.vectors.t())?;
+        let means = found.pairs.vectors.mean_axis(Axis(1)).expect("there are rows").to_vec();
+        let (mut coefficients, inverses) =
+            (cx.copy(vectors.view())?, inverse_roots(&values).to_vec());
+        cx.each_row(coefficients.view_mut(), &|_, row| {
+            for (entry, (mean, inverse)) in row.iter_mut().zip(means.iter().zip(&inverses)) {
+                *entry = (*entry - mean) * inverse;
+            }
+        })?;
+        let offsets =
+            product(cx, (&images.slice(s![..1, ..]) / stored).view(), coefficients.view())?;
+        let offsets = offsets.index_axis_move(Axis(0), 0);
         let (roots, converged) =
             (values.iter().map(|value| value.sqrt()).collect(), found.converged);
         let map = KernelMap::Dual { coefficients, offsets };

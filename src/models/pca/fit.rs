@@ -3,7 +3,7 @@
 use super::{Deviations, Missing, Pca, PcaOptions, Solver, missing};
 use crate::error::{Result, require};
 use crate::maps::{Standardizer, inverse_or_zero};
-use crate::models::traits::{Fit, FitWeighted, decomposition_work};
+use crate::models::traits::{Fit, FitWeighted, decomposition_work, work_with_square};
 use crate::parallel::Ctx;
 use crate::sources::{Detail, Source};
 use crate::spectrum::{Count, Spectrum};
@@ -31,13 +31,12 @@ impl Fit for Pca<'static> {
 
     fn work(shape: (usize, usize), options: &PcaOptions) -> f64 {
         // A solver that is asked for by name may form its square matrix on the long side.
-        let order = match options.solver {
-            Solver::Covariance => shape.1 as f64,
-            Solver::Gram => shape.0 as f64,
+        match options.solver {
+            Solver::Covariance => work_with_square(shape, shape.1),
+            Solver::Gram => work_with_square(shape, shape.0),
             Solver::Randomized { .. } => f64::INFINITY,
-            Solver::Auto | Solver::Qr | Solver::Krylov { .. } => 0.0,
-        };
-        decomposition_work(shape) + 4.0 * order.powi(3)
+            Solver::Auto | Solver::Qr | Solver::Krylov { .. } => decomposition_work(shape),
+        }
     }
 
     fn converged(&self) -> bool {

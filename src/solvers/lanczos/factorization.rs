@@ -6,7 +6,7 @@
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::passes::{dots, orthonormalizing_map, sum_by_columns};
+use super::passes::{dots, fetched, orthonormalizing_map, sum_by_columns};
 use crate::error::Result;
 use crate::kernels::gemm::gemm;
 use crate::kernels::tuning::product::DOT_DEPTH;
@@ -36,7 +36,9 @@ pub struct Factorization<'a> {
     block: usize,
     /// The rows of `V`.
     pub size: usize,
-    projected: Array2<f64>,
+    /// For each row of `T`, the first column that is not zero, and the entries from there on. Entries
+    /// past the diagonal are the mirror images of later rows', and are not used.
+    projected: Vec<(usize, Vec<f64>)>,
     residual: Array2<f64>,
     /// The next block couples with the rows of `V` from here on, and only by rounding with others.
     coupled: usize,
@@ -54,7 +56,7 @@ impl<'a> Factorization<'a> {
             locked: 0,
             block,
             size: 0,
-            projected: Array2::default((0, 0)),
+            projected: Vec::new(),
             residual: Array2::default((0, 0)),
             coupled: 0,
             products: 0,
@@ -78,7 +80,7 @@ impl<'a> Factorization<'a> {
     /// Empties the basis, and takes `start` as the next block.
     pub fn start(&mut self, start: Array2<f64>) -> Result<()> {
         (self.size, self.coupled) = (0, 0);
-        self.projected = zeros(self.capacity(), self.capacity())?;
+        self.projected.clear();
         self.set_next_block(start)
     }
 
@@ -92,10 +94,7 @@ impl<'a> Factorization<'a> {
             self.project_out(&mut image, 0, self.locked)?;
         }
         let (coefficients, gram) = self.project_out_coupled(&mut image)?;
-        for ((i, j), &coefficient) in coefficients.indexed_iter() {
-            self.projected[[newest + i, self.coupled + j]] = coefficient;
-            self.projected[[self.coupled + j, newest + i]] = coefficient;
-        }
+        self.projected.extend(coefficients.outer_iter().map(|row| (self.coupled, row.to_vec())));
         if !self.set_ordinary_block(&image, gram)? {
             self.set_next_block(copy(image.view())?)?;
         }
@@ -106,7 +105,12 @@ impl<'a> Factorization<'a> {
     /// The `count` leading eigenpairs of `T`, the residual norms of their Ritz vectors, and the
     /// lowest eigenvalue of `T`.
     pub fn ritz_pairs(&self, count: usize) -> Result<(Pairs, Vec<f64>, f64)> {
-        let projected = copy(self.projected.slice(s![..self.size, ..self.size]))?;
+        let mut projected = zeros(self.size, self.size)?;
+        for (i, (first, row)) in self.projected.iter().enumerate() {
+            for (j, &entry) in (*first..=i).zip(row) {
+                (projected[[i, j]], projected[[j, i]]) = (entry, entry);
+            }
+        }
         let (pairs, lowest) = eigh_top(self.cx, projected, count, &|_| count)?;
         let coupling = product(self.cx, self.residual.view(), self.next_block().t())?;
         let newest = pairs.vectors.slice(s![.., self.size - self.block..]);
@@ -119,8 +123,7 @@ impl<'a> Factorization<'a> {
         let (next, first) = (copy(self.next_block())?, self.locked + keep);
         self.rotate(ritz, keep)?;
         self.vectors.slice_mut(s![first..first + self.block, ..]).assign(&next);
-        self.projected.fill(0.0);
-        (0..keep).for_each(|i| self.projected[[i, i]] = ritz.values[i]);
+        self.projected = (0..keep).map(|i| (i, vec![ritz.values[i]])).collect();
         (self.size, self.coupled) = (keep, 0);
         Ok(())
     }
@@ -192,7 +195,7 @@ impl<'a> Factorization<'a> {
                 map.view(),
                 block.slice(s![.., columns.clone()]),
             );
-            dots(part.view(), &[basis.slice(s![.., columns]), part.view()])
+            dots(part.view(), &[fetched(basis.slice(s![.., columns])), part.view()])
         })?;
         let (overlaps, gram) = products.view().split_at(Axis(1), first);
         let mut gram = gram.to_owned();
@@ -203,7 +206,12 @@ impl<'a> Factorization<'a> {
             return Ok(false);
         };
         sum_by_columns(cx, next, height, &|columns, mut part| {
-            gemm(part.view_mut(), Update::Subtract, overlaps, basis.slice(s![.., columns]));
+            gemm(
+                part.view_mut(),
+                Update::Subtract,
+                overlaps,
+                fetched(basis.slice(s![.., columns])),
+            );
             part.axis_chunks_iter_mut(Axis(1), DOT_DEPTH)
                 .for_each(|piece| apply_in_place(map.view(), piece));
             Array2::default((0, 0))

@@ -5,13 +5,15 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use crate::error::Result;
-use crate::kernels::add_dots;
 use crate::kernels::tuning::product::DOT_DEPTH;
+use crate::kernels::{Lookahead, add_dots};
 use crate::parallel::{Ctx, Split, steps};
 use crate::solvers::inverse_factor;
 
 /// The fewest columns in a task. Shorter dot products would spend their time on the final sums.
 const LEAST_COLUMNS: usize = 88;
+/// The longest rows that are fetched by software.
+const SHORT_ROW: usize = 256;
 /// With pivots above this, one step of Cholesky QR leaves cosines that a second step removes whole.
 const LEAST_PIVOT: f64 = 1e-10;
 /// A squared length under this may have lost digits to underflow.
@@ -49,6 +51,14 @@ fn in_halves(
         || in_halves(cx, (first + half, right), size, pass),
     )?;
     Ok(left + right)
+}
+
+/// `rows`, on their way into the cache if they are too short for the hardware to fetch ahead.
+pub fn fetched(rows: ArrayView2<f64>) -> ArrayView2<f64> {
+    if rows.ncols() <= SHORT_ROW {
+        Lookahead::over(rows.into()).fetch(usize::MAX);
+    }
+    rows
 }
 
 /// The products of each row of `block` with each row of `others`, which stand one below another.

@@ -32,8 +32,6 @@ const DOMINANT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-100 };
 
 /// Columns handled at once when only the diagonal is wanted.
 const WIDTH: usize = 1024;
-/// Sampled rows of up to this many columns are too short for the hardware to fetch ahead.
-const FETCHED_WIDTH: usize = 128;
 
 impl Blocks for Dense<'_> {
     fn shape(&self) -> (usize, usize) {
@@ -217,11 +215,6 @@ impl Dense<'_> {
             let entries = self.entries.part(0..rows, part.clone());
             let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
             let (mut weight, mut all_finite) = (0.0, true);
-            if part.len() <= FETCHED_WIDTH && self.entries.is_row_major() && count < rows {
-                spread(rows, count).for_each(|row| {
-                    Lookahead::over(entries.row_range(row..row + 1)).fetch(usize::MAX)
-                });
-            }
             for row in spread(rows, count) {
                 entries.read_run(row, &mut values);
                 if let Some(missing_values) = self.missing_values {

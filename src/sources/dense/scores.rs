@@ -81,8 +81,8 @@ impl<'a, T: Float> Projector<'a, T> {
             true => ((24 << 10) / bytes / 24).clamp(1, 16) * 24,
             false => ((192 << 10) / bytes / 48).clamp(1, 4) * 48,
         };
-        // A brief job is cut into about 24 blocks, so that its threads end together.
-        let part = (entries.rows() / 24).max(LEAST_HEIGHT);
+        // A brief job is cut into about 48 blocks, so that its threads end together.
+        let part = (entries.rows() / 48).max(LEAST_HEIGHT);
         let height = height.min(part.next_multiple_of(if part > 24 { 24 } else { 8 }));
         Self { entries, affine, matrix, outputs, height: height.min(entries.rows().max(1)) }
     }
@@ -162,7 +162,9 @@ impl<'a, T: Float> Projector<'a, T> {
 
     fn split(&self, outputs: usize) -> Split {
         let work = self.entries.columns() * (outputs + 8) + 8 * outputs;
-        Split::new(self.entries.rows(), work, self.height / 2).aligned(self.height)
+        // A task allocates its block, which it should use twice unless the rows are few.
+        let least = if self.height > LEAST_HEIGHT { 2 * self.height } else { self.height / 2 };
+        Split::new(self.entries.rows(), work, least).aligned(self.height)
     }
 }
 
@@ -188,7 +190,7 @@ const LARGEST_MEAN: f64 = 1e37;
 
 /// Whether a map can be applied in float32 without leaving its range on the way.
 pub fn fits_single(standardizer: &Standardizer, axes: MatrixView) -> bool {
-    let moderate = |size: f64| (size == 0.0) | ((size >= MODERATE.start) & (size < MODERATE.end));
+    let moderate = |size: f64| (size == 0.0) | MODERATE.contains(&size);
     let columns = standardizer.mean.iter().zip(&standardizer.inverse_scale);
     moderate(axes.view::<f64>().map_or(1.0, largest))
         && vectorized(
