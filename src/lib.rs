@@ -26,6 +26,7 @@
 
 // Each layer imports only from those above it in this list.
 mod error;
+mod order;
 mod real;
 
 mod memory;

@@ -10,6 +10,7 @@ use super::Element;
 use crate::error::{Result, require};
 use crate::kernels::{MatrixView, product};
 use crate::memory::{copy, ensure, tabulate};
+use crate::order::ascending;
 use crate::parallel::{self, Ctx};
 use crate::random::Random;
 use crate::real::{Precision, largest, unit_for};
@@ -118,8 +119,7 @@ pub(crate) fn rotated(
     }
     let pattern = product(cx, given.view(), rotation.view())?;
     let variances = explained(&(&pattern * unit), &correlation);
-    let mut order: Vec<_> = (0..count).collect();
-    order.sort_by(|&a, &b| variances[b].total_cmp(&variances[a]));
+    let order = ascending(count, &|i| -variances[i]);
     let flips = flips(pattern.t(), loadings.precision());
     let signs = Array1::from_iter(order.iter().map(|&i| if flips[i] { -1.0 } else { 1.0 }));
     let arranged = |matrix: &Array2<f64>| {

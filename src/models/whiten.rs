@@ -12,6 +12,7 @@ use crate::error::{Result, require};
 use crate::kernels::{Floats, axpy, dot, product, with_floats};
 use crate::maps::{LinearMap, LowRankGaussian, Standardizer, inverse_or_zero};
 use crate::memory::{ensure, select, zeros};
+use crate::order::ascending;
 use crate::parallel::{self, Ctx};
 use crate::real::{ByPrecision, Precision, Real, largest, unit_for};
 use crate::solvers::{make_diagonal_positive, triangular_factor_of};
@@ -253,8 +254,7 @@ impl Whitener<'_> {
     /// pivot gets a row of zeros, since rounding alone would decide any other.
     fn triangles(&self, cx: &Ctx) -> Result<[Array2<f64>; 2]> {
         let (order, pivots) = (self.mean[0].len(), self.pivots(cx)?);
-        let mut places: Vec<_> = (0..order).collect();
-        places.sort_by_key(|j| pivots.binary_search(j).is_err());
+        let places = ascending(order, &|j| f64::from(pivots.binary_search(&j).is_err()));
         let (mut both, mut units) = (zeros(order, 2 * order)?, [1.0; 2]);
         for (which, unit) in units.iter_mut().enumerate() {
             let matrix = self.zca(cx, [inverse_or_zero, |d| d][which])?;

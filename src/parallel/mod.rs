@@ -11,6 +11,8 @@ mod helpers;
 pub mod meter;
 mod pool;
 
+use std::any::Any;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
@@ -65,12 +67,13 @@ impl JobState {
 
 type CallerTask = Box<dyn FnOnce() + Send>;
 
-/// The result of a callback, once the caller has run it.
-pub struct Pending<R>(mpsc::Receiver<R>);
+/// The result of a callback, once the caller has run it. All types share one channel's code.
+pub struct Pending<R>(mpsc::Receiver<Box<dyn Any + Send>>, PhantomData<R>);
 
-impl<R> Pending<R> {
+impl<R: 'static> Pending<R> {
     pub fn wait(self) -> Result<R> {
-        self.0.recv().map_err(|_| Error::Interrupted)
+        let answer = self.0.recv().map_err(|_| Error::Interrupted)?;
+        Ok(*answer.downcast().expect("the callback's own type"))
     }
 }
 
@@ -207,14 +210,14 @@ impl Ctx {
         &self,
         callback: impl FnOnce() -> R + Send + 'static,
     ) -> Pending<R> {
-        let (reply, answer) = mpsc::channel();
-        let callback: CallerTask = Box::new(move || drop(reply.send(callback())));
+        let (reply, answer) = mpsc::channel::<Box<dyn Any + Send>>();
+        let callback: CallerTask = Box::new(move || drop(reply.send(Box::new(callback()))));
         match &self.caller {
             // A callback that is not taken is dropped, and its answer fails.
             Some(caller) => drop(caller.1.send(callback)),
             None => callback(),
         }
-        Pending(answer)
+        Pending(answer, PhantomData)
     }
 
     /// Runs two tasks, on two threads if one is idle.
@@ -239,7 +242,9 @@ impl Ctx {
         items: impl IntoIterator<Item = I>,
         task: impl Fn(I) -> Result<()> + Sync,
     ) -> Result<()> {
-        let mut items = items.into_iter();
+        // Behind `dyn`, a task is compiled once and not in both of its calls.
+        let (mut items, task): (_, &(dyn Fn(I) -> Result<()> + Sync)) =
+            (items.into_iter(), std::hint::black_box(&task));
         if !self.threaded {
             return items.try_for_each(|item| self.check().and_then(|()| task(item)));
         }

@@ -6,7 +6,7 @@ use pyo3::types::PyTuple;
 use super::arrays::Array;
 use crate::error::Result;
 use crate::memory::Reserve;
-use crate::sources::{Dense, Source, Sparse};
+use crate::sources::{Borrower, Dense, Sparse};
 
 /// The shape, whether it is compressed by columns, and indptr, indices and data.
 type ScipyParts = ((usize, usize), bool, [Array; 3]);
@@ -29,11 +29,7 @@ impl FromPyObject<'_, '_> for InMemory {
 }
 
 impl InMemory {
-    pub fn source<R>(
-        &self,
-        weights: Option<&[f64]>,
-        job: impl FnOnce(&dyn Source) -> Result<R>,
-    ) -> Result<R> {
+    pub fn lend(&self, weights: Option<&[f64]>, job: Borrower) -> Result<()> {
         match self {
             Self::Dense(array) => {
                 job(&Dense { entries: array.entries(), weights, missing_values: None })

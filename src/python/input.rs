@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::memory::Reserve;
 use crate::models::traits::{decomposition_work, work_with_square};
 use crate::parallel::Ctx;
-use crate::sources::{Blocks, Columns, Side, Source, Storage, Streamed};
+use crate::sources::{Blocks, Borrower, Columns, Side, Source, Storage, Streamed, borrowing};
 
 pub enum Input {
     InMemory(InMemory),
@@ -65,10 +65,14 @@ impl Input {
         weights: Option<&Array>,
         job: impl FnOnce(&dyn Source) -> Result<R>,
     ) -> Result<R> {
+        borrowing(job, &|job| self.lend(weights, job))
+    }
+
+    fn lend(&self, weights: Option<&Array>, job: Borrower) -> Result<()> {
         let weights = weights.map(Array::vector).transpose()?;
         let weights = weights.as_deref();
         match self {
-            Self::InMemory(rows) => rows.source(weights, job),
+            Self::InMemory(rows) => rows.lend(weights, job),
             Self::Columns(columns, _) => {
                 let buffers = columns.iter().map(|buffers| buffers.iter().map(Array::entries));
                 job(&Streamed { weights, ..Streamed::from(&Columns::new(buffers)? as &dyn Blocks) })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::parallel::{BRIEF_JOB, Ctx, Pending, run_brief, run_watched};
+use crate::parallel::{BRIEF_JOB, Ctx, Pending, Progress, run_brief, run_watched};
 
 thread_local! {
     /// The exception that stopped this thread's job: from a signal handler or a callback.
@@ -23,18 +23,17 @@ pub fn run_with<R: Send>(
 ) -> PyResult<R> {
     // Only a job in the pool is watched.
     let work = if progress.is_some() { f64::INFINITY } else { work };
-    let watch = |now: crate::parallel::Progress| {
-        let looked = Python::attach(|py| {
-            py.check_signals()?;
-            let report = progress.as_ref().filter(|_| now.stage > 0);
-            report
-                .map(|to| to.call1(py, (now.stage, now.label, now.done, now.total)))
-                .transpose()?;
-            PyResult::Ok(())
-        });
-        looked.map_err(|error| RAISED.set(Some(error))).is_ok()
-    };
-    raising(py.detach(|| run_watched(work, watch, job)))
+    raising(py.detach(|| run_watched(work, |now| watch(progress.as_ref(), now), job)))
+}
+
+/// Handles signals and reports progress. Returns whether the job goes on.
+fn watch(progress: Option<&Py<PyAny>>, now: Progress) -> bool {
+    let report = (now.stage, now.label, now.done, now.total);
+    let looked = Python::attach(|py| {
+        py.check_signals()?;
+        progress.filter(|_| now.stage > 0).map_or(Ok(()), |to| to.call1(py, report).map(drop))
+    });
+    looked.map_err(|error| RAISED.set(Some(error))).is_ok()
 }
 
 pub fn run<R: Send>(

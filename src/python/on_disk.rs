@@ -10,7 +10,7 @@ use crate::kernels::Kind;
 use crate::memory::Reserve;
 use crate::parallel::Ctx;
 use crate::real::Precision;
-use crate::sources::{Blocks, Visit};
+use crate::sources::{Blocks, Visit, borrowing};
 
 /// An on-disk array, read through a Python object with `shape`, `block(index)`, and an array `like`
 /// that has the dtype of its entries. Where blocks are widened from columns of several dtypes,
@@ -65,13 +65,14 @@ impl Blocks for OnDisk {
         cx.begin("reading", rows);
         for index in 1.. {
             let block = next.wait()??;
-            let (height, width) = block.source(None, |block| Ok(block.shape()))?;
+            let (height, width) =
+                borrowing(|block| Ok(block.shape()), &|job| block.lend(None, job))?;
             require!(
                 width == columns && first + height <= rows && (height > 0 || rows == 0),
                 "a block of X is {height} by {width}, which does not suit the shape that X declares"
             );
             let later = (first + height < rows).then(|| read(index));
-            block.source(None, |block| {
+            block.lend(None, &mut |block| {
                 block.each_block(cx, &mut |at, block| visit(first + at, block))
             })?;
             first += height;

@@ -43,6 +43,19 @@ use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
 use crate::solvers::{ErrorTracking, FillColumns};
 
+/// A job that is lent a source once.
+pub type Borrower<'a> = &'a mut dyn FnMut(&dyn Source) -> Result<()>;
+
+/// The result of `job` on the source that `lend` makes. `lend` is compiled once for all jobs.
+pub fn borrowing<R>(
+    job: impl FnOnce(&dyn Source) -> Result<R>,
+    lend: &dyn Fn(Borrower) -> Result<()>,
+) -> Result<R> {
+    let (mut job, mut result) = (Some(job), None);
+    lend(&mut |source| job.take().expect("lent once")(source).map(|found| result = Some(found)))?;
+    Ok(result.expect("the job has run"))
+}
+
 /// Past this fraction of a sum of squares, correcting it for its pilot mean would cancel over a
 /// digit.
 const CANCELLING: f64 = 0.75;

@@ -4,6 +4,7 @@ use std::f64::consts::{PI, TAU};
 
 use super::Prepared;
 use super::rules::{null_ratio, rounding_levels};
+use crate::order::sorted;
 
 /// The log evidence by which components must beat none at all, for the rest to count as noise.
 const DECISIVE: f64 = 3.0;
@@ -56,7 +57,7 @@ fn rank(data: &Prepared, values: &[f64]) -> usize {
         let own = sum * inverse_scale * inverse_scale;
         *level *= (LOWER_PART * (data.total - own).max(f64::EPSILON * own) / own).min(1.0);
     }
-    levels.sort_by(|a, b| b.total_cmp(a));
+    let levels = sorted(levels, |level| -level);
     let null =
         |(&value, &level): (&f64, &f64)| value <= level.max(null_ratio(data.precision) * values[0]);
     (0..values.len())

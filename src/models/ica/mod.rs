@@ -12,6 +12,7 @@ use crate::error::{Result, require};
 use crate::kernels::{Floats, product, with_precision};
 use crate::maps::{LinearMap, Standardizer};
 use crate::memory::{copy, select, tabulate};
+use crate::order::ascending;
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
@@ -145,8 +146,7 @@ impl Fit for FastIca<'static> {
             }
         };
         let keys: Vec<_> = mixing.outer_iter().map(key).collect();
-        let mut places: Vec<_> = (0..order).collect();
-        places.sort_by(|&a, &b| keys[a].total_cmp(&keys[b]));
+        let places = ascending(order, &|i| keys[i]);
         let signs = Array1::from_iter(
             rules::flips(mixing.view(), precision)
                 .iter()

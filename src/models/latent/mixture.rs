@@ -13,6 +13,7 @@ use crate::kernels::{Floats, MatrixView};
 use crate::memory::{copy, tabulate};
 use crate::models::traits::{Density, Fit, Model};
 use crate::models::{Element, run_map};
+use crate::order::sorted;
 use crate::parallel::Ctx;
 use crate::random::Random;
 use crate::real::Precision;
@@ -199,7 +200,7 @@ fn best_start(cx: &Ctx, entries: MatrixView, options: MixtureOptions) -> Result<
         }
     }
     let mut best = best.expect("there was a start");
-    best.model.clusters.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    best.model.clusters = sorted(best.model.clusters, |cluster| -cluster.weight);
     best.floored =
         (0..clusters).filter(|&i| best.model.clusters[i].is_floored(bounds.floor)).collect();
     for cluster in &mut best.model.clusters {

@@ -11,6 +11,7 @@ use super::observed::{Observed, guess};
 use crate::error::Result;
 use crate::kernels::MatrixView;
 use crate::memory::{select, zeros};
+use crate::order::ascending;
 use crate::parallel::Ctx;
 use crate::random::{Random, spread};
 
@@ -70,7 +71,7 @@ impl SeedRows {
             let distances = self.distances(cx, self.0.row(i), &[])?;
             nearest.extend(distances.into_iter().filter(|&d| d > 0.0).min_by(f64::total_cmp));
         }
-        nearest.sort_by(f64::total_cmp);
+        nearest.sort_unstable_by(f64::total_cmp);
         Ok(nearest.get(nearest.len().saturating_sub(1) / 2).copied())
     }
 
@@ -83,8 +84,7 @@ impl SeedRows {
         floor: f64,
     ) -> Result<Cluster> {
         let distances = self.distances(cx, self.0.row(seed), &[])?;
-        let mut nearest: Vec<_> = (0..distances.len()).collect();
-        nearest.sort_by(|&a, &b| distances[a].abs().total_cmp(&distances[b].abs()));
+        let nearest = ascending(distances.len(), &|i| distances[i].abs());
         let (mut rows, mut entries) = (select(self.0.view(), &nearest[..count])?, 0);
         let centre = rows.map_axis_mut(Axis(0), |mut column| {
             let seen = || column.iter().filter(|x| !x.is_nan());

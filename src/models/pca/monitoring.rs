@@ -9,6 +9,7 @@ use crate::error::{Error, Result, require};
 use crate::kernels::{Floats, Update, product, product_into};
 use crate::maps::{Ranged, column};
 use crate::models::traits::{Monitor, Statistic};
+use crate::order::sorted;
 use crate::parallel::Ctx;
 use crate::real::{Precision, largest};
 use crate::sources::{Rows, Source, map_blocks, map_dense, refuse_non_finite};
@@ -174,8 +175,7 @@ impl Pca<'_> {
         require!(own.columns() == data.moments.columns(), "X has other columns than the model");
         let theirs: Vec<_> =
             values.iter().map(|value| (value / data.divisor).sqrt() / data.unit / size).collect();
-        let mut ours: Vec<_> = self.deviations.along.iter().map(|along| along / size).collect();
-        ours.sort_by(|a, b| b.total_cmp(a));
+        let ours = sorted(self.deviations.along.iter().map(|along| along / size).collect(), |x| -x);
         let ([mean, mean_low], scales) = (data.moments.mean_terms(), data.scales());
         let moved = |j: usize| {
             let shift = (mean[j] - own.mean[j]) + (mean_low[j] - own.mean_low[j]);

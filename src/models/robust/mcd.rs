@@ -15,6 +15,7 @@ use crate::error::{Error, Result, require};
 use crate::kernels::MatrixView;
 use crate::maps::chi_square::quantile;
 use crate::memory::{collect, ensure};
+use crate::order::sorted;
 use crate::parallel::Ctx;
 use crate::random::Random;
 
@@ -73,8 +74,8 @@ fn best_of(
 }
 
 /// The `kept` distinct ellipsoids with the least determinants.
-fn best(mut found: Vec<Ellipsoid>, kept: usize) -> Vec<Ellipsoid> {
-    found.sort_by(|a, b| a.log_determinant.total_cmp(&b.log_determinant));
+fn best(found: Vec<Ellipsoid>, kept: usize) -> Vec<Ellipsoid> {
+    let mut found = sorted(found, |ellipsoid| ellipsoid.log_determinant);
     found.dedup_by(|a, b| a.log_determinant == b.log_determinant);
     found.truncate(kept);
     found

@@ -13,6 +13,7 @@ use crate::kernels::gemm::{Update, gemm};
 use crate::kernels::simd::{Float, dot, vectorized};
 use crate::kernels::tuning::eigh::QL_ORDER;
 use crate::memory::zeros;
+use crate::order::{ascending, sorted};
 use crate::parallel::{Ctx, Split};
 use crate::real::{Precision, largest, unit_for};
 
@@ -92,8 +93,7 @@ impl<T: Float> RankOneUpdate<T> {
     fn deflate(&mut self) -> (Vec<usize>, Vec<usize>) {
         let tolerance =
             NEGLIGIBLE_COUPLING * T::PRECISION.epsilon() * largest(&self.values).max(self.rho);
-        let mut order: Vec<_> = (0..self.values.len()).collect();
-        order.sort_by(|&a, &b| self.values[a].total_cmp(&self.values[b]));
+        let order = ascending(self.values.len(), &|i| self.values[i]);
         let (mut active, mut deflated) = (Vec::<usize>::new(), Vec::new());
         for i in order {
             if self.rho * self.z[i].abs() <= tolerance {
@@ -166,13 +166,14 @@ impl<T: Float> RankOneUpdate<T> {
         let mut found: Vec<(f64, std::result::Result<Root, usize>)> =
             roots.iter().map(|&root| (root.value(), Ok(root))).collect();
         found.extend(deflated.iter().map(|&i| (self.values[i], Err(i))));
-        found.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let found = sorted(found, |pair| -pair.0);
         let values: Vec<_> = found.iter().map(|(value, _)| value / self.unit).collect();
         let (count, order) = (wanted(&values), values.len());
 
         // Ordered first-half-only, both, second-half-only, each half's rows form one range.
-        let mut places: Vec<_> = (0..active.len()).collect();
-        places.sort_by_key(|&p| (self.spans[active[p]][1], !self.spans[active[p]][0]));
+        let halves =
+            |[first, second]: [bool; 2]| f64::from(2 * u8::from(second) + u8::from(!first));
+        let places = ascending(active.len(), &|p| halves(self.spans[active[p]]));
         let reaching = |side: usize| active.iter().filter(|&&i| self.spans[i][side]).count();
         let ranges = [0..reaching(0), active.len() - reaching(1)..active.len()];
         let halves = [0..self.half, self.half..order];

@@ -5,6 +5,7 @@ use ndarray::{Array2, ArrayView2, s};
 use crate::error::Result;
 use crate::kernels::{Float, Floats};
 use crate::memory::copy;
+use crate::order::ascending;
 
 /// Eigenvalues in descending order, and eigenvectors in rows for the first of them.
 pub struct Pairs<T = f64> {
@@ -15,9 +16,7 @@ pub struct Pairs<T = f64> {
 impl Pairs {
     /// The indices that sort `values` from the largest down.
     pub fn falling_order(values: &[f64]) -> Vec<usize> {
-        let mut order: Vec<_> = (0..values.len()).collect();
-        order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
-        order
+        ascending(values.len(), &|i| -values[i])
     }
 
     /// Sorts eigenvalues that have an eigenvector each.

@@ -17,6 +17,7 @@ use crate::error::{Error, Result, require};
 use crate::kernels::MatrixView;
 use crate::memory::ensure;
 use crate::moments::Standardizer;
+use crate::order::ascending;
 use crate::parallel::{Ctx, Split, steps};
 use crate::real::Precision;
 
@@ -185,8 +186,7 @@ impl<'a> Coded<'a> {
                 ))
             });
         cx.each(tasks, |(column, complete, found, codes, [levels, means, squares])| {
-            let mut order = Vec::from_iter(0..levels.len());
-            order.sort_unstable_by(|&a, &b| found.values[a].total_cmp(&found.values[b]));
+            let order = ascending(levels.len(), &|i| found.values[i]);
             let mut new = vec![0; order.len() + 1];
             for (to, &from) in order.iter().enumerate() {
                 (levels[to], new[from + 1]) = (found.values[from], to as u16 + 1);

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::kernels::{axpy, dot, product, vectorized};
 use crate::memory::{collect, copy, select, zeroed};
 use crate::moments::Standardizer;
+use crate::order::ascending;
 use crate::parallel::{Ctx, Split};
 use crate::real::Real;
 use crate::sources::{Side, remainder_by_blocks};
@@ -186,8 +187,7 @@ impl<V: Real> SparseOperator<V> {
 
     pub(super) fn outside(&self, cx: &Ctx, vectors: ArrayView2<f64>) -> Result<f64> {
         let estimates = self.estimates(cx, vectors, &[], true)?;
-        let mut rows: Vec<_> = (0..estimates.len()).collect();
-        rows.sort_by(|&a, &b| estimates[b].size.total_cmp(&estimates[a].size));
+        let rows = ascending(estimates.len(), &|i| -estimates[i].size);
         let (mut written, mut rest, mut batch) = (0.0, &rows[..], 16);
         loop {
             let (square, size) = rest.iter().rev().fold((0.0, 0.0), |(square, size), &row| {
