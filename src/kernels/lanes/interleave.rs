@@ -5,10 +5,10 @@ use crate::kernels::simd::prefetch;
 use crate::kernels::view::{MatrixView, with_reader};
 
 /// Writes each matrix, row after row, to its own lane of `out`. Entries past its end are left
-/// alone. With `fetching`, the memory after each is asked for on the way.
+/// alone. The memory after each is prefetched on the way.
 #[inline(always)]
-pub fn interleave(matrices: &[MatrixView; LANES], out: &mut [Lanes], fetching: bool) {
-    let done = transpose_common(matrices, out, fetching);
+pub fn interleave(matrices: &[MatrixView; LANES], out: &mut [Lanes]) {
+    let done = transpose_common(matrices, out);
     for (lane, entries) in matrices.iter().enumerate() {
         let (rows, columns) = (entries.rows(), entries.columns());
         if done == rows * columns {
@@ -31,7 +31,7 @@ pub fn interleave(matrices: &[MatrixView; LANES], out: &mut [Lanes], fetching: b
 /// register shuffles. Returns how many entries of each that was.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn transpose_common(matrices: &[MatrixView; LANES], out: &mut [Lanes], fetching: bool) -> usize {
+fn transpose_common(matrices: &[MatrixView; LANES], out: &mut [Lanes]) -> usize {
     use std::arch::x86_64::*;
 
     use crate::kernels::Kind;
@@ -67,9 +67,7 @@ fn transpose_common(matrices: &[MatrixView; LANES], out: &mut [Lanes], fetching:
                 macro_rules! read {
                     ($lane:expr) => {{
                         let from = starts[half + $lane].add(at * size);
-                        if fetching {
-                            prefetch(from.wrapping_add(ahead));
-                        }
+                        prefetch(from.wrapping_add(ahead));
                         match first.kind {
                             Kind::F64 => _mm256_loadu_pd(from.cast()),
                             _ => _mm256_cvtps_pd(_mm_loadu_ps(from.cast())),
@@ -92,7 +90,7 @@ fn transpose_common(matrices: &[MatrixView; LANES], out: &mut [Lanes], fetching:
 
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
-fn transpose_common(_: &[MatrixView; LANES], _: &mut [Lanes], _: bool) -> usize {
+fn transpose_common(_: &[MatrixView; LANES], _: &mut [Lanes]) -> usize {
     let _ = prefetch::<u8>;
     0
 }
@@ -114,7 +112,7 @@ mod tests {
             let mut out = vec![Lanes::all(UNTOUCHED); len];
             vectorized(
                 #[inline(always)]
-                || interleave(matrices, &mut out, true),
+                || interleave(matrices, &mut out),
             );
             for (lane, entries) in expected.iter().enumerate() {
                 let padded = entries.iter().chain(std::iter::repeat(&UNTOUCHED)).take(len);

@@ -5,10 +5,10 @@
 
 use super::results::{BatchRequest, Part, Results};
 use super::running::{NOISE_RESOLVED, ORDINARY, Running};
-use crate::kernels::Lookahead;
 use crate::kernels::lanes::{
     FEW, FewMoments, LANES, Lanes, few_moments, jacobi, per_lane, sort_falling, tridiagonal_ql,
 };
+use crate::kernels::{Lookahead, vectorized};
 use crate::real::{Precision, Real, unit_for};
 use crate::spectrum::{RESOLVED, rules};
 
@@ -76,6 +76,24 @@ impl<'a> Group<'a> {
             values,
             work: &mut scratch[..2 * d],
             ahead,
+        }
+    }
+
+    /// The same group, for a step that is compiled once and not for each constant order.
+    #[inline(always)]
+    fn reborrowed(&mut self) -> Group<'_> {
+        Group {
+            data: self.data,
+            matrix: self.matrix,
+            vectors: self.vectors,
+            mean: self.mean,
+            mean_low: self.mean_low,
+            squares: self.squares,
+            inverse_scale: self.inverse_scale,
+            values: self.values,
+            work: self.work,
+            ahead: Lookahead::none(),
+            ..*self
         }
     }
 
@@ -215,8 +233,21 @@ impl<'a> Group<'a> {
     }
 
     /// Solves again, from the rotated rows, in the lanes where `wanted` is 1.
+    #[inline(never)]
+    fn refine(mut self, wanted: Lanes, moments: &mut FewMoments, sorted: usize) {
+        vectorized(
+            #[inline(always)]
+            || {
+                self.rotate_rows(wanted, moments);
+                self.finish_by_jacobi();
+                sort_falling(self.values, self.vectors, sorted);
+            },
+        )
+    }
+
+    /// Rotates the rows of the `wanted` lanes onto their axes, and forms their products again.
     #[inline(always)]
-    fn refine(&mut self, wanted: Lanes, moments: &mut FewMoments) {
+    fn rotate_rows(&mut self, wanted: Lanes, moments: &mut FewMoments) {
         let (d, longest) = (self.d, self.longest());
         for (i, row) in self.data[..longest * d].chunks_exact_mut(d).enumerate() {
             let live = wanted * self.rows;
@@ -243,7 +274,29 @@ impl<'a> Group<'a> {
         for j in 0..d {
             self.matrix[j * d + j] = wanted.if_above(ZERO, self.matrix[j * d + j], self.values[j]);
         }
-        self.finish_by_jacobi();
+    }
+
+    /// Fills `matrix` with the products about the mean's first term.
+    #[inline(never)]
+    fn form_products(mut self) {
+        vectorized(
+            #[inline(always)]
+            || {
+                if self.given == Given::Rows {
+                    self.centre();
+                }
+                if self.given != Given::Scatter {
+                    self.cross();
+                }
+                if self.given != Given::Rows {
+                    for (line, &low) in self.matrix.chunks_exact_mut(self.d).zip(&*self.mean_low) {
+                        for (sum, &other) in line.iter_mut().zip(&*self.mean_low) {
+                            *sum += self.rows * (low * other);
+                        }
+                    }
+                }
+            },
+        )
     }
 
     /// With few columns, `moments` are the data sets' own, and the data has not been centred.
@@ -260,19 +313,8 @@ impl<'a> Group<'a> {
             self.mean.copy_from_slice(&moments.mean[..d]);
             self.mean_low.copy_from_slice(&moments.mean_low[..d]);
             self.adopt_products(moments);
-        } else if self.given != Given::Scatter {
-            if self.given == Given::Rows {
-                self.centre();
-            }
-            self.cross();
-        }
-        if self.given != Given::Rows {
-            // The products that follow are about the mean's first term.
-            for (line, &low) in self.matrix.chunks_exact_mut(d).zip(&*self.mean_low) {
-                for (sum, &other) in line.iter_mut().zip(&*self.mean_low) {
-                    *sum += rows * (low * other);
-                }
-            }
+        } else {
+            self.reborrowed().form_products();
         }
         let (unit, mut ordinary) = self.standardize(request.scale, T::PRECISION);
         let mut total = ZERO;
@@ -299,8 +341,7 @@ impl<'a> Group<'a> {
             if self.given == Given::Scatter {
                 ordinary = wanted.if_above(ZERO, ZERO, ordinary);
             } else if wanted.any_above(ZERO) {
-                self.refine(wanted, moments);
-                sort_falling(self.values, self.vectors, (k + 1).min(d));
+                self.reborrowed().refine(wanted, moments, (k + 1).min(d));
             }
         }
         self.write(request, (unit, total), out, at);

@@ -72,7 +72,7 @@ impl Workspace {
             let tiny = (3..=FEW).contains(&d) && longest * d <= 144;
             vectorized(
                 #[inline(always)]
-                || interleave(&chosen, data, !tiny),
+                || interleave(&chosen, data),
             );
             ahead = if tiny { Lookahead::after(chosen[LANES - 1], LANES) } else { ahead };
         }
