@@ -30,7 +30,7 @@ pub(crate) mod view;
 pub use affine::Affine;
 pub use block::Block;
 pub use bytes::Bytes;
-pub use cross::cross_of;
+pub use cross::{cross_of, transpose};
 pub use dots::add_dots;
 pub use elementary::Elementary;
 pub use floats::Floats;

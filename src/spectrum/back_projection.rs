@@ -45,12 +45,15 @@ impl Problem<'_> {
     pub fn back_project(&self, solution: &Solution) -> Result<Floats> {
         let mut vectors = self.cx.copy(solution.pairs.vectors.view())?;
         let values = &solution.pairs.values[..vectors.nrows()];
+        let (cx, compute) = (&self.cx.silent(), self.shape.cheapest());
+        // Below this, products give only rounding noise. A row of zeros becomes a random direction,
+        // which is quicker to make orthogonal to the others.
+        let noise = compute.pick(LEAST_FRACTION * values[0], 0.0);
         self.cx.each_row(vectors.view_mut(), &|i, row| {
             let root = values[i].max(LEAST_FRACTION * values[0]).sqrt();
-            let factor = if values[i] > 0.0 { root.recip() } else { 0.0 };
+            let factor = if values[i] > noise { root.recip() } else { 0.0 };
             row.iter_mut().for_each(|entry| *entry *= factor);
         })?;
-        let (cx, compute) = (&self.cx.silent(), self.shape.cheapest());
         let mut long = self.matrix()?.back_project(self.cx, compute, vectors.view())?;
         let above = |fraction: f64| values.partition_point(|&value| value > fraction * values[0]);
         let orthonormal = match (&long, compute, solution.compute) {

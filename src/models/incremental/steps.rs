@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
 
 use crate::error::{Error, Result, require};
 use crate::kernels::{
-    Block, Lookahead, MatrixView, Product, Update, multiply, product, product_into,
+    Block, Lookahead, MatrixView, Product, Update, multiply, product, product_into, transpose,
 };
 use crate::memory::{copy, select, tabulate, zeros};
 use crate::models::pca::{Pca, PcaOptions};
@@ -155,11 +155,13 @@ pub fn decompose_with_waiting(
     let gains = gains / old_units;
     // Entries near the ends of the floating-point range could overflow here, so such rows are added
     // to the scatter matrix instead.
-    if !rows.iter().chain(&gains).all(|x| x.abs() < MODERATE) {
+    let moderate = |all: bool, x: &f64| all & (x.abs() < MODERATE);
+    if !(rows.fold(true, moderate) && gains.fold(true, moderate)) {
         return Ok(None);
     }
+    let with_gains = |vectors: Array2<f64>| vectors * &gains;
     let apply = |vectors: ArrayView2<f64>| {
-        let across = Block::<f64>::of((copy(vectors)? * &gains).t().into())?;
+        let across = Block::<f64>::of(with_gains(copy(vectors)?).t().into())?;
         let mut image = zeros::<f64>(order, vectors.nrows())?;
         let band = Split::new(order, order * vectors.nrows(), 96).aligned(24).size;
         let bands = scatter.axis_chunks_iter(Axis(0), band);
@@ -167,7 +169,9 @@ pub fn decompose_with_waiting(
             multiply(band, &across, out, Product::default(), Lookahead::none());
             Ok(())
         })?;
-        let (mut image, scores) = (copy(image.t())? * &gains, product(cx, vectors, rows.t())?);
+        let mut transposed = zeros::<f64>(vectors.nrows(), order)?;
+        transpose(image.view(), transposed.view_mut());
+        let (mut image, scores) = (with_gains(transposed), product(cx, vectors, rows.t())?);
         product_into(cx, image.view_mut(), Update::Add, scores.view(), rows.view())?;
         Ok(image)
     };

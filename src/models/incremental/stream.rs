@@ -129,8 +129,10 @@ impl Stream<'_> {
         let moments = self.moments.clone();
         match &self.scatter {
             Some(scatter) => {
-                let (matrix, error) =
-                    (scatter.entries().to_array()?, worst_rounding_error(Precision::Double));
+                let entries = scatter.entries();
+                let matrix =
+                    entries.view().map_or_else(|| entries.to_array(), |view| cx.copy(view))?;
+                let error = worst_rounding_error(Precision::Double);
                 Ok(Moments { scatter: Some(Scatter::new(matrix, error)), ..moments })
             }
             None if self.factor.is_empty() => Ok(moments),

@@ -224,15 +224,21 @@ impl Dense<'_> {
                         &missing_values.fills[part.clone()],
                     );
                 }
-                all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
+                all_finite &= super::all_finite(&values);
                 if self.weight(row) > 0.0 {
                     weight += self.weight(row);
                     let fraction = self.weight(row) / weight;
                     // A running mean stays exact on a constant column. Halves cannot overflow.
-                    for ((mean, top), &value) in mean.iter_mut().zip(&mut top).zip(&values) {
-                        *mean += (0.5 * value - *mean) * fraction;
-                        *top = if value.abs() > *top { value.abs() } else { *top };
-                    }
+                    vectorized(
+                        #[inline(always)]
+                        || {
+                            for ((mean, top), &value) in mean.iter_mut().zip(&mut top).zip(&values)
+                            {
+                                *mean += (0.5 * value - *mean) * fraction;
+                                *top = if value.abs() > *top { value.abs() } else { *top };
+                            }
+                        },
+                    );
                 }
                 cx.check()?;
             }
