@@ -80,12 +80,21 @@ def test_columns_that_the_factors_reproduce_leave_the_curve_bounded():
 
 @pytest.mark.parametrize("shape", [(40, 200), (60, 60), (500, 20)])
 @pytest.mark.parametrize("repeat", ["tiled", "resampled"])
-def test_copies_of_rows_add_no_component(shape, repeat):
+def test_duplicate_rows_add_no_component(shape, repeat):
     rng, (n, d) = np.random.default_rng(0), shape
     X = rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)) + rng.normal(size=shape)
     X[rng.random(shape) < 0.05 * (repeat == "tiled")] = np.nan
     order = np.tile(np.arange(n), 3) if repeat == "tiled" else rng.integers(0, n, 2 * n)
     assert choose_n_components(X[order]).n_components == 3
+
+
+@pytest.mark.parametrize(("rows", "times"), [(15, 2), (40, 30)])
+def test_a_tiled_table_has_the_curve_of_its_distinct_rows(rows, times):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 200)) + rng.normal(size=(rows, 200))
+    tiled, once = choose_n_components(np.tile(X, (times, 1))), choose_n_components(X)
+    assert tiled.n_components == once.n_components == 3
+    np.testing.assert_allclose(tiled.curve, once.curve)
 
 
 def test_rows_that_are_equal_by_chance_all_count():

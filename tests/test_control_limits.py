@@ -195,7 +195,7 @@ def test_a_column_that_one_fold_holds_alone_leaves_the_other_folds():
 
 @pytest.mark.parametrize("model", [PCA(3), PPCA(3)], ids=repr)
 @pytest.mark.parametrize("repeat", ["tiled", "resampled", "adjacent"])
-def test_copies_of_a_row_are_held_out_together(model, repeat):
+def test_duplicate_rows_are_held_out_together(model, repeat):
     rates = []
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -215,3 +215,20 @@ def test_a_few_patterns_of_discrete_columns_keep_their_folds():
     model = PCA(1).fit(X[:200])
     limits = control_limits(model, X[:200], alpha=0.05)
     assert (spe(model, X[200:]) > limits.spe).mean() < 0.15
+
+
+def test_an_idle_state_that_fills_most_rows_is_not_held_out_whole():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 3)) @ rng.normal(size=(3, 50)) + rng.normal(size=(6000, 50))
+    X[rng.random(6000) < 0.7] = 0
+    model = PCA(3).fit(X[:300])
+    limits = control_limits(model, X[:300], alpha=0.05)
+    assert 0.01 < (spe(model, X[300:]) > limits.spe).mean() < 0.1
+
+
+def test_a_tiled_series_gets_about_the_limits_of_one_run():
+    X = np.random.default_rng(0).normal(size=(60, 50))
+    for row in range(1, 60):
+        X[row] = 0.95 * X[row - 1] + 0.31 * X[row]
+    tiled, once = (control_limits(PCA(2).fit(A), A, alpha=0.05) for A in (np.tile(X, (5, 1)), X))
+    assert_allclose(tiled.spe, once.spe, rtol=0.25)

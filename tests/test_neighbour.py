@@ -126,6 +126,8 @@ LONG = {
     "eigh": "linalg.eigh(repeated(6000, 6000))",
     "svd": "linalg.svd(repeated(5000, 5000))",
     "transform": "PCA(1).fit(repeated(3, 10**4)).transform(repeated(10**7, 10**4))",
+    "incomplete rows": "X = rng.random((601, 3000)); model = PCA(600, missing='project').fit(X); "
+    "X[X < 0.5] = np.nan; [model.transform(X[:200]) for _ in range(99)]",
     "mahalanobis": "mahalanobis(repeated(10**7, 300), rng.random((400, 300)))",
     "sparse": "PCA(300).fit(sparse.random(20_000, 20_000, 0.002, random_state=rng))",
     "batch": "fit_batch(np.broadcast_to(repeated(400, 40), (10**6, 400, 40)), 1)",

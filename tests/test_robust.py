@@ -243,11 +243,12 @@ def test_contributions_follow_moved_components(order):
     assert_allclose(diagnostics.describe_rows(model, X).contribution, whole[:, order])
 
 
-def test_copies_of_wide_rows_do_not_tighten_the_cutoff():
+@pytest.mark.parametrize("times", [3, 10])
+def test_duplicate_wide_rows_do_not_tighten_the_cutoff(times):
     rates = []
     for seed in range(8):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(540, 3)) @ rng.normal(size=(3, 200)) + rng.normal(size=(540, 200))
-        model = RobustPCA(3).fit(np.tile(X[:40], (3, 1)))
+        model = RobustPCA(3).fit(np.tile(X[:40], (times, 1)))
         rates.append((model.distances(X[40:])[1] > model.cutoffs_[1]).mean())
     assert np.mean(rates) < 0.08

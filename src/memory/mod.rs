@@ -167,7 +167,8 @@ pub fn prefer_huge_pages<T>(entries: &mut [T]) {
     advise(entries, 4 << 20, libc::MADV_HUGEPAGE);
 }
 
-/// Gives the pages of a large part of a vector back to the system, and leaves any values in it.
+/// Gives the pages of a large part of a vector back to the system, after which its entries are
+/// unspecified.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn discard(entries: &mut [f64]) {
     #[cfg(target_os = "linux")]

@@ -83,7 +83,7 @@ mod capped {
     /// this many columns stays mapped between calls, and a call that takes it need not ask.
     const SPARE_COLUMNS: usize = 1 << 12;
     const SPARE_BYTES: usize = SPARE_COLUMNS * PER_COLUMN + FIXED;
-    /// That reserve, or null while a call has it.
+    /// The spare reserve, or null before it is mapped and while a call holds it.
     static SPARE: AtomicPtr<usize> = AtomicPtr::new(null_mut());
     static SPARE_WAS_MADE: AtomicBool = AtomicBool::new(false);
 

@@ -26,6 +26,12 @@ pub(crate) fn work_with_square(shape: (usize, usize), order: usize) -> f64 {
     decomposition_work(shape) + 4.0 * (order as f64).powi(3)
 }
 
+/// The factor on [`Model::size`] of a model with `count` components that takes missing values. An
+/// incomplete row costs up to `count` complete ones, and a job of many must heed Ctrl-C.
+pub(crate) fn allowance_for_missing(count: usize) -> usize {
+    (count / 32).max(1)
+}
+
 /// A model that is fitted to rows.
 pub trait Fit: Field<'static> + Send {
     /// The options of a fit. Start from their `default()`, and set the fields that differ.

@@ -1,7 +1,8 @@
 //! Brief jobs, which stay on their caller's thread while the pool's threads help with their loops.
 //!
 //! Handing a job to the pool and waiting for it wakes three threads one after another, which can
-//! take as long as a thousand rows' scores. Here the caller starts at once, and never sleeps.
+//! take as long as a thousand rows' scores. The caller of a brief job starts at once. It sleeps only
+//! in `join` and `reduce`, which run in the pool.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -17,11 +18,12 @@ use crate::error::Result;
 
 /// A job of fewer multiply-adds than this, about 50 µs, gains less than calling a helper costs.
 const UNHELPED_JOB: f64 = 2.5e6;
-/// A job of fewer multiply-adds than this, about 20 ms, ends before a watcher would first look.
+/// A job of fewer multiply-adds than this, about 20 ms, ends before the first check for signals.
 pub const BRIEF_JOB: f64 = 4e8;
 
 thread_local! {
-    /// Whether this thread is in a shared loop. All threads are busy then, so a fork runs in turn.
+    /// Whether this thread is in a shared loop. All threads are busy then, so the two tasks of a
+    /// fork run one after the other.
     static SHARING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -97,7 +99,7 @@ impl Gate {
 type Failure = std::result::Result<Result<()>, Box<dyn Any + Send>>;
 
 /// Runs `task` for each index, on this thread and on all but one of the pool's. Indices are handed
-/// out in order, so the error of the lowest is always met.
+/// out in order, so the error of the lowest failing index is the one returned.
 pub(super) fn share(
     pool: &ThreadPool,
     count: usize,

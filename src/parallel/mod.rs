@@ -293,7 +293,8 @@ impl Ctx {
         merge(a, b)
     }
 
-    /// Every fork goes through here. It is not generic, so rayon's machinery is compiled once.
+    /// Every fork but a brief job's shared loop goes through here. It is not generic, so
+    /// rayon's machinery is compiled once.
     #[cfg_attr(feature = "meter", track_caller)]
     fn fork(&self, a: &mut (dyn FnMut() + Send), b: &mut (dyn FnMut() + Send)) {
         #[cfg(feature = "meter")]

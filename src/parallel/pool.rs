@@ -24,6 +24,8 @@ static LIMIT: AtomicUsize = AtomicUsize::new(0);
 static IDLE: AtomicPtr<Pool> = AtomicPtr::new(null_mut());
 /// The process id (high half) and how many of its callers hold a pool (low half).
 static CALLERS: AtomicU64 = AtomicU64::new(0);
+/// A brief job counts as this many callers, so that the remainder counts the other jobs.
+const BRIEF: usize = 1 << 16;
 
 /// The number of threads a computation may use: `OMP_NUM_THREADS` if set, else the processor count.
 pub fn num_threads() -> usize {
@@ -107,29 +109,32 @@ fn count_callers(change: i64) -> usize {
 pub struct Lease {
     pool: Option<Box<Pool>>,
     _reserve: Option<Reserve>,
+    /// What the lease added to [`CALLERS`].
+    callers: usize,
 }
 
 impl Lease {
-    /// With `n` callers at once, the latest gets one `n`th of the thread limit.
+    /// With `n` callers at once, the latest gets one `n`th of the thread limit. Brief jobs do not count,
+    /// since they end at once.
     pub fn take() -> Self {
-        Self::of_size((num_threads() / count_callers(1)).max(1))
+        Self::of_size((num_threads() / (count_callers(1) % BRIEF).max(1)).max(1), 1)
     }
 
-    /// All threads, if there are several and no other caller has any. A job of under a millisecond
-    /// cannot repay starting a pool of another size.
+    /// A lease of the whole pool, if it has several threads and no other caller holds one. A brief job
+    /// is too short to repay starting a pool of another size.
     pub fn take_if_alone() -> Option<Self> {
         let size = Some(num_threads()).filter(|&size| size > 1)?;
-        let lease = match count_callers(1) {
-            1 => Self::of_size(size),
-            _ => Self { pool: None, _reserve: None },
+        let lease = match count_callers(BRIEF as i64) {
+            BRIEF => Self::of_size(size, BRIEF),
+            _ => Self { pool: None, _reserve: None, callers: BRIEF },
         };
         lease.threads().is_some_and(|pool| pool.current_num_threads() > 1).then_some(lease)
     }
 
-    fn of_size(size: usize) -> Self {
+    fn of_size(size: usize, callers: usize) -> Self {
         let room = |size| Some((size, Reserve::for_threads(size).ok()?));
         let Some((size, reserve)) = room(size).or_else(|| room(1)) else {
-            return Self { pool: None, _reserve: None };
+            return Self { pool: None, _reserve: None, callers };
         };
         let idle = exchange(None).filter(|pool| pool.threads.current_num_threads() == size);
         let pool = idle.or_else(|| {
@@ -138,7 +143,7 @@ impl Lease {
             let threads = builder.start_handler(|_| unbind()).num_threads(size).build().ok()?;
             Some(Box::new(Pool { process: std::process::id(), threads }))
         });
-        Self { pool, _reserve: Some(reserve) }
+        Self { pool, _reserve: Some(reserve), callers }
     }
 
     /// `None` when the system would start no thread.
@@ -152,6 +157,6 @@ impl Drop for Lease {
         if self.pool.is_some() {
             exchange(self.pool.take());
         }
-        count_callers(-1);
+        count_callers(-(self.callers as i64));
     }
 }

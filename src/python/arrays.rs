@@ -160,7 +160,7 @@ impl From<Floats> for Out {
     }
 }
 
-/// NumPy copies a short vector sooner than it takes over its memory.
+/// Copying a short vector into NumPy is faster than handing over its allocation.
 pub fn vector<T: Element>(py: Python, values: Vec<T>) -> Bound<PyAny> {
     if values.len() <= 128 { values.to_pyarray(py) } else { values.into_pyarray(py) }.into_any()
 }

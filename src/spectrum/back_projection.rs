@@ -46,8 +46,8 @@ impl Problem<'_> {
         let mut vectors = self.cx.copy(solution.pairs.vectors.view())?;
         let values = &solution.pairs.values[..vectors.nrows()];
         let (cx, compute) = (&self.cx.silent(), self.shape.cheapest());
-        // Below this, products give only rounding noise. A row of zeros becomes a random direction,
-        // which is quicker to make orthogonal to the others.
+        // For an eigenvalue below `noise`, float32 products give only rounding error. A row of zeros
+        // becomes a random direction, which is quicker to make orthogonal to the others.
         let noise = compute.pick(LEAST_FRACTION * values[0], 0.0);
         self.cx.each_row(vectors.view_mut(), &|i, row| {
             let root = values[i].max(LEAST_FRACTION * values[0]).sqrt();

@@ -275,7 +275,7 @@ pub fn svd(cx: &Ctx, source: &dyn Source, count: Count) -> Result<Svd> {
 pub fn svd_of(cx: &Ctx, source: &dyn Source, request: &Request) -> Result<Svd> {
     let (data, (solution, mut long, side)) =
         solve(cx, source, request, |problem, mut solution| {
-            // Right vectors that have their signs already spare a pass over the long left ones.
+            // Fixing the right singular vectors' signs first saves a pass over the left ones.
             if problem.side == Side::Columns {
                 rules::fix_signs(cx, solution.pairs.vectors.view_mut(), source.precision())?;
             }

@@ -154,7 +154,8 @@ impl Prepared {
     }
 
     pub(super) fn null_components(&self, values: &[f64], axes: &Floats) -> Vec<bool> {
-        // No level exceeds the rounding of all columns together, which few values come near.
+        // No axis's rounding level exceeds that of all columns together, so the levels are needed only
+        // for an eigenvalue below that.
         let each = self.moments.mean.iter().zip(&self.standardizer.inverse_scale);
         let about_zero = self.total
             + self.moments.weight * each.map(|(mean, gain)| (mean * gain).powi(2)).sum::<f64>();

@@ -106,28 +106,26 @@ def _folds(weights: Array, rank: int) -> Array:
     return np.unique(np.minimum(middles.astype(int), count - 1), return_inverse=True)[1]
 
 
-def _margin(refits: Refits, folds: Array, rank: int) -> int:
+def _margin(refits: Refits, folds: Array, weights: Array, rank: int) -> int:
     """How many rows on each side of a fold resemble it too much to be fitted."""
     rows = len(folds)
     if rows > _FOLDS * _LONG_FOLD or (correlation := refits.autocorrelations().max()) <= 0:
         return 0
     lag = math.log(_LEAK) / (2 * math.log(min(correlation, 0.999)))
-    margin = min(int(lag), int(_WIDEST_MARGIN * (np.count_nonzero(refits.weights) - 2 * rank)))
+    margin = min(int(lag), int(_WIDEST_MARGIN * (np.count_nonzero(weights) - 2 * rank)))
     # Only the ends of a fold are touched, and they count for little in a long one.
-    return max(margin, 0) if 10 * margin > rows / (folds.max() + 1) else 0
+    return max(margin, 0) if 10 * margin > rows / (folds[-1] + 1) else 0
 
 
 def _calibrated(refits: Refits, alpha: float) -> Array:
     model, weights = refits.model, refits.weights
     rows = _require_rows(weights, _FEWEST_ROWS, "for limits from held-out rows")
     rank = model._spectrum().null.count(False)
-    if (originals := refits.originals()) is None:
-        folds = _folds(weights, rank)
-    else:
-        # A row whose copy stayed in the fit would not be held out.
-        merged = _folds(np.bincount(originals, weights, len(weights)), rank)
-        folds = np.unique(merged[originals], return_inverse=True)[1]
-    found = refits.cross_validated(folds, _margin(refits, folds, rank))
+    # A row whose duplicate stayed in the fit would not be held out, so distinct rows are dealt.
+    distinct = refits.distinct()
+    dealt = weights if distinct is None else np.bincount(distinct, weights) / np.bincount(distinct)
+    folds = _folds(dealt, rank)
+    found = refits.cross_validated(folds, _margin(refits, folds, dealt, rank), distinct)
     if model._robust:
         weights = _without_outliers(found.held_out, weights)
     # The SPE of a new Gaussian row varies by its noise, and by the error in each axis.
@@ -231,7 +229,7 @@ def control_limits(
     method : {"auto", "theory", "empirical"}
         "auto" refits the model without each of about ten contiguous blocks of `X`, and takes the
         limits from the rows that were held out. That allows for wide data, unequal noise,
-        autocorrelation, repeated rows and missing values. The outliers of a `RobustPCA` are left
+        autocorrelation, duplicate rows and missing values. The outliers of a `RobustPCA` are left
         out.
 
         "theory" is for independent Gaussian rows. For a `PCA` of complete rows it is the textbook:

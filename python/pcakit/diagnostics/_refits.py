@@ -20,12 +20,16 @@ _SAME_DISTANCES = 1e-3
 _SAME_MEAN = (1e-9, 1e-5)
 #: The autocorrelation is measured on this many rows, and not on a larger table on disk.
 _PAIRED_ROWS, _LOADED_ENTRIES = 200, 1 << 25
-#: Copies of a row share a fold where there are at most this many distinct rows for each column.
+#: Duplicate rows share a fold where there are at most this many distinct rows for each column.
 _DISTINCT_PER_COLUMN = 10
+#: The search for duplicates is skipped above this many rows for each column.
+_SEARCHED_PER_COLUMN = 500
 #: Fewer distinct rows than this, if they outnumber the columns, are the patterns of discrete data.
-_FEWEST_DISTINCT = 20
-#: Copies are not looked for in a table so long that each row would have more than this many.
-_MOST_COPIES = 20
+_MOST_PATTERNS = 20
+#: A row that makes up more than this fraction of the table will recur among new rows too.
+_RECURRING = 0.1
+#: Duplicates that make up less than this fraction of the table hardly change a limit.
+_HARMLESS = 0.03
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 
 
@@ -78,23 +82,25 @@ class Refits:
 
     @cached_property
     def own(self) -> Array:
-        """The distances under the model."""
+        """The roots of each row's T² and SPE under the given model."""
         return distances(self.model, self.source)
 
-    def originals(self) -> Array | None:
-        """The position of each row's first copy, if rows repeat and a fit would gain by that.
+    def distinct(self) -> Array | None:
+        """The number of each row among the distinct ones, in the order of their first occurrence.
 
-        Copies are known by their equal distances. Among many distinct rows per column, or a few
-        patterns of a few columns, a fit lies no nearer to a row for having seen its copy.
+        Duplicates are known by their equal distances. The result is None where a fit lies no
+        nearer to a row for having seen its duplicate, as among many distinct rows per column.
         """
         rows, columns = self.source.shape
-        if rows > _MOST_COPIES * _DISTINCT_PER_COLUMN * columns:
+        if rows > _SEARCHED_PER_COLUMN * columns:
             return None
-        _, first, kinds = np.unique(self.own, True, True, axis=0)
-        patterns = columns < len(first) < _FEWEST_DISTINCT
-        if len(first) == rows or len(first) > _DISTINCT_PER_COLUMN * columns or patterns:
+        _, first, kinds, counts = np.unique(self.own, True, True, True, axis=0)
+        if len(first) > _DISTINCT_PER_COLUMN * columns or columns < len(first) < _MOST_PATTERNS:
             return None
-        return np.asarray(first[kinds.reshape(-1)])
+        kinds = kinds.reshape(-1)
+        originals = np.where(counts[kinds] > _RECURRING * rows, np.arange(rows), first[kinds])
+        numbers = np.unique(originals, return_inverse=True)[1]
+        return numbers if numbers.max() + 1 < (1 - _HARMLESS) * rows else None
 
     def fit(self, chosen: Array | None, count: int) -> Any:
         """A fit of the rows that are flagged as `chosen`, or of all."""
@@ -186,18 +192,24 @@ class Refits:
         correlations = 2 * ratios - 1
         return np.where(correlations > 3 / np.sqrt(len(middles) * directions), correlations, 0)
 
-    def cross_validated(self, folds: Array, margin: int) -> Distances:
-        """Each row's distances. A fold's fit also leaves out a `margin` of rows on each side."""
-        from scipy.ndimage import maximum_filter1d
+    def cross_validated(self, folds: Array, margin: int, distinct: Array | None) -> Distances:
+        """Each row's distances. A fold's fit also leaves out a `margin` of rows on each side.
 
-        contiguous = (np.diff(folds) >= 0).all()
-        if contiguous and not margin and (found := self._by_merged_moments(folds)) is not None:
+        With `distinct` numbers for the rows, `folds` and `margin` refer to the distinct rows.
+        """
+        places = slice(None) if distinct is None else distinct
+        contiguous = not margin and (np.diff(folds[places]) >= 0).all()
+        if contiguous and (found := self._by_merged_moments(folds[places])) is not None:
             return found
         own, refitted = self.in_sample()
         held_out, lost = np.full(own.shape, np.nan), 0.0
-        for fold in range(folds.max() + 1):
-            held = folds == fold
-            training = ~maximum_filter1d(held, 2 * margin + 1, mode="constant")
+        for fold in range(folds[-1] + 1):
+            training, (first, last) = (
+                np.ones(len(folds), bool),
+                np.flatnonzero(folds == fold)[[0, -1]],
+            )
+            training[max(first - margin, 0) : last + margin + 1] = False
+            held, training = folds[places] == fold, training[places]
             # A PCA takes null components where rows are lacking, and other models need some noise.
             most = self.count if self.pca is not None else max(training.sum() - 2, 1)
             try:

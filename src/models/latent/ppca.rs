@@ -12,7 +12,9 @@ use crate::kernels::{Floats, MatrixView, axpy, dot, product, times_vector, vecto
 use crate::maps::{LinearMap, Ranged, Standardizer, column, inverse_or_zero};
 use crate::memory::copy;
 use crate::models::projection::Projection;
-use crate::models::traits::{Covariance, Density, Fit, Model, Monitor, Scores, Statistic};
+use crate::models::traits::{
+    Covariance, Density, Fit, Model, Monitor, Scores, Statistic, allowance_for_missing,
+};
 use crate::parallel::{self, Ctx};
 use crate::random::Random;
 use crate::real::Precision;
@@ -92,7 +94,8 @@ impl Fit for Ppca<'static> {
 
 impl Model for Ppca<'_> {
     fn size(&self) -> usize {
-        2 * (self.loadings.rows() + 4) * self.loadings.columns()
+        let count = self.loadings.rows();
+        2 * (count + 4) * self.loadings.columns() * allowance_for_missing(count)
     }
 }
 

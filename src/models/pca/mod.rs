@@ -20,7 +20,7 @@ pub(crate) use missing::MissingRule;
 pub use options::{Missing, PcaOptions, Scaling, Solver};
 
 use super::projection::Projection;
-use super::traits::{Model, Scores};
+use super::traits::{Model, Scores, allowance_for_missing};
 use crate::error::{Result, require};
 use crate::kernels::{Floats, with_floats};
 use crate::maps::{LinearMap, Standardizer};
@@ -69,7 +69,9 @@ model! {
 
 impl Model for Pca<'_> {
     fn size(&self) -> usize {
+        let solves = self.missing_values.missing == Missing::Project;
         self.axes.size()
+            * allowance_for_missing(if solves { self.axes.entries().rows() } else { 0 })
     }
 }
 

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::kernels::{Update, product, product_into};
 use crate::maps::chi_square::quantile;
 use crate::maps::{LinearMap, Standardizer};
-use crate::memory::{collect, copy, select};
+use crate::memory::{collect, copy, select, with_capacity};
 use crate::models::pca::{Pca, PcaOptions};
 use crate::models::traits::Fit;
 use crate::parallel::Ctx;
@@ -31,11 +31,14 @@ use crate::spectrum::{Count, rules};
 const GROSS: f64 = 1e-3;
 /// The most times that the subspace is fitted again without such rows.
 const MOST_REFITS: usize = 6;
-/// Leverage corrects the SPE of a fitted row well enough while `(k + 1)·√d / n` is under this, where the
-/// correction is small beside the spread of the SPE. Past it, rows are held out.
+/// Leverage corrects the SPE of a fitted row well enough while `(k + 1)·√d / n` is under this for n
+/// distinct rows, where the correction is small beside the spread of the SPE. Past it, rows are held out.
 const SLIGHT_LEVERAGE: f64 = 0.25;
 /// The fewest folds of held-out rows, and the most rows in all folds' fits where there are more folds.
 const FOLDS: (usize, usize) = (5, 600);
+/// Fewer distinct rows than this, if they outnumber the columns, are the patterns of discrete data.
+/// New rows repeat those patterns, so equal rows are not held out together.
+const MOST_PATTERNS: usize = 20;
 /// The most rows whose residuals give the skew of the SPE.
 const SKEW_ROWS: usize = 400;
 /// Rounding leaves this fraction of the scores' standard deviation in the residual of a row that lies
@@ -126,19 +129,20 @@ impl SubspaceSearch<'_> {
     /// Each row's SPE under a fit that it took no part in. A subspace lies nearer to the `chosen` rows
     /// that it was fitted to, and on wide data that alone would set all other rows apart.
     fn held_out_spe(&self, cx: &Ctx, fit: &Subspace, chosen: &[usize]) -> Result<Array1<f64>> {
-        let ([t2, mut spe], size) = (fit.squares(cx, self.rows)?, chosen.len());
-        let (parameters, spare) = ((self.count + 1) as f64, size.saturating_sub(self.count + 1));
-        let leverage = parameters * ((self.rows.ncols() - self.count) as f64).sqrt() / size as f64;
-        if leverage < SLIGHT_LEVERAGE || spare == 0 {
-            let one = (size as f64).recip();
+        let ([t2, mut spe], parameters) = (fit.squares(cx, self.rows)?, (self.count + 1) as f64);
+        let enough =
+            parameters * ((self.rows.ncols() - self.count) as f64).sqrt() / SLIGHT_LEVERAGE;
+        let distinct = self.distinct(chosen.iter().map(|&i| [t2[i], spe[i]]), enough)?;
+        let Some((kinds, size)) = distinct.filter(|&(_, size)| size > self.count + 1) else {
+            let one = (chosen.len() as f64).recip();
             chosen.iter().for_each(|&i| spe[i] /= (1.0 - one * (1.0 + t2[i])).max(one).powi(2));
             return Ok(spe);
-        }
+        };
+        let spare = size - self.count - 1;
         let folds = (FOLDS.1 / size).max(FOLDS.0).max(size.div_ceil(spare.div_ceil(4))).min(size);
-        let fold_of = self.deal(chosen.iter().map(|&i| [t2[i], spe[i]]), folds)?;
-        for fold in (0..folds).filter(|fold| fold_of.contains(fold)) {
+        for fold in 0..folds {
             let part = |held: bool| {
-                let at = places(size, |at| (fold_of[at] == fold) == held)?;
+                let at = places(chosen.len(), |at| (kinds[at] % folds == fold) == held)?;
                 collect(at.into_iter().map(|at| chosen[at]))
             };
             let (held, others) = (part(true)?, part(false)?);
@@ -146,31 +150,32 @@ impl SubspaceSearch<'_> {
                 self.classical(cx, &others)?.squares(cx, select(self.rows, &held)?.view())?;
             // The axes of fewer rows are further off, by a known factor.
             let excess = |rows: usize| 1.0 + parameters / (rows - self.count) as f64;
-            let factor = excess(size) / excess(others.len());
+            let factor = excess(size) / excess(size - (size - fold).div_ceil(folds));
             held.iter().zip(found).for_each(|(&row, found)| spe[row] = found * factor);
         }
         Ok(spe)
     }
 
-    /// Deals rows out to folds in turn. Copies of a row, known by their equal `distances`, share a
-    /// fold, unless the other folds would then be too few to fit.
-    fn deal(
+    /// Numbers the distinct rows, which are known by their `distances`, so that duplicates can be held
+    /// out together. Returns each row's number and the count, or `None` if that is over `most`.
+    fn distinct(
         &self,
         distances: impl ExactSizeIterator<Item = [f64; 2]>,
-        folds: usize,
-    ) -> Result<Vec<usize>> {
-        let (size, mut dealt, mut sizes) = (distances.len(), HashMap::new(), vec![0; folds]);
-        let together = collect(distances.map(|pair| {
-            let next = dealt.len() % folds;
-            *dealt.entry(pair.map(f64::to_bits)).or_insert(next)
-        }))?;
-        together.iter().for_each(|&fold| sizes[fold] += 1);
-        let enough = |&held: &usize| 2 * held <= size && size - held > self.count + 1;
-        if sizes.iter().all(enough) {
-            Ok(together)
-        } else {
-            collect((0..size).map(|at| at % folds))
+        most: f64,
+    ) -> Result<Option<(Vec<usize>, usize)>> {
+        let (rows, mut numbers) = (distances.len(), HashMap::new());
+        let mut kinds = with_capacity(rows)?;
+        for pair in distances {
+            let next = numbers.len();
+            kinds.push(*numbers.entry(pair.map(f64::to_bits)).or_insert(next));
+            if numbers.len() as f64 > most {
+                return Ok(None);
+            }
         }
+        if (self.rows.ncols() + 1..MOST_PATTERNS).contains(&numbers.len()) {
+            return (rows as f64 <= most).then(|| Ok((collect(0..rows)?, rows))).transpose();
+        }
+        Ok(Some((kinds, numbers.len())))
     }
 
     /// The rows that lie near a `fit` of the `chosen` rows, and the SPE cutoff that decides that.

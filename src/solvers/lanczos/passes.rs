@@ -53,7 +53,7 @@ fn in_halves(
     Ok(left + right)
 }
 
-/// `rows`, on their way into the cache if they are too short for the hardware to fetch ahead.
+/// Returns `rows`, and prefetches them if they are too short for the hardware prefetcher.
 pub fn fetched(rows: ArrayView2<f64>) -> ArrayView2<f64> {
     if rows.ncols() <= SHORT_ROW {
         Lookahead::over(rows.into()).fetch(usize::MAX);

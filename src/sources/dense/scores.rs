@@ -81,7 +81,7 @@ impl<'a, T: Float> Projector<'a, T> {
             true => ((24 << 10) / bytes / 24).clamp(1, 16) * 24,
             false => ((192 << 10) / bytes / 48).clamp(1, 4) * 48,
         };
-        // A brief job is cut into about 48 blocks, so that its threads end together.
+        // Up to a few thousand rows are cut into about 48 blocks, so that the threads end together.
         let part = (entries.rows() / 48).max(LEAST_HEIGHT);
         let height = height.min(part.next_multiple_of(if part > 24 { 24 } else { 8 }));
         Self { entries, affine, matrix, outputs, height: height.min(entries.rows().max(1)) }

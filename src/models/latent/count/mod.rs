@@ -5,7 +5,7 @@
 //! with that of copies whose entries have random signs. Such copies keep the missing values and the
 //! size of every entry, so unequal noise and heavy tails are not mistaken for components.
 
-mod copies;
+mod duplicates;
 mod factors;
 mod table;
 

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::copies::without_copies;
+use super::duplicates::without_duplicates;
 use crate::error::{Result, require};
 use crate::memory::{collect, ensure, select, tabulate, zeroed, zeros};
 use crate::models::latent::observed::Observed;
@@ -93,7 +93,7 @@ fn informative(sample: Array2<f64>, stored: Precision) -> Result<Array2<f64>> {
 impl CountedTable {
     /// `None` if fewer than two columns vary, so that there is nothing for columns to have in common.
     pub fn of(cx: &Ctx, source: &dyn Blocks) -> Result<Option<Self>> {
-        Self::standardized(cx, without_copies(cx, read(cx, source)?)?, source.precision())
+        Self::standardized(cx, without_duplicates(cx, read(cx, source)?)?, source.precision())
     }
 
     /// Each complete row less `correlation` times the one before it. The rows keep their components,
