@@ -288,7 +288,8 @@ class PCA(Principal):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        "n_components": integer(0) | NONE | FRACTION | one_of("mle"),
+        # The brackets let a count pass at the first test, which shows in the time of a small fit.
+        "n_components": integer(0) | (NONE | FRACTION | one_of("mle")),
         "copy": BOOL,
         "whiten": BOOL,
         "svd_solver": literal(Solver),

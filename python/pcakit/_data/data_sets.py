@@ -82,7 +82,7 @@ class DataSets:
         try:
             return function(self.core, *arguments)
         except _pcakit.Refusal as refusal:
-            at, where, placed = Fault(*refusal.args).member, "", Exception(*refusal.args)
+            at, where, placed = Fault(*refusal.args).data_set, "", Exception(*refusal.args)
             if at is not None and self.labels is not None and self.starts is not None:
                 where = f"group {self.labels[at : at + 1].tolist()[0]!r}, "
                 rows = np.arange(self.starts[-1]) if self.order is None else self.order

@@ -25,7 +25,7 @@ class Fault(NamedTuple):
     row: int | None
     columns: list[int]
     #: The position of the data set in a batch.
-    member: int | None
+    data_set: int | None
 
 
 def moved(refusal: Exception, place: Callable[[int], int], column: int = 0) -> Exception:
@@ -60,7 +60,7 @@ def explained(
     refusal: Exception, X: Any, model: Any = None, *, where: str = "", remedy: str = _IMPUTE
 ) -> ValueError:
     """The error for a refusal of `X` by `model`."""
-    kind, text, row, columns, member = Fault(*refusal.args)
+    kind, text, row, columns, data_set = Fault(*refusal.args)
     for name in _UNCHECKED if kind == "overflow" else ():
         if not np.isfinite(getattr(model, "__dict__", {}).get(name, 0)).all():
             return ValueError(f"The model's {name} contains NaN or infinity.")
@@ -99,7 +99,7 @@ def explained(
         )
     elif kind == "genotype":
         text += ". With scale='binomial', values must lie in [0, 2]; set missing_values to a marker"
-    return ValueError(f"{where}{'' if member is None else f'data set {member}: '}{text}.")
+    return ValueError(f"{where}{'' if data_set is None else f'data set {data_set}: '}{text}.")
 
 
 def call(function: Callable[..., Any], *arguments: Any, model: Any = None) -> Any:
