@@ -336,23 +336,22 @@ class PCA(Principal):
         missing: Missing = "error",
         missing_values: Real = np.nan,
     ) -> None:
-        # Assigning one at a time, through `__setattr__`, would take a tenth of a small fit.
-        self.__dict__.update(
-            n_components=n_components,
-            copy=copy,
-            whiten=whiten,
-            svd_solver=svd_solver,
-            tol=tol,
-            iterated_power=iterated_power,
-            n_oversamples=n_oversamples,
-            power_iteration_normalizer=power_iteration_normalizer,
-            random_state=random_state,
-            scale=scale,
-            center=center,
-            verbose=verbose,
-            missing=missing,
-            missing_values=missing_values,
-        )
+        # Assigning through `__setattr__` would take a tenth of a small fit.
+        own = self.__dict__
+        own["n_components"] = n_components
+        own["copy"] = copy
+        own["whiten"] = whiten
+        own["svd_solver"] = svd_solver
+        own["tol"] = tol
+        own["iterated_power"] = iterated_power
+        own["n_oversamples"] = n_oversamples
+        own["power_iteration_normalizer"] = power_iteration_normalizer
+        own["random_state"] = random_state
+        own["scale"] = scale
+        own["center"] = center
+        own["verbose"] = verbose
+        own["missing"] = missing
+        own["missing_values"] = missing_values
 
     @property
     def _shift_invariant(self) -> bool:

@@ -224,21 +224,15 @@ impl Dense<'_> {
                         &missing_values.fills[part.clone()],
                     );
                 }
-                all_finite &= super::all_finite(&values);
+                all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
                 if self.weight(row) > 0.0 {
                     weight += self.weight(row);
                     let fraction = self.weight(row) / weight;
                     // A running mean stays exact on a constant column. Halves cannot overflow.
-                    vectorized(
-                        #[inline(always)]
-                        || {
-                            for ((mean, top), &value) in mean.iter_mut().zip(&mut top).zip(&values)
-                            {
-                                *mean += (0.5 * value - *mean) * fraction;
-                                *top = if value.abs() > *top { value.abs() } else { *top };
-                            }
-                        },
-                    );
+                    for ((mean, top), &value) in mean.iter_mut().zip(&mut top).zip(&values) {
+                        *mean += (0.5 * value - *mean) * fraction;
+                        *top = if value.abs() > *top { value.abs() } else { *top };
+                    }
                 }
                 cx.check()?;
             }
