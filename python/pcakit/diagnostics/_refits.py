@@ -204,10 +204,8 @@ class Refits:
         own, refitted = self.in_sample()
         held_out, lost = np.full(own.shape, np.nan), 0.0
         for fold in range(folds[-1] + 1):
-            training, (first, last) = (
-                np.ones(len(folds), bool),
-                np.flatnonzero(folds == fold)[[0, -1]],
-            )
+            first, last = np.flatnonzero(folds == fold)[[0, -1]]
+            training = np.ones(len(folds), bool)
             training[max(first - margin, 0) : last + margin + 1] = False
             held, training = folds[places] == fold, training[places]
             # A PCA takes null components where rows are lacking, and other models need some noise.
