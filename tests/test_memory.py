@@ -178,3 +178,28 @@ def test_every_cap_gives_a_result_or_a_memory_error(name):
     )
     assert printed[0] == "7"
     assert printed == ["7"] * (len(printed) - 1) + ["0"]
+
+
+def test_a_cap_that_barely_fits_the_threads_does_not_end_the_process():
+    """The first batch leaves free memory in the heap, which a new thread's stack cannot use."""
+    printed = script(
+        """
+        import os, re, resource, numpy as np
+        from pcakit import IncrementalPCA
+        X = np.random.default_rng(0).standard_normal((1000, 900))
+        X @ X.T
+        for room in range(22 << 20, 36 << 20, 1 << 17):
+            if os.fork() == 0:
+                used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1])
+                resource.setrlimit(resource.RLIMIT_AS, (1024 * used + room, -1))
+                try:
+                    IncrementalPCA(3).partial_fit(X[:500]).partial_fit(X)
+                except MemoryError:
+                    pass
+                os._exit(0)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+        """,
+        OMP_NUM_THREADS="2",
+        OPENBLAS_NUM_THREADS="1",
+    )
+    assert printed == ["0"] * 112

@@ -8,13 +8,10 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::memory::{Reserve, reservable};
+use crate::memory::Reserve;
 
 /// Requests for more threads than this get this many.
 const MOST_THREADS: usize = 1024;
-
-/// A thread's stack and first allocations. One that starts without them aborts the process.
-const THREAD_BYTES: usize = 3 << 20;
 
 /// The processors for our threads, where they must not inherit those of their creator.
 static PROCESSORS: OnceLock<Vec<usize>> = OnceLock::new();
@@ -138,9 +135,14 @@ impl Lease {
         };
         let idle = exchange(None).filter(|pool| pool.threads.current_num_threads() == size);
         let pool = idle.or_else(|| {
-            let size = [size, 1].into_iter().find(|size| reservable(size * THREAD_BYTES))?;
+            // A thread's stack and thread-local data need new address space, for which the allocator's
+            // free memory is no use. A second reserve, which is dropped at once, tests for that space.
+            let size = [size, 1].into_iter().find(|&size| Reserve::for_threads(size).is_ok())?;
             let builder = ThreadPoolBuilder::new().thread_name(|i| format!("pcakit-{i}"));
             let threads = builder.start_handler(|_| unbind()).num_threads(size).build().ok()?;
+            // The C library ends the process if a starting thread finds no memory for its thread-local
+            // data, so every thread must have started before a job can use that memory up.
+            threads.broadcast(|_| ());
             Some(Box::new(Pool { process: std::process::id(), threads }))
         });
         Self { pool, _reserve: Some(reserve), callers }

@@ -48,7 +48,8 @@ impl Problem<'_> {
         let (cx, compute) = (&self.cx.silent(), self.shape.cheapest());
         // For an eigenvalue below `noise`, float32 products give only rounding error. A row of zeros
         // becomes a random direction, which is quicker to make orthogonal to the others.
-        let noise = compute.pick(LEAST_FRACTION * values[0], 0.0);
+        let noise =
+            compute.pick(LEAST_FRACTION, 0.0) * solution.pairs.values.first().unwrap_or(&0.0);
         self.cx.each_row(vectors.view_mut(), &|i, row| {
             let root = values[i].max(LEAST_FRACTION * values[0]).sqrt();
             let factor = if values[i] > noise { root.recip() } else { 0.0 };
