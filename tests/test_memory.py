@@ -181,14 +181,15 @@ def test_every_cap_gives_a_result_or_a_memory_error(name):
 
 
 def test_a_cap_that_barely_fits_the_threads_does_not_end_the_process():
-    """The first batch leaves free memory in the heap, which a new thread's stack cannot use."""
+    """The first batch leaves free memory in the heap, which a new thread's stack cannot use. The
+    caps that leave room for a stack and nothing else span few pages, so the steps are fine."""
     printed = script(
         """
         import os, re, resource, numpy as np
         from pcakit import IncrementalPCA
         X = np.random.default_rng(0).standard_normal((1000, 900))
         X @ X.T
-        for room in range(22 << 20, 36 << 20, 1 << 17):
+        for room in range(21 << 20, 30 << 20, 1 << 15):
             if os.fork() == 0:
                 used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1])
                 resource.setrlimit(resource.RLIMIT_AS, (1024 * used + room, -1))
@@ -202,4 +203,4 @@ def test_a_cap_that_barely_fits_the_threads_does_not_end_the_process():
         OMP_NUM_THREADS="2",
         OPENBLAS_NUM_THREADS="1",
     )
-    assert printed == ["0"] * 112
+    assert printed == ["0"] * 288
