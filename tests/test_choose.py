@@ -88,7 +88,7 @@ def test_duplicate_rows_add_no_component(shape, repeat):
     assert choose_n_components(X[order]).n_components == 3
 
 
-@pytest.mark.parametrize(("rows", "times"), [(15, 2), (40, 30)])
+@pytest.mark.parametrize(("rows", "times"), [(15, 2), (15, 10), (12, 30), (40, 30)])
 def test_a_tiled_table_has_the_curve_of_its_distinct_rows(rows, times):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 200)) + rng.normal(size=(rows, 200))

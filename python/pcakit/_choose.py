@@ -132,7 +132,7 @@ def choose_n_components(
         "auto" finds the fewest components whose residuals look like independent noise, with a noise
         variance for each column. Independent columns give 0, in any units. It takes wide data, and
         missing values in any pattern. Duplicate rows count once. Rows that are equal by chance, as
-        ratings can be, all count, and so do under 20 prototypes that are repeated many times.
+        ratings can be, all count, and so do under 10 prototypes that are repeated many times.
 
         "factors" counts the common factors of a questionnaire, correlated ones too, as
         ``FactorAnalysis("auto")`` does. Unlike "auto", it leaves out minor factors.

@@ -12,7 +12,7 @@ use crate::parallel::Ctx;
 use crate::random::Random;
 
 /// Fewer distinct rows than this can be prototypes without noise, whose rank is the count.
-const MOST_PROTOTYPES: usize = 20;
+const MOST_PROTOTYPES: usize = 10;
 /// So few distinct rows are taken for prototypes if they occur more often than this on average.
 const PROTOTYPE_REPEATS: usize = 3;
 
