@@ -204,3 +204,41 @@ def test_a_cap_that_barely_fits_the_threads_does_not_end_the_process():
         OPENBLAS_NUM_THREADS="1",
     )
     assert printed == ["0"] * 288
+
+
+def test_memory_that_another_thread_takes_during_a_call_does_not_end_the_process():
+    """A thread's first matrix product needs a buffer of megabytes. Here a rival thread takes all
+    the room but a little, at a later moment in each try, and keeps it."""
+    printed = script(
+        """
+        import mmap, os, re, resource, threading, time, numpy as np
+        from pcakit import linalg
+        X = np.random.default_rng(0).standard_normal((90, 60))
+
+        def take(delay):
+            started.wait()
+            time.sleep(delay)
+            for megabytes in (1024, 512, 256, 128, 64, 32):
+                try:
+                    taken.append(mmap.mmap(-1, megabytes << 20))
+                except OSError:
+                    pass
+
+        for delay in np.geomspace(2e-5, 4e-3, 200):
+            if os.fork() == 0:
+                started, taken = threading.Event(), []
+                threading.Thread(target=take, args=(delay,)).start()
+                used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1])
+                resource.setrlimit(resource.RLIMIT_AS, (1024 * used + (1050 << 20), -1))
+                started.set()
+                try:
+                    linalg.svd(X)
+                except MemoryError:
+                    pass
+                os._exit(0)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+        """,
+        OMP_NUM_THREADS="1",
+        OPENBLAS_NUM_THREADS="1",
+    )
+    assert printed == ["0"] * 200

@@ -26,7 +26,7 @@ pub fn fits(bytes: f64) -> bool {
 }
 
 /// Whether the address space has room for `bytes`.
-pub fn reservable(bytes: usize) -> bool {
+fn reservable(bytes: usize) -> bool {
     let mut probe = Vec::<u8>::new();
     let reserved = reserve::sparing(|| probe.try_reserve_exact(bytes).is_ok());
     std::hint::black_box(&probe);

@@ -57,9 +57,9 @@ pub fn with_room_for(_bytes: impl FnOnce() -> usize, allocate: impl FnOnce()) ->
 #[cfg(all(feature = "python", target_os = "linux"))]
 mod capped {
     use std::alloc::{GlobalAlloc, Layout, System};
-    use std::cell::RefCell;
+    use std::cell::{Cell, RefCell};
     use std::ptr::null_mut;
-    use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+    use std::sync::atomic::{AtomicBool, AtomicPtr};
     use std::sync::{Arc, Weak};
 
     use super::{FALLIBLE, SPENT, SeqCst};
@@ -73,6 +73,8 @@ mod capped {
     const PER_THREAD: usize = 5 << 20;
     /// Attempts a millisecond apart, which give another thread time to free its reserve.
     const MOST_RETRIES: usize = 100;
+    /// The alignment of the buffer that [`with_room_for`] prepares.
+    const PAGE: usize = 4096;
     /// Marks a slot whose reserve was given up.
     const GIVEN_UP: *mut usize = std::ptr::dangling_mut();
 
@@ -89,6 +91,8 @@ mod capped {
 
     thread_local! {
         static CURRENT: RefCell<Weak<Held>> = const { RefCell::new(Weak::new()) };
+        /// The block that [`with_room_for`] holds for this thread's next page-aligned request, and its size.
+        static PREPARED: Cell<Option<(*mut u8, usize)>> = const { Cell::new(None) };
     }
 
     /// One call's reserve, which all its arguments share.
@@ -199,20 +203,38 @@ mod capped {
         }
     }
 
-    /// Lets a library `allocate` more `bytes` than a reserve covers. If a cap leaves no room for them,
-    /// this returns false instead, and the job stops at its next check.
+    /// Lets a library `allocate` one page-aligned buffer of up to `bytes`, which is more than a reserve
+    /// covers. If a cap leaves no room for the buffer, this returns false instead, and the job stops at
+    /// its next check.
+    ///
+    /// The buffer is allocated here and handed to the library's request. Room that was only tested
+    /// for could go to another thread first.
     pub fn with_room_for(bytes: impl FnOnce() -> usize, allocate: impl FnOnce()) -> bool {
-        /// The threads that are in this function, each of which needs its own room.
-        static ASKING: AtomicUsize = AtomicUsize::new(0);
-        let asking = ASKING.fetch_add(1, SeqCst) + 1;
-        let room = !is_capped() || crate::memory::reservable(asking * bytes() + FIXED);
-        if room {
+        if !is_capped() {
             allocate();
-        } else {
-            give_up_reserves();
+            return true;
         }
-        ASKING.fetch_sub(1, SeqCst);
-        room
+        let layout = Layout::from_size_align(bytes().max(1), PAGE).expect("a buffer's size");
+        // SAFETY: the size is not zero.
+        let block = unsafe { System.alloc(layout) };
+        if block.is_null() {
+            give_up_reserves();
+            return false;
+        }
+        PREPARED.set(Some((block, layout.size())));
+        allocate();
+        if PREPARED.take().is_some() {
+            // SAFETY: no request took the block, which was allocated with this layout.
+            unsafe { System.dealloc(block, layout) };
+        }
+        true
+    }
+
+    /// Takes this thread's prepared block, if the block suits the request.
+    #[inline(always)]
+    fn prepared(layout: Layout) -> Option<*mut u8> {
+        let (block, bytes) = (layout.align() == PAGE).then(|| PREPARED.get())??;
+        (layout.size() <= bytes).then(|| PREPARED.set(None)).and(Some(block))
     }
 
     /// Asks again after giving up the reserves. Another thread may be about to free one.
@@ -241,11 +263,13 @@ mod capped {
     static ALLOCATOR: Allocator = Allocator;
 
     // SAFETY: every call goes to the system's allocator as it came, and one that failed has changed
-    // nothing, so it can be repeated.
+    // nothing, so it can be repeated. A prepared block comes from that allocator too, is aligned as asked
+    // and is handed out once. It may be larger than asked, which is sound because the allocator is
+    // `malloc`, which keeps each block's size itself.
     unsafe impl GlobalAlloc for Allocator {
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
             // SAFETY: the caller's guarantee.
-            insist(|| unsafe { System.alloc(layout) })
+            prepared(layout).unwrap_or_else(|| insist(|| unsafe { System.alloc(layout) }))
         }
 
         unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
