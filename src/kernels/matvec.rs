@@ -6,7 +6,8 @@ use pulp::Simd;
 use super::dots::totals;
 use super::simd::{Cpu, Float, lanes, load, prefetch};
 use super::view::{Kind, MatrixView};
-use crate::parallel::steps;
+use crate::error::Result;
+use crate::parallel::{Ctx, steps};
 use crate::real::Real;
 
 /// Lines of the matrix that share one reading of the vector.
@@ -17,6 +18,8 @@ const RUN: usize = 1024;
 const TERMS: usize = 256;
 /// How far ahead of the product a matrix is fetched, in bytes, unless the last product read it too.
 const AHEAD: usize = 4096;
+/// The fewest bytes in one thread's band of rows, which take about 20 µs to read.
+const BAND_BYTES: usize = 1 << 20;
 
 thread_local! {
     /// The address of the last product's matrix, and whether that product went up its rows. Products
@@ -30,18 +33,47 @@ thread_local! {
 /// `T` or of `f32`.
 pub fn times_vector<T: Float>(matrix: MatrixView, lower: bool, x: &[T], out: &mut [f64]) -> bool {
     assert!(matrix.columns() == x.len() && matrix.rows() == out.len());
-    let runs = |entries: MatrixView| {
-        entries.view::<T>().is_some_and(|view| view.strides()[1] == 1)
-            || entries.view::<f32>().is_some_and(|view| view.strides()[1] == 1)
-    };
-    if runs(matrix) {
-        by_rows(matrix, lower, x, out);
-    } else if runs(matrix.t()) {
+    if has_runs::<T>(matrix) {
+        by_rows(matrix, lower.then_some(0), x, out);
+    } else if has_runs::<T>(matrix.t()) {
         by_columns(matrix.t(), lower, x, out);
     } else {
         return false;
     }
     true
+}
+
+fn has_runs<T: Float>(matrix: MatrixView) -> bool {
+    matrix.view::<T>().is_some_and(|view| view.strides()[1] == 1)
+        || matrix.view::<f32>().is_some_and(|view| view.strides()[1] == 1)
+}
+
+/// [`times_vector`], with a band of a large matrix's rows for each thread. The bands have equal areas,
+/// and no sum depends on them.
+pub fn times_vector_in_bands<T: Float>(
+    cx: &Ctx,
+    (matrix, lower): (MatrixView, bool),
+    x: &[T],
+    mut out: &mut [f64],
+) -> Result<bool> {
+    assert!(matrix.columns() == x.len() && matrix.rows() == out.len());
+    let (rows, bytes) = (out.len(), out.len() * x.len() * matrix.kind().size());
+    let count = (bytes / if lower { 2 * BAND_BYTES } else { BAND_BYTES }).min(cx.threads());
+    if count < 2 || !has_runs::<T>(matrix) {
+        return Ok(times_vector(matrix, lower, x, out));
+    }
+    let edge = |band: usize| {
+        let row = if lower { (rows * rows * band / count).isqrt() } else { rows * band / count };
+        row.next_multiple_of(LINES).min(rows)
+    };
+    let bands = (0..count)
+        .map(|band| edge(band)..edge(band + 1))
+        .map(|band| (out.split_off_mut(..band.len()).expect("the bands add up to the rows"), band));
+    cx.each(bands, |(out, band)| {
+        by_rows(matrix.row_range(band.clone()), lower.then_some(band.start), x, out);
+        Ok(())
+    })?;
+    Ok(true)
 }
 
 /// A part of each of the lines from `first` on, as `T`. The last is repeated where there are too
@@ -72,12 +104,13 @@ fn pieces<'a, T: Float>(
     found
 }
 
+/// Where the rows are those of a lower triangle, `diagonal` is the first row's place in it.
 #[pulp::with_simd(by_rows = Cpu)]
 #[inline(always)]
 fn by_rows_on<S: Simd, T: Float>(
     simd: S,
     matrix: MatrixView<'_>,
-    lower: bool,
+    diagonal: Option<usize>,
     x: &[T],
     out: &mut [f64],
 ) {
@@ -89,7 +122,7 @@ fn by_rows_on<S: Simd, T: Float>(
     for step in 0..groups {
         let group = if upward { groups - 1 - step } else { step };
         let out = &mut out[group * LINES..rows.min((group + 1) * LINES)];
-        let end = if lower { x.len().min((group + 1) * LINES) } else { x.len() };
+        let end = diagonal.map_or(x.len(), |first| x.len().min(first + (group + 1) * LINES));
         for part in steps(0..end, RUN) {
             let (x, lines) =
                 (&x[part.clone()], pieces::<T>(matrix, (group * LINES, part), &mut copy));
@@ -207,6 +240,19 @@ mod tests {
                 check::<f64, f64>(shape, false, 1e-12);
             }
         });
+    }
+
+    #[test]
+    fn bands_give_the_bits_of_one_thread() {
+        let (full, x) = (uniform::<f64>((1101, 1101), 0), vec![0.3; 1101]);
+        for (matrix, triangular) in [(lower(&full), true), (full, false)] {
+            let ([mut alone, mut shared], matrix) =
+                ([(); 2].map(|()| vec![1.0; x.len()]), MatrixView::from(matrix.view()));
+            assert!(times_vector(matrix, triangular, &x, &mut alone));
+            let job = |cx: &_| times_vector_in_bands(cx, (matrix, triangular), &x, &mut shared);
+            assert!(crate::parallel::run(f64::INFINITY, job).unwrap());
+            assert_eq!(shared, alone);
+        }
     }
 
     #[test]

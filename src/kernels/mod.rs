@@ -37,7 +37,7 @@ pub use floats::Floats;
 pub(crate) use floats::{with_floats, with_precision};
 pub use gemm::Update;
 pub use load::Conversion;
-pub use matvec::times_vector;
+pub use matvec::{times_vector, times_vector_in_bands};
 pub use observed::add_observed;
 pub use pick::{is_stray, pick_into_lanes};
 pub use product::{product, product_into};

@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 
 use super::{Standardizer, inverse_or_zero};
 use crate::error::{Result, require};
-use crate::kernels::{Floats, Kind, MatrixView, dot, times_vector, vectorized};
+use crate::kernels::{Floats, Kind, MatrixView, dot, times_vector_in_bands, vectorized};
 use crate::memory::{tabulate, zeros};
 use crate::parallel::Ctx;
 use crate::real::{Precision, Real};
@@ -30,6 +30,7 @@ pub struct LinearMap<'a> {
 /// `finish(matrix·start(row))` for a few rows, on the arrays as they lie. `None` leaves the rows to
 /// the blocked product, which takes any layout and range, and explains what is not finite.
 fn few_rows<T: Real>(
+    cx: &Ctx,
     entries: MatrixView,
     (matrix, lower): (MatrixView, bool),
     start: impl Fn(&mut [f64]),
@@ -57,10 +58,10 @@ fn few_rows<T: Real>(
                     #[inline(always)]
                     || narrow.iter_mut().zip(&row).for_each(|(to, &x)| *to = x as f32),
                 );
-                times_vector(matrix, lower, &narrow, &mut result)
+                times_vector_in_bands(cx, (matrix, lower), &narrow, &mut result)?
             }
             (Precision::Single | Precision::Double, _) => {
-                times_vector(matrix, lower, &row, &mut result)
+                times_vector_in_bands(cx, (matrix, lower), &row, &mut result)?
             }
         };
         let out = out.into_slice().expect("row-major");
@@ -80,14 +81,19 @@ fn few_rows<T: Real>(
 
 /// [`few_rows`] in the entries' precision.
 fn few_floats(
+    cx: &Ctx,
     entries: MatrixView,
     matrix: MatrixView,
     start: impl Fn(&mut [f64]),
     finish: impl Fn(&mut [f64]),
 ) -> Result<Option<Floats>> {
     Ok(match entries.precision() {
-        Precision::Single => few_rows(entries, (matrix, false), start, finish)?.map(Floats::Single),
-        Precision::Double => few_rows(entries, (matrix, false), start, finish)?.map(Floats::Double),
+        Precision::Single => {
+            few_rows(cx, entries, (matrix, false), start, finish)?.map(Floats::Single)
+        }
+        Precision::Double => {
+            few_rows(cx, entries, (matrix, false), start, finish)?.map(Floats::Double)
+        }
     })
 }
 
@@ -148,7 +154,8 @@ impl<'a> LinearMap<'a> {
                     return sparse.project(cx, self.standardizer, self.matrix, self.factors, None);
                 }
             };
-            if let Some(scores) = few_floats(entries, self.matrix, standardize, |t| self.weigh(t))?
+            if let Some(scores) =
+                few_floats(cx, entries, self.matrix, standardize, |t| self.weigh(t))?
             {
                 return Ok(scores);
             }
@@ -180,7 +187,9 @@ impl<'a> LinearMap<'a> {
                 let rows = tabulate((entries.rows(), mean.len()), |(_, j)| mean[j])?;
                 return Floats::from(rows).into_precision(entries.precision());
             }
-            if let Some(rows) = few_floats(entries, self.matrix.t(), |t| self.weigh(t), restore)? {
+            if let Some(rows) =
+                few_floats(cx, entries, self.matrix.t(), |t| self.weigh(t), restore)?
+            {
                 return Ok(rows);
             }
             let scales = ArrayView1::from(inverse_scale).mapv(inverse_or_zero);
@@ -205,7 +214,7 @@ impl<'a> LinearMap<'a> {
         self.check(entries.columns())?;
         let standardize = |row: &mut [f64]| self.standardizer.apply_to_row(row);
         if let Some(scores) =
-            few_rows::<f64>(entries, (self.matrix, lower), standardize, |t| self.weigh(t))?
+            few_rows::<f64>(cx, entries, (self.matrix, lower), standardize, |t| self.weigh(t))?
         {
             let lengths = scores.map_axis(Axis(1), |row| row.dot(&row));
             if lengths.iter().all(|length| length.is_finite()) {

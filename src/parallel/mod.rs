@@ -177,6 +177,11 @@ impl Ctx {
         }
     }
 
+    /// The most threads that can take this context's tasks. No result may depend on the number.
+    pub fn threads(&self) -> usize {
+        if self.threaded { num_threads() } else { 1 }
+    }
+
     /// A context for the same job whose stages are left out of the progress report.
     pub fn silent(&self) -> Self {
         Self { silent: true, ..self.clone() }
