@@ -1,8 +1,11 @@
-//! Reads eight matrices into one of lanes.
+//! Reads eight matrices into one of lanes, and writes lanes to eight rows.
+
+use ndarray::ArrayViewMut2;
 
 use super::{LANES, Lanes};
-use crate::kernels::simd::prefetch;
+use crate::kernels::simd::{prefetch, vectorized};
 use crate::kernels::view::{MatrixView, with_reader};
+use crate::real::Real;
 
 /// Writes each matrix, row after row, to its own lane of `out`. Entries past its end are left
 /// alone. The memory after each is prefetched on the way.
@@ -95,14 +98,48 @@ fn transpose_common(_: &[MatrixView; LANES], _: &mut [Lanes]) -> usize {
     0
 }
 
+/// Writes each lane of the first `values` to its own row of a row-major matrix, from row `at` on. Lanes
+/// past the last row are dropped.
+#[inline(never)]
+pub fn deinterleave<T: Real>(values: &[Lanes], matrix: &mut ArrayViewMut2<T>, at: usize) {
+    /// With a constant width, the compiler transposes in registers.
+    #[inline(always)]
+    fn of_width<T: Real, const WIDTH: usize>(values: &[Lanes], out: &mut [T]) {
+        let (values, out) = (&values[..WIDTH], &mut out[..LANES * WIDTH]);
+        for lane in 0..LANES {
+            for j in 0..WIDTH {
+                out[lane * WIDTH + j] = T::of(values[j].0[lane]);
+            }
+        }
+    }
+    let width = matrix.ncols();
+    let out = &mut matrix.as_slice_mut().expect("row-major")[at * width..];
+    vectorized(
+        #[inline(always)]
+        || match (width, out.len() >= LANES * width) {
+            (0, _) => {}
+            (1, true) => of_width::<T, 1>(values, out),
+            (2, true) => of_width::<T, 2>(values, out),
+            (3, true) => of_width::<T, 3>(values, out),
+            (4, true) => of_width::<T, 4>(values, out),
+            (6, true) => of_width::<T, 6>(values, out),
+            (9, true) => of_width::<T, 9>(values, out),
+            _ => {
+                for (lane, row) in (0..LANES).zip(out.chunks_exact_mut(width)) {
+                    row.iter_mut().zip(values).for_each(|(to, value)| *to = T::of(value.0[lane]));
+                }
+            }
+        },
+    );
+}
+
 #[cfg(test)]
 mod tests {
     use ndarray::Array2;
 
     use super::*;
+    use crate::kernels::Kind;
     use crate::kernels::testing::*;
-    use crate::kernels::{Kind, vectorized};
-    use crate::real::Real;
 
     /// `expected` holds each matrix's entries.
     fn check(matrices: &[MatrixView; LANES], expected: [Array2<f64>; LANES]) {
@@ -134,6 +171,24 @@ mod tests {
         }
         of_type::<f32>();
         of_type::<f64>();
+    }
+
+    #[test]
+    fn lanes_reach_their_rows_at_any_width_and_stop_at_the_last_row() {
+        let values: Vec<_> = (0..10)
+            .map(|j| Lanes(std::array::from_fn(|lane| (10 * lane + j + 1) as f64)))
+            .collect();
+        for (rows, width) in (0..=10).flat_map(|width| [(7, width), (11, width)]) {
+            let entry = |(i, j): (usize, usize)| match i {
+                2..10 => values[j].0[i - 2] as f32,
+                _ => 0.0,
+            };
+            on_each_instruction_set(|_| {
+                let mut matrix = Array2::<f32>::zeros((rows, width));
+                deinterleave(&values, &mut matrix.view_mut(), 2);
+                assert_eq!(matrix, Array2::from_shape_fn((rows, width), entry));
+            });
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 
 pub use cholesky::{cholesky, invert, packed, solve};
 pub use eigen::{jacobi, sort_falling, tridiagonal_ql};
-pub use interleave::interleave;
+pub use interleave::{deinterleave, interleave};
 pub use moments::{FEW, FewMoments, few_moments};
 
 pub const LANES: usize = 8;

@@ -107,6 +107,10 @@ impl<'a> SetMap<'a> {
         }
         let (columns, size) = (self.row.len(), self.row.len() * self.scores.len());
         self.axes = self.batch.axes.of(set);
+        if size > TINY {
+            // Reading large axes leaves the processor no sign of where the next fit's vectors are.
+            self.batch.prefetch(set + 1);
+        }
         resize(&mut self.own_axes, if size <= TINY { size } else { 0 }, 0.0)?;
         for (i, axis) in self.own_axes.chunks_exact_mut(columns).enumerate() {
             self.axes.read_row(i, axis, 1);

@@ -9,7 +9,7 @@ use ndarray::Array2;
 use super::per_set::PerSet;
 use super::results::{Oddities, Results};
 use crate::error::{Result, require};
-use crate::kernels::{Floats, MatrixView, vectorized};
+use crate::kernels::{Floats, Lookahead, MatrixView, vectorized};
 use crate::models::pca::{Deviations, Pca};
 use crate::moments::Standardizer;
 use crate::real::{Precision, Real};
@@ -99,6 +99,14 @@ impl PcaBatch<'_> {
             "the batch's arrays do not fit each other"
         );
         Ok((count, columns))
+    }
+
+    /// Prefetches the vectors of a data set's fit, which lie in as many places as there are of them.
+    pub(super) fn prefetch(&self, set: usize) {
+        let own = [&self.fitted_mean, &self.fitted_mean_low, &self.deviations, &self.variances];
+        for vectors in own.into_iter().chain(&self.mean).filter(|all| set < all.len()) {
+            Lookahead::over(vectors.of(set)).fetch(usize::MAX);
+        }
     }
 
     /// Whether `mean` is that of the fit at `place`, which is read into `twin`.

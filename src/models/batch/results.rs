@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayViewMut2, Axis, aview1, s};
 
 use crate::error::Result;
+use crate::kernels::lanes::{Lanes, deinterleave};
 use crate::kernels::{vectorized, with_floats};
 use crate::memory::{ensure, zeros};
 use crate::models::pca::{Pca, PcaOptions};
@@ -123,6 +124,19 @@ impl<T: Real> Part<'_, T> {
             to.row_mut(at).assign(&aview1(&from));
         }
         Ok(())
+    }
+
+    /// Writes the results of eight data sets, one in each lane, to the rows from `at` on that exist.
+    #[inline(never)]
+    pub fn put_lanes(&mut self, found: &Results<&mut [Lanes], &mut [Lanes]>, at: usize) {
+        deinterleave(found.axes, &mut self.axes, at);
+        deinterleave(found.variances, &mut self.variances, at);
+        deinterleave(found.ratios, &mut self.ratios, at);
+        deinterleave(found.mean, &mut self.mean, at);
+        deinterleave(found.mean_low, &mut self.mean_low, at);
+        deinterleave(found.scale, &mut self.scale, at);
+        deinterleave(found.deviations, &mut self.deviations, at);
+        deinterleave(found.sizes, &mut self.sizes, at);
     }
 
     pub fn fail(&mut self, at: usize) {

@@ -15,6 +15,11 @@ use crate::spectrum::{RESOLVED, rules};
 /// The covariance tiles read up to this many columns past the end.
 pub(super) const SPARE: usize = 3;
 
+/// The most results of one data set with `d` columns.
+pub(super) const fn results_len(d: usize) -> usize {
+    d * d + 6 * d + 2
+}
+
 const ZERO: Lanes = Lanes::ZERO;
 const ONE: Lanes = Lanes::ONE;
 
@@ -43,6 +48,7 @@ pub(super) struct Group<'a> {
     inverse_scale: &'a mut [Lanes],
     values: &'a mut [Lanes],
     work: &'a mut [Lanes],
+    results: &'a mut [Lanes],
     ahead: Lookahead,
 }
 
@@ -62,6 +68,7 @@ impl<'a> Group<'a> {
         let (squares, scratch) = scratch.split_at_mut(d);
         let (inverse_scale, scratch) = scratch.split_at_mut(d);
         let (values, scratch) = scratch.split_at_mut(d);
+        let (work, scratch) = scratch.split_at_mut(2 * d);
         Self {
             d,
             given,
@@ -74,7 +81,8 @@ impl<'a> Group<'a> {
             squares,
             inverse_scale,
             values,
-            work: &mut scratch[..2 * d],
+            work,
+            results: &mut scratch[..results_len(d)],
             ahead,
         }
     }
@@ -92,6 +100,7 @@ impl<'a> Group<'a> {
             inverse_scale: self.inverse_scale,
             values: self.values,
             work: self.work,
+            results: self.results,
             ahead: Lookahead::none(),
             ..*self
         }
@@ -359,39 +368,25 @@ impl<'a> Group<'a> {
         let (d, k, rows, precision) = (self.d, request.count, self.rows, T::PRECISION);
         let (divisor, inverse_total) = (rows - ONE, ONE / total);
         let to_variance = ONE / (divisor * unit * unit);
-        // A lane that is not done is written too, and replaced by the caller.
-        let lanes = LANES.min(out.mean.nrows() - at);
-        macro_rules! rows_of {
-            ($matrix:expr) => {{
-                let width = $matrix.ncols();
-                (&mut $matrix.as_slice_mut().expect("row-major")[at * width..], width)
-            }};
-        }
-        let out = Results {
-            axes: rows_of!(out.axes),
-            variances: rows_of!(out.variances),
-            ratios: rows_of!(out.ratios),
-            mean: rows_of!(out.mean),
-            mean_low: rows_of!(out.mean_low),
-            scale: rows_of!(out.scale),
-            deviations: rows_of!(out.deviations),
-            sizes: rows_of!(out.sizes),
+        let mut free = &mut *self.results;
+        let mut carve = |len: usize| free.split_off_mut(..len).expect("within `results_len`");
+        let found = Results {
+            mean: carve(d),
+            mean_low: carve(d),
+            sizes: carve(1),
+            scale: carve(d),
+            axes: carve(d * d),
+            variances: carve(d),
+            ratios: carve(d),
+            deviations: carve(d + 1),
         };
-        macro_rules! put {
-            ($matrix:expr, $column:expr, $value:expr) => {{
-                // Without `black_box`, the compiler moves roots and quotients into the loop, lane
-                // by lane.
-                let value: Lanes = std::hint::black_box($value);
-                put(&mut $matrix.0[$column..], $matrix.1, &value, lanes);
-            }};
-        }
-        put!(out.sizes, 0, rows);
+        found.sizes[0] = rows;
         for j in 0..d {
             let mean = self.mean[j] + self.mean_low[j];
-            put!(out.mean, j, mean);
-            put!(out.mean_low, j, (self.mean[j] - mean) + self.mean_low[j]);
+            found.mean[j] = mean;
+            found.mean_low[j] = (self.mean[j] - mean) + self.mean_low[j];
             if request.scale {
-                put!(out.scale, j, (self.squares[j] / divisor).sqrt());
+                found.scale[j] = (self.squares[j] / divisor).sqrt();
             }
             let (inverse_scale, standardized) =
                 (self.inverse_scale[j], mean * self.inverse_scale[j]);
@@ -413,16 +408,12 @@ impl<'a> Group<'a> {
             }
             let sign = ONE.with_sign_of(deciding);
             for (j, &entry) in axis.iter().enumerate() {
-                put!(out.axes, i * d + j, entry * sign + ZERO);
+                found.axes[i * d + j] = entry * sign + ZERO;
             }
             let deviation = (value * to_variance).sqrt();
-            put!(out.variances, i, deviation * deviation);
-            put!(out.ratios, i, value * inverse_total);
-            put!(
-                out.deviations,
-                i,
-                value.if_above(least.max(stored * along), deviation, -deviation)
-            );
+            found.variances[i] = deviation * deviation;
+            found.ratios[i] = value * inverse_total;
+            found.deviations[i] = value.if_above(least.max(stored * along), deviation, -deviation);
         }
         let mut remainder = ZERO;
         for &value in &self.values[k..] {
@@ -430,23 +421,8 @@ impl<'a> Group<'a> {
         }
         let others = Lanes::all((d - k).max(1) as f64);
         let noise = (remainder.max(ZERO) / others * to_variance).sqrt();
-        put!(out.deviations, k, divisor.if_above(Lanes::all(k as f64), noise, ZERO));
-    }
-}
-
-/// Writes the first `count` lanes to `out`, `step` apart.
-#[inline(always)]
-fn put<T: Real>(out: &mut [T], step: usize, value: &Lanes, count: usize) {
-    if count < LANES {
-        return out
-            .iter_mut()
-            .step_by(step)
-            .zip(&value.0[..count])
-            .for_each(|(to, &x)| *to = T::of(x));
-    }
-    assert!(step.saturating_mul(LANES - 1) < out.len());
-    for lane in 0..LANES {
-        // SAFETY: the last place was just checked.
-        unsafe { *out.get_unchecked_mut(lane * step) = T::of(value.0[lane]) };
+        found.deviations[k] = divisor.if_above(Lanes::all(k as f64), noise, ZERO);
+        // A lane that is not done is written too, and replaced by the caller.
+        out.put_lanes(&found, at);
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::results::{BatchRequest, Part};
 use super::running::{Running, WindowForm};
 use super::sets::DataSets;
-use super::small::{Given, Group, SPARE};
+use super::small::{Given, Group, SPARE, results_len};
 use crate::kernels::lanes::{FEW, FewMoments, LANES, Lanes, few_moments, interleave, per_lane};
 use crate::kernels::{Lookahead, pick_into_lanes, vectorized};
 use crate::real::Real;
@@ -29,7 +29,7 @@ impl Workspace {
 
     fn resize(&mut self, rows: usize, d: usize) {
         self.data.resize(rows * d + SPARE, Lanes::ZERO);
-        self.scratch.resize(2 * d * d + 7 * d, Lanes::ZERO);
+        self.scratch.resize(2 * d * d + 7 * d + results_len(d), Lanes::ZERO);
     }
 
     /// Fits the data sets of `range` that are small and ordinary, writes them to `out` from row `at`,
@@ -44,11 +44,11 @@ impl Workspace {
     ) -> [bool; LANES] {
         let (d, least) = (sets.columns, request.least_rows);
         // A lane with no data set, or with one that does not suit, has no rows.
-        let (mut chosen, mut rows) = ([(sets.get)(range.start); LANES], Lanes::ZERO);
+        let get = |lane: usize| (sets.get)((range.start + lane).min(range.end - 1));
+        // Written out, each view is returned into its place. A copy would wait for those stores.
+        let mut chosen = [get(0), get(1), get(2), get(3), get(4), get(5), get(6), get(7)];
+        let mut rows = Lanes::ZERO;
         for (lane, entries) in chosen.iter_mut().enumerate() {
-            if (1..range.len()).contains(&lane) {
-                *entries = (sets.get)(range.start + lane);
-            }
             let height = if sets.table.is_some() { entries.columns() } else { entries.rows() };
             match lane < range.len() && height >= least && Self::suits(height, d) {
                 true => rows.0[lane] = height as f64,
