@@ -201,3 +201,29 @@ def test_eigenvalues_lost_in_rounding_are_reported():
     X[0, 0] = 1e9
     with pytest.warns(UserWarning, match="lost in the kernel's rounding"):
         KernelPCA(4, kernel="poly").fit(X)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid", "cosine"])
+@pytest.mark.parametrize("stored", ["f8", "f4", "i8", "F"])
+@pytest.mark.filterwarnings("ignore:.*negative")
+def test_a_few_rows_get_the_scores_that_they_get_among_many(kernel, stored):
+    X = np.round(3 * np.random.default_rng(0).standard_normal((700, 19)))
+    training = np.asfortranarray(X) if stored == "F" else X.astype(stored)
+    model = KernelPCA(3, kernel=kernel, gamma=0.003, coef0=0.1).fit(training)
+    rows = X[:40] + 0.5 * (np.arange(40) % 2)[:, None]
+    many = model.transform(rows)
+    for count in (1, 3, 8):
+        assert_allclose(model.transform(rows[:count]), many[:count], atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "inf"), (1e300, "overflows")]
+)
+@pytest.mark.filterwarnings("ignore:.*negative")
+def test_one_bad_row_is_refused(kernel, value, cause):
+    X = table(60, 9)
+    model, row = KernelPCA(2, kernel=kernel, gamma=0.01).fit(X), X[:1].copy()
+    row[0, 4] = value
+    with pytest.raises(ValueError, match=cause):
+        model.transform(row)

@@ -253,6 +253,15 @@ impl<'a> MatrixView<'a> {
         }
     }
 
+    /// One row in float64: in place where it is stored so, and otherwise read into `buffer`.
+    #[inline(always)]
+    pub fn row_or_copy<'b>(&'b self, row: usize, buffer: &'b mut [f64]) -> &'b [f64] {
+        (self.kind == Kind::F64).then(|| self.run(row)).flatten().unwrap_or_else(|| {
+            self.read_run(row, buffer);
+            buffer
+        })
+    }
+
     /// A float64 copy of one row.
     pub fn row_copy(&self, row: usize) -> Result<Vec<f64>> {
         if self.kind == Kind::F64

@@ -76,8 +76,7 @@ pub fn signatures(matrix: MatrixView) -> Result<Vec<f64>> {
     let (mut sums, mut row) = (zeroed::<f64>(matrix.columns())?, zeroed(matrix.columns())?);
     let mut random = Random::new(0);
     for i in 0..matrix.rows() {
-        matrix.read_run(i, &mut row);
-        axpy(&mut sums, random.signed(), &row);
+        axpy(&mut sums, random.signed(), matrix.row_or_copy(i, &mut row));
     }
     Ok(sums)
 }

@@ -130,6 +130,30 @@ impl Kernel {
     pub(crate) fn constant(self) -> f64 {
         f64::from(matches!(self, Self::Rbf { .. }))
     }
+
+    /// Turns dot products into the values of a sigmoid or polynomial kernel. Returns false if a power
+    /// is not finite.
+    #[inline(always)]
+    pub(super) fn apply_to_products(self, values: &mut [f64]) -> bool {
+        match self {
+            Self::Sigmoid { gamma, offset } => {
+                values.iter_mut().for_each(|value| *value = (gamma * *value + offset).fast_tanh());
+                true
+            }
+            Self::Polynomial { gamma, degree, offset } => {
+                for value in values.iter_mut() {
+                    let base = gamma * *value + offset;
+                    *value = match degree {
+                        2.0 => base * base,
+                        3.0 => base * base * base,
+                        _ => base.powf(degree),
+                    };
+                }
+                values.iter().fold(true, |all, value| all & value.is_finite())
+            }
+            Self::Linear | Self::Cosine | Self::Rbf { .. } => true,
+        }
+    }
 }
 
 impl Evaluator {
@@ -196,7 +220,6 @@ impl Evaluator {
                 for (i, line) in rows.zip(out.outer_iter_mut()) {
                     let line = line.into_slice().expect("contiguous");
                     match self.kernel {
-                        Kernel::Linear | Kernel::Cosine => {}
                         Kernel::Rbf { gamma } if points.lengths[i] + columns.longest > SHORT => {
                             let length = points.lengths[i];
                             for (j, (value, other)) in
@@ -225,22 +248,7 @@ impl Evaluator {
                                         .exp_m1_negative();
                             }
                         }
-                        Kernel::Sigmoid { gamma, offset } => {
-                            for value in line {
-                                *value = (gamma * *value + offset).fast_tanh();
-                            }
-                        }
-                        Kernel::Polynomial { gamma, degree, offset } => {
-                            for value in line.iter_mut() {
-                                let base = gamma * *value + offset;
-                                *value = match degree {
-                                    2.0 => base * base,
-                                    3.0 => base * base * base,
-                                    _ => base.powf(degree),
-                                };
-                            }
-                            finite &= line.iter().fold(true, |all, value| all & value.is_finite());
-                        }
+                        _ => finite &= self.kernel.apply_to_products(line),
                     }
                 }
                 finite

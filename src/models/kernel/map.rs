@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
+use super::direct;
 use super::function::Evaluator;
 use crate::error::{Result, require};
 use crate::kernels::{Floats, MatrixView, product};
@@ -12,7 +13,7 @@ use crate::memory::{copy, tabulate, zeros};
 use crate::parallel::{Ctx, steps};
 use crate::real::Precision;
 use crate::solvers::solve_symmetric;
-use crate::sources::{Side, Source, map_dense};
+use crate::sources::{Rows, Side, Source, map_dense};
 
 /// The most kernel values that are asked for at once.
 const BLOCK_ENTRIES: usize = 1 << 22;
@@ -88,6 +89,12 @@ impl<'a> KernelRows<'a> {
     pub fn times(self, cx: &Ctx, coefficients: ArrayView2<f64>) -> Result<Array2<f64>> {
         match self {
             Self::Own { rows, evaluator, basis } => {
+                if let Some(Rows::Dense(entries)) = rows.in_memory()
+                    && let Some(found) =
+                        direct::times(cx, evaluator.kernel, [entries, basis], coefficients)?
+                {
+                    return Ok(found);
+                }
                 let basis = evaluator.points(cx, basis)?;
                 map_dense(cx, rows, |entries| {
                     Ok(evaluator.times(cx, entries, &basis, coefficients.into())?.into())
