@@ -1,5 +1,7 @@
 //! A seeded generator (SplitMix64). It is ours so that a seed means the same in every release.
 
+use std::ops::Range;
+
 pub struct Random(u64);
 
 impl Random {
@@ -38,8 +40,13 @@ impl Random {
 /// `count` of the indices below `len`, evenly spread, with a jitter so that periodic data is not met
 /// in one phase.
 pub fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> {
+    spread_part(len, count, 0..count)
+}
+
+/// Those indices of [`spread`] whose places among the `count` are in `part`.
+pub fn spread_part(len: usize, count: usize, part: Range<usize>) -> impl Iterator<Item = usize> {
     let stride = len / count;
-    (0..count).map(move |i| i * stride + (i.wrapping_mul(0x9e37_79b9) >> 7) % stride)
+    part.map(move |i| i * stride + (i.wrapping_mul(0x9e37_79b9) >> 7) % stride)
 }
 
 #[cfg(test)]

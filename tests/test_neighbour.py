@@ -23,6 +23,13 @@ LARGER = {
     "deflated": lambda: pcakit.PCA(9).fit(patches(9000, 12).astype("f")).components_,
     "bytes": lambda: pcakit.PCA(9).fit(patches(300, 40)).components_,
     "float32 eigh": lambda: pcakit.linalg.eigh(pcakit.covariance(table(900, 500, "f")))[1],
+    "weights": lambda: (
+        pcakit.PCA(3).fit(table(40_000, 30), sample_weight=np.arange(40_000) % 7).components_
+    ),
+    "one row": lambda: pcakit.Whitener(ridge=1).fit(table(50, 901)).transform(table(1, 901)),
+    "one distance": lambda: (
+        pcakit.Gaussian(ridge=1).fit(table(50, 1201)).mahalanobis(table(1, 1201))
+    ),
     "wide": lambda: pcakit.PCA(9).fit(table(60, 30_000)).components_,
     "sparse": lambda: (
         pcakit.PCA(3)

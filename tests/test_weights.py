@@ -82,3 +82,19 @@ def test_rows_of_negligible_weight_are_no_evidence():
     X += 0.3 * rng.standard_normal(X.shape)
     weights = np.where(np.arange(4000) < 80, 0.01, 1e-9)
     assert PCA("mle").fit(X, sample_weight=weights).n_components_ == 2
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_long_table_with_long_runs_of_zero_weight(order):
+    """Its rows are divided among tasks, of which some see no weight at all."""
+    rng = np.random.default_rng(0)
+    X = np.array(rng.standard_normal((60_000, 5)) * [1, 2, 3, 0, 1e-9] + 1e3, order=order)
+    weights = rng.integers(1, 4, len(X)) * (np.arange(len(X)) // 9000 % 2)
+    expected = np.cov(X[weights > 0].T - 1e3, fweights=weights[weights > 0])
+    X[weights == 0] = 1e300
+    found = covariance(X, sample_weight=weights)
+    assert_allclose(found, expected, rtol=1e-9)
+    assert not found[3].any()
+    X[-9000, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        covariance(X, sample_weight=weights)

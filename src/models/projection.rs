@@ -131,7 +131,7 @@ impl Projection {
                 }
             };
             if normalize {
-                with_floats!(&mut scores, scores => normalize_rows(scores));
+                with_floats!(&mut scores, scores => cx.each_row(scores.view_mut(), &|_, row| to_unit_length(row))?);
             }
             Ok(scores)
         })
@@ -166,21 +166,18 @@ impl Projection {
     }
 }
 
-fn normalize_rows<T: Float>(scores: &mut Array2<T>) {
-    for row in scores.outer_iter_mut() {
-        let row = row.into_slice().expect("row-major");
-        vectorized(
-            #[inline(always)]
-            || {
-                let squares = dot(row, row).wide();
-                let length = match SAFE_SQUARES.contains(&squares) {
-                    true => squares.sqrt(),
-                    false => row.iter().fold(0.0, |length, score| score.wide().hypot(length)),
-                };
-                if length > 0.0 {
-                    row.iter_mut().for_each(|score| *score = Real::of(score.wide() / length));
-                }
-            },
-        );
-    }
+fn to_unit_length<T: Float>(row: &mut [T]) {
+    vectorized(
+        #[inline(always)]
+        || {
+            let squares = dot(row, row).wide();
+            let length = match SAFE_SQUARES.contains(&squares) {
+                true => squares.sqrt(),
+                false => row.iter().fold(0.0, |length, score| score.wide().hypot(length)),
+            };
+            if length > 0.0 {
+                row.iter_mut().for_each(|score| *score = Real::of(score.wide() / length));
+            }
+        },
+    );
 }

@@ -10,9 +10,9 @@ use super::distribution::Cluster;
 use super::observed::{Observed, guess};
 use crate::error::Result;
 use crate::kernels::MatrixView;
-use crate::memory::{select, zeros};
+use crate::memory::{select, zeroed, zeros};
 use crate::order::ascending;
-use crate::parallel::Ctx;
+use crate::parallel::{Ctx, Split};
 use crate::random::{Random, spread};
 
 /// A start has at least this fraction of its rows' variance as noise: a few can lie on a subspace by chance.
@@ -53,15 +53,22 @@ impl SeedRows {
         centre: ArrayView1<f64>,
         axes: &[Array1<f64>],
     ) -> Result<Vec<f64>> {
-        let distance = |row: ArrayView1<f64>| {
-            cx.check()?;
-            let mut step = &row - &centre;
-            let shared = step.iter().filter(|x| !x.is_nan()).count();
-            step.mapv_inplace(|x| if x.is_nan() { 0.0 } else { x });
-            let along: f64 = axes.iter().map(|axis| axis.dot(&step).powi(2)).sum();
-            Ok((step.dot(&step) - along).max(0.0) / shared as f64)
-        };
-        self.0.outer_iter().map(distance).collect()
+        let (mut distances, columns) = (zeroed(self.0.nrows())?, self.0.ncols());
+        let split = Split::new(distances.len(), 4 * columns * (axes.len() + 4), 1);
+        cx.each(split.parts().zip(distances.chunks_mut(split.size)), |(rows, distances)| {
+            let mut step = Array1::zeros(columns);
+            for (row, distance) in rows.zip(distances) {
+                step.assign(&self.0.row(row));
+                step -= &centre;
+                let shared = step.iter().filter(|x: &&f64| !x.is_nan()).count();
+                step.mapv_inplace(|x| if x.is_nan() { 0.0 } else { x });
+                let along: f64 = axes.iter().map(|axis| axis.dot(&step).powi(2)).sum();
+                *distance = (step.dot(&step) - along).max(0.0) / shared as f64;
+                cx.check()?;
+            }
+            Ok(())
+        })?;
+        Ok(distances)
     }
 
     /// The typical squared distance, per entry, from a row to the nearest that differs from it.

@@ -1,6 +1,7 @@
 //! A dense table, read in place a block at a time.
 
 mod moments;
+mod pilot;
 mod scores;
 
 use std::ops::Range;

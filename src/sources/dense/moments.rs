@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
+use super::pilot::{level_units, round_pilot};
 use crate::error::{Result, require};
 use crate::kernels::{
     Block, Bytes, Conversion, DEPTH, Float, Kind, Lookahead, MatrixView, Scatter, axpy, vectorized,
@@ -15,10 +16,8 @@ use crate::kernels::{
 };
 use crate::moments::{Moments, Standardizer, total_weights};
 use crate::parallel::{Ctx, Split, steps};
-use crate::random::spread;
-use crate::real::{ByPrecision, Precision, two_sum, unit_for};
+use crate::real::{ByPrecision, Precision, two_sum};
 use crate::solvers::{ErrorTracking, cross};
-use crate::sources::missing::fill_run;
 use crate::sources::{
     Blocks, CANCELLING, Dense, Detail, Loader, Operator, Rows, Side, Source, Storage, Visit,
     check_weights, ensure_scatter,
@@ -31,7 +30,7 @@ const HUGE: ByPrecision = ByPrecision { single: 1e30, double: 1e250 };
 const DOMINANT: ByPrecision = ByPrecision { single: 1e-4, double: 1e-100 };
 
 /// Columns handled at once when only the diagonal is wanted.
-const WIDTH: usize = 1024;
+pub(super) const WIDTH: usize = 1024;
 
 impl Blocks for Dense<'_> {
     fn shape(&self) -> (usize, usize) {
@@ -149,33 +148,6 @@ fn of_bytes(cx: &Ctx, bytes: Bytes, rows: usize, full: bool) -> Result<Option<Mo
     }))
 }
 
-/// Makes a pilot standardizer exact in `compute`, and returns the columns that it saw nothing of.
-fn round_pilot(standardizer: &mut Standardizer, compute: Precision) -> Vec<usize> {
-    let unseen = unit_for(0.0, Precision::Double);
-    let blind: Vec<_> =
-        (0..standardizer.columns()).filter(|&j| standardizer.unit[j] == unseen).collect();
-    let widest = standardizer.unit.iter().copied().fold(unseen, f64::min);
-    blind.iter().for_each(|&j| standardizer.unit[j] = if widest < unseen { widest } else { 1.0 });
-    if compute == Precision::Single {
-        for (unit, mean) in standardizer.unit.iter_mut().zip(&mut standardizer.mean) {
-            let allowed = unit_for(unit.recip(), compute);
-            (*unit, *mean) = (allowed, f64::from((*mean * (allowed / *unit)) as f32));
-        }
-    }
-    blind
-}
-
-/// Gives all columns one unit, if theirs are near each other. One grid then suits them all.
-fn level_units(standardizer: &mut Standardizer) -> bool {
-    const NEAR: f64 = 16.0;
-    let least = standardizer.unit.iter().copied().fold(f64::INFINITY, f64::min);
-    let near = standardizer.unit.iter().all(|&unit| unit <= NEAR * least);
-    for (unit, mean) in standardizer.unit.iter_mut().zip(&mut standardizer.mean).filter(|_| near) {
-        (*unit, *mean) = (least, *mean * (least / *unit));
-    }
-    near
-}
-
 /// Adds each entry's squares down the lines of a row-major block, four lines to a visit of the
 /// totals.
 #[inline(always)]
@@ -194,63 +166,6 @@ fn add_squares<T: Float>(block: &Block<T>, totals: &mut [f64]) {
 }
 
 impl Dense<'_> {
-    fn weight(&self, row: usize) -> f64 {
-        self.weights.map_or(1.0, |weights| weights[row])
-    }
-
-    /// Units and a rough mean from about `wanted` rows. Non-finite entries among them are refused.
-    fn pilot(&self, cx: &Ctx, wanted: usize) -> Result<Standardizer> {
-        let (rows, columns) = self.shape();
-        let count = wanted.min(rows);
-        let (ones, zeros) = (|| cx.vector(columns, |_| 1.0), || cx.zeroed(columns));
-        let mut standardizer = Standardizer {
-            unit: zeros()?,
-            mean: zeros()?,
-            mean_low: zeros()?,
-            inverse_scale: ones()?,
-        };
-        let finite = std::sync::atomic::AtomicBool::new(true);
-        let parts = standardizer.unit.chunks_mut(WIDTH).zip(standardizer.mean.chunks_mut(WIDTH));
-        cx.each(steps(0..columns, WIDTH).zip(parts), |(part, (unit, mean))| {
-            let entries = self.entries.part(0..rows, part.clone());
-            let (mut values, mut top) = (vec![0.0; part.len()], vec![0.0f64; part.len()]);
-            let (mut weight, mut all_finite) = (0.0, true);
-            for row in spread(rows, count) {
-                entries.read_run(row, &mut values);
-                if let Some(missing_values) = self.missing_values {
-                    fill_run(
-                        &mut values,
-                        &missing_values.markers[part.clone()],
-                        &missing_values.fills[part.clone()],
-                    );
-                }
-                all_finite &= values.iter().fold(true, |all, value| all & value.is_finite());
-                if self.weight(row) > 0.0 {
-                    weight += self.weight(row);
-                    let fraction = self.weight(row) / weight;
-                    // A running mean stays exact on a constant column. Halves cannot overflow.
-                    for ((mean, top), &value) in mean.iter_mut().zip(&mut top).zip(&values) {
-                        *mean += (0.5 * value - *mean) * fraction;
-                        *top = if value.abs() > *top { value.abs() } else { *top };
-                    }
-                }
-                cx.check()?;
-            }
-            for ((unit, mean), top) in unit.iter_mut().zip(mean).zip(top) {
-                // Subnormal columns get the last unit but one, since the last means "all zeros".
-                let top = if top > 0.0 { top.max(4.0 * f64::MIN_POSITIVE) } else { 0.0 };
-                *unit = unit_for(top, Precision::Double);
-                *mean = *mean * *unit * 2.0;
-            }
-            finite.fetch_and(all_finite, std::sync::atomic::Ordering::Relaxed);
-            Ok(())
-        })?;
-        if !finite.into_inner() {
-            self.refuse_non_finite(cx)?;
-        }
-        Ok(standardizer)
-    }
-
     /// The moments, and whether the standardizer's mean was too far off for them to be accurate.
     fn pass<T: Float>(
         &self,
