@@ -18,7 +18,7 @@ from ._data import Source, errors, labels
 from ._data.batches import is_iterable_of_batches, weighted_batches
 from ._files.archive import Place
 from ._files.fields import Count, Flag, fields_of
-from ._pca import PCA, Principal
+from ._pca import PCA, Principal, scaling_of
 from ._runtime.warnings import warn
 
 #: The attributes that a decomposition gives, and the next batch outdates.
@@ -147,7 +147,7 @@ class IncrementalPCA(Principal):
     def _step(self, columns: Source, step: Callable[..., dict[str, Any]]) -> dict[str, Any]:
         """The attributes that `step` makes of the stream (or of its width) and the options."""
         count, center = count_of(self.n_components), self.center
-        scale = self._options(columns)["scale"]
+        scale = scaling_of(self.scale, columns)
         options = {"count": count, "center": center, "scale": scale}
         options |= {"halflife": self.halflife, "memory": self._memory_limit}
         state = step(self if self._has_begun() else columns.columns, options)

@@ -150,9 +150,10 @@ class Principal(Transformer, PrincipalAxes):
 
     def _options(self, source: Source) -> "PcaOptions":
         """The options that say how a fit centres, scales and fills the columns of `source`."""
-        scale = getattr(self, "scale", False)
-        options: PcaOptions = {"scale": scale is not False and scaling_of(scale, source)}
+        options: PcaOptions = {}
         # Reading the options that have their defaults would show in the time of a small fit.
+        if (scale := getattr(self, "scale", False)) is not False:
+            options["scale"] = scaling_of(scale, source)
         if not getattr(self, "center", True):
             options["center"] = False
         if self.missing != "error":

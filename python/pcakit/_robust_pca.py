@@ -8,7 +8,7 @@ import numpy as np
 from . import _pcakit
 from ._base.parameters import SEED, Integer, Real, Rule, Seed, integer, number, seed_of
 from ._data.arrays import Array
-from ._pca import _SCALE, Principal
+from ._pca import _SCALE, Principal, scaling_of
 from ._runtime.warnings import review_distances
 
 
@@ -90,7 +90,7 @@ class RobustPCA(Principal):
         source = self._training(X)
         options: _pcakit.RobustPcaOptions = {
             "count": self.n_components,
-            "scale": self._options(source)["scale"],
+            "scale": scaling_of(self.scale, source),
             "support_fraction": self.support_fraction,
             "seed": seed_of(self.random_state),
         }

@@ -75,6 +75,8 @@ mod capped {
     const MOST_RETRIES: usize = 100;
     /// The alignment of the buffer that [`with_room_for`] prepares.
     const PAGE: usize = 4096;
+    /// glibc keeps free blocks of up to this size for each thread, but `calloc` does not use them.
+    const THREAD_CACHED: usize = 1024;
     /// Marks a slot whose reserve was given up.
     const GIVEN_UP: *mut usize = std::ptr::dangling_mut();
 
@@ -273,8 +275,19 @@ mod capped {
         }
 
         unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-            // SAFETY: the caller's guarantee.
-            insist(|| unsafe { System.alloc_zeroed(layout) })
+            if layout.size() > THREAD_CACHED {
+                // SAFETY: the caller's guarantee.
+                return insist(|| unsafe { System.alloc_zeroed(layout) });
+            }
+            // SAFETY: the caller's guarantee, and only the new block is written. Unless the pointer is
+            // hidden, the compiler joins the two steps into `calloc`.
+            unsafe {
+                let block = std::hint::black_box(self.alloc(layout));
+                if !block.is_null() {
+                    block.write_bytes(0, layout.size());
+                }
+                block
+            }
         }
 
         unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, Array3};
 use numpy::prelude::*;
-use numpy::{Element, PyUntypedArray};
+use numpy::{Element, PyUntypedArray, dtype};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -184,7 +184,8 @@ impl<'py> IntoPyObject<'py> for Out {
                 entries.into_pyarray(py).call_method1("astype", ("f",))?
             }
             Self::Scalar(value, precision) => {
-                Self::Vector(vec![value], precision).into_pyobject(py)?.get_item(0)?
+                let class = precision.pick(dtype::<f32>(py), dtype::<f64>(py)).typeobj();
+                class.call1((precision.pick(f64::from(value as f32), value),))?
             }
             Self::Matrix(matrix) => {
                 with_floats!(matrix, matrix => matrix.into_pyarray(py).into_any())

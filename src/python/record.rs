@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
 
 use super::arrays::{Array, Dict, Out, vector};
 use super::job::Callback;
 use crate::error::{Error, Result};
 use crate::kernels::MatrixView;
+use crate::memory::collect;
 use crate::real::Precision;
 use crate::state::{Field, Function, Item, Layers, Name, Purpose, Reader, Record, Value};
 use crate::state::{Writer, Written};
@@ -82,7 +83,7 @@ impl<'py> Object<'py> {
     /// The options in a dict. A key that is no option is an error.
     pub fn options<'a, O: Field<'a>>(&'a self) -> PyResult<O> {
         let options = self.read(Purpose::Whole)?;
-        for key in self.object.cast::<PyDict>()?.keys() {
+        for (key, _) in self.object.cast::<PyDict>()? {
             if !self.asked.borrow().contains(&key.cast::<PyString>()?.to_str()?) {
                 return Err(PyTypeError::new_err(format!("{key} is not an option of this fit")));
             }
@@ -143,7 +144,11 @@ impl<'py> Object<'py> {
     fn lookup(&self, name: &'static Name, assigned: bool) -> PyResult<Option<Item<'_>>> {
         let key = interned(self.py(), name);
         let value = if let Ok(dict) = self.object.cast::<PyDict>() {
-            dict.get_item(key)?.inspect(|_| self.asked.borrow_mut().push(name.text))
+            let mut asked = self.asked.borrow_mut();
+            // Once every key has been found, any other is known to be absent.
+            let new = !asked.contains(&name.text);
+            let value = if new && asked.len() == dict.len() { None } else { dict.get_item(key)? };
+            value.inspect(|_| asked.extend(new.then_some(name.text)))
         } else if assigned {
             self.object.getattr(intern!(self.py(), "__dict__"))?.cast::<PyDict>()?.get_item(key)?
         } else {
@@ -175,7 +180,6 @@ fn function(callback: Callback) -> Function {
 
 /// A value as a Python object, with its floats rounded to any `precision`.
 fn to_python(py: Python, value: Value, precision: Option<Precision>) -> PyResult<Bound<PyAny>> {
-    use pyo3::IntoPyObjectExt;
     let floats = precision.unwrap_or(Precision::Double);
     match (value, precision) {
         (Value::Null, _) => Ok(py.None().into_bound(py)),
@@ -185,10 +189,7 @@ fn to_python(py: Python, value: Value, precision: Option<Precision>) -> PyResult
         (Value::Number(number), None) => number.into_bound_py_any(py),
         (Value::Number(number), Some(_)) => Out::Scalar(number, floats).into_pyobject(py),
         (Value::Flags(flags), _) => Ok(vector(py, flags)),
-        (Value::Indices(indices), _) => {
-            let signed = crate::memory::collect(indices.into_iter().map(|index| index as i64))?;
-            Ok(vector(py, signed))
-        }
+        (Value::Indices(all), _) => Ok(vector(py, collect(all.into_iter().map(|i| i as i64))?)),
         (Value::Vector(values), _) => Out::Vector(values, floats).into_pyobject(py),
         (Value::Matrix(matrix), None) => Out::Matrix(matrix).into_pyobject(py),
         (Value::Matrix(matrix), Some(_)) => Out::narrowed(matrix, floats)?.into_pyobject(py),

@@ -122,10 +122,12 @@ class Estimator(Pickled, BaseEstimator):  # type: ignore[misc]
                 state["feature_names_in_"] = np.array(source.labels, object)
             else:
                 state["_labels"] = list(map(str, source.labels))
-        own, stale = self.__dict__, fields_of(type(self))
-        if stale.keys().isdisjoint(own):
+        own = self.__dict__
+        if len(own) == len(self._sound):
+            # A new estimator holds only its parameters.
             own.update(state)
         else:
+            stale = fields_of(type(self))
             self.__dict__ = {k: v for k, v in own.items() if k not in stale} | state
         return self
 
