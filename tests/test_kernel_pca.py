@@ -214,6 +214,8 @@ def test_a_few_rows_get_the_scores_that_they_get_among_many(kernel, stored):
     many = model.transform(rows)
     for count in (1, 3, 8):
         assert_allclose(model.transform(rows[:count]), many[:count], atol=1e-12)
+    model.set_params(kernel="poly")
+    assert_allclose(model.transform(rows[:3]), model.transform(rows)[:3], atol=1e-12)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])

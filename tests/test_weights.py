@@ -98,3 +98,21 @@ def test_a_long_table_with_long_runs_of_zero_weight(order):
     X[-9000, 2] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         covariance(X, sample_weight=weights)
+
+
+@pytest.mark.parametrize("heavy", [1e3, 1e11])
+@pytest.mark.parametrize("size", [1, 1e-200, 1e140])
+def test_a_few_heavy_rows_far_from_all_others(heavy, size):
+    """A sample of the rows misses them, and so sees only zeros in the last column."""
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((20_000, 4)), np.full(20_000, 1e-11)
+    X[:, 3] = 0
+    X[[11, 7777, 15_001]] += 1e6
+    weights[[11, 7777, 15_001]] = heavy
+    exact = X.astype(np.longdouble) - np.average(X.astype(np.longdouble), 0, weights)
+    scatter = ((exact.T * weights) @ exact).astype(float)
+    expected = scatter / np.sqrt(np.outer(np.diag(scatter), np.diag(scatter)))
+    assert_allclose(correlation(X * size, sample_weight=weights), expected, atol=1e-8)
+    X[5, 1] = np.inf
+    with pytest.raises(ValueError, match="inf"):
+        correlation(X, sample_weight=weights)

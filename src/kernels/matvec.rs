@@ -104,7 +104,7 @@ fn pieces<'a, T: Float>(
     found
 }
 
-/// Where the rows are those of a lower triangle, `diagonal` is the first row's place in it.
+/// For a band of a lower triangular matrix, `diagonal` is the index of the band's first row in it.
 #[pulp::with_simd(by_rows = Cpu)]
 #[inline(always)]
 fn by_rows_on<S: Simd, T: Float>(

@@ -264,10 +264,9 @@ mod capped {
     #[global_allocator]
     static ALLOCATOR: Allocator = Allocator;
 
-    // SAFETY: every call goes to the system's allocator as it came, and one that failed has changed
-    // nothing, so it can be repeated. A prepared block comes from that allocator too, is aligned as asked
-    // and is handed out once. It may be larger than asked, which is sound because the allocator is
-    // `malloc`, which keeps each block's size itself.
+    // SAFETY: every block comes from the system's allocator, with the layout that was asked for. A call
+    // that failed has changed nothing, so it can be repeated. A prepared block is handed out once. It may
+    // be larger than asked, which is sound because `malloc` keeps each block's size itself.
     unsafe impl GlobalAlloc for Allocator {
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
             // SAFETY: the caller's guarantee.

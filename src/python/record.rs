@@ -122,9 +122,6 @@ impl<'py> Object<'py> {
 
     /// A NumPy integer, a tuple of matrices, or anything else that NumPy converts to floats.
     fn converted(&self, name: &str, value: &Bound<'py, PyAny>) -> PyResult<Item<'_>> {
-        if let Ok(integer) = value.extract() {
-            return Ok(Item::Integer(integer));
-        }
         if let Ok(parts) = value.cast::<PyTuple>() {
             let arrays = parts.iter().map(|part| as_array(&part)).collect::<PyResult<Vec<_>>>()?;
             if arrays.iter().all(|array| array.as_ref().is_some_and(|array| array.dimensions == 2))
@@ -132,6 +129,9 @@ impl<'py> Object<'py> {
                 let items = arrays.into_iter().flatten().map(|array| Item::Array(self.lend(array)));
                 return Ok(Item::List(items.collect()));
             }
+        }
+        if let Ok(integer) = value.extract() {
+            return Ok(Item::Integer(integer));
         }
         let floats = self.py().import("numpy")?.call_method1("asarray", (value, "d"));
         match floats.and_then(|floats| floats.extract::<Array>().map(|_| floats)) {

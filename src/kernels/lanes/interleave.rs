@@ -98,8 +98,8 @@ fn transpose_common(_: &[MatrixView; LANES], _: &mut [Lanes]) -> usize {
     0
 }
 
-/// Writes each lane of the first `values` to its own row of a row-major matrix, from row `at` on. Lanes
-/// past the last row are dropped.
+/// Writes each lane to its own row of a row-major matrix, from row `at` on. Column `j` comes from
+/// `values[j]`. Lanes past the last row are dropped.
 #[inline(never)]
 pub fn deinterleave<T: Real>(values: &[Lanes], matrix: &mut ArrayViewMut2<T>, at: usize) {
     /// With a constant width, the compiler transposes in registers.

@@ -108,7 +108,7 @@ impl<'a> SetMap<'a> {
         let (columns, size) = (self.row.len(), self.row.len() * self.scores.len());
         self.axes = self.batch.axes.of(set);
         if size > TINY {
-            // Reading large axes leaves the processor no sign of where the next fit's vectors are.
+            // The hardware prefetcher follows the large axes, and loses track of the short vectors.
             self.batch.prefetch(set + 1);
         }
         resize(&mut self.own_axes, if size <= TINY { size } else { 0 }, 0.0)?;

@@ -101,7 +101,7 @@ impl PcaBatch<'_> {
         Ok((count, columns))
     }
 
-    /// Prefetches the vectors of a data set's fit, which lie in as many places as there are of them.
+    /// Prefetches the vectors of a data set's fit, each of which lies in a separate array.
     pub(super) fn prefetch(&self, set: usize) {
         let own = [&self.fitted_mean, &self.fitted_mean_low, &self.deviations, &self.variances];
         for vectors in own.into_iter().chain(&self.mean).filter(|all| set < all.len()) {

@@ -15,7 +15,7 @@ use crate::spectrum::{RESOLVED, rules};
 /// The covariance tiles read up to this many columns past the end.
 pub(super) const SPARE: usize = 3;
 
-/// The most results of one data set with `d` columns.
+/// The scratch entries that [`Group::write`] divides among the results of data sets with `d` columns.
 pub(super) const fn results_len(d: usize) -> usize {
     d * d + 6 * d + 2
 }

@@ -45,7 +45,7 @@ impl Workspace {
         let (d, least) = (sets.columns, request.least_rows);
         // A lane with no data set, or with one that does not suit, has no rows.
         let get = |lane: usize| (sets.get)((range.start + lane).min(range.end - 1));
-        // Written out, each view is returned into its place. A copy would wait for those stores.
+        // A loop would copy each returned view into the array, and stall on the stores that made it.
         let mut chosen = [get(0), get(1), get(2), get(3), get(4), get(5), get(6), get(7)];
         let mut rows = Lanes::ZERO;
         for (lane, entries) in chosen.iter_mut().enumerate() {

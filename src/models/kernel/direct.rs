@@ -3,7 +3,7 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::function::Kernel;
+use super::function::{Evaluator, Kernel};
 use crate::error::Result;
 use crate::kernels::{Elementary, MatrixView, dot, product, vectorized};
 use crate::memory::{zeroed, zeros};
@@ -13,23 +13,26 @@ use crate::sources::all_finite;
 /// The most rows for which reading the basis once for each is quicker than a blocked product.
 const FEW_ROWS: usize = 8;
 
-/// The kernel, less its constant, between `entries` and `basis`, times `coefficients`. `None` leaves
-/// the rows to the blocked product, which takes any kernel and explains what is not finite.
+/// The kernel, less its constant, between `entries` and `basis`, times `coefficients`. The result is
+/// `None` for more than [`FEW_ROWS`], for the cosine kernel, and where a shape is wrong or a value is
+/// not finite. The blocked product takes those rows, and explains any error.
 pub fn times(
     cx: &Ctx,
-    kernel: Kernel,
+    Evaluator { kernel, standardizer }: &Evaluator,
     [entries, basis]: [MatrixView; 2],
     coefficients: ArrayView2<f64>,
 ) -> Result<Option<Array2<f64>>> {
     let (count, columns) = (entries.rows(), entries.columns());
+    let root = if let Kernel::Rbf { gamma } = kernel { Some(gamma.sqrt()) } else { None };
+    // Differences do not depend on the origin, but dot products do.
+    let suits = *kernel != Kernel::Cosine && (root.is_some() || !standardizer.centres());
     let fitting = (basis.rows(), basis.columns()) == (coefficients.nrows(), columns);
-    if !(1..=FEW_ROWS).contains(&count) || !fitting || columns == 0 || kernel == Kernel::Cosine {
+    if !((1..=FEW_ROWS).contains(&count) && columns > 0 && suits && fitting) {
         return Ok(None);
     }
     let (rows, mut values) = (entries.to_array()?, zeros::<f64>(basis.rows(), count)?);
     let (rows, all) =
         (rows.as_slice().expect("row-major"), values.as_slice_mut().expect("row-major"));
-    let root = if let Kernel::Rbf { gamma } = kernel { Some(gamma.sqrt()) } else { None };
     let split = Split::new(basis.rows(), 4 * count * (columns + 32), 1);
     cx.each(split.parts().zip(all.chunks_mut(split.size * count)), |(part, values)| {
         let mut copy = zeroed(columns)?;

@@ -91,7 +91,7 @@ impl<'a> KernelRows<'a> {
             Self::Own { rows, evaluator, basis } => {
                 if let Some(Rows::Dense(entries)) = rows.in_memory()
                     && let Some(found) =
-                        direct::times(cx, evaluator.kernel, [entries, basis], coefficients)?
+                        direct::times(cx, evaluator, [entries, basis], coefficients)?
                 {
                     return Ok(found);
                 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
-use super::pilot::{level_units, round_pilot};
+use super::pilot::{level_units, round_pilot, sample_suffices};
 use crate::error::{Result, require};
 use crate::kernels::{
     Block, Bytes, Conversion, DEPTH, Float, Kind, Lookahead, MatrixView, Scatter, axpy, vectorized,
@@ -95,7 +95,7 @@ impl Source for Dense<'_> {
         } else {
             ((1 << 16) / columns).clamp(12, 128)
         };
-        let mut careful = self.weights.is_some();
+        let mut careful = self.weights.is_some_and(|all| !sample_suffices(all, columns));
         let mut standardizer = self.pilot(cx, if careful { rows } else { wanted })?;
         for _ in 0..4 {
             let blind = round_pilot(&mut standardizer, compute);

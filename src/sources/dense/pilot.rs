@@ -14,11 +14,22 @@ use crate::real::{Precision, unit_for};
 use crate::sources::Dense;
 use crate::sources::missing::fill_run;
 
-/// The fewest rows in one task. A sample has fewer, so only a pilot of all rows is divided.
+/// The fewest rows in one task. A sample has at most 128, so only a pilot of all rows is divided.
 const TASK_ROWS: usize = 256;
+/// Weights in this range move no sum of squares out of range, and hide no entry that is not finite.
+const MODERATE_WEIGHTS: Range<f64> = 1e-12..1e12;
+/// With more columns than this, a pilot of all rows costs little beside the products.
+const MOST_SAMPLED_COLUMNS: usize = 128;
 
-/// What some rows of positive weight show of some columns.
-struct Seen {
+/// Whether weighted rows can start from the pilot of a sample. Heavy rows outside the sample can only
+/// cause a second pass.
+pub(super) fn sample_suffices(weights: &[f64], columns: usize) -> bool {
+    columns <= MOST_SAMPLED_COLUMNS
+        && weights.iter().fold(true, |all, weight| all & MODERATE_WEIGHTS.contains(weight))
+}
+
+/// The weighted mean and the largest magnitude of each column, over some rows of positive weight.
+struct Summary {
     weight: f64,
     /// Half of each mean, since halves cannot overflow.
     halves: Vec<f64>,
@@ -26,9 +37,9 @@ struct Seen {
     tops: Vec<f64>,
 }
 
-impl Seen {
-    /// Adds a row, or the half means and the tops of other rows. `to_half` is the factor that makes
-    /// `values` halves. A running mean stays exact on a constant column.
+impl Summary {
+    /// Adds one row, or the summary of other rows. `values` times `to_half` are half of the means, and
+    /// `sizes` give the magnitudes. A running mean stays exact on a constant column.
     #[inline(always)]
     fn add(&mut self, weight: f64, (values, to_half): (&[f64], f64), sizes: &[f64]) {
         if weight > 0.0 {
@@ -58,12 +69,12 @@ impl Dense<'_> {
         };
         let parts = standardizer.unit.chunks_mut(WIDTH).zip(standardizer.mean.chunks_mut(WIDTH));
         cx.each(steps(0..columns, WIDTH).zip(parts), |(part, (units, means))| {
-            let Seen { halves, tops, .. } = cx.reduce(
+            let Summary { halves, tops, .. } = cx.reduce(
                 Split::new(count, 8 * part.len() + 64, TASK_ROWS),
                 |some| self.look(cx, spread_part(rows, count, some), part.clone(), &finite),
-                |mut seen, more| {
-                    seen.add(more.weight, (&more.halves, 1.0), &more.tops);
-                    Ok(seen)
+                |mut summary, more| {
+                    summary.add(more.weight, (&more.halves, 1.0), &more.tops);
+                    Ok(summary)
                 },
             )?;
             for ((unit, mean), (half, top)) in
@@ -82,17 +93,17 @@ impl Dense<'_> {
         Ok(standardizer)
     }
 
-    /// Reads some rows and columns, and clears `finite` if an entry is not.
+    /// Reads some rows and columns, and sets `finite` to false if an entry is NaN or infinite.
     fn look(
         &self,
         cx: &Ctx,
         rows: impl Iterator<Item = usize>,
         columns: Range<usize>,
         finite: &AtomicBool,
-    ) -> Result<Seen> {
+    ) -> Result<Summary> {
         let entries = self.entries.part(0..self.entries.rows(), columns.clone());
         let [mut values, halves, tops] = [(); 3].map(|()| vec![0.0; columns.len()]);
-        let mut seen = Seen { weight: 0.0, halves, tops };
+        let mut summary = Summary { weight: 0.0, halves, tops };
         vectorized(
             #[inline(always)]
             || {
@@ -105,10 +116,10 @@ impl Dense<'_> {
                     if !values.iter().fold(true, |all, value| all & value.is_finite()) {
                         finite.store(false, Relaxed);
                     }
-                    seen.add(self.weights.map_or(1.0, |all| all[row]), (&values, 0.5), &values);
+                    summary.add(self.weights.map_or(1.0, |all| all[row]), (&values, 0.5), &values);
                     cx.check()?;
                 }
-                Ok(seen)
+                Ok(summary)
             },
         )
     }
