@@ -1,12 +1,11 @@
 //! Some rows of a table, which are gathered a block at a time.
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 
 use super::{Blocks, Dense, Rows, Source, Streamed, Visit};
 use crate::error::Result;
 use crate::kernels::{MatrixView, with_precision};
-use crate::memory::zeros;
-use crate::parallel::{Ctx, steps};
+use crate::parallel::{Ctx, Split, steps};
 use crate::real::{Precision, Real};
 
 /// The most entries of a block, unless it would then have fewer rows than the second number.
@@ -24,8 +23,18 @@ impl Picked<'_> {
     }
 
     pub fn gathered<T: Real>(&self) -> Result<Array2<T>> {
-        let mut block = zeros::<T>(self.rows.len(), self.table.columns())?;
-        self.table.gather(self.rows, block.as_slice_mut().expect("row-major"));
+        self.gathered_in_parallel(&Ctx::default())
+    }
+
+    fn gathered_in_parallel<T: Real>(&self, cx: &Ctx) -> Result<Array2<T>> {
+        let (count, columns) = self.shape();
+        let (mut block, split) = (cx.zeros(count, columns)?, Split::new(count, 32 * columns, 1));
+        let parts =
+            self.rows.chunks(split.size).zip(block.axis_chunks_iter_mut(Axis(0), split.size));
+        cx.each(parts, |(rows, part)| {
+            self.table.gather(rows, part.into_slice().expect("row-major"));
+            Ok(())
+        })?;
         Ok(block)
     }
 
@@ -49,12 +58,12 @@ impl Blocks for Picked<'_> {
         self.table.precision()
     }
 
-    fn each_block(&self, _: &Ctx, visit: Visit) -> Result<()> {
+    fn each_block(&self, cx: &Ctx, visit: Visit) -> Result<()> {
         for part in
             steps(0..self.rows.len(), self.height()).chain(self.rows.is_empty().then_some(0..0))
         {
             let some = Self { rows: &self.rows[part.clone()], ..*self };
-            with_precision!(self.precision(), T => visit(part.start, Rows::Dense(some.gathered::<T>()?.view().into()))?);
+            with_precision!(self.precision(), T => visit(part.start, Rows::Dense(some.gathered_in_parallel::<T>(cx)?.view().into()))?);
         }
         Ok(())
     }
