@@ -12,7 +12,7 @@ use crate::memory;
 use crate::real::Real;
 
 /// The sizes in bytes that the allocator would clear on the calling thread, for long enough to
-/// matter. A larger request gets fresh pages, which the task that first writes to them clears.
+/// matter. A larger request usually gets fresh pages, which the task that first writes to them clears.
 const CLEARED_BY_ALLOCATOR: Range<usize> = 512 << 10..32 << 20;
 /// Moving one entry through memory takes as long as this many multiply-adds.
 const MOVE_COST: usize = 8;
@@ -58,6 +58,35 @@ impl Ctx {
     pub fn zeros<T: Pod + Send>(&self, rows: usize, columns: usize) -> Result<Array2<T>> {
         let entries = self.zeroed(rows.saturating_mul(columns))?;
         Ok(Array2::from_shape_vec((rows, columns), entries).expect("the length matches the shape"))
+    }
+
+    /// A row-major matrix whose parts `task` fills. Each part is zeroed just before its task, so no
+    /// pass of its own clears the matrix.
+    #[cfg_attr(feature = "meter", track_caller)]
+    pub fn fill_rows<T: Pod + Send>(
+        &self,
+        (split, columns): (Split, usize),
+        task: impl Fn(Range<usize>, ArrayViewMut2<T>) -> Result<()> + Sync,
+    ) -> Result<Array2<T>> {
+        let len = split.len.saturating_mul(columns);
+        let mut entries = memory::with_capacity(len)?;
+        let mut free = &mut entries.spare_capacity_mut()[..len];
+        let parts = split.parts().map(|rows| {
+            (free.split_off_mut(..rows.len() * columns).expect("the parts add up"), rows)
+        });
+        self.each(parts, |(part, rows)| {
+            part.fill(MaybeUninit::new(T::zeroed()));
+            // SAFETY: every entry was just initialized, and `MaybeUninit<T>` has the layout of `T`.
+            let part = unsafe { &mut *(std::ptr::from_mut(part) as *mut [T]) };
+            task(
+                rows.clone(),
+                ArrayViewMut2::from_shape((rows.len(), columns), part).expect("it fits"),
+            )
+        })?;
+        // SAFETY: the parts cover the first `len` entries, and every task has succeeded.
+        unsafe { entries.set_len(len) };
+        Ok(Array2::from_shape_vec((split.len, columns), entries)
+            .expect("the length matches the shape"))
     }
 
     /// Calls `visit(index, row)` in parallel on each row of a matrix whose rows are contiguous. The

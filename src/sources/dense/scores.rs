@@ -136,8 +136,7 @@ impl<'a, T: Float> Projector<'a, T> {
 
     /// The product for all rows, as `O`.
     fn project<O: Real>(&self, cx: &Ctx, finish: Finish) -> Result<Floats> {
-        let mut out = cx.zeros::<O>(self.entries.rows(), self.outputs)?;
-        let task = |(rows, mut out): (Range<usize>, ArrayViewMut2<O>)| {
+        let task = |rows: Range<usize>, mut out: ArrayViewMut2<O>| {
             let mut block = self.block()?;
             let pieces = out.axis_chunks_iter_mut(Axis(0), self.height);
             for (piece, mut out) in steps(rows, self.height).zip(pieces) {
@@ -151,12 +150,11 @@ impl<'a, T: Float> Projector<'a, T> {
             }
             Ok(())
         };
-        if self.entries.rows() <= self.height {
-            task((0..self.entries.rows(), out.view_mut()))?;
-        } else {
-            let split = self.split(self.outputs);
-            cx.each(split.parts().zip(out.axis_chunks_iter_mut(Axis(0), split.size)), task)?;
+        if self.entries.rows() > self.height {
+            return Ok(cx.fill_rows((self.split(self.outputs), self.outputs), task)?.into());
         }
+        let mut out = zeros::<O>(self.entries.rows(), self.outputs)?;
+        task(0..self.entries.rows(), out.view_mut())?;
         Ok(out.into())
     }
 
